@@ -1,0 +1,3 @@
+from dslc.cli.main import main
+
+main()

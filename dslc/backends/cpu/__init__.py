@@ -1,0 +1,1 @@
+"""Threaded and compiled kernels for the host."""

@@ -1,0 +1,1 @@
+"""Kernels and memory for NVIDIA GPUs, through CuPy."""

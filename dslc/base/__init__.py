@@ -1,0 +1,1 @@
+"""Source text, errors, configuration, resources and the disk cache."""

@@ -1,0 +1,24 @@
+"""The settings of a run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Config(NamedTuple):
+    eager: bool = False
+    precision: str = "float64"
+    seed: int | None = None
+    threads: int | None = None
+    libraries: tuple[Path, ...] = ()
+    data_folder: Path | None = None  # where `read` looks after the working folder
+
+    gpu: bool = False
+    force_gpu: bool = False
+    gpu_threshold: int = 32_768  # cells in an op's largest operand or result
+    gpu_memory: int | None = None  # bytes
+    tf32: bool = False
+
+    explain: bool = False
+    stats: bool = False

@@ -1,0 +1,11 @@
+"""Finds the data that ships with the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+# A wheel holds these folders inside the package; a checkout holds them beside it.
+ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+GRAMMAR = ROOT / "grammar"
+BUILTINS = ROOT / "builtins"
+EXAMPLES = ROOT / "examples"

@@ -1,0 +1,58 @@
+"""The entry point: finds the subcommand, and turns errors into messages and exit codes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from dslc.base.diagnostics import render
+from dslc.base.errors import ScriptError
+
+_NOT_COMMANDS = ("main", "options")
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Each module of this package defines the command of its name, and is imported only when that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(os.path.dirname(__file__))
+        return sorted(
+            name[:-3] for name in files if name.endswith(".py") and name[0] != "_" and name[:-3] not in _NOT_COMMANDS
+        )
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"dslc.cli.{cmd_name}"), cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="dslc")
+def dslc() -> None:
+    """Compile and run DML scripts, on the CPU or a GPU."""
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
+    try:
+        status = dslc.main(list(arguments), "dslc", standalone_mode=False)
+        sys.stdout.flush()
+    except ScriptError as error:
+        sys.stdout.flush()
+        print(render(error), file=sys.stderr)
+        return 1
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    return status or 0
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
+    sys.exit(run_command(sys.argv[1:]))

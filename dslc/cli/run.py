@@ -1,0 +1,28 @@
+"""dslc run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options
+from dslc.core.program import Program
+from dslc.frontend.dml.loader import DmlLoader
+from dslc.runtime.session import Session
+
+
+@click.command(context_settings=PASS_THROUGH)
+@script_options
+@click.option("--seed", type=int, help="Fix the random numbers that the script leaves unseeded.")
+@click.option("--threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core.")
+@click.option("--eager", is_flag=True, help="Run every operation at once, on the CPU, with its reference kernel.")
+@click.option("--explain", is_flag=True, help="Print each plan, with every operation's device and the reason.")
+@click.option("--stats", is_flag=True, help="At the end, print the heaviest instructions and the transfers.")
+def run(script: str, words: tuple[str, ...], **settings: Any) -> None:
+    """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
+    path, config = find_script(script, configuration(settings))
+    arguments = script_arguments(words)
+    loader = DmlLoader(config.libraries)
+    unit = loader.load(path)
+    Program(Session(config), loader, arguments).run(unit)

@@ -1,0 +1,1 @@
+"""The language-neutral form of a script, its checks, and its translation to Python."""

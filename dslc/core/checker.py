@@ -1,0 +1,119 @@
+"""Checks names, arity and results in every reachable function, before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.base.source import Place, Span
+from dslc.core import ir
+from dslc.core.units import Binding, Loader, Routine, bind, resolve
+
+
+class Checker:
+    def __init__(self, loader: Loader, arguments: Collection[str] | None) -> None:
+        """`arguments` names the command-line arguments; None leaves their uses unchecked."""
+        self.loader = loader
+        self.arguments = arguments
+        self.bindings: dict[ir.Call, Binding] = {}
+        self._checked: set[Routine] = set()
+
+    def check(self, root: Routine) -> list[ScriptError]:
+        """The errors in `root` and in all that it calls, leaving out routines that were checked before."""
+        errors: list[ScriptError] = []
+        waiting: list[tuple[Routine, list[str]]] = [(root, [])]
+        for routine, stack in waiting:
+            if routine in self._checked:
+                continue
+            self._checked.add(routine)
+            check = _RoutineCheck(self, routine)
+            for error in check.errors:
+                error.stack += stack
+            errors += check.errors
+            for callee, call in check.callees.items():
+                if callee not in self._checked:
+                    place = Place(routine.unit.source, call.span)
+                    waiting.append((callee, [f"in {call.name}, called at {place}", *stack]))
+        return errors
+
+
+class _RoutineCheck:
+    def __init__(self, checker: Checker, routine: Routine) -> None:
+        self.checker = checker
+        self.unit = routine.unit
+        self.errors: list[ScriptError] = []
+        self.callees: dict[Routine, ir.Call] = {}
+        self.inside_function = routine is not routine.unit.main
+
+        function = routine.function
+        self.maybe_set = {parameter.name for parameter in function.parameters}
+        for parameter in function.parameters:
+            self._block(parameter.default or [])
+        self._block(function.body)
+        for result in function.results:
+            if result.name not in self.maybe_set:
+                message = f"{function.name} never assigns its result {result.name}"
+                self._report(ScriptError(message, did_you_mean(result.name, self._visible())), result.span)
+
+    def _visible(self) -> list[str]:
+        return [name for name in self.maybe_set if not ir.is_temporary(name)]
+
+    def _report(self, error: ScriptError, span: Span) -> None:
+        error.place = error.place or Place(self.unit.source, span)
+        self.errors.append(error)
+
+    def _block(self, block: ir.Block) -> None:
+        for statement in block:
+            match statement:
+                case ir.Assign():
+                    self._expression(statement.value, statement.targets)
+                    self.maybe_set.update(statement.targets)
+                case ir.If():
+                    self._expression(statement.condition)
+                case ir.While() | ir.For():
+                    # A turn may read what the turn before it set.
+                    self.maybe_set |= ir.assigned_in([statement])
+                    if isinstance(statement, ir.While):
+                        self._expression(statement.condition)
+            for inner in ir.blocks_in(statement):
+                self._block(inner)
+
+    def _expression(self, expression: ir.Expression, targets: tuple[str, ...] = ()) -> None:
+        for variable in ir.variables_in(expression):
+            if variable.name not in self.maybe_set:
+                self._report(self._undefined(variable.name), variable.span)
+                self.maybe_set.add(variable.name)
+        match expression:
+            case ir.Exists(name):
+                self.maybe_set.add(name)
+            case ir.Argument(name, span, True) if self.checker.arguments is not None:
+                if name not in self.checker.arguments:
+                    self._report(missing_argument(name), span)
+            case ir.Call():
+                try:
+                    self._call(expression, targets)
+                except ScriptError as error:
+                    self._report(error, expression.span)
+
+    def _undefined(self, name: str) -> ScriptError:
+        hint = did_you_mean(name, [*self._visible(), "TRUE", "FALSE", "NaN", "Inf"])
+        if self.inside_function and name in ir.assigned_in(self.unit.module.body):
+            hint = "a function sees only its parameters, so pass it as one"
+        return ScriptError(f"undefined variable {name}", hint)
+
+    def _call(self, call: ir.Call, targets: tuple[str, ...]) -> None:
+        callee = resolve(call.name, self.unit, self.checker.loader)
+        if isinstance(callee, Routine):
+            self.callees.setdefault(callee, call)
+        self.checker.bindings[call] = bind(callee, call.name, call.labels)
+        results = len(callee.signature.results)
+        if len(targets) > results:
+            wanted = f"{len(targets)} are taken" if results else "its value is used"
+            raise ScriptError(
+                f"{call.name} gives {plural(results, 'result') if results else 'no result'}, but {wanted}"
+            )
+
+
+def missing_argument(name: str) -> ScriptError:
+    how = f"-args, as value number {name}" if name.isdigit() else f"{name}=VALUE"
+    return ScriptError(f"the argument ${name} was not given", f"pass it with {how}, or write ifdef(${name}, default)")

@@ -1,0 +1,300 @@
+"""Translates one routine to a Python function.
+
+No text of the script reaches the Python source: variables are numbered, and strings and names are passed as values.
+Each line of the source remembers the statement that it stems from, which is how errors find their place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+from dslc.base.source import Span
+from dslc.core import ir
+from dslc.core.inference import Inference
+from dslc.core.liveness import Liveness
+from dslc.core.support import Unset
+from dslc.core.units import Binding, Routine, Unit
+from dslc.library.builtin import Builtin, Parameter
+from dslc.values.kinds import DECLARED, SCALAR_TYPES, Kind
+from dslc.values.scalars import Scalar
+
+_HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
+
+
+class Linker(Protocol):
+    """What the emitter needs of the program. Its methods give names that the generated code can use."""
+
+    arguments: Mapping[str, Scalar]
+    bindings: Mapping[ir.Call, Binding]
+
+    def constant(self, value: Any) -> str: ...
+    def entry(self, routine: Routine) -> str: ...
+    def scope(self, unit: Unit) -> str: ...
+    def inference(self, routine: Routine) -> Inference: ...
+
+
+class Site(NamedTuple):
+    span: Span
+    expression: ir.Expression | None = None
+
+
+class Emitter:
+    def __init__(self, routine: Routine, linker: Linker) -> None:
+        self.lines: list[str] = []
+        self.sites: list[Site] = []
+        self.locals: dict[str, str] = {}
+
+        function = routine.function
+        self._routine = routine
+        self._linker = linker
+        self._types = linker.inference(routine)
+        self._liveness = Liveness(function.body, {result.name for result in function.results})
+        self._written = {
+            each.targets[0] for each in ir.walk(function.body) if isinstance(each, ir.Assign) and each.updates
+        }
+        self._site = Site(function.span)
+        self._depth = 0
+        self._renamed: dict[str, str] = {}
+        self._function(function)
+
+    def _line(self, text: str) -> None:
+        self.lines.append(" " * self._depth + text)
+        self.sites.append(self._site)
+
+    @contextmanager
+    def _suite(self, header: str) -> Iterator[None]:
+        self._line(header + ":")
+        self._depth += 1
+        start = len(self.lines)
+        yield
+        if len(self.lines) == start:
+            self._line("pass")
+        self._depth -= 1
+
+    def _local(self, name: str) -> str:
+        return self._renamed.get(name) or self.locals.setdefault(name, f"v{len(self.locals)}")
+
+    def _literal(self, value: Any) -> str:
+        plain = value is None or type(value) in (int, bool) or (type(value) is float and math.isfinite(value))
+        return f"({value!r})" if plain else self._linker.constant(value)
+
+    def _atom(self, atom: ir.Atom) -> str:
+        return self._literal(atom.value) if isinstance(atom, ir.Const) else self._local(atom.name)
+
+    def _release(self, names: Iterable[str]) -> None:
+        if names := sorted(names):
+            self._line(" = ".join(map(self._local, names)) + " = None")
+
+    def _converted(self, value: str, known: type | None, kind: Kind | None, role: str) -> str:
+        if kind is None or (known is not None and (known is kind.exact or kind is DECLARED["unknown"])):
+            return value
+        convert = f"{self._linker.constant(kind.convert)}({value}, {self._linker.constant(role)})"
+        if kind is DECLARED["unknown"]:
+            return f"({convert} if type({value}) is Pending else {value})"
+        if kind.exact is None:
+            return convert
+        return f"({value} if type({value}) is {self._linker.constant(kind.exact)} else {convert})"
+
+    def _function(self, function: ir.Function) -> None:
+        names = [parameter.name for parameter in function.parameters]
+        with self._suite(f"def {self._linker.entry(self._routine)}({', '.join(map(self._local, names))})"):
+            for parameter in function.parameters:
+                local = self._local(parameter.name)
+                if parameter.default:
+                    with self._suite(f"if {local} is None"):
+                        self._default(parameter, parameter.default)
+                if parameter.name in self._written:
+                    self._line(f"share({local})")
+            self._release(set(names) - self._liveness.live_on_entry)
+            self._block(function.body)
+            for result in function.results:
+                self._result(function, result)
+            self._line("return " + ", ".join(self._local(result.name) for result in function.results))
+
+    def _default(self, parameter: ir.Declaration, block: ir.Block) -> None:
+        outer, self._liveness = self._liveness, Liveness(block, set(self.locals) | {parameter.name})
+        self._block(block)
+        self._liveness = outer
+        local, role = self._local(parameter.name), f"the default of {parameter.name}"
+        self._line(f"{local} = {self._converted(local, None, DECLARED[parameter.kind], role)}")
+
+    def _result(self, function: ir.Function, result: ir.Declaration) -> None:
+        self._site = Site(result.span)
+        local, role = self._local(result.name), f"{function.name}: result {result.name}"
+        value = self._converted(local, self._types.at_exit.get(result.name), DECLARED[result.kind], role)
+        value = f"share({value})" if result.name in self._written else value
+        if result.name not in self._types.at_exit:
+            value = f"{value} if {local!r} in locals() else {self._linker.constant(Unset(function.name, result.name))}"
+        if value != local:
+            self._line(f"{local} = {value}")
+
+    def _block(self, block: ir.Block) -> None:
+        self._release(self._liveness.dead_on_entry.get(id(block), ()))
+        for statement in block:
+            match statement:
+                case ir.Assign():
+                    self._assign(statement)
+                case ir.If():
+                    self._branch(statement)
+                case ir.Pinned():
+                    outer = f"pin{len(self.lines)}"
+                    self._line(f"{outer} = pin({self._linker.constant(statement.device)})")
+                    self._block(statement.body)
+                    self._line(f"pin({outer})")
+                case _:
+                    self._loop(statement)
+
+    def _test(self, statement: ir.If | ir.While) -> str:
+        self._site = Site(statement.condition.span, statement.condition)
+        value = self._atom(statement.condition)
+        is_number = self._types.operands[statement][0] in (bool, int, float)
+        return value if is_number else f"({value} is True or {value} is not False and truth({value}))"
+
+    def _branch(self, branch: ir.If) -> None:
+        keyword = "elif" if self._select(branch) else "if"
+        with self._suite(f"{keyword} {self._test(branch)}"):
+            self._block(branch.then)
+        with self._suite("else"):
+            self._block(branch.otherwise)
+
+    def _select(self, branch: ir.If) -> bool:
+        """Where a branch only computes doubles, add a way through it that does not wait for a pending condition."""
+        arms = (branch.then, branch.otherwise)
+        statements = [each for arm in arms for each in arm if isinstance(each, ir.Assign) and self._is_total(each)]
+        if self._types.operands[branch][0] is not None or not 0 < len(statements) == sum(map(len, arms)):
+            return False
+        live = self._liveness.live_after_branch[branch]
+        merged = sorted(ir.assigned_in([branch]) & live)
+        needed = set().union(*(Liveness(arm, set(merged)).live_on_entry for arm in arms))
+        if not needed <= self._types.set_before[branch]:
+            return False
+
+        self._site = Site(branch.condition.span, branch.condition)
+        condition = self._atom(branch.condition)
+        with self._suite(
+            f"if type({condition}) is Pending and all_doubles({', '.join(map(self._local, sorted(needed)))})"
+        ):
+            outcomes, scratch = [], {"%condition"}
+            self._line(f"{self._local('%condition')} = {condition}")
+            for number, arm in enumerate(arms):
+                for statement in arm:
+                    assert isinstance(statement, ir.Assign)
+                    value, name = self._expression(statement), f"%{number} {statement.targets[0]}"
+                    self._line(f"{self._local(name)} = {value}")
+                    self._renamed[statement.targets[0]] = self._local(name)
+                    scratch.add(name)
+                outcomes.append([self._local(name) for name in merged])
+                self._renamed = {}
+            for name, yes, no in zip(merged, *outcomes, strict=True):
+                self._line(f"{self._local(name)} = select(session, {self._local('%condition')}, {yes}, {no})")
+            self._release((scratch | needed | {each.name for each in ir.variables_in(branch.condition)}) - live)
+        return True
+
+    def _is_total(self, statement: ir.Assign) -> bool:
+        value = statement.value
+        if not isinstance(value, ir.Call):
+            return isinstance(value, ir.Const | ir.Var) and self._types.results[statement] != (str,)
+        callee = self._linker.bindings[value].callee
+        operands = set(self._types.operands[statement])
+        on_doubles = operands <= {None, float, int} and operands != {int}
+        return isinstance(callee, Builtin) and callee.total and on_doubles and len(statement.targets) == 1
+
+    def _loop(self, loop: ir.For | ir.While) -> None:
+        token = f"loop{self._depth}"
+        if isinstance(loop, ir.For):
+            self._site = Site(loop.turns.span)
+            self._line(f"{token} = enter_loop(turn_count({self._atom(loop.turns)}))")
+            header = f"for {self._local(loop.variable)} in {self._atom(loop.turns)}"
+        else:
+            self._line(f"{token} = enter_loop(None)")
+            header = "while True"
+        site = self._site
+        with self._suite(header):
+            if isinstance(loop, ir.While):
+                self._block(loop.prelude)
+                self._line(f"if not {self._test(loop)}: break")
+                site = self._site
+            self._block(loop.body)
+            self._site = site
+            self._line(f"if recorded: end_turn({token})")
+        self._release(self._liveness.dead_after[loop])
+
+    def _assign(self, statement: ir.Assign) -> None:
+        value, targets = statement.value, statement.targets
+        self._site = Site(value.span, value)
+        dead = self._liveness.dead_after[statement]
+        callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
+        count = len(callee.signature.results) if callee else 1
+
+        code = self._expression(statement)
+        if count > 1 and targets:
+            code = code if count == len(targets) else f"{code}[:{len(targets)}]"
+            self._line(f"{', '.join(map(self._local, targets))}, = {code}")
+        else:
+            self._line(f"{self._local(targets[0])} = {code}" if targets else code)
+
+        types = dict(zip(targets, self._types.results[statement], strict=False))
+        if isinstance(callee, Routine):
+            certain = self._linker.inference(callee).at_exit
+            for target, result in zip(targets, callee.function.results, strict=False):
+                if result.name not in certain:
+                    self._line(f"if type({self._local(target)}) is Unset: {self._local(target)}.refuse()")
+        if not statement.updates:
+            # A variable that is written by index may be changed in place only while it alone holds its matrix.
+            passes_written = any(variable.name in self._written for variable in ir.variables_in(value))
+            for target in targets:
+                if (passes_written or target in self._written) and types[target] not in _HOLD_NO_MEMORY:
+                    self._line(f"share({self._local(target)})")
+        if isinstance(value, ir.Call):
+            operands = zip(value.arguments, self._types.operands[statement], strict=True)
+            types = {**{atom.name: kind for atom, kind in operands if isinstance(atom, ir.Var)}, **types}
+        self._release(name for name in dead if types.get(name) not in _HOLD_NO_MEMORY)
+
+    def _expression(self, statement: ir.Assign) -> str:
+        match value := statement.value:
+            case ir.Call():
+                if inline := self._types.inlined.get(statement):
+                    return inline.template.format(*map(self._atom, value.arguments))
+                return self._call(statement, value)
+            case ir.Argument(name):
+                if name in self._linker.arguments:
+                    return self._literal(self._linker.arguments[name])
+                return f"refuse_argument({self._linker.constant(name)})"
+            case ir.Given(name):
+                return repr(name in self._linker.arguments)
+            case ir.Exists(name):
+                return f"{self._local(name)!r} in locals()"
+        return self._atom(value)
+
+    def _call(self, statement: ir.Assign, call: ir.Call) -> str:
+        binding, types = self._linker.bindings[call], self._types.operands[statement]
+        callee, signature = binding.callee, binding.callee.signature
+        variables = [variable.name for variable in ir.variables_in(call)]
+        dying = self._liveness.dead_after[statement].union(statement.targets) if isinstance(callee, Routine) else ()
+
+        def passed(position: int | None, parameter: Parameter | None) -> str:
+            assert parameter is not None
+            if position is None:
+                return self._literal(parameter.default)
+            atom = call.arguments[position]
+            code = self._converted(self._atom(atom), types[position], parameter.kind, f"{call.name}: {parameter.name}")
+            hands_over = isinstance(atom, ir.Var) and atom.name in dying and variables.count(atom.name) == 1
+            if hands_over and (parameter.kind is None or parameter.kind.exact not in SCALAR_TYPES):
+                # Otherwise this frame would keep the value alive for the whole call.
+                return f"({code}, {self._atom(atom)} := None)[0]"
+            return code
+
+        arguments = list(map(passed, binding.fixed, signature.parameters))
+        arguments += [passed(position, signature.rest) for position in binding.rest]
+        if binding.named_rest:
+            pairs = [
+                f"{self._literal(name)}: {passed(at, signature.named_rest)}" for name, at in binding.named_rest.items()
+            ]
+            arguments.append("**{" + ", ".join(pairs) + "}")
+        if isinstance(callee, Routine):
+            return f"{self._linker.entry(callee)}({', '.join(arguments)})"
+        first = self._linker.scope(self._routine.unit) if callee.wants_scope else "session"
+        return f"{self._linker.constant(callee.function)}({', '.join([first, *arguments])})"

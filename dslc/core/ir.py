@@ -1,0 +1,172 @@
+"""The core IR: structured control flow over flat statements.
+
+Expressions do not nest. Every intermediate value has a temporary, whose name starts with "%", so no pass recurses
+once per term. Operators and indexing are calls of builtins that the front end names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from dslc.base.source import Span
+from dslc.values.scalars import Scalar
+
+
+class Const(NamedTuple):
+    value: Scalar | None  # None marks an operand that was left out, such as a bound of an index
+    span: Span
+
+
+class Var(NamedTuple):
+    name: str
+    span: Span
+
+
+Atom: TypeAlias = Const | Var
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    name: str
+    arguments: tuple[Atom, ...]
+    labels: tuple[str | None, ...]  # the name under which each argument is passed
+    span: Span
+
+
+class Argument(NamedTuple):
+    """The value of a command-line argument."""
+
+    name: str
+    span: Span
+    required: bool = True
+
+
+class Given(NamedTuple):
+    """Whether a command-line argument was given."""
+
+    name: str
+    span: Span
+
+
+class Exists(NamedTuple):
+    """Whether a variable is set."""
+
+    name: str
+    span: Span
+
+
+Expression: TypeAlias = Const | Var | Call | Argument | Given | Exists
+
+
+@dataclass(eq=False, slots=True)
+class Assign:
+    targets: tuple[str, ...]  # the first few results of a call, or none of them
+    value: Expression
+    updates: bool = False  # an indexed write: the call's first argument is the target's old value
+    accumulates: bool = False  # it was written with +=
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Atom
+    then: Block
+    otherwise: Block
+
+
+@dataclass(eq=False, slots=True)
+class While:
+    prelude: Block  # computes the condition before each turn
+    condition: Atom
+    body: Block
+
+
+@dataclass(eq=False, slots=True)
+class For:
+    variable: str
+    turns: Var
+    body: Block
+    span: Span
+    independent: bool = False  # the script claims that the turns do not depend on each other
+    checked: bool = False  # and that claim is to be verified
+
+
+@dataclass(eq=False, slots=True)
+class Pinned:
+    device: str
+    body: Block
+
+
+Statement: TypeAlias = Assign | If | While | For | Pinned
+Block: TypeAlias = list[Statement]
+
+
+class Declaration(NamedTuple):
+    name: str
+    kind: str  # a key of values.kinds.DECLARED
+    span: Span
+    default: Block | None = None  # assigns the name
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    name: str
+    parameters: tuple[Declaration, ...]
+    results: tuple[Declaration, ...]
+    body: Block
+    span: Span
+
+
+class Import(NamedTuple):
+    path: str
+    prefix: str
+    span: Span
+    folder: str | None  # what the script has set as its working folder
+
+
+class Module(NamedTuple):
+    imports: list[Import]
+    functions: dict[str, Function]
+    body: Block
+
+
+def is_temporary(name: str) -> bool:
+    return name.startswith("%")
+
+
+def blocks_in(statement: Statement) -> Sequence[Block]:
+    match statement:
+        case Assign():
+            return ()
+        case If():
+            return statement.then, statement.otherwise
+        case While():
+            return statement.prelude, statement.body
+    return (statement.body,)
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement, nested ones included, in the order written."""
+    stack = block[::-1]
+    while stack:
+        statement = stack.pop()
+        yield statement
+        for inner in reversed(blocks_in(statement)):
+            stack += reversed(inner)
+
+
+def assigned_in(block: Block) -> set[str]:
+    names: set[str] = set()
+    for statement in walk(block):
+        if isinstance(statement, Assign):
+            names.update(statement.targets)
+        elif isinstance(statement, For):
+            names.add(statement.variable)
+    return names
+
+
+def variables_in(expression: Expression) -> list[Var]:
+    if isinstance(expression, Call):
+        return [argument for argument in expression.arguments if isinstance(argument, Var)]
+    return [expression] if isinstance(expression, Var) else []

@@ -1,0 +1,189 @@
+"""A running script: compiles each function on its first call, and gives errors their place and call stack."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.source import Place
+from dslc.core import ir
+from dslc.core.checker import Checker
+from dslc.core.emitter import Emitter, Site
+from dslc.core.inference import Inference
+from dslc.core.support import Unset, namespace_for
+from dslc.core.units import Binding, Loader, Routine, Unit, bind, resolve
+from dslc.library.builtin import Parameter
+from dslc.runtime.session import Session
+from dslc.values.frames import Frame
+from dslc.values.kinds import Lazy
+from dslc.values.matrix import Matrix
+from dslc.values.scalars import Scalar
+
+MAX_CALL_DEPTH = 10_000
+
+
+class _Compiled(NamedTuple):
+    routine: Routine
+    sites: list[Site]
+    locals: dict[str, str]
+
+
+class _Activation(NamedTuple):
+    """A call of a script function that is under way."""
+
+    compiled: _Compiled
+    site: Site
+    frame: FrameType
+
+    @property
+    def place(self) -> Place:
+        return Place(self.compiled.routine.unit.source, self.site.span)
+
+    def variables(self) -> Iterable[tuple[ir.Var, Any]]:
+        """The variables that the current statement reads, each with its value, or with Unset."""
+        values = self.frame.f_locals
+        for variable in ir.variables_in(self.site.expression) if self.site.expression else ():
+            yield variable, values.get(self.compiled.locals[variable.name], Unset)
+
+
+class Program:
+    def __init__(self, session: Session, loader: Loader, arguments: Mapping[str, Scalar]) -> None:
+        self.session = session
+        self.loader = loader
+        self.arguments = arguments
+        self._checker = Checker(loader, arguments)
+        self.bindings: Mapping[ir.Call, Binding] = self._checker.bindings
+        self._namespace = namespace_for(session)
+        self._names: dict[Any, str] = {}
+        self._inferences: dict[Routine, Inference] = {}
+        self._compiled: dict[str, _Compiled] = {}
+        session.current_place = self._current_place
+
+    def run(self, unit: Unit) -> None:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
+        try:
+            with np.errstate(all="ignore"):
+                self._checked_entry(unit.main)()
+        except (ScriptError, NameError, RecursionError, MemoryError) as error:
+            raise self._located(error) from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+    def _checked_entry(self, routine: Routine) -> Any:
+        for error in self._checker.check(routine):
+            raise error
+        return self._namespace[self.entry(routine)]
+
+    def constant(self, value: Any) -> str:
+        key = (type(value), repr(value) if type(value) is float else value)
+        if key not in self._names:
+            self._names[key] = f"k{len(self._names)}"
+            self._namespace[self._names[key]] = value
+        return self._names[key]
+
+    def scope(self, unit: Unit) -> str:
+        return self.constant(_Scope(self, unit, self.session))
+
+    def inference(self, routine: Routine) -> Inference:
+        if routine not in self._inferences:
+            self._inferences[routine] = Inference(routine, self.bindings)
+        return self._inferences[routine]
+
+    def entry(self, routine: Routine) -> str:
+        if routine not in self._names:
+            name = self._names[routine] = f"f{len(self._names)}"
+
+            def compile_then_call(*arguments: Lazy) -> Any:
+                emitter = Emitter(routine, self)
+                filename = f"<script {name}>"
+                self._compiled[filename] = _Compiled(routine, emitter.sites, emitter.locals)
+                exec(compile("\n".join(emitter.lines), filename, "exec"), self._namespace)
+                return self._namespace[name](*arguments)
+
+            self._namespace[name] = compile_then_call
+        return self._names[routine]
+
+    def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
+        """Call a function whose name is known only at run time."""
+        callee, values = resolve(name, unit, self.loader), [*arguments, *named.values()]
+        binding, signature = bind(callee, name, [None] * len(arguments) + list(named)), callee.signature
+
+        def passed(position: int | None, parameter: Parameter | None) -> Lazy:
+            assert parameter is not None
+            if position is None:
+                return parameter.default
+            value = values[position]
+            return parameter.kind.convert(value, f"{name}: {parameter.name}") if parameter.kind else value
+
+        ordered = [
+            *map(passed, binding.fixed, signature.parameters),
+            *(passed(at, signature.rest) for at in binding.rest),
+        ]
+        if isinstance(callee, Routine):
+            result = self._checked_entry(callee)(*ordered)
+        else:
+            first = _Scope(self, unit, self.session) if callee.wants_scope else self.session
+            labelled = {label: passed(at, signature.named_rest) for label, at in binding.named_rest.items()}
+            result = callee.function(first, *ordered, **labelled)
+        results = (result,) if len(signature.results) == 1 else tuple(result or ())
+        for each in results:
+            if type(each) is Unset:
+                each.refuse()
+        return results
+
+    def _activations(self, frames: Iterable[tuple[FrameType, int]]) -> Iterable[_Activation]:
+        for frame, line in frames:
+            if frame.f_globals is self._namespace:
+                compiled = self._compiled[frame.f_code.co_filename]
+                yield _Activation(compiled, compiled.sites[line - 1], frame)
+
+    def _current_place(self) -> str:
+        return next((str(each.place) for each in self._activations(traceback.walk_stack(sys._getframe()))), "")
+
+    def _located(self, cause: Exception) -> Exception:
+        calls = list(self._activations(traceback.walk_tb(cause.__traceback__)))[::-1]
+        if not calls:
+            return cause
+        innermost = calls[0]
+        if isinstance(cause, ScriptError):
+            error = cause
+        elif isinstance(cause, RecursionError):
+            error = ScriptError(f"the recursion is too deep: the limit is about {MAX_CALL_DEPTH} calls")
+        elif isinstance(cause, MemoryError):
+            error = ScriptError("out of memory")
+        else:
+            unset = [variable for variable, value in innermost.variables() if value is Unset]
+            if not unset:
+                return cause
+            place = Place(innermost.place.source, unset[0].span)
+            error = ScriptError(f"{unset[0].name} has no value here", "no statement that assigns it has run", place)
+
+        if error.place is None:
+            error.place = innermost.place
+            sized = [(each.span, value) for each, value in innermost.variables() if isinstance(value, Matrix | Frame)]
+            error.labels = [(span, f"is {value.shape}") for span, value in sized]
+        places = {(id(call.compiled), call.site.span): call for call in calls[1:]}
+        lines = {key: str(call.place) for key, call in places.items()}
+        for callee, caller in pairwise(calls):
+            written = caller.site.expression
+            name = callee.compiled.routine.function.name
+            name = written.name if isinstance(written, ir.Call) and written.name.endswith(f"::{name}") else name
+            error.stack.append(f"in {name}, called at {lines[id(caller.compiled), caller.site.span]}")
+        return error
+
+
+class _Scope(NamedTuple):
+    program: Program
+    unit: Unit
+    session: Session
+
+    def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
+        return self.program.call(self.unit, name, arguments, named)

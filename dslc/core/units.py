@@ -1,0 +1,109 @@
+"""Linked modules, and how a call finds its function and matches its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeAlias
+
+from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.base.source import Source, Span
+from dslc.core import ir
+from dslc.library.builtin import Builtin, Parameter, Signature
+from dslc.values.kinds import DECLARED
+
+
+class Routine:
+    """A function written in a script, or the top level of one."""
+
+    def __init__(self, function: ir.Function, unit: Unit) -> None:
+        self.function = function
+        self.unit = unit
+
+    @cached_property
+    def signature(self) -> Signature:
+        parameters = [
+            Parameter(each.name, DECLARED[each.kind], bool(each.default)) for each in self.function.parameters
+        ]
+        results = [DECLARED[each.kind] for each in self.function.results]
+        return Signature(tuple(parameters), tuple(None if kind.lazy else kind.exact for kind in results))
+
+
+Callee: TypeAlias = Builtin | Routine
+
+
+class Unit:
+    def __init__(self, source: Source, module: ir.Module, folder: Path) -> None:
+        self.source = source
+        self.module = module
+        self.folder = folder
+        self.imports: dict[str, Unit] = {}
+        self.routines = {name: Routine(function, self) for name, function in module.functions.items()}
+        self.main = Routine(ir.Function("the script", (), (), module.body, Span(0, 0)), self)
+
+
+class Loader(Protocol):
+    """What a front end offers to the core."""
+
+    def load_module(self, path: str, importer: Unit) -> Unit: ...
+    def builtin(self, name: str) -> Callee | None: ...
+    def builtin_names(self) -> Iterable[str]: ...
+
+
+def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
+    prefix, _, bare = name.rpartition("::")
+    if not prefix:
+        callee = unit.routines.get(name) or loader.builtin(name)
+        if callee is None:
+            hint = did_you_mean(name, [*loader.builtin_names(), *unit.routines])
+            elsewhere = (
+                "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"
+            )
+            raise ScriptError(f"unknown function {name}", f"{hint} Otherwise, {elsewhere}" if hint else elsewhere)
+        return callee
+    if prefix.isidentifier() and prefix not in unit.imports:
+        hint = did_you_mean(prefix, unit.imports) or f'import it with source("...") as {prefix}'
+        raise ScriptError(f"unknown prefix {prefix}", hint)
+    module = unit.imports.get(prefix) or loader.load_module(prefix, unit)
+    if bare not in module.routines:
+        hint = did_you_mean(bare, module.routines) or f"it has {', '.join(module.routines) or 'none'}"
+        raise ScriptError(f"{prefix} ({module.source.name}) has no function {bare}", hint)
+    return module.routines[bare]
+
+
+class Binding(NamedTuple):
+    """Which of a call's arguments, by position, goes where."""
+
+    callee: Callee
+    fixed: tuple[int | None, ...]  # for each parameter; None takes the default
+    rest: tuple[int, ...]
+    named_rest: dict[str, int]
+
+
+def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
+    signature = callee.signature
+    names = [parameter.name for parameter in signature.parameters]
+    fixed: dict[str, int] = {}
+    named_rest: dict[str, int] = {}
+    for position, label in enumerate(labels):
+        if label is None:
+            continue
+        if label in fixed or label in named_rest:
+            raise ScriptError(f"{name}: argument {label} is given twice")
+        if label not in names and signature.named_rest is None:
+            hint = did_you_mean(label, names) or f"its parameters are {', '.join(names) or 'none'}"
+            raise ScriptError(f"{name} has no parameter {label}", hint)
+        (fixed if label in names else named_rest)[label] = position
+
+    unlabelled = [position for position, label in enumerate(labels) if label is None]
+    still_open = [each for each in names if each not in fixed]
+    fixed.update(zip(still_open, unlabelled, strict=False))
+    rest = unlabelled[len(still_open) :]
+    if rest and signature.rest is None:
+        takes = f"{name} takes {plural(len(names), 'argument')}, but gets {len(labels)}"
+        raise ScriptError(takes, f"its parameters are {', '.join(names)}" if names else None)
+    missing = [each.name for each in signature.parameters if not each.optional and each.name not in fixed]
+    if missing:
+        raise ScriptError(f"{name}: missing argument{'s' * (len(missing) > 1)} {', '.join(missing)}")
+    return Binding(callee, tuple(map(fixed.get, names)), tuple(rest), named_rest)

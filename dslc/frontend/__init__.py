@@ -1,0 +1,1 @@
+"""Parsers, and their lowering to the core IR."""

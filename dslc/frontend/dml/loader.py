@@ -1,0 +1,128 @@
+"""Finds, reads and links DML files."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from dslc.base import cache as disk_cache
+from dslc.base import resources
+from dslc.base.errors import ScriptError, did_you_mean
+from dslc.base.source import Place, Source
+from dslc.core import ir
+from dslc.core.units import Callee, Routine, Unit
+from dslc.library.dml import all_builtins, find_builtin
+
+MAX_SCRIPT_BYTES = 20_000_000
+# SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
+_BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
+
+
+@cache
+def _lowering_version() -> bytes:
+    """Changes with any file that shapes the IR."""
+    files = [resources.GRAMMAR / "dml.lark", Path(ir.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+    return disk_cache.digest(*(file.read_bytes() for file in files))
+
+
+def lower(source: Source) -> ir.Module:
+    def build() -> bytes:
+        from dslc.frontend.dml.parser import parse
+
+        return pickle.dumps(parse(source))
+
+    key = disk_cache.digest(_lowering_version(), source.text.encode())
+    return pickle.loads(disk_cache.cached("lowered", key, build))
+
+
+def read_source(path: Path) -> Source:
+    name = os.path.relpath(path) if path.resolve().is_relative_to(Path.cwd()) else str(path)
+    try:
+        if path.stat().st_size > MAX_SCRIPT_BYTES:
+            raise ScriptError(f"{name} is too large for a script: the limit is {MAX_SCRIPT_BYTES // 10**6} MB")
+        return Source(name, path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ScriptError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ScriptError(f"{name}:{line}: the file is not UTF-8 text", "save it as UTF-8") from None
+
+
+def _spellings(path: str) -> list[Path]:
+    """nn/... and scripts/nn/... name the same file."""
+    given = Path(path)
+    return [given, Path(*given.parts[1:]) if given.parts[:1] == ("scripts",) else "scripts" / given]
+
+
+class DmlLoader:
+    def __init__(self, libraries: Sequence[Path] = ()) -> None:
+        from_environment = [Path(folder) for folder in os.environ.get("DSLC_PATH", "").split(os.pathsep) if folder]
+        self._libraries = [*libraries, *from_environment]
+        self._units: dict[Path, Unit] = {}
+        self._builtins: dict[str, Callee | None] = {}
+
+    def load(self, path: Path) -> Unit:
+        key = path.resolve()
+        if key not in self._units:
+            source = read_source(path)
+            self._units[key] = unit = Unit(source, lower(source), path.parent)
+            self._link(unit)
+        return self._units[key]
+
+    def load_text(self, source: Source) -> Unit:
+        unit = Unit(source, lower(source), Path())
+        self._link(unit)
+        return unit
+
+    def _link(self, unit: Unit) -> None:
+        for each in unit.module.imports:
+            try:
+                imported = self.load_module(each.path, unit, each.folder)
+                if unit.imports.setdefault(each.prefix, imported) is not imported:
+                    raise ScriptError(f"the prefix {each.prefix} already names {unit.imports[each.prefix].source.name}")
+            except ScriptError as error:
+                place = Place(unit.source, each.span)
+                if error.place is None:
+                    error.place = place
+                else:
+                    error.stack.append(f"sourced at {place}")
+                raise
+
+    def load_module(self, path: str, importer: Unit, working_folder: str | None = None) -> Unit:
+        roots = [*([Path(working_folder)] if working_folder else []), Path(), importer.folder, *self._libraries]
+        candidates = [root / spelling for root in (*roots, resources.ROOT) for spelling in _spellings(path)]
+        for candidate in candidates:
+            if os.path.isfile(candidate):
+                return self.load(candidate)
+        neighbours = {
+            file.name for each in candidates if os.path.isdir(each.parent) for file in each.parent.glob("*.dml")
+        }
+        searched = (
+            "looked in the working folder, beside this file, in --library and DSLC_PATH, and in the bundled scripts"
+        )
+        raise ScriptError(f"cannot find {path}", did_you_mean(Path(path).name, neighbours) or searched)
+
+    def _builtin_folders(self) -> Iterator[Path]:
+        yield resources.BUILTINS
+        for library in self._libraries:
+            yield from (library, library / "builtin", library / "scripts" / "builtin")
+
+    def builtin(self, name: str) -> Callee | None:
+        if name not in self._builtins:
+            self._builtins[name] = find_builtin(name) or self._scripted_builtin(name)
+        return self._builtins[name]
+
+    def _scripted_builtin(self, name: str) -> Routine | None:
+        for folder in self._builtin_folders() if name.isidentifier() else ():
+            if (path := folder / f"{name}.dml").is_file():
+                routines = self.load(path).routines
+                for prefix in _BUILTIN_PREFIXES:
+                    if prefix + name in routines:
+                        return routines[prefix + name]
+        return None
+
+    def builtin_names(self) -> Iterable[str]:
+        return [*all_builtins(), *(file.stem for folder in self._builtin_folders() for file in folder.glob("*.dml"))]

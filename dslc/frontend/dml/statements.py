@@ -1,0 +1,228 @@
+"""Lowers statements and functions to the core IR as the parser reduces them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lark import Token
+
+from dslc.base.errors import did_you_mean
+from dslc.base.source import Source, Span
+from dslc.core import ir
+from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
+
+# Python's compiler sets these two limits.
+MAX_BLOCKS = 80
+MAX_LOOPS = 18
+_ARMS_PER_CHAIN = 16
+
+_PIN = re.compile(r"#@\s*(cpu|gpu)\s*")
+_BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\n]*|/\*.*?\*/)*", re.S)
+_VALUE_TYPES = {"int": "int", "integer": "int", **{name: name for name in ("double", "boolean", "string", "unknown")}}
+_CONTAINERS = ("matrix", "frame", "list", "scalar")
+
+
+class Lowered(NamedTuple):
+    block: ir.Block
+    arms: int = 0  # of the chain of else-ifs that `block` is
+    later: Sequence[ir.If] = ()  # the rest of a long chain, in parts that each wait for a flag
+
+    @property
+    def whole(self) -> ir.Block:
+        flags = [part.condition for part in self.later if isinstance(part.condition, ir.Var)]
+        return [*(ir.Assign((flag.name,), ir.Const(False, flag.span)) for flag in flags), *self.block, *self.later]
+
+
+class Target(NamedTuple):
+    variable: ir.Var
+    position: Index | None
+
+
+class Lowering(ExpressionLowering):
+    def begin(self, text: Source) -> None:
+        self.text = text
+        self.temporaries = 0
+        self._imports: list[ir.Import] = []
+        self._folder: str | None = None
+        self._pins: dict[int, str] = {}  # by the offset of the statement that they stand before
+
+    def note_comment(self, comment: Token) -> Token:
+        if pin := _PIN.fullmatch(comment):
+            gap = _BLANKS_AND_COMMENTS.match(self.text.text, span_of(comment).end)
+            assert gap is not None
+            self._pins[gap.end()] = pin[1]
+        return comment
+
+    def _finished(self, start: Span, statement: Lowered) -> Lowered:
+        self.temporaries = 0
+        if device := self._pins.get(start.start):
+            return Lowered([ir.Pinned(device, statement.whole)])
+        return statement
+
+    def start(self, children: list[Any]) -> ir.Module:
+        functions: dict[str, ir.Function] = {}
+        for child in children:
+            if isinstance(child, ir.Function) and functions.setdefault(child.name, child) is not child:
+                first = self.text.line_of(functions[child.name].span.start)
+                raise self._error(f"function {child.name} is already defined, on line {first}", child.span)
+        statements = [child for child in children if isinstance(child, Lowered)]
+        module = ir.Module(self._imports, functions, self.body(statements).whole)
+        for block in (module.body, *(function.body for function in functions.values())):
+            self._limit_nesting(block)
+        return module
+
+    def _limit_nesting(self, outermost: ir.Block) -> None:
+        unvisited = [(outermost, 1, 0)]
+        while unvisited:
+            block, depth, loops = unvisited.pop()
+            for statement in block:
+                if isinstance(statement, ir.Assign):
+                    continue
+                inner_loops = loops + isinstance(statement, ir.For | ir.While)
+                if not isinstance(statement, ir.Pinned) and (depth > MAX_BLOCKS or inner_loops > MAX_LOOPS):
+                    span = statement.span if isinstance(statement, ir.For) else statement.condition.span
+                    message = f"blocks nest too deeply: the limit is {MAX_BLOCKS}, of which {MAX_LOOPS} may be loops"
+                    raise self._error(message, span, "move some into a function")
+                unvisited += [(inner, depth + 1, inner_loops) for inner in ir.blocks_in(statement)]
+
+    def body(self, children: list[Lowered]) -> Lowered:
+        if len(children) == 1:
+            return children[0]
+        return Lowered([statement for child in children for statement in child.whole])
+
+    def target(self, children: list[Any]) -> Target:
+        name, index = children
+        variable = self.variable([name]).atom
+        if not isinstance(variable, ir.Var) or "::" in name:
+            raise self._error(f"{name} cannot be assigned", variable.span)
+        return Target(variable, index)
+
+    def _store(self, target: Target, value: Code, accumulates: bool = False) -> ir.Block:
+        name = target.variable.name
+        if target.position is not None:
+            span = Span(target.variable.span.start, target.position.end)
+            value = self._apply("[]=", [Code([], target.variable), value, *target.position.bounds], span)
+        if (last := value.last) is None:
+            return [*value.block, ir.Assign((name,), value.atom)]
+        last.targets, last.updates, last.accumulates = (name,), target.position is not None, accumulates
+        return value.block
+
+    def assign(self, children: list[Any]) -> Lowered:
+        target, _, value = children
+        return self._finished(target.variable.span, Lowered(self._store(target, value)))
+
+    def accumulate(self, children: list[Any]) -> Lowered:
+        target, value = children
+        start, block, old = target.variable.span, [], Code([], target.variable)
+        if target.position is not None:
+            block = concatenated(target.position.bounds)
+            atoms = [bound.atom for bound in target.position.bounds]
+            old = self._apply("[]", [old, *[Code([], atom) for atom in atoms]], Span(start.start, target.position.end))
+            target = Target(target.variable, Index([Code([], atom) for atom in atoms], target.position.end))
+        total = self._apply("+", [old, value], Span(start.start, value.atom.span.end))
+        return self._finished(start, Lowered(block + self._store(target, total, accumulates=True)))
+
+    def assign_several(self, children: list[Any]) -> Lowered:
+        opening, *targets, _, call = children
+        if call.last is None or not isinstance(call.last.value, ir.Call):
+            raise self._error("only a function call can be assigned to several variables", call.atom.span)
+        names = [self._temporary() if target.position else target.variable.name for target in targets]
+        call.last.targets = tuple(names)
+        block = call.block
+        for name, target in zip(names, targets, strict=True):
+            if target.position:
+                block += self._store(target, Code([], ir.Var(name, call.atom.span)))
+        return self._finished(span_of(opening), Lowered(block))
+
+    def discard(self, children: list[Code]) -> Lowered:
+        (call,) = children
+        if call.last is not None and isinstance(call.last.value, ir.Call):
+            call.last.targets = ()
+        return self._finished(call.atom.span, Lowered(call.block))
+
+    def branch(self, children: list[Any]) -> Lowered:
+        keyword, condition, then, otherwise = children
+        otherwise = otherwise or Lowered([])
+        span = span_of(keyword)
+        inner, later, arms = otherwise.block, otherwise.later, otherwise.arms
+        if arms == _ARMS_PER_CHAIN:
+            # A long chain of else-ifs becomes several short ones, each run if the one before took no arm.
+            flag = ir.Var(f"%no arm {span.start}", span)
+            later = [ir.If(flag, inner, []), *later]
+            inner, arms = [ir.Assign((flag.name,), ir.Const(True, span))], 0
+        block = [*condition.block, ir.If(condition.atom, then.whole, inner)]
+        return self._finished(span, Lowered(block, arms + 1, later))
+
+    def while_loop(self, children: list[Any]) -> Lowered:
+        keyword, condition, body = children
+        loop = ir.While(condition.block, condition.atom, body.whole)
+        return self._finished(span_of(keyword), Lowered([loop]))
+
+    def turns(self, children: list[Any]) -> Code:
+        first, last = children
+        if last is not None:
+            return self._apply("from:to", [first, last], Span(first.atom.span.start, last.atom.span.end))
+        if first.last is None or not isinstance(call := first.last.value, ir.Call) or call.name != "seq":
+            raise self._error("a loop runs over from:to or seq(from, to, step)", first.atom.span)
+        call.name = "seq in a loop"
+        return first
+
+    def options(self, children: list[Any]) -> dict[str, ir.Atom]:
+        return {str(name): value.atom for name, value in zip(children[::3], children[2::3], strict=True)}
+
+    def for_loop(self, children: list[Any]) -> Lowered:
+        keyword, name, turns, options, body = children
+        independent = keyword == "parfor"
+        unchecked = isinstance(check := options.get("check"), ir.Const) and not check.value
+        variable = self.target([name, None]).variable.name
+        loop = ir.For(variable, turns.atom, body.whole, span_of(keyword), independent, independent and not unchecked)
+        return self._finished(span_of(keyword), Lowered([*turns.block, loop]))
+
+    def source(self, children: list[Token]) -> Lowered:
+        _, path, prefix = children
+        self._imports.append(ir.Import(unquote(path), str(prefix), span_of(path), self._folder))
+        return Lowered([])
+
+    def setwd(self, children: list[Token]) -> Lowered:
+        self._folder = unquote(children[1])
+        return Lowered([])
+
+    def parameter(self, children: list[Any]) -> ir.Declaration:
+        outer, inner, name, _, default = children
+        variable = self.target([name, None])
+        block = self._store(variable, default) if default else None
+        return ir.Declaration(str(name), self._kind(outer, inner), variable.variable.span, block)
+
+    def _kind(self, outer: Token, inner: Token | None) -> str:
+        value_type = inner or outer
+        if inner and outer.lower() not in _CONTAINERS:
+            raise self._error(f"unknown type {outer}", span_of(outer), did_you_mean(outer, _CONTAINERS))
+        if value_type.lower() not in _VALUE_TYPES:
+            bare = value_type.lower() in _CONTAINERS
+            hint = f"write {outer}[double] or {outer}[unknown]" if bare else did_you_mean(value_type, _VALUE_TYPES)
+            raise self._error(f"unknown type {value_type}", span_of(value_type), hint)
+        return outer.lower() if inner and outer.lower() != "scalar" else _VALUE_TYPES[value_type.lower()]
+
+    def parameters(self, children: list[ir.Declaration]) -> tuple[ir.Declaration, ...]:
+        seen = set()
+        for declaration in children:
+            if declaration.name in seen:
+                raise self._error(f"{declaration.name} is declared twice", declaration.span)
+            seen.add(declaration.name)
+        return tuple(children)
+
+    def function(self, children: list[Any]) -> ir.Function:
+        target, _, parameters, results, *statements = children
+        name, span = target.variable
+        if target.position is not None:
+            raise self._error("a function needs a plain name", span)
+        for result in results or ():
+            if result.default is not None:
+                raise self._error(f"result {result.name} cannot have a default", result.span)
+        return ir.Function(name, parameters, results or (), self._finished(span, self.body(statements)).whole, span)
+
+    def external_function(self, children: list[Any]) -> None:
+        hint = "write it in DML"
+        raise self._error("externalFunction is not supported: it runs a Java class", children[0].variable.span, hint)

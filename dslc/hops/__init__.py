@@ -1,0 +1,1 @@
+"""The graph of recorded operations, and its rewrites."""

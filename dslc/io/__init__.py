@@ -1,0 +1,1 @@
+"""Data files, one module per format."""

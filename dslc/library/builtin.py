@@ -1,0 +1,103 @@
+"""What a builtin is: a Python function whose signature tells the compiler how scripts may call it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from dslc.runtime.session import Session
+from dslc.values import kinds
+from dslc.values.kinds import Kind, Lazy
+
+_KINDS: dict[str, Kind | None] = {
+    "int": kinds.INT,
+    "float": kinds.DOUBLE,
+    "bool": kinds.BOOLEAN,
+    "str": kinds.STRING,
+    "Scalar": kinds.SCALAR,
+    "Matrix": kinds.MATRIX,
+    "ListValue": kinds.LIST,
+    "Frame": kinds.FRAME,
+    "Dimensions": kinds.DIMENSIONS,
+    "Value": kinds.VALUE,
+    "Lazy": None,
+}
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind | None  # None takes anything as it is
+    optional: bool = False
+    default: Any = None
+
+
+class Signature(NamedTuple):
+    parameters: tuple[Parameter, ...]
+    results: tuple[type | None, ...]  # the type of each, where it is always the same
+    rest: Parameter | None = None  # takes further positional arguments
+    named_rest: Parameter | None = None  # takes further named arguments
+
+
+class Inline(NamedTuple):
+    """A Python expression that stands for a builtin when the types of its arguments are known."""
+
+    template: str
+    result: type
+
+
+class Scope(Protocol):
+    """What a builtin that calls script functions takes in place of the session."""
+
+    session: Session
+
+    def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]: ...
+
+
+class Builtin:
+    """The function takes a Session or a Scope, then the script's arguments, converted as their annotations say.
+
+    A parameter `lambda_` is `lambda` to scripts, and `empty__return` is `empty.return`. The return annotation gives the
+    number of results: None, one type, or a tuple of types. The docstring is the help.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *,
+        inline: Mapping[tuple[type | None, ...], Inline] | None = None,
+        total: bool = False,
+    ) -> None:
+        self.name = name
+        self.function = function
+        self.inline = inline or {}
+        self.total = total  # on doubles it cannot fail and has no effect
+
+    @cached_property
+    def wants_scope(self) -> bool:
+        return next(iter(self.function.__annotations__.values())) == "Scope"
+
+    @cached_property
+    def signature(self) -> Signature:
+        declared = inspect.signature(self.function)
+        fixed, further = [], {}
+        for each in list(declared.parameters.values())[1:]:
+            name = each.name.rstrip("_").replace("__", ".")
+            optional = each.default is not each.empty
+            kind = _KINDS.get(each.annotation.removesuffix(" | None"), kinds.VALUE)
+            parameter = Parameter(name, kind, optional, each.default if optional else None)
+            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                further[each.kind] = parameter
+            else:
+                fixed.append(parameter)
+        rest, named_rest = further.get(inspect.Parameter.VAR_POSITIONAL), further.get(inspect.Parameter.VAR_KEYWORD)
+        return Signature(tuple(fixed), _result_types(declared.return_annotation), rest, named_rest)
+
+
+def _result_types(annotation: str) -> tuple[type | None, ...]:
+    if annotation in ("None", "NoReturn"):
+        return ()
+    names = annotation[len("tuple[") : -1].split(", ") if annotation.startswith("tuple[") else [annotation]
+    return tuple(range if name == "range" else kind.exact if (kind := _KINDS.get(name)) else None for name in names)

@@ -1,0 +1,46 @@
+"""The native builtins of DML, one module per family. A module registers its builtins when it is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+from dslc.library.builtin import Builtin
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_REGISTERED: dict[str, Builtin] = {}
+# Short scripts start faster if only the families that they use are imported.
+_MOST_USED = ("printing", "operators", "control", "indexing", "casts", "constructors", "aggregates", "lists")
+
+
+def builtin(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
+    """Register a function under a name and its aliases. See `Builtin` for the conventions."""
+
+    def register(function: _Function) -> _Function:
+        definition = Builtin(names[0], function, **traits)
+        for name in names:
+            assert name not in _REGISTERED, f"{name} is defined twice"
+            _REGISTERED[name] = definition
+        return function
+
+    return register
+
+
+def find_builtin(name: str) -> Builtin | None:
+    for family in _MOST_USED:
+        if name in _REGISTERED:
+            return _REGISTERED[name]
+        import_module(f"{__name__}.{family}")
+    return all_builtins().get(name)
+
+
+@cache
+def all_builtins() -> dict[str, Builtin]:
+    import pkgutil
+
+    for family in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{family.name}")
+    return _REGISTERED

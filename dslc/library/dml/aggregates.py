@@ -1,0 +1,120 @@
+"""Sizes, and sums, extremes and moments over all cells, rows or columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dslc.base.errors import ScriptError
+from dslc.library.builtin import Inline
+from dslc.library.dml import builtin
+from dslc.library.dml.operators import Binary, binary
+from dslc.ops import cell, reduce
+from dslc.ops.op import Op
+from dslc.ops.reduce import Scope
+from dslc.runtime.session import Session
+from dslc.values import kinds, scalars
+from dslc.values.frames import Frame
+from dslc.values.kinds import Lazy, Value, describe
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Pending, Shape
+
+
+def _shape(name: str, target: Value) -> Shape:
+    if isinstance(target, Matrix | Frame):
+        return target.shape
+    if isinstance(target, ListValue):
+        return Shape(target.length, 1)
+    raise ScriptError(f"{name} needs a matrix, a frame or a list, got {describe(target)}")
+
+
+@builtin("nrow", inline={(Matrix,): Inline("{0}.shape[0]", int)})
+def nrow(session: Session, target: Value) -> int:
+    """The number of rows."""
+    return _shape("nrow", target).rows
+
+
+@builtin("ncol", inline={(Matrix,): Inline("{0}.shape[1]", int)})
+def ncol(session: Session, target: Value) -> int:
+    """The number of columns."""
+    return _shape("ncol", target).cols
+
+
+@builtin("length")
+def length(session: Session, target: Value) -> int:
+    """The number of cells, or of a list's entries."""
+    return _shape("length", target).cells
+
+
+def _aggregate(session: Session, op: Op, target: Matrix, scope: Scope, root: bool) -> Matrix:
+    result = session.apply(op, (target,), (scope,))
+    return session.apply(cell.sqrt, (result,)) if root else result
+
+
+def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = False) -> Lazy:
+    if op is not reduce.variance and type(target) in (float, int, Pending):
+        return target
+    return session.scalar(
+        _aggregate(session, op, kinds.MATRIX.convert(target, f"{name}: the argument"), reduce.ALL, root)
+    )
+
+
+def _define_over_all(names: str, op: Op, noun: str, root: bool = False) -> None:
+    name = names.split()[0]
+
+    def function(session: Session, target: Lazy) -> Lazy:
+        return _over_all(session, name, op, target, root)
+
+    function.__doc__ = f"The {noun} of all cells."
+    builtin(*names.split())(function)
+
+
+def _define_along(name: str, op: Op, scope: Scope, help_text: str, root: bool) -> None:
+    def function(session: Session, target: Matrix) -> Matrix:
+        return _aggregate(session, op, target, scope, root)
+
+    function.__doc__ = help_text
+    builtin(name)(function)
+
+
+def _define_by_row_and_column(suffix: str, op: Op, noun: str, root: bool = False) -> None:
+    _define_along(f"row{suffix}", op, reduce.EACH_ROW, f"The {noun} of each row, as a column.", root)
+    _define_along(f"col{suffix}", op, reduce.EACH_COLUMN, f"The {noun} of each column, as a row.", root)
+
+
+_define_over_all("sum", reduce.total, "sum")
+_define_over_all("prod", reduce.product, "product")
+_define_over_all("mean avg", reduce.mean, "mean")
+_define_over_all("var", reduce.variance, "sample variance")
+_define_over_all("sd", reduce.variance, "sample standard deviation", root=True)
+_define_by_row_and_column("Sums", reduce.total, "sum")
+_define_by_row_and_column("Prods", reduce.product, "product")
+_define_by_row_and_column("Means", reduce.mean, "mean")
+_define_by_row_and_column("Mins", reduce.smallest, "smallest cell")
+_define_by_row_and_column("Maxs", reduce.largest, "largest cell")
+_define_by_row_and_column("Vars", reduce.variance, "sample variance")
+_define_by_row_and_column("Sds", reduce.variance, "sample standard deviation", root=True)
+
+_smaller = binary(cell.minimum, scalars.minimum)
+_larger = binary(cell.maximum, scalars.maximum)
+
+
+def _fold(session: Session, pick: Binary, first: Lazy, rest: Sequence[Lazy]) -> Lazy:
+    for value in rest:
+        first = pick(session, first, value)
+    return first
+
+
+@builtin("min", "pmin", inline={(int, int): Inline("{0} if {0} < {1} else {1}", int)}, total=True)
+def minimum(session: Session, target: Lazy, *others: Lazy) -> Lazy:
+    """The smallest cell of one matrix, or the smallest of several values, cell by cell."""
+    return _fold(session, _smaller, target, others) if others else _over_all(session, "min", reduce.smallest, target)
+
+
+@builtin("max", "pmax", inline={(int, int): Inline("{0} if {0} > {1} else {1}", int)}, total=True)
+def maximum(session: Session, target: Lazy, *others: Lazy) -> Lazy:
+    """The largest cell of one matrix, or the largest of several values, cell by cell."""
+    if len(others) == 1:
+        cells, bound = (target, others[0]) if type(target) is Matrix else (others[0], target)
+        if type(cells) is Matrix and bound == 0:
+            return session.apply(cell.relu, (cells,))
+    return _fold(session, _larger, target, others) if others else _over_all(session, "max", reduce.largest, target)

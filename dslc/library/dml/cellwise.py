@@ -1,0 +1,78 @@
+"""Applies a cell op to DML values: matrices, scalars, or scalars that are still pending."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dslc.base.errors import ScriptError, ShapeError
+from dslc.ops import cell
+from dslc.ops.cell import CellOp
+from dslc.runtime.session import Operand, Session
+from dslc.values import scalars
+from dslc.values.frames import Frame
+from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle
+from dslc.values.matrix import Matrix, Pending, Shape
+
+
+def operand(value: Lazy) -> Operand:
+    kind = type(value)
+    if kind is Matrix or kind is float:
+        return value
+    if kind is Pending:
+        return value.cell
+    if kind is int or kind is bool:
+        return float(value)
+    hint = "toString(...) gives the text of a matrix" if kind is str else "as.matrix(...) or as.scalar(...) converts it"
+    raise ScriptError(f"expected a matrix or a number, got {describe(value)}", hint)
+
+
+def check_repeats(left: Shape, right: Shape) -> None:
+    """DML repeats only the right operand, except that a column meets a row in an outer operation."""
+    result = cell.broadcast(left, right)
+    if result != left and left.cells != 1 and not (left.cols == 1 and right.rows == 1):
+        raise ShapeError(
+            f"the sizes do not match: {left} and {right}", "only the right operand is repeated, so put the larger first"
+        )
+
+
+def is_waiting(value: Lazy) -> bool:
+    return type(value) is Pending and (value.cell.storage is None or value.cell.storage.host is None)
+
+
+def cellwise(
+    session: Session, op: CellOp, values: Sequence[Lazy], on_scalars: Callable[..., Any], boolean: bool = False
+) -> Lazy:
+    matrices, waiting, text = [], False, False
+    for value in values:
+        kind = type(value)
+        if kind is Matrix:
+            matrices.append(value)
+        elif kind is Pending:
+            waiting = waiting or is_waiting(value)
+        elif kind is str:
+            text = True
+        elif kind is Frame:
+            return _on_frames(session, op, values)
+        elif kind not in SCALAR_TYPES:
+            operand(value)
+    if matrices:
+        if len(values) == 2 == len(matrices):
+            check_repeats(matrices[0].shape, matrices[1].shape)
+        return session.apply(op, [operand(value) for value in values])
+    if waiting and not text:
+        return session.scalar(session.apply(op, [operand(value) for value in values]), boolean)
+    return on_scalars(*map(settle, values))
+
+
+def _on_frames(session: Session, op: CellOp, values: Sequence[Lazy]) -> Lazy:
+    from dslc.library.dml.frame_overloads import cellwise_on_frames
+
+    return cellwise_on_frames(session, op, [settle(value) for value in values])
+
+
+def on_doubles(op: CellOp, result: type = float) -> Callable[..., Any]:
+    """The op's own formula as a function of scalars."""
+    return lambda *values: result(op.formula(np, *[np.float64(scalars.number(value)) for value in values]))

@@ -1,0 +1,90 @@
+"""Matrices from constants, text, sequences or the cells of another matrix."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.library.dml import builtin
+from dslc.library.dml.casts import as_matrix
+from dslc.library.dml.cellwise import operand
+from dslc.ops import cell, reorg
+from dslc.runtime.session import Session
+from dslc.values import scalars
+from dslc.values.kinds import Dimensions, Lazy
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Shape, constant_matrix
+
+_STEP_SLACK = 1e-10  # lets seq(0, 0.3, 0.1) reach its end
+
+
+def checked_shape(rows: int, cols: int) -> Shape:
+    if rows < 0 or cols < 0:
+        raise ShapeError(f"a matrix cannot be {rows}x{cols}: sizes must not be negative")
+    return Shape(rows, cols)
+
+
+@builtin("[,]")
+def dimensions(session: Session, *sizes: int) -> Dimensions:
+    return sizes
+
+
+@builtin("t")
+def transpose(session: Session, target: Matrix) -> Matrix:
+    """The transpose."""
+    return session.apply(reorg.transpose, (target,))
+
+
+@builtin("matrix")
+def matrix(session: Session, data: Lazy, rows: int, cols: int, byrow: bool = True, dimnames: Lazy = None) -> Matrix:
+    """A matrix filled with one number, with the numbers in a string, or with the cells of a matrix or list.
+
+    Cells are read and filled by row, or with byrow=FALSE by column.
+    """
+    shape = checked_shape(rows, cols)
+    if type(data) is str:
+        return _from_text(session, data, shape)
+    if type(data) is ListValue:
+        data = as_matrix(session, data)
+    if type(data) is Matrix:
+        if byrow or data.shape.cells != shape.cells:
+            return session.apply(reorg.reshape, (data,), (shape,))
+        return transpose(session, session.apply(reorg.reshape, (transpose(session, data),), (Shape(cols, rows),)))
+    value = operand(data)
+    if isinstance(value, Matrix):
+        return session.apply(cell.add, (constant_matrix(shape, 0.0), value))
+    return constant_matrix(shape, value)
+
+
+def _from_text(session: Session, text: str, shape: Shape) -> Matrix:
+    numbers = []
+    for word in text.split():
+        number = scalars.parse_number(word)
+        if number is None:
+            raise ScriptError(f'matrix: "{word}" is not a number', "separate the numbers with blanks")
+        numbers.append(number)
+    if len(numbers) == 1:
+        return constant_matrix(shape, float(numbers[0]))
+    if len(numbers) != shape.cells:
+        raise ShapeError(f"matrix: the text has {plural(len(numbers), 'number')}, but {shape} needs {shape.cells}")
+    return session.matrix(np.array(numbers, float).reshape(shape))
+
+
+def step_count(first: float, last: float, step: float) -> int:
+    """How many values a sequence has: 0 if the step leads away from the end."""
+    if step == 0 or not all(map(math.isfinite, (first, last, step))):
+        values = ", ".join(map(scalars.double_text, (first, last, step)))
+        raise ScriptError(f"seq({values}) never ends: all three must be finite, and the step not 0")
+    return max(0, scalars.cut(np.floor((last - first) / step + _STEP_SLACK)) + 1)
+
+
+@builtin("seq")
+def seq(session: Session, from_: float, to: float, incr: float | None = None) -> Matrix:
+    """The column from, from + incr, ... up to `to`. The step defaults to 1, or to -1 when counting down."""
+    step = (-1.0 if from_ > to else 1.0) if incr is None or incr == 1 else incr
+    count = step_count(from_, to, step)
+    if count == 0:
+        raise ScriptError(f"seq: a step of {scalars.text(step)} never gets from {from_:g} to {to:g}")
+    return session.apply(reorg.sequence, (from_, step), (Shape(count, 1),))

@@ -1,0 +1,79 @@
+"""Stopping, timing, loop ranges and calls by name."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import NoReturn
+
+from dslc.base.errors import ScriptError
+from dslc.library.builtin import Scope
+from dslc.library.dml import builtin
+from dslc.library.dml.casts import as_matrix
+from dslc.library.dml.constructors import step_count
+from dslc.runtime.session import Session
+from dslc.values import scalars
+from dslc.values.frames import Frame
+from dslc.values.kinds import Lazy, Value, settle
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import Matrix
+
+
+@builtin("stop")
+def stop(session: Session, message: str = "the script stopped") -> NoReturn:
+    """End the run with an error."""
+    raise ScriptError(message)
+
+
+@builtin("assert")
+def assert_(session: Session, condition: bool) -> None:
+    """End the run with an error unless the condition holds."""
+    if not condition:
+        raise ScriptError("assertion failed")
+
+
+@builtin("time")
+def nanoseconds(session: Session) -> int:
+    """A clock in nanoseconds, read once all earlier work has finished, on the GPU too."""
+    session.synchronize()
+    return time.perf_counter_ns()
+
+
+@builtin("from:to")
+def inclusive_range(session: Session, from_: int, to: int) -> range:
+    return range(from_, to + 1) if from_ <= to else range(from_, to - 1, -1)
+
+
+@builtin("seq in a loop")
+def stepped_range(session: Session, from_: float, to: float, incr: float | None = None) -> Iterable[float]:
+    step = (-1.0 if from_ > to else 1.0) if incr is None else incr
+    count = step_count(from_, to, step)
+    if not step.is_integer():
+        return (from_ + turn * step for turn in range(count))
+    return range(scalars.cut(from_), scalars.cut(to) + (1 if step > 0 else -1), int(step))
+
+
+def _call_by_name(scope: Scope, name: str, arguments: tuple[Lazy, ...], named: dict[str, Lazy]) -> list[Value]:
+    if len(arguments) == 1 and not named and type(spread := arguments[0]) is ListValue:
+        labelled = list(zip(spread.names or [""] * spread.length, spread.entries, strict=True))
+        arguments = tuple(entry for label, entry in labelled if not label)
+        named = {label: entry for label, entry in labelled if label}
+    return [settle(result) for result in scope.call(name, arguments, named)]
+
+
+@builtin("eval")
+def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> Value:
+    """Call the function of this name and give its first result, a scalar as a 1x1 matrix.
+
+    A single list is spread over the parameters. A module's function is "prefix::f" or "dir/file.dml::f".
+    """
+    results = _call_by_name(scope, function, arguments, named)
+    first = results[0] if results else 0.0
+    return first if type(first) in (Matrix, Frame, ListValue, str) else as_matrix(scope.session, first)
+
+
+@builtin("evalList")
+def evaluate_to_list(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> ListValue:
+    """As eval, but gives all results as a list."""
+    results = _call_by_name(scope, function, arguments, named)
+    return results[0] if len(results) == 1 and type(results[0]) is ListValue else list_of(results)

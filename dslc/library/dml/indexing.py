@@ -1,0 +1,87 @@
+"""`X[rows, cols]`, read and written. Scripts count from 1 and include both ends."""
+
+from __future__ import annotations
+
+from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.library.dml import builtin
+from dslc.library.dml.cellwise import operand
+from dslc.runtime.blocks import read_block, write_block
+from dslc.runtime.session import Session
+from dslc.values import kinds
+from dslc.values.frames import Frame
+from dslc.values.kinds import Lazy, Value, describe, settle
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import ONE_CELL, Matrix, Shape
+
+
+def _positions(first: Lazy, last: Lazy, size: int, noun: str, target: Value) -> range:
+    if first is None:
+        return range(size)
+    if type(first) is not int:
+        first = kinds.INT.convert(first, "an index")
+    if type(last) is not int:
+        last = first if last is None else kinds.INT.convert(last, "an index")
+    if 1 <= first <= last <= size:
+        return range(first - 1, last)
+    asked = f"{noun} {first} is" if first == last else f"{noun} range {first}:{last} is"
+    if first > last:
+        raise ScriptError(f"{asked} backwards, in {describe(target)}", "a range must not end before it starts")
+    hint = "indices start at 1" if first < 1 else f"the last {noun} is {size}"
+    raise ScriptError(f"{asked} outside {describe(target)}", hint)
+
+
+def _area(target: Value, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> tuple[range, range]:
+    if type(target) is not Matrix and type(target) is not Frame:
+        raise ScriptError(f"only a matrix, a frame or a list can be indexed, but this is {describe(target)}")
+    rows, cols = target.shape
+    return _positions(top, bottom, rows, "row", target), _positions(left, right, cols, "column", target)
+
+
+def _entries(target: ListValue, first: Lazy, last: Lazy, column: Lazy) -> range:
+    if column is not None and settle(column) != 1:
+        raise ScriptError("a list takes one index, not two")
+    first, last = (target.position_of(end) + 1 if type(end) is str else end for end in (first, last))
+    return _positions(first, last, target.length, "entry", target)
+
+
+@builtin("[]")
+def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
+    if type(target) is ListValue:
+        if type(top) is int and bottom is None and left is None and 1 <= top <= target.length:
+            return target.sliced(top - 1, top)
+        entries = _entries(target, top, bottom, left)
+        return target.sliced(entries.start, entries.stop)
+    rows, cols = _area(target, top, bottom, left, right)
+    if type(target) is Frame:
+        from dslc.library.dml.frame_overloads import read_frame_block
+
+        return read_frame_block(target, rows, cols)
+    return read_block(session, target, rows.start, cols.start, Shape(len(rows), len(cols)))
+
+
+@builtin("[]=")
+def write_indexed(
+    session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
+) -> Value:
+    if type(target) is ListValue:
+        return _write_entries(target, settle(value), _entries(target, top, bottom, left))
+    rows, cols = _area(target, top, bottom, left, right)
+    if type(target) is Frame:
+        from dslc.library.dml.frame_overloads import write_frame_block
+
+        return write_frame_block(session, target, settle(value), rows, cols)
+    block, area = operand(value), Shape(len(rows), len(cols))
+    if (block.shape if type(block) is Matrix else ONE_CELL) != area:
+        hint = None if type(value) is Matrix else f"fill it with matrix(..., rows={area.rows}, cols={area.cols})"
+        raise ShapeError(f"cannot write {describe(value)} into a {area} block of {describe(target)}", hint)
+    return write_block(session, target, block, rows.start, cols.start)
+
+
+def _write_entries(target: ListValue, value: Value, positions: range) -> ListValue:
+    """A list of the right length gives its entries, so that `L[i] = K[j]` copies one. Anything else is one entry."""
+    fits = type(value) is ListValue and value.length == len(positions)
+    if not fits and len(positions) != 1:
+        raise ScriptError(f"cannot write {describe(value)} into {plural(len(positions), 'position')} of a list")
+    entries = target.entries
+    entries[positions.start : positions.stop] = list_of(value.entries if fits else [value]).buffer
+    return ListValue(entries, target.names)

@@ -1,0 +1,68 @@
+"""Lists, and joining values: matrices, frames, lists and strings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dslc.base.errors import ScriptError
+from dslc.library.dml import builtin
+from dslc.ops import reorg
+from dslc.runtime.session import Session
+from dslc.values import kinds, scalars
+from dslc.values.frames import Frame
+from dslc.values.kinds import SCALAR_TYPES, Value, describe
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import Matrix
+
+
+@builtin("list")
+def make_list(session: Session, /, *entries: Value, **named: Value) -> ListValue:
+    """A list of the given values, which may have names."""
+    return list_of([*entries, *named.values()], [""] * len(entries) + list(named) if named else None)
+
+
+@builtin("remove")
+def remove(session: Session, target: ListValue, position: Value) -> tuple[ListValue, ListValue]:
+    """The list without one entry, given by number or name, and that entry as a list of one."""
+    if type(position) is str:
+        index = target.position_of(position)
+    else:
+        index = kinds.INT.convert(position, "remove: the position") - 1
+    if not 0 <= index < target.length:
+        raise ScriptError(f"remove: entry {index + 1} is outside {describe(target)}")
+    entries, names = target.entries, target.names
+    del entries[index]
+    return ListValue(entries, names and [*names[:index], *names[index + 1 :]]), target.sliced(index, index + 1)
+
+
+@builtin("cbind", "append")
+def cbind(session: Session, first: Value, *others: Value) -> Value:
+    """Join matrices or frames side by side, add entries to a list, or join strings as lines.
+
+    Given one list, join its entries.
+    """
+    return _join(session, "cbind", first, others, by_columns=True)
+
+
+@builtin("rbind")
+def rbind(session: Session, first: Value, *others: Value) -> Value:
+    """Stack matrices or frames, or add entries to a list. Given one list, stack its entries."""
+    return _join(session, "rbind", first, others, by_columns=False)
+
+
+def _join(session: Session, name: str, first: Value, others: Sequence[Value], by_columns: bool) -> Value:
+    if type(first) is ListValue and others:
+        for entry in others:
+            first = first.appended(entry)
+        return first
+    parts = first.entries if type(first) is ListValue else [first, *others]
+    if not parts:
+        raise ScriptError(f"{name}: the list is empty")
+    if type(first) is str and all(type(part) in SCALAR_TYPES for part in parts):
+        return "\n".join(map(scalars.text, parts))
+    if any(type(part) is Frame for part in parts):
+        from dslc.library.dml.frame_overloads import join_frames
+
+        return join_frames(session, parts, by_columns)
+    matrices: list[Matrix] = [kinds.MATRIX.convert(part, f"{name}: each part") for part in parts]
+    return session.apply(reorg.join_columns if by_columns else reorg.join_rows, matrices)

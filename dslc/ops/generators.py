@@ -1,0 +1,74 @@
+"""The random number generators that SystemDS uses, so that a seed gives the same numbers here."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from dslc.values.matrix import Array
+
+MULTIPLIER, INCREMENT = 0x5DEECE66D, 0xB
+_MASK_32, _MASK_48 = 2**32 - 1, 2**48 - 1
+_BATCH = 1 << 14  # doubles made at a time; their temporaries stay in cache
+
+
+@cache
+def _jumps() -> tuple[Array, Array]:
+    """After k + 1 steps the state is `factors[k % 2, k // 2] * state + offsets[k % 2, k // 2]`.
+
+    Offsets and states are kept in the top 48 of 64 bits, where overflow takes the modulus.
+    """
+    factors = np.multiply.accumulate(np.full(2 * _BATCH, MULTIPLIER, np.uint64))
+    offsets = (np.cumsum(factors) - factors + np.uint64(1)) * np.uint64(INCREMENT << 16)
+    return factors.reshape(-1, 2).T.copy(), offsets.reshape(-1, 2).T.copy()
+
+
+class JavaRandom:
+    """java.util.Random."""
+
+    def __init__(self, seed: int) -> None:
+        self.state = (seed ^ MULTIPLIER) & _MASK_48
+
+    def bits(self, count: int) -> int:
+        self.state = (self.state * MULTIPLIER + INCREMENT) & _MASK_48
+        return self.state >> (48 - count)
+
+    def doubles(self, count: int) -> Array:
+        factors, offsets = _jumps()
+        result = np.empty(count)
+        for start in range(0, count, _BATCH):
+            size = min(_BATCH, count - start)
+            states = factors[:, :size] * np.uint64(self.state << 16)
+            states += offsets[:, :size]
+            self.state = int(states[1, -1]) >> 16
+            high, low = states
+            high >>= 38
+            high <<= 27
+            low >>= 37
+            high |= low
+            np.multiply(high.view(np.int64), 2.0**-53, out=result[start : start + size])
+        return result
+
+
+class Well1024:
+    """WELL1024a, by Panneton, L'Ecuyer and Matsumoto."""
+
+    def __init__(self, state: list[int]) -> None:
+        self.state = state
+        self.index = 0
+
+    def word(self) -> int:
+        state, index = self.state, self.index
+        before = (index - 1) % 32
+        near, far, middle = state[(index + 3) % 32], state[(index + 24) % 32], state[(index + 10) % 32]
+        z0 = state[before]
+        z1 = state[index] ^ near ^ (near >> 8)
+        z2 = (far ^ (far << 19) ^ middle ^ (middle << 14)) & _MASK_32
+        state[index] = z1 ^ z2
+        state[before] = (z0 ^ (z0 << 11) ^ z1 ^ (z1 << 7) ^ z2 ^ (z2 << 13)) & _MASK_32
+        self.index = before
+        return state[before]
+
+    def long(self) -> int:
+        return self.word() << 32 | self.word()

@@ -1,0 +1,22 @@
+"""Linear algebra."""
+
+from __future__ import annotations
+
+from dslc.base.errors import ShapeError
+from dslc.ops.op import op
+from dslc.values.matrix import Array, Shape
+
+
+def _product_shape(left: Shape, right: Shape) -> Shape:
+    if left.cols != right.rows:
+        side = "right" if left.cols == right.cols else "left" if left.rows == right.rows else None
+        raise ShapeError(
+            f"cannot multiply {left} by {right}: {left.cols} columns meet {right.rows} rows",
+            f"transpose the {side} operand with t(...)" if side else None,
+        )
+    return Shape(left.rows, right.cols)
+
+
+@op(_product_shape, portable=True)
+def matmul(xp: Array, left: Array, right: Array) -> Array:
+    return left @ right

@@ -1,0 +1,202 @@
+"""Convolution and pooling. A row holds one image (channel, row, column) or one filter; padding contributes nothing."""
+
+from __future__ import annotations
+
+import math
+
+from dslc.base.errors import ShapeError
+from dslc.ops import cell
+from dslc.ops.op import op
+from dslc.ops.windows import Window
+from dslc.values.matrix import Array, Shape
+
+
+def _check_columns(role: str, shape: Shape, *sizes: int) -> None:
+    if shape.cols != math.prod(sizes):
+        layout = " * ".join(map(str, sizes))
+        raise ShapeError(f"the {role} are {shape}, but the given sizes need {layout} = {math.prod(sizes)} columns")
+
+
+def check_images(images: Shape, window: Window) -> None:
+    _check_columns("images", images, window.channels, window.down.size, window.across.size)
+
+
+def _check_filters(filters: Shape, window: Window) -> None:
+    _check_columns("filters", filters, window.channels, window.down.taps, window.across.taps)
+
+
+def _check_gradients(gradients: Shape, images: int, channels: int, window: Window) -> None:
+    _check_columns("output gradients", gradients, channels, window.down.out, window.across.out)
+    if gradients.rows != images:
+        raise ShapeError(f"the output gradients are {gradients}, but there are {images} images")
+
+
+def _inputs(images: Array, window: Window) -> Array:
+    return images.reshape(images.shape[0], window.channels, window.down.size, window.across.size)
+
+
+def _outputs(maps: Array, window: Window) -> Array:
+    return maps.reshape(maps.shape[0], maps.shape[1] // window.out_pixels, window.down.out, window.across.out)
+
+
+def _filters(filters: Array, window: Window) -> Array:
+    return filters.reshape(filters.shape[0], window.channels, window.down.taps, window.across.taps)
+
+
+def _convolved(images: Shape, filters: Shape, window: Window) -> Shape:
+    check_images(images, window)
+    _check_filters(filters, window)
+    return Shape(images.rows, filters.rows * window.out_pixels)
+
+
+@op(_convolved)
+def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
+    result = xp.zeros((images.shape[0], filters.shape[0] * window.out_pixels), images.dtype)
+    source, weights, maps = _inputs(images, window), _filters(filters, window), _outputs(result, window)
+    for tap in window.taps():
+        seen = source[..., *tap.inputs]
+        maps[..., *tap.outputs] += xp.tensordot(weights[..., tap.row, tap.col], seen, (1, 1)).swapaxes(0, 1)
+    return result
+
+
+@op(lambda images, filters, bias, window: _convolved(images, filters, window))
+def conv2d_bias(xp: Array, images: Array, filters: Array, bias: Array, window: Window) -> Array:
+    return cell.bias_add.kernel(xp, conv2d.kernel(xp, images, filters, window), bias)
+
+
+def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> Shape:
+    _check_filters(filters, window)
+    _check_gradients(gradients, gradients.rows, filters.rows, window)
+    return Shape(gradients.rows, window.channels * window.pixels)
+
+
+@op(_image_gradient_shape)
+def conv2d_backward_data(xp: Array, filters: Array, gradients: Array, window: Window) -> Array:
+    result = xp.zeros((gradients.shape[0], window.channels * window.pixels), gradients.dtype)
+    target, weights, maps = _inputs(result, window), _filters(filters, window), _outputs(gradients, window)
+    for tap in window.taps():
+        seen = maps[..., *tap.outputs]
+        target[..., *tap.inputs] += xp.tensordot(weights[..., tap.row, tap.col], seen, (0, 1)).swapaxes(0, 1)
+    return result
+
+
+def _filter_gradient_shape(images: Shape, gradients: Shape, filter_count: int, window: Window) -> Shape:
+    check_images(images, window)
+    _check_gradients(gradients, images.rows, filter_count, window)
+    return Shape(filter_count, window.channels * window.area)
+
+
+@op(_filter_gradient_shape)
+def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
+    result = xp.zeros((filter_count, window.channels * window.area), images.dtype)
+    source, weights, maps = _inputs(images, window), _filters(result, window), _outputs(gradients, window)
+    for tap in window.taps():
+        weights[..., tap.row, tap.col] = xp.tensordot(
+            maps[..., *tap.outputs], source[..., *tap.inputs], ((0, 2, 3), (0, 2, 3))
+        )
+    return result
+
+
+def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
+    return slice(rows.start, rows.stop), slice(cols.start, cols.stop)
+
+
+@op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)), portable=True)
+def crop_taps(xp: Array, filters: Array, window: Window, rows: range, cols: range) -> Array:
+    """The filters without the taps outside these rows and columns."""
+    kept = _filters(filters, window)[..., *_kept_taps(rows, cols)]
+    return kept.copy().reshape(filters.shape[0], window.channels * len(rows) * len(cols))
+
+
+@op(lambda cropped, window, rows, cols: Shape(cropped.rows, window.channels * window.area), portable=True)
+def pad_taps(xp: Array, cropped: Array, window: Window, rows: range, cols: range) -> Array:
+    """Undoes `crop_taps`, with zeros."""
+    result = xp.zeros((cropped.shape[0], window.channels * window.area), cropped.dtype)
+    kept = _filters(result, window)[..., *_kept_taps(rows, cols)]
+    kept[...] = cropped.reshape(kept.shape)
+    return result
+
+
+def _pooled(images: Shape, window: Window) -> Shape:
+    check_images(images, window)
+    return Shape(images.rows, window.channels * window.out_pixels)
+
+
+def _unpooled(images: Shape, pooled: Shape, gradients: Shape, window: Window, rectified: bool) -> Shape:
+    _check_gradients(gradients, images.rows, window.channels, window)
+    return images
+
+
+def _spread(gradients: Shape, images: int, window: Window) -> Shape:
+    _check_gradients(gradients, images, window.channels, window)
+    return Shape(images, window.channels * window.pixels)
+
+
+# The four functions below take arrays whose last two axes are the image's, so faster kernels can call them on tiles.
+
+
+def take_maxima(xp: Array, source: Array, maps: Array, window: Window) -> None:
+    maps[...] = -math.inf
+    for tap in window.taps():
+        best = maps[..., *tap.outputs]
+        xp.maximum(best, source[..., *tap.inputs], out=best)
+
+
+def route_to_maxima(xp: Array, source: Array, maxima: Array, maps: Array, target: Array, window: Window) -> None:
+    target[...] = 0
+    undecided = xp.ones_like(maxima, dtype=bool)
+    for tap in window.taps():
+        seen, still_open = source[..., *tap.inputs], undecided[..., *tap.outputs]
+        wins = ((seen == maxima[..., *tap.outputs]) | (seen != seen)) & still_open
+        still_open ^= wins
+        target[..., *tap.inputs] += xp.where(wins, maps[..., *tap.outputs], 0)
+
+
+def take_means(xp: Array, source: Array, maps: Array, window: Window) -> None:
+    maps[...] = 0
+    for tap in window.taps():
+        maps[..., *tap.outputs] += source[..., *tap.inputs]
+    maps /= window.area
+
+
+def spread_evenly(xp: Array, maps: Array, target: Array, window: Window) -> None:
+    target[...] = 0
+    shares = maps / window.area
+    for tap in window.taps():
+        target[..., *tap.inputs] += shares[..., *tap.outputs]
+
+
+@op(_pooled)
+def max_pool(xp: Array, images: Array, window: Window) -> Array:
+    result = xp.empty((images.shape[0], window.channels * window.out_pixels), images.dtype)
+    take_maxima(xp, _inputs(images, window), _outputs(result, window), window)
+    return result
+
+
+@op(_unpooled)
+def max_pool_backward(
+    xp: Array, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
+) -> Array:
+    """Each window's gradient goes to the first of its cells that equals `pooled`, the forward result.
+
+    With `rectified`, what was pooled is the ReLU of the images.
+    """
+    result = xp.empty(images.shape, images.dtype)
+    source = _inputs(xp.maximum(images, 0) if rectified else images, window)
+    route_to_maxima(xp, source, _outputs(pooled, window), _outputs(gradients, window), _inputs(result, window), window)
+    return result
+
+
+@op(_pooled)
+def avg_pool(xp: Array, images: Array, window: Window) -> Array:
+    """Padding counts as zeros."""
+    result = xp.empty((images.shape[0], window.channels * window.out_pixels), images.dtype)
+    take_means(xp, _inputs(images, window), _outputs(result, window), window)
+    return result
+
+
+@op(_spread)
+def avg_pool_backward(xp: Array, gradients: Array, images: int, window: Window) -> Array:
+    result = xp.empty((images, window.channels * window.pixels), gradients.dtype)
+    spread_evenly(xp, _outputs(gradients, window), _inputs(result, window), window)
+    return result

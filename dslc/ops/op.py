@@ -1,0 +1,44 @@
+"""What an op is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from dslc.values.matrix import Shape
+
+ShapeRule: TypeAlias = Callable[..., Shape]
+Kernel: TypeAlias = Callable[..., Any]
+
+
+class Op:
+    """One operation on matrices, whatever the language and the device.
+
+    Its operands are matrices, then any run-time numbers; its parameters are hashable and part of a plan's key.
+    The shape rule is called as `rule(*operand_shapes, *parameters)`, where a number counts as 1x1, and the reference
+    kernel as `kernel(xp, *operands, *parameters)`, where `xp` is NumPy or CuPy. A kernel never changes its operands.
+
+    An op with a shape rule must not fail once the rule has passed, as it may be recorded and run later. An op with
+    none runs at once: it may raise, choose its shape from the data, and give a tuple of results.
+    """
+
+    def __init__(
+        self, name: str, shape_rule: ShapeRule | None, kernel: Kernel, *, portable: bool = False, view: bool = False
+    ) -> None:
+        self.name = name
+        self.shape_rule = shape_rule
+        self.kernel = kernel
+        self.portable = portable  # the reference kernel runs on CuPy too
+        self.view = view  # the result may share memory with the first operand
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def op(shape_rule: ShapeRule | None = None, *, portable: bool = False, view: bool = False) -> Callable[[Kernel], Op]:
+    """Define an op by its reference kernel."""
+    return lambda kernel: Op(kernel.__name__, shape_rule, kernel, portable=portable, view=view)
+
+
+def same_shape(first: Shape, *rest: object) -> Shape:
+    return first

@@ -1,0 +1,112 @@
+"""Random matrices, cell for cell as SystemDS draws them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dslc.ops.generators import JavaRandom, Well1024
+from dslc.ops.op import op
+from dslc.values import scalars
+from dslc.values.matrix import Array, Shape
+
+BLOCK_SIDE = 1000  # every block of this size has its own stream
+
+
+class Stream(Protocol):
+    def doubles(self, count: int) -> Array: ...
+
+
+class _Normal:
+    """Box-Muller: the cosine, then the sine."""
+
+    def __init__(self, seed: int) -> None:
+        self.uniform = JavaRandom(seed)
+        self.spare = np.empty(0)
+
+    def doubles(self, count: int) -> Array:
+        kept = len(self.spare)
+        draws = self.uniform.doubles((count - kept + 1) // 2 * 2)
+        radius, angle = np.sqrt(-2 * np.log(draws[::2])), 2 * math.pi * draws[1::2]
+        result = np.empty(kept + len(draws))
+        result[:kept] = self.spare
+        np.multiply(radius, np.cos(angle), out=result[kept::2])
+        np.multiply(radius, np.sin(angle), out=result[kept + 1 :: 2])
+        self.spare = result[count:]
+        return result[:count]
+
+
+STREAMS: dict[str, Callable[[int], Stream]] = {"uniform": JavaRandom, "normal": _Normal}
+
+
+class Block(NamedTuple):
+    top: int
+    left: int
+    shape: Shape
+    seed: int
+
+
+def blocks(shape: Shape, seed: int) -> Iterator[Block]:
+    first = JavaRandom(seed)
+    seeds = Well1024([first.bits(32) for _ in range(32)])
+    for top in range(0, shape.rows, BLOCK_SIDE):
+        for left in range(0, shape.cols, BLOCK_SIDE):
+            size = Shape(min(BLOCK_SIDE, shape.rows - top), min(BLOCK_SIDE, shape.cols - left))
+            yield Block(top, left, size, seeds.long())
+
+
+def draw_block(block: Block, pdf: str, sparsity: float) -> tuple[Array | None, Array]:
+    """The positions of the drawn cells in row order, or None for all of them, and their values."""
+    values = STREAMS[pdf](block.seed)
+    picker_seed = max(scalars.INT_MIN, min(scalars.INT_MAX, int(values.doubles(1).item() * 2.0**63)))
+    if sparsity >= 1:
+        return None, values.doubles(block.shape.cells)
+    picker = JavaRandom(picker_seed)
+    if _stored_sparse(block.shape, int(sparsity * block.shape.rows * block.shape.cols)):
+        positions = _positions_by_skipping(picker, block.shape.cells, sparsity)
+    else:
+        positions = np.flatnonzero(picker.doubles(block.shape.cells) <= sparsity)
+    return positions, values.doubles(len(positions))
+
+
+def _stored_sparse(shape: Shape, non_zeros: int) -> bool:
+    """SystemDS's choice of format, by its estimate of the bytes that each takes in the JVM."""
+    density = non_zeros / shape.rows / shape.cols
+    filled_rows = min(shape.rows, non_zeros)
+    sparse_bytes = 48 + 8 * shape.rows + 88 * filled_rows + 12 * max(4 * filled_rows, non_zeros)
+    return density < 0.4 and shape.cols > 1 and (non_zeros == 0 or sparse_bytes < 96 + 8 * shape.cells)
+
+
+def _positions_by_skipping(picker: JavaRandom, cells: int, sparsity: float) -> Array:
+    batches, reached = [], 0.0
+    while reached < cells:
+        draws = picker.doubles(int((cells - reached) * sparsity * 1.1) + 16)
+        batches.append(reached + np.cumsum(np.ceil(np.log(draws) / -abs(math.log(1 - sparsity)))))
+        reached = batches[-1][-1]
+    ordinals = np.concatenate(batches)
+    return ordinals[ordinals <= cells].astype(np.int64) - 1
+
+
+def fill_block(result: Array, block: Block, low: float, high: float, sparsity: float, pdf: str) -> None:
+    positions, values = draw_block(block, pdf, sparsity)
+    if (low, high) != (0, 1):
+        values *= high - low
+        values += low
+    cells = result[block.top : block.top + block.shape.rows, block.left : block.left + block.shape.cols]
+    if positions is None:
+        cells[...] = values.reshape(block.shape)
+    else:
+        cells[...] = 0
+        cells[np.divmod(positions, block.shape.cols)] = values
+
+
+@op(lambda seed, low, high, sparsity, shape, pdf: shape)
+def rand(xp: Array, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str) -> Array:
+    """Each cell is drawn with probability `sparsity`, as `low + (high - low) * draw`."""
+    result = np.empty(shape)
+    for block in blocks(shape, seed):
+        fill_block(result, block, low, high, sparsity, pdf)
+    return result

@@ -1,0 +1,86 @@
+"""Reductions over all cells, rows, columns or channels."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from dslc.ops import cell
+from dslc.ops.op import Op, op
+from dslc.values.matrix import Array, Shape
+
+
+class Scope(NamedTuple):
+    """Which cells meet in one result: the parameter of every reduction."""
+
+    name: str
+    channels: int = 0
+
+    def result(self, operand: Shape) -> Shape:
+        if self.channels:
+            return Shape(self.channels, 1)
+        return Shape(operand.rows if self == EACH_ROW else 1, operand.cols if self == EACH_COLUMN else 1)
+
+    def count(self, operand: Shape) -> int:
+        """How many cells make one result."""
+        if self.channels:
+            return operand.cells // self.channels
+        return (1 if self == EACH_ROW else operand.rows) * (1 if self == EACH_COLUMN else operand.cols)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ALL = Scope("all")
+EACH_ROW = Scope("rows")
+EACH_COLUMN = Scope("columns")
+_AXIS = {ALL: None, EACH_ROW: 1, EACH_COLUMN: 0}
+
+
+def each_channel(channels: int) -> Scope:
+    """Every row holds one image of `channels` equal parts. The result is a column."""
+    return Scope("channels", channels)
+
+
+def reduced(operand: Shape, scope: Scope) -> Shape:
+    return scope.result(operand)
+
+
+class Reduction(Op):
+    """Folds cells with a cell op, in any order."""
+
+    def __init__(self, name: str, combine: cell.CellOp, identity: float) -> None:
+        def kernel(xp: Array, cells: Array, scope: Scope) -> Array:
+            if not cells.size:
+                return xp.full(scope.result(Shape(*cells.shape)), identity)
+            if scope.channels:
+                by_channel = getattr(cells, name)(axis=0).reshape(scope.channels, -1)
+                return getattr(by_channel, name)(axis=1, keepdims=True)
+            return getattr(cells, name)(axis=_AXIS[scope], keepdims=True)
+
+        super().__init__(name, reduced, kernel, portable=True)
+        self.combine = combine
+        self.identity = identity
+
+
+total = Reduction("sum", cell.add, 0.0)
+product = Reduction("prod", cell.multiply, 1.0)
+smallest = Reduction("min", cell.minimum, math.inf)
+largest = Reduction("max", cell.maximum, -math.inf)
+
+
+@op(reduced, portable=True)
+def mean(xp: Array, cells: Array, scope: Scope) -> Array:
+    return total.kernel(xp, cells, scope) / float(scope.count(Shape(*cells.shape)))
+
+
+@op(reduced, portable=True)
+def variance(xp: Array, cells: Array, scope: Scope) -> Array:
+    """The sample variance, but 0 for a single value. The mean is taken off first, so nothing cancels."""
+    centre = cell.bias_add if scope.channels else cell.add
+    deviations = centre.kernel(xp, cells, -mean.kernel(xp, cells, scope))
+    return total.kernel(xp, deviations * deviations, scope) / degrees_of_freedom(Shape(*cells.shape), scope)
+
+
+def degrees_of_freedom(operand: Shape, scope: Scope) -> float:
+    return float(max(scope.count(operand) - 1, 1))

@@ -1,0 +1,79 @@
+"""Ops that make or move cells without computing on them. Offsets are run-time numbers, counted from 0."""
+
+from __future__ import annotations
+
+from dslc.base.errors import ShapeError
+from dslc.ops.op import op, same_shape
+from dslc.values.matrix import Array, Shape
+
+
+def given_shape(*operands_then_shape: Shape) -> Shape:
+    return operands_then_shape[-1]
+
+
+@op(given_shape, portable=True)
+def fill(xp: Array, value: float, shape: Shape) -> Array:
+    return xp.full(shape, value)
+
+
+@op(given_shape, portable=True)
+def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
+    return (first + step * xp.arange(shape.rows, dtype="float64")).reshape(shape)
+
+
+@op(lambda cells: Shape(cells.cols, cells.rows), portable=True, view=True)
+def transpose(xp: Array, cells: Array) -> Array:
+    return cells.T
+
+
+def _same_cell_count(old: Shape, new: Shape) -> Shape:
+    if old.cells != new.cells:
+        raise ShapeError(f"cannot reshape {old} ({old.cells} cells) into {new} ({new.cells} cells)")
+    return new
+
+
+@op(_same_cell_count, portable=True, view=True)
+def reshape(xp: Array, cells: Array, shape: Shape) -> Array:
+    """Reads and fills by row."""
+    return cells.reshape(shape)
+
+
+@op(given_shape, portable=True)
+def window(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
+    """The block of this shape whose first cell is at (top, left). The caller checks the bounds."""
+    return cells[top : top + shape.rows, left : left + shape.cols].copy(order="K")
+
+
+@op(same_shape, portable=True)
+def insert(xp: Array, cells: Array, block: Array, top: int, left: int) -> Array:
+    """`cells` with `block` written at (top, left). The caller checks the bounds."""
+    return overwrite(cells.copy(order="K"), block, top, left)
+
+
+def overwrite(cells: Array, block: Array, top: int, left: int) -> Array:
+    cells[top : top + block.shape[0], left : left + block.shape[1]] = block
+    return cells
+
+
+def _side_by_side(*parts: Shape) -> Shape:
+    for part in parts:
+        if part.rows != parts[0].rows:
+            raise ShapeError(f"the parts must have the same number of rows, but they are {parts[0]} and {part}")
+    return Shape(parts[0].rows, sum(part.cols for part in parts))
+
+
+def _stacked(*parts: Shape) -> Shape:
+    for part in parts:
+        if part.cols != parts[0].cols:
+            raise ShapeError(f"the parts must have the same number of columns, but they are {parts[0]} and {part}")
+    return Shape(sum(part.rows for part in parts), parts[0].cols)
+
+
+@op(_side_by_side, portable=True)
+def join_columns(xp: Array, *parts: Array) -> Array:
+    return xp.concatenate(parts, axis=1)
+
+
+@op(_stacked, portable=True)
+def join_rows(xp: Array, *parts: Array) -> Array:
+    return xp.concatenate(parts, axis=0)

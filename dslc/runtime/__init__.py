@@ -1,0 +1,1 @@
+"""The session: recording, planning and executing matrix work."""

@@ -1,0 +1,239 @@
+"""The session owns a run's mutable state. Every matrix operation passes through it."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+from weakref import ref
+
+import numpy as np
+
+from dslc.base.config import Config
+from dslc.base.memory import require_memory
+from dslc.hops.node import Form
+from dslc.ops.op import Op
+from dslc.runtime.tape import Tape
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, Storage
+
+if TYPE_CHECKING:
+    from dslc.runtime.engine import Engine
+
+Operand: TypeAlias = Matrix | float
+
+SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
+_MAX_TAPE = 30_000
+_MAX_TAPE_ACROSS_TURNS = 6_000
+_FEW_TURNS = 40
+_MAX_SHAPE_MEMOS = 20_000
+_NUMBER_ENTRY = (Form.NUMBER,)
+
+
+class Session:
+    def __init__(self, config: Config, output: TextIO | None = None, notes: TextIO | None = None) -> None:
+        self.config = config
+        self.output = output or sys.stdout
+        self.notes = notes or sys.stderr
+        self.dtype = np.dtype(config.precision)
+        self.tape = Tape()
+        self.current_place: Callable[[], str] = str  # set by the program that runs here
+        self._pin: str | None = None
+        self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
+        self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
+        self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
+        small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
+        self.small_cells = math.inf if config.eager else small
+
+    @cached_property
+    def engine(self) -> Engine:
+        from dslc.runtime.engine import Engine
+
+        return Engine(self.config, self.note)
+
+    @cached_property
+    def _seeds(self) -> np.random.Generator:
+        return np.random.default_rng(None if self.config.seed is None else self.config.seed % 2**64)
+
+    def fresh_seed(self) -> int:
+        return int(self._seeds.integers(2**62))
+
+    def note(self, text: str) -> None:
+        """Tell the user something that is not the script's own output."""
+        self.output.flush()
+        print(text, file=self.notes)
+
+    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
+        """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it."""
+        signature: list[Any] = [op, params]
+        at_hand, sparse = True, False
+        for operand in operands:
+            if type(operand) is Matrix:
+                signature.append(operand.shape)
+                storage = operand.storage
+                if storage is None:
+                    at_hand = False
+                elif storage.host is None and storage.constant is None:
+                    at_hand = False
+                    sparse = sparse or storage.sparse is not None
+            else:
+                signature.append(ONE_CELL)
+        key = tuple(signature)
+        shape, small = self._shape_memos.get(key) or self._infer(key)
+
+        if at_hand and small and not self.offloads:
+            return self._run_at_once(op, operands, params, shape)
+        if sparse:
+            from dslc.runtime.sparse import apply_sparse
+
+            return apply_sparse(self, op, operands, params, shape)
+
+        tape = self.tape
+        entries = tape.entries
+        if len(entries) > _MAX_TAPE:
+            self.flush()
+        if self._pin and not entries:
+            entries.append((Form.PIN, self._pin))
+        entry: list[Any] = [op, params]
+        for operand in operands:
+            if type(operand) is Matrix:
+                entry.append(operand.slot if operand.slot >= 0 else tape.enter(operand, operand.storage))  # type: ignore[arg-type]
+            else:
+                entry.append(slot := len(entries))
+                tape.inputs[slot] = operand
+                entries.append(_NUMBER_ENTRY)
+        result = Matrix(shape, None, len(entries))
+        entries.append(tuple(entry))
+        tape.results.append(ref(result))
+        if self.config.explain:
+            tape.places[result.slot] = self.current_place()
+        return result
+
+    def _infer(self, key: tuple[Any, ...]) -> tuple[Shape, bool]:
+        op, params, *shapes = key
+        shape = op.shape_rule(*shapes, *params)
+        small = all(each.cells < self.small_cells for each in (shape, *shapes))
+        if small:
+            require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
+        if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
+            self._shape_memos.clear()
+        self._shape_memos[key] = shape, small
+        return shape, small
+
+    def _run_at_once(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...], shape: Shape) -> Matrix:
+        arguments = []
+        for operand in operands:
+            if type(operand) is Matrix:
+                cells = operand.storage.host  # type: ignore[union-attr]
+                arguments.append(self.peek(operand) if cells is None else cells)
+            else:
+                arguments.append(operand)
+        result = op.kernel(np, *arguments, *params)
+        if result.dtype is not self.dtype:
+            result = result.astype(self.dtype)
+        if op.view:
+            if operands[0].exclusive:
+                result = result.copy(order="K")
+            else:
+                operands[0].storage.owned = False
+        return Matrix(shape, Storage(result))
+
+    def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Any:
+        """Run an op that has no shape rule. Gives a Matrix, or a tuple of them."""
+        matrices = [operand for operand in operands if type(operand) is Matrix]
+        storages = [self.storage(matrix) for matrix in matrices]
+        if any(storage.sparse is not None for storage in storages):
+            from dslc.runtime.sparse import evaluate_sparse
+
+            return evaluate_sparse(self, op, operands, params)
+        if self.has_gpu and self.engine.prefers_gpu(op, matrices, self._pin):
+            for matrix, storage in zip(matrices, storages, strict=True):
+                if storage.constant is not None:
+                    self.peek(matrix)
+            on_device = self.engine.evaluate_on_gpu(op, operands, params)
+            if on_device is not None:
+                return on_device
+        result = op.kernel(np, *[self.array(each) if type(each) is Matrix else each for each in operands], *params)
+        return tuple(map(self.matrix, result)) if isinstance(result, tuple) else self.matrix(result)
+
+    def matrix(self, cells: Any) -> Matrix:
+        """Wrap a two-dimensional NumPy or SciPy sparse array, which must not change afterwards."""
+        if not isinstance(cells, np.ndarray):
+            from dslc.runtime.sparse import sparse_matrix
+
+            return sparse_matrix(self, cells)
+        order = "F" if cells.flags.f_contiguous else "C"
+        return Matrix(Shape(*cells.shape), Storage(np.asarray(cells, self.dtype, order)))  # type: ignore[call-overload]
+
+    def storage(self, matrix: Matrix) -> Storage:
+        if matrix.storage is None:
+            self.flush()
+        assert matrix.storage is not None
+        return matrix.storage
+
+    def array(self, matrix: Matrix) -> Array:
+        """The cells as a dense host array, which the caller may keep and must not change."""
+        cells = self.peek(matrix)
+        self.storage(matrix).owned = False
+        return cells
+
+    def peek(self, matrix: Matrix) -> Array:
+        """As `array`, for a caller that keeps no view of the cells."""
+        storage = matrix.storage or self.storage(matrix)
+        if storage.host is None:
+            require_memory(matrix.shape.cells * self.dtype.itemsize, f"a dense {matrix.shape} matrix")
+            if storage.sparse is not None:
+                return storage.sparse.toarray()
+            if storage.constant is None:
+                self.engine.download(storage)
+            else:
+                storage.host = np.full(matrix.shape, storage.constant, self.dtype)
+        return storage.host
+
+    def scalar(self, cell: Matrix, boolean: bool = False) -> float | bool | Pending:
+        """The value of a 1x1 matrix, without waiting for it."""
+        storage = cell.storage
+        if storage is None or (storage.host is None and storage.device is not None):
+            cell.exclusive = False
+            return Pending(cell, boolean, self.peek)
+        number = self.peek(cell).item()
+        return number != 0 if boolean else number
+
+    def flush(self) -> None:
+        """Compute every recorded matrix that the script can still see."""
+        if not self.tape.entries:
+            return
+        places, self.tape.places = self.tape.places, {}
+        work, inputs, waiting = self.tape.take()
+        if waiting:
+            for matrix, storage in zip(waiting, self.engine.run(work, inputs, places), strict=True):
+                matrix.storage = storage
+
+    def synchronize(self) -> None:
+        self.flush()
+        if self.has_gpu:
+            self.engine.synchronize()
+
+    def enter_loop(self, turns: int | None) -> int:
+        """A token for `end_turn`.
+
+        Flushing at the end of each turn makes every turn ask for the same plan. But a short loop that starts in the
+        middle of a recording, such as one over a network's layers, is part of a larger step, and is not cut up.
+        """
+        joins_recording = self.tape.entries and (turns is None or turns < _FEW_TURNS)
+        return self.tape.generation if joins_recording else -1
+
+    def end_turn(self, token: int) -> None:
+        if token != self.tape.generation or len(self.tape.entries) > _MAX_TAPE_ACROSS_TURNS:
+            self.flush()
+
+    def pin(self, device: str | None) -> str | None:
+        """Ask for "cpu" or "gpu" from here on, or with None leave it to the planner. Gives the previous request."""
+        previous = self._pin
+        if self.has_gpu:
+            self._pin = device
+            self.offloads = device == "gpu" or (self.config.force_gpu and device is None)
+            if self.tape.entries:
+                self.tape.entries.append((Form.PIN, device))
+        return previous

@@ -1,0 +1,63 @@
+"""The matrix work that has been recorded and not yet run.
+
+A tape holds no handle strongly, so the results that a script can still see are the ones whose handles are alive.
+Its entries are plain tuples, free of data, so that the list of them is the key of a cached plan.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+from weakref import ref
+
+from dslc.hops.node import Entry, Form
+from dslc.values.matrix import Matrix, Storage
+
+
+class Work(NamedTuple):
+    """What a flush asks for."""
+
+    entries: tuple[Entry, ...]
+    wanted: tuple[int, ...]  # slots of the results
+    donated: tuple[int, ...]  # slots of inputs that nothing else can see, and that may be overwritten
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.inputs: dict[int, Any] = {}  # a Storage or a number for each input slot
+        self.results: list[ref[Matrix]] = []
+        self.places: dict[int, str] = {}  # the script line of each slot, kept only for --explain
+        self.generation = 0
+        self._leaves: list[tuple[int, ref[Matrix]]] = []
+
+    def enter(self, matrix: Matrix, storage: Storage) -> int:
+        """Give a slot to a matrix that already has its cells."""
+        slot = matrix.slot = len(self.entries)
+        self._leaves.append((slot, ref(matrix)))
+        if storage.constant is None:
+            self.inputs[slot] = storage
+            cells = storage.host if storage.device is None else storage.device
+            order = "C" if cells.flags.c_contiguous else "F"
+            self.entries.append((Form.DENSE, matrix.shape, order, storage.device is not None))
+        else:
+            self.inputs[slot] = storage.constant
+            self.entries.append((Form.CONSTANT if storage.constant else Form.ZERO, matrix.shape))
+        return slot
+
+    def take(self) -> tuple[Work, dict[int, Any], list[Matrix]]:
+        """Empty the tape. Gives the work, its inputs, and the handles that await its results."""
+        donated = []
+        for slot, leaf in self._leaves:
+            if (matrix := leaf()) is not None:
+                matrix.slot = -1
+            elif type(storage := self.inputs[slot]) is Storage and storage.owned:
+                donated.append(slot)
+        waiting = [matrix for result in self.results if (matrix := result()) is not None]
+        work = Work(tuple(self.entries), tuple([matrix.slot for matrix in waiting]), tuple(donated))
+        for matrix in waiting:
+            matrix.slot = -1
+        inputs, self.inputs = self.inputs, {}
+        for used in (self.entries, self.results, self._leaves):
+            used.clear()
+        self.generation += 1
+        return work, inputs, waiting

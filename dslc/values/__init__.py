@@ -1,0 +1,1 @@
+"""What a script's variables hold, and how it prints."""

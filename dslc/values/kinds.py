@@ -1,0 +1,95 @@
+"""The kinds that a parameter or result may declare, and the conversions into them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from dslc.base.errors import ScriptError
+from dslc.values import scalars
+from dslc.values.frames import Frame
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Pending
+
+Value: TypeAlias = Any  # a scalar, Matrix, ListValue or Frame
+Lazy: TypeAlias = Any  # a Value, or a Pending scalar
+Dimensions: TypeAlias = tuple[int, ...]  # what `[N, C, H, W]` gives
+
+SCALAR_TYPES = (float, int, bool, str)
+
+
+def settle(value: Lazy) -> Value:
+    return value.value() if type(value) is Pending else value
+
+
+def describe(value: Lazy) -> str:
+    match value:
+        case Matrix():
+            return f"a {value.shape} matrix"
+        case Frame():
+            return f"a {value.shape} frame"
+        case ListValue():
+            return f"a list of {value.length}"
+        case Pending():
+            return "a boolean" if value.boolean else "a double"
+        case str():
+            return f'the string "{value[:60]}"'
+        case tuple():
+            return "sizes in brackets"
+    return f"the scalar {scalars.text(value)}"
+
+
+class Kind(NamedTuple):
+    name: str
+    exact: type | None  # values of this type pass as they are
+    adapt: Callable[[Any], Any]  # converts any other value, or gives None
+    hint: str | None = None
+    lazy: bool = False  # whether a pending double passes too
+
+    def convert(self, value: Lazy, role: str) -> Lazy:
+        """`role` names the place that wants this kind, such as "f: argument X"."""
+        if type(value) is self.exact or (self.lazy and type(value) is Pending and not value.boolean):
+            return value
+        converted = self.adapt(settle(value))
+        if converted is None:
+            raise ScriptError(f"{role} must be {self.name}, but it is {describe(value)}", self._hint_for(value))
+        return converted
+
+    def _hint_for(self, value: Lazy) -> str | None:
+        if self.hint is None and type(value) in (Matrix, ListValue, Frame):
+            return "as.scalar(...) takes the value out of a single cell or list entry"
+        return self.hint
+
+
+def _from_number(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: convert(value) if type(value) in (float, int, bool) else None
+
+
+def _never(value: Any) -> None:
+    return None
+
+
+INT = Kind("an integer scalar", int, _from_number(lambda value: scalars.cut(float(value))))
+DOUBLE = Kind("a number scalar", float, _from_number(float))
+LAZY_DOUBLE = DOUBLE._replace(lazy=True)
+BOOLEAN = Kind("a boolean or number scalar", bool, _from_number(bool))
+STRING = Kind("a string", str, lambda value: scalars.text(value) if type(value) in SCALAR_TYPES else None)
+SCALAR = Kind("a scalar", None, lambda value: value if type(value) in SCALAR_TYPES else None)
+MATRIX = Kind("a matrix", Matrix, _never, "as.matrix(...) makes one of a scalar, a frame or a list entry")
+LIST = Kind("a list", ListValue, _never, "list(...) makes one")
+FRAME = Kind("a frame", Frame, _never, "as.frame(...) makes one of a matrix or a list entry")
+DIMENSIONS = Kind("sizes in brackets", tuple, _never, "write them as [1, 1]")
+VALUE = Kind("a value", None, lambda value: value)
+
+# What a script's signatures may declare.
+DECLARED = {
+    "int": INT,
+    "double": LAZY_DOUBLE,
+    "boolean": BOOLEAN,
+    "string": STRING,
+    "scalar": SCALAR,
+    "matrix": MATRIX,
+    "list": LIST,
+    "frame": FRAME,
+    "unknown": VALUE,
+}

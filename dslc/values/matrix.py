@@ -1,0 +1,81 @@
+"""Matrices: the handle that a script holds, and the cells behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+Array: TypeAlias = Any  # a NumPy or CuPy array
+
+
+class Shape(NamedTuple):
+    rows: int
+    cols: int
+
+    @property
+    def cells(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def is_vector(self) -> bool:
+        return self.rows == 1 or self.cols == 1
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.cols}"
+
+
+ONE_CELL = Shape(1, 1)
+
+
+class Storage:
+    """The cells of a matrix, in one or more forms that all hold the same values."""
+
+    __slots__ = ("__weakref__", "constant", "device", "host", "last_use", "owned", "sparse")
+
+    def __init__(self, host: Array = None, device: Array = None, owned: bool = False) -> None:
+        self.host = host
+        self.device = device
+        self.sparse: Any = None  # a SciPy CSR array
+        self.constant: float | None = None  # the value of every cell
+        self.owned = owned  # no other matrix shares these cells, so they may be overwritten
+        self.last_use = 0
+
+
+class Matrix:
+    """An immutable matrix value. Its storage is None until the work that was recorded for it has run."""
+
+    __slots__ = ("__weakref__", "exclusive", "shape", "slot", "storage")
+
+    def __init__(self, shape: Shape, storage: Storage | None, slot: int = -1) -> None:
+        self.shape = shape
+        self.storage = storage
+        self.slot = slot  # its position on the session's tape, or -1
+        self.exclusive = False  # one variable alone holds this handle, so an indexed write may change it
+
+
+def constant_matrix(shape: Shape, value: float) -> Matrix:
+    storage = Storage()
+    storage.constant = value
+    return Matrix(shape, storage)
+
+
+class Pending:
+    """A double or a boolean that is the one cell of a matrix which has not been fetched yet."""
+
+    __slots__ = ("boolean", "cell", "fetch")
+
+    def __init__(self, cell: Matrix, boolean: bool, fetch: Callable[[Matrix], Array]) -> None:
+        self.cell = cell
+        self.boolean = boolean
+        self.fetch = fetch
+
+    def value(self) -> float | bool:
+        number = self.fetch(self.cell).item()
+        return number != 0 if self.boolean else number
+
+
+def share(value: Any) -> Any:
+    """Note that a second holder may now see `value`, so that a write must copy it first."""
+    if type(value) is Matrix:
+        value.exclusive = False
+    return value

@@ -1,0 +1,127 @@
+"""The semantics of scalars. Ints have 64 bits and overflow is an error; doubles never raise."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from dslc.base.errors import ScriptError
+
+Scalar: TypeAlias = bool | int | float | str
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+_ROUNDING_SLACK = 2.0**-53
+_INT = re.compile(r"[-+]?[0-9]+")
+_DOUBLE = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Inf(inity)?)")
+
+
+def text(value: Scalar) -> str:
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    return double_text(value) if isinstance(value, float) else str(value)
+
+
+def double_text(value: float) -> str:
+    """As Java prints a double: plain from 1e-3 up to 1e7, otherwise with an exponent."""
+    if 1e-3 <= abs(value) < 1e7 or value == 0:
+        return repr(value)
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    digits = len(repr(abs(value)).partition("e")[0].replace(".", "").strip("0"))
+    mantissa, _, exponent = f"{value:.{max(digits - 1, 1)}e}".partition("e")
+    return f"{mantissa}E{int(exponent)}"
+
+
+def parse_number(word: str) -> int | float | None:
+    if _INT.fullmatch(word) and len(word) < 100 and INT_MIN <= int(word) <= INT_MAX:
+        return int(word)
+    return float(word) if _DOUBLE.fullmatch(word) else None
+
+
+def overflow() -> int:
+    raise ScriptError("integer overflow: the result does not fit in 64 bits", "use as.double(...) on one operand")
+
+
+def checked(value: int) -> int:
+    return value if INT_MIN <= value <= INT_MAX else overflow()
+
+
+def cut(value: float) -> int:
+    """Toward zero, forgiving the rounding error of a double just under 1."""
+    if not abs(value) < 2.0**63:
+        raise ScriptError(f"{double_text(value)} cannot be used as an integer")
+    return int(value + _ROUNDING_SLACK) if value >= 0 else int(value - _ROUNDING_SLACK)
+
+
+def number(value: Scalar) -> float:
+    if isinstance(value, str):
+        raise ScriptError(f'expected a number, got the string "{value}"', "as.double(...) reads a number from text")
+    return float(value)
+
+
+def truth(value: Scalar) -> bool:
+    return number(value) != 0
+
+
+def _arithmetic(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def apply(a: Any, b: Any) -> Any:
+        if type(a) is int and type(b) is int:
+            return checked(function(a, b))
+        return function(number(a), number(b))
+
+    return apply
+
+
+_add_numbers = _arithmetic(operator.add)
+subtract = _arithmetic(operator.sub)
+multiply = _arithmetic(operator.mul)
+minimum = _arithmetic(lambda a, b: a if a < b or a != a else b)
+maximum = _arithmetic(lambda a, b: a if a > b or a != a else b)
+
+
+def add(a: Scalar, b: Scalar) -> Scalar:
+    return text(a) + text(b) if type(a) is str or type(b) is str else _add_numbers(a, b)
+
+
+def divide(a: Scalar, b: Scalar) -> float:
+    a, b = number(a), number(b)
+    return a / b if b else a * math.copysign(math.inf, b)
+
+
+def int_divide(a: Scalar, b: Scalar) -> int | float:
+    if type(a) is int and type(b) is int and b:
+        return checked(abs(a) // abs(b) if (a < 0) == (b < 0) else -(abs(a) // abs(b)))
+    quotient = divide(a, b)
+    return float(math.trunc(quotient)) if math.isfinite(quotient) else quotient
+
+
+def modulus(a: Scalar, b: Scalar) -> int | float:
+    if type(a) is int and type(b) is int and b:
+        return a % abs(b) if a >= 0 else -(-a % abs(b))
+    return number(a) - int_divide(a, b) * number(b)
+
+
+def power(a: Scalar, b: Scalar) -> float:
+    a, b = number(a), number(b)
+    try:
+        return math.pow(a, b)
+    except (OverflowError, ValueError):
+        if a < 0 and not b.is_integer():
+            return math.nan
+        return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
+
+
+def negate(a: Scalar) -> int | float:
+    return checked(-a) if type(a) is int else -number(a)
+
+
+def absolute(a: Scalar) -> int | float:
+    return checked(abs(a)) if type(a) is int else abs(number(a))
+
+
+def comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Scalar, Scalar], bool]:
+    """A string against anything else compares as text."""
+    return lambda a, b: compare(text(a), text(b)) if type(a) is str or type(b) is str else compare(a, b)
