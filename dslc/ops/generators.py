@@ -34,6 +34,17 @@ class JavaRandom:
         self.state = (self.state * MULTIPLIER + INCREMENT) & _MASK_48
         return self.state >> (48 - count)
 
+    def words(self, count: int) -> Array:
+        """`count` calls of `bits(32)`."""
+        factors, offsets = (each.T[: (count + 1) // 2].ravel() for each in _jumps())
+        result = np.empty(count, np.uint32)
+        for start in range(0, count, 2 * _BATCH):
+            size = min(2 * _BATCH, count - start)
+            states = factors[:size] * np.uint64(self.state << 16) + offsets[:size]
+            self.state = int(states[-1]) >> 16
+            result[start : start + size] = states >> 32
+        return result
+
     def doubles(self, count: int) -> Array:
         factors, offsets = _jumps()
         result = np.empty(count)

@@ -10,7 +10,7 @@ from dslc.ops.cell import CellOp
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Array, Matrix
 from dslc.values.scalars import Scalar
 
 
@@ -43,4 +43,13 @@ def frame_to_matrix(session: Session, frame: Frame) -> Matrix:
 
 
 def frame_text(frame: Frame, rows: int, cols: int, decimals: int, sep: str, linesep: str) -> str:
+    _refuse()
+
+
+def remove_empty_from_frame(frame: Frame, axis: int, marks: Array | None, empty_return: bool) -> Frame:
+    """`marks` has one boolean for each row (axis 0) or column (axis 1), true for those to keep."""
+    _refuse()
+
+
+def replace_in_frame(frame: Frame, pattern: Value, replacement: Value) -> Frame:
     _refuse()

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, did_you_mean
+from dslc.base.memory import require_memory
 from dslc.library.dml import builtin
 from dslc.library.dml.constructors import checked_shape
-from dslc.ops import random
+from dslc.ops import random, sampling
 from dslc.runtime.session import Session
+from dslc.values import kinds
+from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, constant_matrix
+
+_SAMPLING_BYTES = 64  # for each number drawn, temporaries included
 
 
 @builtin("rand", "Rand")
@@ -34,3 +39,28 @@ def rand(
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
     return session.apply(random.rand, (session.fresh_seed() if seed == -1 else seed, low, high, sparsity), (shape, pdf))
+
+
+@builtin("sample")
+def sample(session: Session, range: int, size: int, replace: Value = False, seed: int | None = None) -> Matrix:
+    """A column of `size` random whole numbers from 1 to `range`, all different unless `replace` is TRUE.
+
+    A seed other than -1 fixes the result. In `sample(range, size, 7)`, the third number is the seed.
+    """
+    if seed is None and type(replace) is not bool:
+        replace, seed = False, kinds.INT.convert(replace, "sample: the seed")
+    replace, shape = kinds.BOOLEAN.convert(replace, "sample: replace"), checked_shape(size, 1)
+    if size == 0:
+        return constant_matrix(shape, 0.0)
+    if range < 1:
+        raise ScriptError(f"sample: the range must be at least 1, but it is {range}")
+    if size > range and not replace:
+        raise ScriptError(
+            f"sample: cannot draw {size} different numbers from 1 to {range}", "pass TRUE to draw with replacement"
+        )
+    require_memory(size * _SAMPLING_BYTES, f"a sample of {size}")
+    if seed is None or seed == -1:
+        return session.evaluate(sampling.sample, (session.fresh_seed(),), (range, size, replace))
+    like_systemds = replace or range <= sampling.MAX_SEEDED_POPULATION
+    op = sampling.seeded_sample if like_systemds else sampling.sample
+    return session.evaluate(op, (seed % 2**48,), (range, size, replace))

@@ -1,0 +1,51 @@
+"""Linear systems, inverses and determinants."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dslc.base.errors import ScriptError, ShapeError
+from dslc.library.dml import builtin
+from dslc.ops import solvers
+from dslc.runtime.session import Session
+from dslc.values.matrix import Matrix
+
+_REGULARISE = "its columns depend on each other; drop one, or add a small value to the diagonal"
+
+
+def require_square(name: str, target: Matrix, hint: str | None = None) -> None:
+    if target.shape.rows != target.shape.cols:
+        raise ShapeError(f"{name} needs a square matrix, but this is {target.shape}", hint)
+
+
+@builtin("solve")
+def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
+    """The x with `A %*% x == b`, for a square A. b may have several columns."""
+    require_square("solve", A, "for least squares, write solve(t(A) %*% A, t(A) %*% b)")
+    if b.shape.rows != A.shape.rows:
+        hint = "transpose b with t(...)" if b.shape.cols == A.shape.rows else None
+        raise ShapeError(f"solve: A is {A.shape}, so b needs {A.shape.rows} rows, but it is {b.shape}", hint)
+    try:
+        return session.evaluate(solvers.solve, (A, b))
+    except np.linalg.LinAlgError:
+        raise ScriptError(f"solve: the {A.shape} matrix is singular", _REGULARISE) from None
+
+
+@builtin("inv", "inverse")
+def inverse(session: Session, A: Matrix) -> Matrix:
+    """The inverse of a square matrix."""
+    require_square("inv", A)
+    try:
+        return session.evaluate(solvers.inverse, (A,))
+    except np.linalg.LinAlgError:
+        raise ScriptError(f"inv: the {A.shape} matrix is singular", _REGULARISE) from None
+
+
+@builtin("det")
+def determinant(session: Session, A: Matrix) -> float:
+    """The determinant of a square matrix."""
+    require_square("det", A)
+    try:
+        return session.peek(session.evaluate(solvers.determinant, (A,))).item()
+    except np.linalg.LinAlgError:
+        return 0.0

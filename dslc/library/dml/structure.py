@@ -1,0 +1,61 @@
+"""Diagonals, triangles, and moving whole rows."""
+
+from __future__ import annotations
+
+from dslc.base.errors import ShapeError
+from dslc.library.dml import builtin
+from dslc.ops import cell, reduce, structure
+from dslc.runtime.session import Session
+from dslc.values.kinds import Lazy
+from dslc.values.matrix import Matrix
+
+
+@builtin("diag")
+def diag(session: Session, target: Matrix) -> Matrix:
+    """The square matrix with a column on its diagonal, or the diagonal of a square matrix as a column."""
+    rows, cols = target.shape
+    if rows == cols:
+        return session.apply(structure.diagonal, (target,))
+    if cols != 1:
+        hint = "transpose it with t(...)" if rows == 1 else None
+        raise ShapeError(f"diag needs a column or a square matrix, but this is {target.shape}", hint)
+    return session.evaluate(structure.diagonal_matrix, (target,))
+
+
+@builtin("trace", "tr")
+def trace(session: Session, target: Matrix) -> Lazy:
+    """The sum of the diagonal of a square matrix."""
+    diagonal = session.apply(structure.diagonal, (target,))
+    return session.scalar(session.apply(reduce.total, (diagonal,), (reduce.ALL,)))
+
+
+def _triangle(session: Session, target: Matrix, lower: bool, with_diagonal: bool, values: bool) -> Matrix:
+    kept = session.apply(structure.triangle, (target,), (lower, with_diagonal))
+    return kept if values else session.apply(cell.not_equal, (kept, 0.0))
+
+
+@builtin("lower.tri")
+def lower_triangle(session: Session, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
+    """Ones for the non-zero cells below the diagonal, and zeros elsewhere.
+
+    `diag` includes the diagonal. `values` keeps the cells in place of ones.
+    """
+    return _triangle(session, target, True, diag, values)
+
+
+@builtin("upper.tri")
+def upper_triangle(session: Session, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
+    """As lower.tri, for the cells above the diagonal."""
+    return _triangle(session, target, False, diag, values)
+
+
+@builtin("rev")
+def rev(session: Session, target: Matrix) -> Matrix:
+    """The rows in reverse order."""
+    return session.apply(structure.reverse_rows, (target,))
+
+
+@builtin("roll")
+def roll(session: Session, target: Matrix, shift: int) -> Matrix:
+    """Every row moved down by `shift`, or up if that is negative. Rows that leave at one end enter at the other."""
+    return session.apply(structure.roll_rows, (target, shift % max(target.shape.rows, 1)))

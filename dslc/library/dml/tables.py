@@ -1,0 +1,82 @@
+"""Tables of all pairs: of the values that two matrices hold side by side, or of a column and a row."""
+
+from __future__ import annotations
+
+from dslc.base.errors import ScriptError, ShapeError
+from dslc.library.dml import builtin
+from dslc.library.dml.cellwise import operand
+from dslc.library.dml.choices import chosen
+from dslc.library.dml.constructors import checked_shape
+from dslc.ops import cell, tables
+from dslc.runtime.session import Session
+from dslc.values import kinds
+from dslc.values.kinds import Lazy, Value
+from dslc.values.matrix import Matrix
+
+_COMPARISONS = {
+    "==": cell.equal,
+    "!=": cell.not_equal,
+    "<": cell.less,
+    "<=": cell.less_equal,
+    ">": cell.greater,
+    ">=": cell.greater_equal,
+}
+_OPERATORS = {
+    **_COMPARISONS,
+    "+": cell.add,
+    "-": cell.subtract,
+    "*": cell.multiply,
+    "/": cell.divide,
+    "%%": cell.modulus,
+    "%/%": cell.int_divide,
+    "^": cell.power,
+    "min": cell.minimum,
+    "max": cell.maximum,
+    "&": cell.logical_and,
+    "|": cell.logical_or,
+    "xor": cell.logical_xor,
+}
+
+
+@builtin("table", "ctable")
+def table(
+    session: Session,
+    A: Value,
+    B: Value,
+    weights: Value = None,
+    odim1: int | None = None,
+    odim2: int | None = None,
+    outputEmptyBlocks: bool = True,
+) -> Matrix:
+    """Cell `[i, j]` counts the places where A is i and B is j, or adds up their weights. B and weights may be scalars.
+
+    The size follows the largest values, unless it is given: `table(A, B, rows, cols)` or
+    `table(A, B, weights, rows, cols)`. Pairs beyond it, and pairs with NaN, are dropped. Values below 1 are an error.
+    """
+    if odim1 is not None and odim2 is None:
+        if weights is None or type(weights) is Matrix:
+            raise ScriptError("table: the size needs both rows and columns", "write table(A, B, weights, rows, cols)")
+        weights, odim1, odim2 = None, kinds.INT.convert(weights, "table: the number of rows"), odim1
+    operands = [operand(each) for each in (A, B, 1.0 if weights is None else weights)]
+    shapes = [each.shape for each in operands if isinstance(each, Matrix)]
+    for shape in shapes:
+        if shape != shapes[0]:
+            raise cell.sizes_differ(shapes[0], shape)
+    height, width = (None if size == -1 else size for size in (odim1, odim2))
+    checked_shape(height or 0, width or 0)
+    return session.evaluate(tables.contingency, operands, (height, width))
+
+
+@builtin("outer")
+def outer(session: Session, column: Matrix, row: Matrix, op: str) -> Matrix:
+    """Every cell of a column combined with every cell of a row, by an operator such as "*", "<" or "min"."""
+    if column.shape.cols != 1 or row.shape.rows != 1:
+        hint = "transpose with t(...)" if column.shape.is_vector and row.shape.is_vector else None
+        raise ShapeError(f"outer needs a column and a row, but they are {column.shape} and {row.shape}", hint)
+    return session.apply(chosen(_OPERATORS, op, "outer: the operator"), (column, row))
+
+
+@builtin("ppred")
+def ppred(session: Session, left: Lazy, right: Lazy, op: str) -> Matrix:
+    """An old way to compare cells: `ppred(X, 0, ">")` is `X > 0`."""
+    return session.apply(chosen(_COMPARISONS, op, "ppred: the operator"), (operand(left), operand(right)))

@@ -1,0 +1,102 @@
+"""Ops that find, sort or pick cells by their values."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dslc.base.errors import ShapeError
+from dslc.ops.op import op, same_shape
+from dslc.ops.reduce import ALL, EACH_COLUMN, Scope, reduced
+from dslc.values.matrix import Array, Shape
+
+
+def _one_for_each_row(cells: Shape, *parameters: object) -> Shape:
+    return Shape(cells.rows, 1)
+
+
+def _needs_a_column(cells: Shape) -> Shape:
+    if cells.cols == 0:
+        raise ShapeError(f"a {cells} matrix has no column to pick")
+    return Shape(cells.rows, 1)
+
+
+def _last_match(xp: Array, cells: Array, wanted: Array) -> Array:
+    from_the_right = xp.argmax((cells == wanted)[:, ::-1], axis=1)
+    return (cells.shape[1] - from_the_right).astype(cells.dtype).reshape(cells.shape[0], 1)
+
+
+@op(_needs_a_column, portable=True)
+def column_of_largest(xp: Array, cells: Array) -> Array:
+    """For each row, counted from 1. The last of equal cells wins, and NaN only if there is nothing else."""
+    return _last_match(xp, cells, xp.where(cells != cells, -math.inf, cells).max(axis=1, keepdims=True))
+
+
+@op(_needs_a_column, portable=True)
+def column_of_smallest(xp: Array, cells: Array) -> Array:
+    """As `column_of_largest`."""
+    return _last_match(xp, cells, xp.where(cells != cells, math.inf, cells).min(axis=1, keepdims=True))
+
+
+def _permutation(cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
+    """Stable in both directions. NaN counts as the largest value."""
+    if descending:
+        return len(cells) - 1 - _permutation(cells[::-1], keys, False)[::-1]
+    return np.lexsort([cells[:, key] for key in reversed(keys)])
+
+
+@op(_one_for_each_row)
+def sorting_order(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
+    """The row numbers, from 1, that sort by these columns. They count from 0, and the first matters most."""
+    return (_permutation(cells, keys, descending) + 1).astype(cells.dtype).reshape(len(cells), 1)
+
+
+@op(same_shape)
+def sort_rows(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
+    if cells.shape[1] > 1:
+        return cells[_permutation(cells, keys, descending)]
+    ascending = np.sort(cells, axis=0)
+    return ascending[::-1].copy() if descending else ascending
+
+
+@op()
+def keep_marked(xp: Array, cells: Array, marks: Array, axis: int) -> Array:
+    """The rows (axis 0) or columns (axis 1) whose cell in the vector `marks` is not zero."""
+    return np.compress(marks.ravel() != 0, cells, axis=axis)
+
+
+@op()
+def drop_empty(xp: Array, cells: Array, axis: int) -> Array:
+    """Without the rows (axis 0) or columns (axis 1) that are all zero."""
+    return np.compress(cells.any(axis=1 - axis), cells, axis=axis)
+
+
+def _sorted_with_firsts(lines: Array) -> tuple[Array, Array]:
+    """Each row sorted, and a mark on the first cell of every run of equal values. All NaNs are one value."""
+    ordered = np.sort(lines, axis=1)
+    firsts = np.ones(ordered.shape, bool)
+    firsts[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) & ~np.isnan(ordered[:, :-1])
+    return ordered, firsts
+
+
+def _as_rows(cells: Array, scope: Scope) -> Array:
+    return cells.reshape(1, cells.size) if scope == ALL else cells.T if scope == EACH_COLUMN else cells
+
+
+@op(reduced)
+def distinct_count(xp: Array, cells: Array, scope: Scope) -> Array:
+    counts = _sorted_with_firsts(_as_rows(cells, scope))[1].sum(axis=1)
+    return counts.astype(cells.dtype).reshape(scope.result(Shape(*cells.shape)))
+
+
+@op()
+def distinct(xp: Array, cells: Array, scope: Scope) -> Array:
+    """The distinct values in ascending order: a column of all, or those of each row or column, padded with zeros."""
+    if scope == ALL:
+        return np.unique(cells).reshape(-1, 1)
+    ordered, firsts = _sorted_with_firsts(_as_rows(cells, scope))
+    counts = firsts.sum(axis=1, keepdims=True)
+    result = np.zeros((len(ordered), counts.max(initial=0)), cells.dtype)
+    result[np.arange(result.shape[1]) < counts] = ordered[firsts]
+    return result.T if scope == EACH_COLUMN else result

@@ -1,0 +1,52 @@
+"""Ops that depend on where a cell is: diagonals, triangles, and the order of the rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dslc.base.errors import ShapeError
+from dslc.ops.op import op, same_shape
+from dslc.ops.tables import is_worth_sparse
+from dslc.values.matrix import Array, Shape
+
+
+def require_square(shape: Shape) -> Shape:
+    if shape.rows != shape.cols:
+        raise ShapeError(f"the matrix must be square, but it is {shape}")
+    return shape
+
+
+@op(lambda cells: Shape(require_square(cells).rows, 1), portable=True)
+def diagonal(xp: Array, cells: Array) -> Array:
+    return cells.diagonal().copy().reshape(cells.shape[0], 1)
+
+
+@op()
+def diagonal_matrix(xp: Array, column: Array) -> Array:
+    """The square matrix with this column on its diagonal, sparse if it is large."""
+    side = len(column)
+    if not is_worth_sparse(Shape(side, side), side):
+        return np.diag(column.ravel())
+    from scipy.sparse import csr_array
+
+    filled = np.flatnonzero(column)
+    return csr_array((column.ravel()[filled], (filled, filled)), shape=(side, side))
+
+
+@op(same_shape, portable=True)
+def triangle(xp: Array, cells: Array, lower: bool, with_diagonal: bool) -> Array:
+    """Zeros everywhere but in one triangle."""
+    gap = 0 if with_diagonal else 1
+    return xp.tril(cells, -gap) if lower else xp.triu(cells, gap)
+
+
+@op(same_shape, portable=True)
+def reverse_rows(xp: Array, cells: Array) -> Array:
+    return cells[::-1].copy()
+
+
+@op(same_shape, portable=True)
+def roll_rows(xp: Array, cells: Array, shift: int) -> Array:
+    """Moves every row down, wrapping round. `shift` is a run-time number from 0 up to the number of rows."""
+    cut = cells.shape[0] - int(shift)
+    return xp.concatenate((cells[cut:], cells[:cut]), axis=0)

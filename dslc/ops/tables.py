@@ -1,0 +1,66 @@
+"""Contingency tables."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.ops.op import op
+from dslc.values import scalars
+from dslc.values.matrix import Array, Shape
+
+_ALWAYS_DENSE_CELLS = 1 << 17
+_SPARSE_BELOW = 0.05  # of all cells
+_MAX_POSITION = 2**53  # beyond it, doubles skip whole numbers
+
+
+def is_worth_sparse(shape: Shape, non_zeros: int) -> bool:
+    return shape.cells > _ALWAYS_DENSE_CELLS and shape.cols > 1 and non_zeros < _SPARSE_BELOW * shape.cells
+
+
+def whole_numbers(values: Array) -> Array:
+    """`scalars.cut` for an array of values that are not negative. The results stay doubles."""
+    return np.floor(np.asarray(values, np.float64) + 2.0**-53)
+
+
+def check_positions(positions: Array, what: str) -> None:
+    """Refuse whole numbers that cannot count rows or columns from 1."""
+    for extreme in (positions.min(), positions.max()) if positions.size else ():
+        if not 1 <= extreme <= _MAX_POSITION:
+            hint = "add 1 to labels that start at 0" if extreme == 0 else None
+            raise ScriptError(f"{what} must count from 1, but it holds {scalars.double_text(float(extreme))}", hint)
+
+
+@op()
+def contingency(
+    xp: Array, rows: Array | float, cols: Array | float, weights: Array | float, height: int | None, width: int | None
+) -> Array:
+    """Adds each weight to the cell at its row and column, counted from 1. The result is sparse if that pays.
+
+    A size of None follows the largest position. Triples with a NaN, and those beyond a given size, are dropped.
+    """
+    down, across, amounts = (each.ravel() for each in np.broadcast_arrays(rows, cols, weights))
+    down, across = whole_numbers(down), whole_numbers(across)
+    known = ~(np.isnan(down) | np.isnan(across) | np.isnan(amounts))
+    if not known.all():
+        down, across, amounts = down[known], across[known], amounts[known]
+    check_positions(down, "table: the first argument")
+    check_positions(across, "table: the second argument")
+    shape = Shape(
+        int(down.max(initial=0)) if height is None else height, int(across.max(initial=0)) if width is None else width
+    )
+    inside = (down <= shape.rows) & (across <= shape.cols)
+    if not inside.all():
+        down, across, amounts = down[inside], across[inside], amounts[inside]
+    down, across = down.astype(np.int64) - 1, across.astype(np.int64) - 1
+
+    sparse = is_worth_sparse(shape, len(amounts))
+    require_memory(8 * (shape.rows if sparse else shape.cells), f"a {shape} table")
+    if not sparse:
+        return np.bincount(down * shape.cols + across, amounts, shape.cells).reshape(shape)
+    from scipy.sparse import csr_array
+
+    counts = csr_array((amounts, (down, across)), shape=shape, dtype=np.float64)
+    counts.eliminate_zeros()
+    return counts
