@@ -44,6 +44,7 @@ class _RoutineCheck:
         self.errors: list[ScriptError] = []
         self.callees: dict[Routine, ir.Call] = {}
         self.inside_function = routine is not routine.unit.main
+        self.has_checked_loop = False
 
         function = routine.function
         self.maybe_set = {parameter.name for parameter in function.parameters}
@@ -54,6 +55,10 @@ class _RoutineCheck:
             if result.name not in self.maybe_set:
                 message = f"{function.name} never assigns its result {result.name}"
                 self._report(ScriptError(message, did_you_mean(result.name, self._visible())), result.span)
+        if self.has_checked_loop:
+            from dslc.core.dependencies import dependency_errors
+
+            self.errors += dependency_errors(function, self.unit.source)
 
     def _visible(self) -> list[str]:
         return [name for name in self.maybe_set if not ir.is_temporary(name)]
@@ -75,6 +80,8 @@ class _RoutineCheck:
                     self.maybe_set |= ir.assigned_in([statement])
                     if isinstance(statement, ir.While):
                         self._expression(statement.condition)
+                    else:
+                        self.has_checked_loop |= statement.checked
             for inner in ir.blocks_in(statement):
                 self._block(inner)
 

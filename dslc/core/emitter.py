@@ -166,8 +166,7 @@ class Emitter:
         statements = [each for arm in arms for each in arm if isinstance(each, ir.Assign) and self._is_total(each)]
         if self._types.operands[branch][0] is not None or not 0 < len(statements) == sum(map(len, arms)):
             return False
-        live = self._liveness.live_after_branch[branch]
-        merged = sorted(ir.assigned_in([branch]) & live)
+        merged = sorted(self._liveness.live_after(branch, ir.assigned_in([branch])))
         needed = set().union(*(Liveness(arm, set(merged)).live_on_entry for arm in arms))
         if not needed <= self._types.set_before[branch]:
             return False
@@ -190,7 +189,8 @@ class Emitter:
                 self._renamed = {}
             for name, yes, no in zip(merged, *outcomes, strict=True):
                 self._line(f"{self._local(name)} = select(session, {self._local('%condition')}, {yes}, {no})")
-            self._release((scratch | needed | {each.name for each in ir.variables_in(branch.condition)}) - live)
+            used = scratch | needed | {each.name for each in ir.variables_in(branch.condition)}
+            self._release(used - self._liveness.live_after(branch, used))
         return True
 
     def _is_total(self, statement: ir.Assign) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from dslc.core import ir
@@ -17,53 +17,78 @@ def _join(left: Types, right: Types) -> Types:
     return {name: kind if right[name] is kind else None for name, kind in left.items() if name in right}
 
 
+def _part(types: Types, names: Iterable[str]) -> Types:
+    return {name: types[name] for name in names if name in types}
+
+
+def _replace(types: Types, names: Iterable[str], part: Types) -> None:
+    for name in names:
+        types.pop(name, None)
+    types.update(part)
+
+
 class Inference:
     def __init__(self, routine: Routine, bindings: Mapping[ir.Call, Binding]) -> None:
         self._bindings = bindings
         self.operands: dict[ir.Statement, tuple[type | None, ...]] = {}
         self.results: dict[ir.Assign, tuple[type | None, ...]] = {}
         self.inlined: dict[ir.Assign, Inline] = {}
-        self.set_before: dict[ir.If, set[str]] = {}
+        self.set_before: dict[ir.If, set[str]] = {}  # among the variables that the branch itself mentions
+        self._varying: dict[ir.Statement, set[str]] = {}  # remembered, or nested loops would take exponential time
 
-        types: Types = {}
+        self.at_exit: Types = {}
         for parameter in routine.function.parameters:
-            self._block(parameter.default or [], dict(types))
+            self._block(parameter.default or [], dict(self.at_exit))
             kind = DECLARED[parameter.kind]
-            types[parameter.name] = None if kind.lazy else kind.exact
-        self.at_exit = self._block(routine.function.body, types)
+            self.at_exit[parameter.name] = None if kind.lazy else kind.exact
+        self._block(routine.function.body, self.at_exit)
 
-    def _block(self, block: ir.Block, types: Types) -> Types:
-        """Takes over the types before the block, and gives those after it."""
+    def _block(self, block: ir.Block, types: Types) -> None:
+        """Turns the types before the block into those after it."""
         for statement in block:
             match statement:
                 case ir.Assign():
                     self.results[statement] = results = self._assigned(statement, types)
                     types.update(zip(statement.targets, results, strict=False))
                 case ir.If():
-                    self.operands[statement] = (_type_of(statement.condition, types),)
-                    self.set_before[statement] = set(types)
-                    types = _join(self._block(statement.then, dict(types)), self._block(statement.otherwise, types))
+                    self._branch(statement, types)
                 case ir.Pinned():
-                    types = self._block(statement.body, types)
+                    self._block(statement.body, types)
                 case _:
-                    types = self._loop(statement, types)
-        return types
+                    self._loop(statement, types)
 
-    def _loop(self, loop: ir.For | ir.While, types: Types) -> Types:
+    def _branch(self, branch: ir.If, types: Types) -> None:
+        self.operands[branch] = (_type_of(branch.condition, types),)
+        names = ir.assigned_in([branch])
+        values = [each.value for each in (*branch.then, *branch.otherwise) if isinstance(each, ir.Assign)]
+        read = [variable.name for value in values for variable in ir.variables_in(value)]
+        before = _part(types, names)
+        self.set_before[branch] = {*before, *_part(types, read)}
+        self._block(branch.then, types)
+        after_then = _part(types, names)
+        _replace(types, names, before)
+        self._block(branch.otherwise, types)
+        _replace(types, names, _join(after_then, types))
+
+    def _loop(self, loop: ir.For | ir.While, types: Types) -> None:
         counts_in_ints = isinstance(loop, ir.For) and types.get(loop.turns.name) is range
+        names, varying = ir.assigned_in([loop]), self._varying.setdefault(loop, set())
+        at_head = {name: None if name in varying else kind for name, kind in _part(types, names).items()}
         while True:
-            turn = dict(types)
+            _replace(types, names, at_head)
             if isinstance(loop, ir.For):
-                turn[loop.variable] = int if counts_in_ints else None
-                after = types
+                types[loop.variable] = int if counts_in_ints else None
+                after = at_head
             else:
-                turn = self._block(loop.prelude, turn)
-                self.operands[loop] = (_type_of(loop.condition, turn),)
-                after = dict(turn)
-            joined = _join(types, self._block(loop.body, turn))
-            if joined == types:
-                return after
-            types = joined
+                self._block(loop.prelude, types)
+                self.operands[loop] = (_type_of(loop.condition, types),)
+                after = _part(types, names)
+            self._block(loop.body, types)
+            joined = _join(at_head, types)
+            if joined == at_head:
+                return _replace(types, names, after)
+            varying.update(name for name, kind in joined.items() if kind is None)
+            at_head = joined
 
     def _assigned(self, statement: ir.Assign, types: Types) -> tuple[type | None, ...]:
         value = statement.value
