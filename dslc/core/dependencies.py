@@ -187,7 +187,7 @@ class _Search:
             if statement.accumulates:
                 # `X[i] += y` has read its own target just before.
                 latest_first = ((at, self._accesses[at]) for at in reversed(range(len(self._accesses))))
-                own = next(at for at, use in latest_first if use.verb == "reads" and use.span == value.span)
+                own = next(at for at, use in latest_first if use.name == access.name and use.span == value.span)
                 del self._accesses[own]
             self._accesses.append(access)
         elif statement.accumulates:
