@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from dslc.values.matrix import Array
 MULTIPLIER, INCREMENT = 0x5DEECE66D, 0xB
 _MASK_32, _MASK_48 = 2**32 - 1, 2**48 - 1
 _BATCH = 1 << 14  # doubles made at a time; their temporaries stay in cache
+_WELL_WORDS, _WELL_LANE, _WELL_MAX_LANES = 32, 512, 1024
 
 
 @cache
@@ -63,13 +66,38 @@ class JavaRandom:
 
 
 class Well1024:
-    """WELL1024a, by Panneton, L'Ecuyer and Matsumoto."""
+    """WELL1024a, by Panneton, L'Ecuyer and Matsumoto. The words of the state may be arrays of lanes."""
 
-    def __init__(self, state: list[int]) -> None:
+    def __init__(self, state: list[Any]) -> None:
         self.state = state
         self.index = 0
 
-    def word(self) -> int:
+    @classmethod
+    def from_long(cls, seed: int) -> Well1024:
+        """Seeded as Commons Math does it."""
+        state = [seed >> 32 & _MASK_32, seed & _MASK_32]
+        for position in range(2, _WELL_WORDS):
+            signed = (state[position - 2] ^ 2**31) - 2**31
+            state.append((1812433253 * (signed ^ (signed >> 30)) + position) & _MASK_32)
+        return cls(state)
+
+    def batches(self) -> Iterator[Array]:
+        """All further words, an even number at a time. Long stretches are cut into lanes that step together."""
+        for _ in range(32):
+            yield np.array([self.word() for _ in range(_WELL_LANE)], np.uint32)
+        start, lanes = np.roll(np.array(self.state, np.uint32), -self.index), 64
+        while True:
+            starts = np.empty((_WELL_WORDS, lanes), np.uint32)
+            for lane in range(lanes):
+                starts[:, lane] = start
+                start = np.bitwise_xor.reduce(
+                    _well_jump().compress(np.unpackbits(start.view(np.uint8)), axis=1), axis=1
+                )
+            together = Well1024(list(starts))
+            yield np.stack([together.word() for _ in range(_WELL_LANE)], axis=1).ravel()
+            lanes = min(2 * lanes, _WELL_MAX_LANES)
+
+    def word(self) -> Any:
         state, index = self.state, self.index
         before = (index - 1) % 32
         near, far, middle = state[(index + 3) % 32], state[(index + 24) % 32], state[(index + 10) % 32]
@@ -83,3 +111,13 @@ class Well1024:
 
     def long(self) -> int:
         return self.word() << 32 | self.word()
+
+
+@cache
+def _well_jump() -> Array:
+    """Column k is where a lane ends that starts from bit k alone. The generator is linear, so these combine by xor."""
+    single_bits = np.packbits(np.eye(32 * _WELL_WORDS, dtype=np.uint8), axis=1).view(np.uint32)
+    lanes = Well1024(list(single_bits.T.copy()))
+    for _ in range(_WELL_LANE):
+        lanes.word()
+    return np.roll(np.array(lanes.state), -lanes.index, axis=0)

@@ -39,7 +39,8 @@ class _Normal:
         return result[:count]
 
 
-STREAMS: dict[str, Callable[[int], Stream]] = {"uniform": JavaRandom, "normal": _Normal}
+Source = Callable[[int], Stream]  # makes the stream of a seed
+STREAMS: dict[str, Source] = {"uniform": JavaRandom, "normal": _Normal}
 
 
 class Block(NamedTuple):
@@ -58,9 +59,9 @@ def blocks(shape: Shape, seed: int) -> Iterator[Block]:
             yield Block(top, left, size, seeds.long())
 
 
-def draw_block(block: Block, pdf: str, sparsity: float) -> tuple[Array | None, Array]:
+def draw_block(block: Block, pdf: str | Source, sparsity: float) -> tuple[Array | None, Array]:
     """The positions of the drawn cells in row order, or None for all of them, and their values."""
-    values = STREAMS[pdf](block.seed)
+    values = (STREAMS[pdf] if isinstance(pdf, str) else pdf)(block.seed)
     picker_seed = max(scalars.INT_MIN, min(scalars.INT_MAX, int(values.doubles(1).item() * 2.0**63)))
     if sparsity >= 1:
         return None, values.doubles(block.shape.cells)
@@ -90,7 +91,7 @@ def _positions_by_skipping(picker: JavaRandom, cells: int, sparsity: float) -> A
     return ordinals[ordinals <= cells].astype(np.int64) - 1
 
 
-def fill_block(result: Array, block: Block, low: float, high: float, sparsity: float, pdf: str) -> None:
+def fill_block(result: Array, block: Block, low: float, high: float, sparsity: float, pdf: str | Source) -> None:
     positions, values = draw_block(block, pdf, sparsity)
     if (low, high) != (0, 1):
         values *= high - low

@@ -23,13 +23,14 @@ def _needs_a_column(cells: Shape) -> Shape:
 
 
 def _last_match(xp: Array, cells: Array, wanted: Array) -> Array:
-    from_the_right = xp.argmax((cells == wanted)[:, ::-1], axis=1)
-    return (cells.shape[1] - from_the_right).astype(cells.dtype).reshape(cells.shape[0], 1)
+    matches = cells == wanted
+    matches[:, 0] = True  # for a row of NaN
+    return (cells.shape[1] - xp.argmax(matches[:, ::-1], axis=1)).astype(cells.dtype).reshape(cells.shape[0], 1)
 
 
 @op(_needs_a_column, portable=True)
 def column_of_largest(xp: Array, cells: Array) -> Array:
-    """For each row, counted from 1. The last of equal cells wins, and NaN only if there is nothing else."""
+    """For each row, counted from 1. The last of equal cells wins, and NaN is passed over."""
     return _last_match(xp, cells, xp.where(cells != cells, -math.inf, cells).max(axis=1, keepdims=True))
 
 

@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from dslc.base.errors import ScriptError
 from dslc.ops.op import op
 from dslc.values.matrix import Array
+
+
+def rounding_noise(xp: Array, cells: Array) -> float:
+    """Differences below this, in results as large as these cells, may come from rounding alone."""
+    return float(np.finfo(cells.dtype).eps) ** 0.5 * float(xp.abs(cells).max()) if cells.size else 0.0
+
+
+def is_symmetric(xp: Array, cells: Array) -> bool:
+    """Up to rounding, judged for each pair of cells by their own size and that of their diagonal cells."""
+    scale = xp.sqrt(xp.abs(cells.diagonal()))
+    allowed = float(np.finfo(cells.dtype).eps) ** 0.5 * (xp.abs(cells) + scale[:, None] * scale)
+    return not bool((xp.abs(cells - cells.T) > allowed).any())
 
 
 @op(portable=True)
 def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     return xp.linalg.solve(coefficients, right_sides)
+
+
+@op()
+def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
+    """Of a singular system, if it has any."""
+    if np.isfinite(coefficients).all():
+        solution = np.linalg.lstsq(coefficients, right_sides)[0]
+        if np.abs(coefficients @ solution - right_sides).max(initial=0) <= rounding_noise(np, right_sides):
+            return solution
+    raise np.linalg.LinAlgError
 
 
 @op(portable=True)
@@ -18,7 +43,9 @@ def inverse(xp: Array, cells: Array) -> Array:
 
 @op(portable=True)
 def cholesky(xp: Array, cells: Array) -> Array:
-    """The lower factor. Only the lower triangle is read."""
+    """The lower factor."""
+    if not is_symmetric(xp, cells):
+        raise ScriptError("cholesky: the matrix is not symmetric", "(A + t(A)) / 2 is the nearest symmetric one")
     return xp.linalg.cholesky(cells)
 
 

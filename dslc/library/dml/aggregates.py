@@ -58,14 +58,12 @@ def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = Fa
     )
 
 
-def _define_over_all(names: str, op: Op, noun: str, root: bool = False) -> None:
-    name = names.split()[0]
-
+def _define_over_all(name: str, op: Op, noun: str, root: bool = False) -> None:
     def function(session: Session, target: Lazy) -> Lazy:
         return _over_all(session, name, op, target, root)
 
     function.__doc__ = f"The {noun} of all cells."
-    builtin(*names.split())(function)
+    builtin(name)(function)
 
 
 def _define_along(name: str, op: Op, scope: Scope, help_text: str, root: bool) -> None:
@@ -83,7 +81,6 @@ def _define_by_row_and_column(suffix: str, op: Op, noun: str, root: bool = False
 
 _define_over_all("sum", reduce.total, "sum")
 _define_over_all("prod", reduce.product, "product")
-_define_over_all("mean avg", reduce.mean, "mean")
 _define_over_all("var", reduce.variance, "sample variance")
 _define_over_all("sd", reduce.variance, "sample standard deviation", root=True)
 _define_by_row_and_column("Sums", reduce.total, "sum")
@@ -93,6 +90,17 @@ _define_by_row_and_column("Mins", reduce.smallest, "smallest cell")
 _define_by_row_and_column("Maxs", reduce.largest, "largest cell")
 _define_by_row_and_column("Vars", reduce.variance, "sample variance")
 _define_by_row_and_column("Sds", reduce.variance, "sample standard deviation", root=True)
+
+
+@builtin("mean", "avg")
+def mean(session: Session, target: Lazy, weights: Matrix | None = None) -> Lazy:
+    """The mean of all cells, or the weighted mean of a vector."""
+    if weights is None:
+        return _over_all(session, "mean", reduce.mean, target)
+    from dslc.library.dml.moments import weighted_mean
+
+    return weighted_mean(session, kinds.MATRIX.convert(target, "mean: target"), weights)
+
 
 _smaller = binary(cell.minimum, scalars.minimum)
 _larger = binary(cell.maximum, scalars.maximum)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.dml import builtin
+from dslc.library.dml.composer import Composer
 from dslc.ops import cell, reduce
-from dslc.ops.cell import CellOp
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
 
 
-class _Channels:
+class _Channels(Composer):
     """Arithmetic on a batch of images and on columns with one value per channel."""
 
     def __init__(self, session: Session, images: Matrix, **columns: Matrix) -> None:
@@ -19,15 +19,12 @@ class _Channels:
         for name, column in columns.items():
             if column.shape != expected:
                 raise ShapeError(f"{name} is {column.shape}, but gamma is {expected}")
-        self.session = session
+        super().__init__(session)
         self.scope = reduce.each_channel(expected.rows)
         self.count = float(self.scope.count(images.shape))
 
-    def __call__(self, op: CellOp, *operands: Operand) -> Matrix:
-        return self.session.apply(op, operands)
-
     def total(self, images: Matrix) -> Matrix:
-        return self.session.apply(reduce.total, (images,), (self.scope,))
+        return self.sum(images, self.scope)
 
     def average(self, totals: Matrix) -> Matrix:
         return self(cell.divide, totals, self.count)

@@ -17,8 +17,6 @@ from dslc.values.kinds import Dimensions, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
-_STEP_SLACK = 1e-10  # lets seq(0, 0.3, 0.1) reach its end
-
 
 def checked_shape(rows: int, cols: int) -> Shape:
     if rows < 0 or cols < 0:
@@ -77,7 +75,12 @@ def step_count(first: float, last: float, step: float) -> int:
     if step == 0 or not all(map(math.isfinite, (first, last, step))):
         values = ", ".join(map(scalars.double_text, (first, last, step)))
         raise ScriptError(f"seq({values}) never ends: all three must be finite, and the step not 0")
-    return max(0, scalars.cut(np.floor((last - first) / step + _STEP_SLACK)) + 1)
+    if (last - first) * math.copysign(1, step) < 0:
+        return 0
+    # The quotient may round to just below a whole number. There is no further slack: seq(0, 0.3, 0.1) ends at 0.2.
+    steps = scalars.cut(np.floor(last / step - first / step))
+    one_more_fits = (last - (first + (steps + 1) * step)) * math.copysign(1, step) >= 0
+    return steps + 1 + one_more_fits
 
 
 @builtin("seq")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from dslc.base.errors import ScriptError, did_you_mean
+from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.library.dml import builtin
+from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
-from dslc.ops import random, sampling
+from dslc.ops import poisson, random, sampling
 from dslc.runtime.session import Session
-from dslc.values import kinds
+from dslc.values import kinds, scalars
 from dslc.values.kinds import Value
-from dslc.values.matrix import Matrix, constant_matrix
+from dslc.values.matrix import Matrix, Shape, constant_matrix
 
+# SystemDS's counter-based generators have the same distributions, though not the same numbers.
+_DISTRIBUTIONS = {
+    name: name.removeprefix("cb_") for name in ("uniform", "normal", "poisson", "cb_uniform", "cb_normal")
+}
 _SAMPLING_BYTES = 64  # for each number drawn, temporaries included
 
 
@@ -25,20 +30,31 @@ def rand(
     sparsity: float = 1.0,
     seed: int = -1,
     pdf: str = "uniform",
+    lambda_: float = 1.0,
 ) -> Matrix:
-    """Random cells: "uniform" between min and max, or standard "normal".
+    """Random cells: "uniform" between min and max, standard "normal", or "poisson" with the mean lambda.
 
     Each cell is drawn with probability `sparsity`, and is 0 otherwise. A seed other than -1 fixes the result.
     """
-    shape, pdf = checked_shape(rows, cols), pdf.lower()
-    if pdf not in random.STREAMS:
-        raise ScriptError(f'rand: unknown pdf "{pdf}"', did_you_mean(pdf, random.STREAMS))
+    shape, pdf = checked_shape(rows, cols), chosen(_DISTRIBUTIONS, pdf, "rand: pdf")
     if not 0 <= sparsity <= 1:
         raise ScriptError(f"rand: sparsity must be between 0 and 1, but it is {sparsity}")
+    if pdf == "poisson":
+        return _poisson(session, shape, lambda_, sparsity, seed)
     low, high = (min, max) if pdf == "uniform" else (0.0, 1.0)
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
     return session.apply(random.rand, (session.fresh_seed() if seed == -1 else seed, low, high, sparsity), (shape, pdf))
+
+
+def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed: int) -> Matrix:
+    if not 0 < mean < poisson.MAX_MEAN:
+        raise ScriptError(f"rand: lambda must be above 0 and below 2^31, but it is {scalars.text(mean)}")
+    if sparsity == 0:
+        return constant_matrix(shape, 0.0)
+    if seed == -1:
+        return session.apply(poisson.poisson, (session.fresh_seed(), mean, sparsity), (shape,))
+    return session.apply(poisson.seeded_poisson, (seed, mean, sparsity), (shape,))
 
 
 @builtin("sample")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
@@ -20,15 +22,18 @@ def require_square(name: str, target: Matrix, hint: str | None = None) -> None:
 
 @builtin("solve")
 def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
-    """The x with `A %*% x == b`, for a square A. b may have several columns."""
+    """The x with `A %*% x == b`, for a square A. b may have several columns.
+
+    If A is singular and there are many solutions, it gives one of them.
+    """
     require_square("solve", A, "for least squares, write solve(t(A) %*% A, t(A) %*% b)")
     if b.shape.rows != A.shape.rows:
         hint = "transpose b with t(...)" if b.shape.cols == A.shape.rows else None
         raise ShapeError(f"solve: A is {A.shape}, so b needs {A.shape.rows} rows, but it is {b.shape}", hint)
-    try:
-        return session.evaluate(solvers.solve, (A, b))
-    except np.linalg.LinAlgError:
-        raise ScriptError(f"solve: the {A.shape} matrix is singular", _REGULARISE) from None
+    for op in (solvers.solve, solvers.shortest_solution):
+        with suppress(np.linalg.LinAlgError):
+            return session.evaluate(op, (A, b))
+    raise ScriptError(f"solve: the {A.shape} matrix is singular, and there is no solution", _REGULARISE)
 
 
 @builtin("inv", "inverse")
@@ -39,6 +44,17 @@ def inverse(session: Session, A: Matrix) -> Matrix:
         return session.evaluate(solvers.inverse, (A,))
     except np.linalg.LinAlgError:
         raise ScriptError(f"inv: the {A.shape} matrix is singular", _REGULARISE) from None
+
+
+@builtin("cholesky")
+def cholesky(session: Session, A: Matrix) -> Matrix:
+    """The lower triangular L with `L %*% t(L) == A`, for a symmetric, positive definite A."""
+    require_square("cholesky", A)
+    try:
+        return session.evaluate(solvers.cholesky, (A,))
+    except np.linalg.LinAlgError:
+        hint = "if rounding is to blame, add a small value to the diagonal"
+        raise ScriptError(f"cholesky: the {A.shape} matrix is not positive definite", hint) from None
 
 
 @builtin("det")

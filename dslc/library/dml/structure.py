@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dslc.base.errors import ShapeError
 from dslc.library.dml import builtin
-from dslc.ops import cell, reduce, structure
+from dslc.ops import reduce, structure
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Matrix, constant_matrix
 
 
 @builtin("diag")
@@ -30,13 +30,13 @@ def trace(session: Session, target: Matrix) -> Lazy:
 
 
 def _triangle(session: Session, target: Matrix, lower: bool, with_diagonal: bool, values: bool) -> Matrix:
-    kept = session.apply(structure.triangle, (target,), (lower, with_diagonal))
-    return kept if values else session.apply(cell.not_equal, (kept, 0.0))
+    cells = target if values else constant_matrix(target.shape, 1.0)
+    return session.apply(structure.triangle, (cells,), (lower, with_diagonal))
 
 
 @builtin("lower.tri")
 def lower_triangle(session: Session, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
-    """Ones for the non-zero cells below the diagonal, and zeros elsewhere.
+    """Ones below the diagonal, and zeros elsewhere.
 
     `diag` includes the diagonal. `values` keeps the cells in place of ones.
     """

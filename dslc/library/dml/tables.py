@@ -7,7 +7,8 @@ from dslc.library.dml import builtin
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
-from dslc.ops import cell, tables
+from dslc.ops import bitwise, cell, tables
+from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.kinds import Lazy, Value
@@ -21,7 +22,7 @@ _COMPARISONS = {
     ">": cell.greater,
     ">=": cell.greater_equal,
 }
-_OPERATORS = {
+_OPERATORS: dict[str, Op] = {
     **_COMPARISONS,
     "+": cell.add,
     "-": cell.subtract,
@@ -35,6 +36,11 @@ _OPERATORS = {
     "&": cell.logical_and,
     "|": cell.logical_or,
     "xor": cell.logical_xor,
+    "bitwand": bitwise.bit_and,
+    "bitwor": bitwise.bit_or,
+    "bitwxor": bitwise.bit_xor,
+    "bitwshiftl": bitwise.shift_left,
+    "bitwshiftr": bitwise.shift_right,
 }
 
 

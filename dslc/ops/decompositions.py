@@ -1,0 +1,91 @@
+"""Factorisations of finite matrices that are not empty. The caller checks both, and the shapes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.ops.op import op
+from dslc.ops.solvers import is_symmetric, rounding_noise
+from dslc.values.matrix import Array, Shape
+
+_WORKSPACE_COPIES = 6  # of the operand, in LAPACK's divide-and-conquer drivers
+
+
+def _require_workspace(cells: Array, what: str) -> None:
+    require_memory(_WORKSPACE_COPIES * cells.nbytes, f"{what} of a {Shape(*cells.shape)} matrix")
+
+
+@op()
+def householder_qr(xp: Array, cells: Array) -> tuple[Array, Array]:
+    """The vector of each reflection, scaled so that its first cell is LAPACK's tau, and R."""
+    packed, scales = np.linalg.qr(cells, mode="raw")
+    vectors, upper = np.tril(packed.T, -1), np.triu(packed.T)
+    np.fill_diagonal(vectors, 1)
+    # LAPACK skips a column that is reduced already, but scripts divide by the length of every vector.
+    skipped = np.flatnonzero(scales == 0)
+    scales[skipped] = 2
+    upper[skipped] *= -1
+    vectors[:, : len(scales)] *= scales
+    return vectors, upper
+
+
+@op()
+def pivoted_lu(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
+    """P, L and U with P A = L U."""
+    from scipy.linalg import lu
+
+    permutation, lower, upper = lu(cells, check_finite=False)
+    return permutation.T, lower, upper
+
+
+@op()
+def thin_svd(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
+    """U, the singular values as a descending column, and V."""
+    _require_workspace(cells, "the singular values")
+    left, values, right = np.linalg.svd(cells, full_matrices=False)
+    return left, values.reshape(-1, 1), right.T
+
+
+@op()
+def eigenpairs(xp: Array, cells: Array) -> tuple[Array, Array]:
+    """The eigenvalues as an ascending column, and unit eigenvectors as columns."""
+    _require_workspace(cells, "the eigenvalues")
+    values, vectors = np.linalg.eigh(cells) if is_symmetric(np, cells) else _real_eigenpairs(cells)
+    return values.reshape(-1, 1), vectors
+
+
+def _real_eigenpairs(cells: Array) -> tuple[Array, Array]:
+    values, vectors = np.linalg.eig(cells)
+    most_complex = values[np.abs(values.imag).argmax()]
+    if abs(most_complex.imag) > 100 * rounding_noise(np, cells):
+        example = f"{most_complex.real:.4g} + {abs(most_complex.imag):.4g}i"
+        raise ScriptError(
+            f"eigen: the matrix has complex eigenvalues, such as {example}",
+            "those of a symmetric matrix are always real",
+        )
+    # Rounding may split a repeated value into a complex pair, whose two parts span the same space.
+    vectors = np.where(values.imag < 0, vectors.imag, vectors.real)
+    ascending = np.argsort(values.real, kind="stable")
+    return values.real[ascending], (vectors / np.linalg.norm(vectors, axis=0))[:, ascending]
+
+
+@op()
+def principal_root(xp: Array, cells: Array) -> Array:
+    _require_workspace(cells, "the square root")
+    noise = rounding_noise(np, cells)
+    if is_symmetric(np, cells):
+        values, vectors = np.linalg.eigh(cells)
+        if values[0] >= -noise:
+            return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    else:
+        import warnings
+
+        from scipy.linalg import sqrtm
+
+        with warnings.catch_warnings(action="ignore"):  # the residual below decides
+            root = np.array(sqrtm(cells).real)
+        if np.abs(root @ root - cells).max() <= noise:
+            return root
+    raise ScriptError("the matrix has no real principal square root", "it needs eigenvalues that are not negative")

@@ -1,0 +1,97 @@
+"""Statistics of the rows, or cells, that share a label."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from dslc.base.memory import require_memory
+from dslc.ops.op import op
+from dslc.ops.tables import check_positions, whole_numbers
+from dslc.values.matrix import Array
+
+
+class Grouping:
+    """Gives one number for each group of a column's values, and 0 for a group with none."""
+
+    def __init__(self, labels: Array, weights: Array, count: int, order: int) -> None:
+        self.labels = labels
+        self.weights = weights
+        self.count = count
+        self.order = order
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.labels, self.weights, self.count)
+
+    def size(self, values: Array) -> Array:
+        return self.sizes
+
+    def total(self, values: Array) -> Array:
+        return np.bincount(self.labels, values * self.weights, self.count)
+
+    def mean(self, values: Array) -> Array:
+        return np.where(self.sizes == 0, 0.0, self.total(values) / self.sizes)
+
+    def _centred(self, values: Array) -> Array:
+        return values - self.mean(values)[self.labels]
+
+    def variance(self, values: Array) -> Array:
+        squares = self.total(self._centred(values) ** 2)
+        return np.where((self.sizes == 0) | (self.sizes == 1), 0.0, squares / (self.sizes - 1))
+
+    def central_moment(self, values: Array) -> Array:
+        return self.mean(self._centred(values) ** self.order)
+
+    def _extreme(self, pick: np.ufunc, values: Array) -> Array:
+        result = np.zeros(self.count, values.dtype)
+        result[self.labels] = values
+        pick.at(result, self.labels, values)
+        return result
+
+    def smallest(self, values: Array) -> Array:
+        return self._extreme(np.minimum, values)
+
+    def largest(self, values: Array) -> Array:
+        return self._extreme(np.maximum, values)
+
+
+Statistic = Callable[[Grouping, Array], Array]
+
+
+@op()
+def by_group(
+    xp: Array, cells: Array, labels: Array, weights: Array | float, statistic: Statistic, count: int | None, order: int
+) -> Array:
+    """One row for each label from 1 to `count`, or to the largest. Rows with a higher label, or no weight, drop out."""
+    numbers, amounts = whole_numbers(labels.ravel()), np.broadcast_to(np.ravel(weights), labels.size)
+    check_positions(numbers, "aggregate: groups")
+    count = int(numbers.max(initial=0)) if count is None else count
+    require_memory(8 * count * (cells.shape[1] + 3), f"the statistics of {count} groups")
+    wanted = (numbers <= count) & (amounts != 0)
+    if not wanted.all():
+        cells, numbers, amounts = cells[wanted], numbers[wanted], amounts[wanted]
+    grouping = Grouping(numbers.astype(np.int64) - 1, amounts, count, order)
+    result = np.empty((count, cells.shape[1]), order="F")
+    for position, column in enumerate(cells.T):
+        result[:, position] = statistic(grouping, column)
+    return result
+
+
+@op()
+def class_meet(xp: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Cells of a row form a class if they have the same pair of labels, neither of them 0.
+
+    Gives each cell's class, numbered within its row in the order of the pairs, and the size of that class.
+    """
+    first, second = np.broadcast_arrays(np.trunc(np.nan_to_num(first)), np.trunc(np.nan_to_num(second)))
+    rows, cols = np.nonzero((first != 0) & (second != 0))
+    triples = np.column_stack((rows, first[rows, cols], second[rows, cols]))
+    classes, members, counts = np.unique(triples, axis=0, return_inverse=True, return_counts=True)
+    members = members.ravel()
+    numbers, sizes = np.zeros(first.shape), np.zeros(first.shape)
+    numbers[rows, cols] = members - np.searchsorted(classes[:, 0], rows) + 1
+    sizes[rows, cols] = counts[members]
+    return numbers, sizes
