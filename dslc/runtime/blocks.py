@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from dslc.base.memory import free_bytes, require_memory
 from dslc.ops import reorg
 from dslc.runtime.session import Session
-from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage, constant_matrix
 
 _VIEW_FRACTION = 4  # a smaller block is copied, so that it does not keep the whole matrix alive
+_SPARSE_ZEROS_FROM = 1 << 24  # cells from which a matrix of zeros stays sparse under writes that are sparse too
+_SPARSE_ZEROS_ALWAYS = 1 << 30  # and under any writes
 
 
 def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
     storage = matrix.storage
     if storage is not None and storage.constant is not None:
         return constant_matrix(shape, storage.constant)
+    if storage is not None and storage.is_sparse:
+        from dslc.runtime.sparse import read_sparse_block
+
+        return read_sparse_block(session, matrix, top, left, shape)
     if storage is None or storage.host is None or (storage.device is not None and shape.cells >= session.small_cells):
         return session.apply(reorg.window, (matrix, top, left), (shape,))
     block = storage.host[top : top + shape.rows, left : left + shape.cols]
@@ -25,10 +34,14 @@ def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Sha
 
 def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """`matrix` with the block, or with one cell, replaced. An exclusive matrix is changed in place."""
-    if _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
+    if matrix.storage is not None and matrix.storage.host is None and _stays_sparse(session, matrix, block):
+        from dslc.runtime.sparse import write_sparse_block
+
+        matrix = write_sparse_block(session, matrix, block, top, left)
+    elif _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
         storage = session.storage(matrix)
         if not (matrix.exclusive and storage.owned):
-            storage = Storage(session.peek(matrix).copy(order="K"), owned=True)
+            storage = Storage(_copy(session, matrix), owned=True)
             matrix = Matrix(matrix.shape, storage)
         if isinstance(block, Matrix):
             reorg.overwrite(storage.host, session.peek(block), top, left)
@@ -36,13 +49,41 @@ def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: in
             storage.host[top, left] = block
     else:
         cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
+        if matrix.storage is not None and matrix.storage.is_sparse:  # zeros that are about to fill up
+            matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
         matrix = session.apply(reorg.insert, (matrix, cells, top, left))
     matrix.exclusive = True
     return matrix
 
 
+def _stays_sparse(session: Session, matrix: Matrix, block: Matrix | float) -> bool:
+    """The first block that is written into a large matrix of zeros is taken as a sample of those to come."""
+    storage, cells = session.storage(matrix), matrix.shape.cells
+    if storage.constant != 0:
+        return storage.is_sparse
+    if cells < _SPARSE_ZEROS_FROM or matrix.shape.is_vector:
+        return False
+    if not isinstance(block, Matrix) or block.shape == ONE_CELL or cells >= _SPARSE_ZEROS_ALWAYS:
+        return True
+    if block.storage is not None and (block.storage.is_sparse or block.storage.constant == 0):
+        return True
+    if storage.is_sparse and cells * session.dtype.itemsize > free_bytes():
+        return True
+    host = None if block.storage is None else block.storage.host
+    return host is not None and 100 * np.count_nonzero(host) < host.size
+
+
+def _copy(session: Session, matrix: Matrix) -> Array:
+    require_memory(matrix.shape.cells * session.dtype.itemsize, f"a dense {matrix.shape} matrix")
+    constant = session.storage(matrix).constant
+    if constant is None:
+        return session.peek(matrix).copy(order="K")
+    return np.full(matrix.shape, constant, session.dtype) if constant else np.zeros(matrix.shape, session.dtype)
+
+
 def _is_on_host(matrix: Matrix) -> bool:
-    return matrix.storage is not None and (matrix.storage.host is not None or matrix.storage.constant is not None)
+    storage = matrix.storage
+    return storage is not None and (storage.host is not None or storage.constant is not None or storage.is_sparse)
 
 
 def _writable_on_host(session: Session, matrix: Matrix) -> bool:

@@ -74,20 +74,20 @@ class Session:
                 storage = operand.storage
                 if storage is None:
                     at_hand = False
-                elif storage.host is None and storage.constant is None:
+                elif storage.host is None and (storage.constant is None or storage.is_sparse):
                     at_hand = False
-                    sparse = sparse or storage.sparse is not None
+                    sparse = sparse or storage.is_sparse
             else:
                 signature.append(ONE_CELL)
+        if sparse:
+            from dslc.runtime.sparse import apply_sparse
+
+            return apply_sparse(self, op, operands, params, op.shape_rule(*signature[2:], *params))  # type: ignore[misc]
         key = tuple(signature)
         shape, small = self._shape_memos.get(key) or self._infer(key)
 
         if at_hand and small and not self.offloads:
             return self._run_at_once(op, operands, params, shape)
-        if sparse:
-            from dslc.runtime.sparse import apply_sparse
-
-            return apply_sparse(self, op, operands, params, shape)
 
         tape = self.tape
         entries = tape.entries
@@ -143,7 +143,7 @@ class Session:
         """Run an op that has no shape rule. Gives a Matrix, or a tuple of them."""
         matrices = [operand for operand in operands if type(operand) is Matrix]
         storages = [self.storage(matrix) for matrix in matrices]
-        if any(storage.sparse is not None for storage in storages):
+        if any(storage.is_sparse for storage in storages):
             from dslc.runtime.sparse import evaluate_sparse
 
             return evaluate_sparse(self, op, operands, params)

@@ -1,31 +1,177 @@
-"""Ops with a sparse operand."""
+"""Ops with a sparse operand. They run at once, by a sparse kernel or else on dense copies."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from dslc.backends.sparse import csr, masked, products
+from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
+from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.format import prefers_sparse
+from dslc.backends.sparse.kernels import KERNELS
+from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.memory import require_memory
+from dslc.hops.node import in_order
+from dslc.ops import cell, linalg, reorg
+from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
+from dslc.runtime import unformed
 from dslc.runtime.session import Operand, Session
-from dslc.values.matrix import Matrix, Shape
+from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
 
 
 def sparse_matrix(session: Session, cells: Any) -> Matrix:
-    shape = Shape(*cells.shape)
-    require_memory(shape.cells * session.dtype.itemsize, f"a dense {shape} matrix")
-    return session.matrix(cells.toarray())
-
-
-def _dense(session: Session, operands: Sequence[Operand]) -> list[Operand]:
-    return [session.matrix(session.array(each)) if type(each) is Matrix else each for each in operands]
+    """A matrix with the cells of a SciPy sparse array, in the format that their count asks for."""
+    shape = csr.shape_of(cells)
+    cells = csr.canonical(cells, session.dtype)
+    if prefers_sparse(shape, cells.nnz):
+        return Matrix(shape, SparseStorage([cells, None]))
+    return Matrix(shape, Storage(csr.to_dense(cells), owned=True))
 
 
 def apply_sparse(
     session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
 ) -> Matrix:
-    return session.apply(op, _dense(session, operands), params)
+    if op is reorg.transpose and prefers_sparse(shape, (storage := _storage(session, operands[0])).at_hand()[0].nnz):
+        return Matrix(shape, storage.view(transposed=True))
+    if op is linalg.matmul and not all(map(_is_sparse, operands)):
+        result = _product_with_dense(session, *operands)
+    elif isinstance(op, CellOp) and not op.per_channel:
+        result = _cell_op(session, op, operands, shape)
+    else:
+        result = _by_kernel(session, op, operands, params)
+    if result is NotImplemented:
+        return session.apply(op, _dense_copies(session, op, operands, shape), params)
+    return result if type(result) is Matrix else session.matrix(result)
 
 
 def evaluate_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
-    return session.evaluate(op, _dense(session, operands), params)
+    result = _by_kernel(session, op, operands, params)
+    if result is NotImplemented:
+        return session.evaluate(op, _dense_copies(session, op, operands, ONE_CELL), params)
+    return tuple(map(session.matrix, result)) if isinstance(result, tuple) else session.matrix(result)
+
+
+def read_sparse_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
+    storage = matrix.storage
+    assert isinstance(storage, SparseStorage)
+    if shape == ONE_CELL:
+        return Matrix(shape, Storage(np.array(storage.cell(top, left), session.dtype, ndmin=2)))
+    return session.matrix(storage.read(top, left, shape))
+
+
+def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+    """Writes into a matrix that is sparse, or a large one of zeros."""
+    storage = _storage(session, matrix)
+    if not (matrix.exclusive and storage.owned):
+        storage = storage.view()
+        storage.owned = True
+        matrix = Matrix(matrix.shape, storage)
+    if not isinstance(block, Matrix):
+        storage.write_cell(top, left, block)
+    elif block.shape == ONE_CELL:
+        storage.write_cell(top, left, _arguments(session, [block])[0].sum())
+    elif not storage.write(_arguments(session, [block])[0], top, left):
+        return session.apply(reorg.insert, (matrix, block, top, left))
+    return sparse_matrix(session, storage.sparse) if storage.is_due_for_merging else matrix
+
+
+def _is_sparse(operand: Operand) -> bool:
+    """Beside a sparse operand, a large matrix of zeros counts as one too."""
+    if type(operand) is not Matrix or (storage := operand.storage) is None:
+        return False
+    return storage.is_sparse or (storage.constant == 0 and prefers_sparse(operand.shape, 0))
+
+
+def _storage(session: Session, operand: Operand) -> SparseStorage:
+    assert type(operand) is Matrix
+    if isinstance(operand.storage, SparseStorage):
+        return operand.storage
+    return SparseStorage([csr.empty(operand.shape, session.dtype), None])
+
+
+def _arguments(session: Session, operands: Sequence[Operand]) -> list[Any]:
+    """The operands as kernels take them."""
+    if recorded := [operand for operand in operands if type(operand) is Matrix and operand.storage is None]:
+        unformed.compute_around_products(session, recorded)
+    arguments = []
+    for operand in operands:
+        if _is_sparse(operand):
+            arguments.append(_storage(session, operand).sparse)
+        else:
+            arguments.append(session.peek(operand) if type(operand) is Matrix else operand)
+    return arguments
+
+
+def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    return KERNELS[op](*_arguments(session, operands), *params) if op in KERNELS else NotImplemented
+
+
+def _dense_copies(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> list[Operand]:
+    sparse = {each: _storage(session, each) for each in operands if type(each) is Matrix and _is_sparse(each)}
+    cells = result.cells + sum(matrix.shape.cells for matrix in sparse)
+    largest = max([matrix.shape for matrix in sparse], key=lambda shape: shape.cells)
+    require_memory(cells * session.dtype.itemsize, f"{op.name}, which needs this sparse {largest} matrix to be dense")
+    copies: dict[Operand, Operand] = {}
+    for matrix, storage in sparse.items():
+        array, is_transpose = storage.at_hand()
+        copies[matrix] = Matrix(matrix.shape, Storage((array.T if is_transpose else array).toarray(), owned=True))
+    return [copies.get(operand, operand) for operand in operands]
+
+
+def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
+    """Neither `t(X) %*% D` nor `D %*% X` transposes X."""
+    if _is_sparse(left):
+        cells, is_transpose = _storage(session, left).at_hand()
+        return products.times_dense(cells, _arguments(session, [right])[0], is_transpose)
+    cells, is_transpose = _storage(session, right).at_hand(prefer_transpose=True)
+    return products.flipped(products.times_dense(cells, _arguments(session, [left])[0].T, not is_transpose))
+
+
+def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> Any:
+    operands = [_for_cell_op(session, operand, shape) for operand in operands]
+    dense = [each for each in operands if type(each) is Matrix and not _is_sparse(each)]
+    if not any(map(_is_sparse, operands)):
+        return NotImplemented
+    if any(unformed.is_unformed(session, matrix) for matrix in dense):
+        result = _masked(session, op, operands)
+        return _recorded(session, op, operands) if result is NotImplemented else result
+    if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
+        return NotImplemented
+    return apply_cells(op, _arguments(session, operands), shape)
+
+
+def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:
+    """A constant matrix as its number, and a sparse vector that is repeated as a dense one."""
+    if type(operand) is not Matrix or operand.storage is None or (_is_sparse(operand) and operand.shape == shape):
+        return operand
+    if operand.storage.constant is not None:
+        return operand.storage.constant
+    return session.matrix(session.peek(operand)) if operand.storage.is_sparse else operand
+
+
+def _masked(session: Session, op: CellOp, operands: Sequence[Any]) -> Csr:
+    """A sparse matrix times unformed work, or divided by an unformed product, at its own cells only."""
+    mask_is_first = _is_sparse(operands[0])
+    if op not in ABSORBING and not (op is cell.divide and mask_is_first):
+        return NotImplemented
+    mask, other = operands if mask_is_first else operands[::-1]
+    root, leaves = unformed.recipe_of(session, other)
+    if op is cell.divide and all(hop.op is not linalg.matmul for hop in in_order([root])):
+        return NotImplemented
+    (pattern,) = _arguments(session, [mask])
+    sampled = masked.sample(root, leaves, pattern)
+    return csr.with_values(pattern, op.formula(np, pattern.data, sampled).astype(session.dtype, copy=False))
+
+
+def _recorded(session: Session, op: CellOp, operands: Sequence[Operand]) -> Matrix:
+    """Adds to unformed work, such as `W %*% H - X`, which a mask may yet follow."""
+    recordable = []
+    for operand in operands:
+        if type(operand) is Matrix and _is_sparse(operand):
+            operand = session.apply(unformed.densify, (_storage(session, operand).sparse,), (operand.shape,))
+        recordable.append(operand)
+    return session.apply(op, recordable)

@@ -25,17 +25,19 @@ class Shape(NamedTuple):
 
 
 ONE_CELL = Shape(1, 1)
+HUGE_CELLS = 1 << 27  # from here on, memory matters more than the speed of dense kernels
 
 
 class Storage:
     """The cells of a matrix, in one or more forms that all hold the same values."""
 
-    __slots__ = ("__weakref__", "constant", "device", "host", "last_use", "owned", "sparse")
+    __slots__ = ("__weakref__", "constant", "device", "host", "is_sparse", "last_use", "owned", "sparse")
 
     def __init__(self, host: Array = None, device: Array = None, owned: bool = False) -> None:
         self.host = host
         self.device = device
         self.sparse: Any = None  # a SciPy CSR array
+        self.is_sparse = False  # ops on it go to the sparse back end. Unlike reading `sparse`, asking costs nothing
         self.constant: float | None = None  # the value of every cell
         self.owned = owned  # no other matrix shares these cells, so they may be overwritten
         self.last_use = 0
@@ -56,6 +58,7 @@ class Matrix:
 def constant_matrix(shape: Shape, value: float) -> Matrix:
     storage = Storage()
     storage.constant = value
+    storage.is_sparse = value == 0 and shape.cells >= HUGE_CELLS
     return Matrix(shape, storage)
 
 

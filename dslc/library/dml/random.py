@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dslc.backends.sparse.format import prefers_sparse
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.library.dml import builtin
@@ -44,7 +45,12 @@ def rand(
     low, high = (min, max) if pdf == "uniform" else (0.0, 1.0)
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
-    return session.apply(random.rand, (session.fresh_seed() if seed == -1 else seed, low, high, sparsity), (shape, pdf))
+    seed = session.fresh_seed() if seed == -1 else seed
+    if prefers_sparse(shape, sparsity * shape.cells):
+        from dslc.backends.sparse.random import sparse_rand
+
+        return session.matrix(sparse_rand(seed, low, high, sparsity, shape, pdf))
+    return session.apply(random.rand, (seed, low, high, sparsity), (shape, pdf))
 
 
 def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed: int) -> Matrix:

@@ -1,0 +1,69 @@
+"""Matrix products. An absent cell adds nothing, whatever it meets."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import vstack
+
+from dslc.backends.sparse import csr
+from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.format import prefers_sparse
+from dslc.backends.sparse.registry import kernel_of
+from dslc.base.memory import require_memory
+from dslc.ops import linalg
+from dslc.values.matrix import Array, Shape
+
+_STRIP_TERMS = 1 << 24  # a product of two sparse matrices grows by at most so many cells between checks of memory
+
+
+@kernel_of(linalg.matmul)
+def matmul(left: Csr | Array, right: Csr | Array) -> Csr | Array:
+    if not csr.is_sparse(left):
+        return flipped(times_dense(right, left.T, transposed=True))
+    return _times_sparse(left, right) if csr.is_sparse(right) else times_dense(left, right, transposed=False)
+
+
+def flipped(cells: Csr | Array) -> Csr | Array:
+    return csr.transposed(cells) if csr.is_sparse(cells) else cells.T
+
+
+def times_dense(cells: Csr, dense: Array, transposed: bool) -> Csr | Array:
+    """`cells @ dense`, or with `transposed` the same for the transpose of `cells`, which is not formed."""
+    shape = Shape(cells.shape[transposed], dense.shape[1])
+    if prefers_sparse(shape, min(cells.nnz, shape.rows) * shape.cols) or shape.cells > 8 * (dense.size + cells.nnz):
+        by_row = csr.transposed(cells) if transposed else cells
+        used = np.flatnonzero(csr.row_lengths(by_row))
+        if prefers_sparse(shape, len(used) * shape.cols):
+            return _in_few_rows(by_row, dense, used, shape)
+    require_memory(shape.cells * dense.itemsize, f"the dense {shape} result of matmul")
+    return (cells.T if transposed else cells) @ dense
+
+
+def _in_few_rows(cells: Csr, dense: Array, used: Array, shape: Shape) -> Csr:
+    csr.require_room(shape, len(used) * shape.cols)
+    packed = cells[used] @ dense
+    rows, columns = packed.nonzero()
+    return csr.from_ordered(packed[rows, columns], used[rows], columns, shape)
+
+
+def _times_sparse(left: Csr, right: Csr) -> Csr:
+    shape = Shape(left.shape[0], right.shape[1])
+    terms = csr.from_parts(
+        csr.row_lengths(right)[left.indices].astype(np.int64), left.indices, left.indptr, csr.shape_of(left)
+    )
+    most = csr.starts_from(np.minimum(terms.sum(axis=1), shape.cols))  # cells before each row of the result
+    require_memory(16 * shape.cols, f"a row of a {shape} product")
+    if most[-1] <= _STRIP_TERMS:
+        return csr.tidied(left @ right)
+
+    least = int(terms.max(axis=1).sum())
+    require_memory(12 * least, f"a {shape} product with at least {least} non-zeros")
+    edges = np.unique([0, *np.searchsorted(most, range(_STRIP_TERMS, most[-1], _STRIP_TERMS)), shape.rows])
+    strips, count = [], 0
+    for top, bottom in pairwise(edges):
+        strips.append(csr.tidied(left[top:bottom] @ right))
+        count += strips[-1].nnz
+        require_memory(12 * (count + _STRIP_TERMS), f"a {shape} product with at least {count} non-zeros")
+    return vstack(strips, format="csr")

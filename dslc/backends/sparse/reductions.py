@@ -1,0 +1,101 @@
+"""Reductions. The stored values are folded first, and the absent cells are accounted for by their number."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dslc.backends.sparse import csr
+from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.registry import kernel_of
+from dslc.base.memory import require_memory
+from dslc.ops import reduce
+from dslc.ops.reduce import ALL, EACH_ROW, Scope
+from dslc.values.matrix import Array
+
+
+class Groups:
+    """The stored values of a matrix, grouped by the result that they go into."""
+
+    def __init__(self, cells: Csr, scope: Scope) -> None:
+        self._cells, self._scope = cells, scope
+        self.shape = scope.result(csr.shape_of(cells))
+        self.size = scope.count(csr.shape_of(cells))  # of each group, with its absent cells
+        require_memory(16 * self.shape.cells, f"a {self.shape} matrix")
+        self._members = cells.indices // (cells.shape[1] // scope.channels) if scope.channels else cells.indices
+
+    def fold(self, combine: np.ufunc, values: Array, identity: float) -> Array:
+        """`values` has an entry for each stored cell. The result is flat."""
+        if self._scope == ALL:
+            return combine.reduce(values, initial=identity, keepdims=True)
+        if self._scope != EACH_ROW and combine is np.add:
+            return np.bincount(self._members, values, self.shape.cells).astype(np.float64, copy=False)
+        result = np.full(self.shape.cells, identity, values.dtype)
+        if self._scope == EACH_ROW:
+            used = np.flatnonzero(csr.row_lengths(self._cells))
+            result[used] = combine.reduceat(values, self._cells.indptr[used])
+        else:
+            combine.at(result, self._members, values)
+        return result
+
+    def sums(self, values: Array) -> Array:
+        return self.fold(np.add, values, 0.0)
+
+    def absent(self) -> Array:
+        """How many cells of each group are not stored."""
+        if self._scope == ALL:
+            return np.array([float(self.size - self._cells.nnz)])
+        if self._scope == EACH_ROW:
+            return float(self.size) - csr.row_lengths(self._cells)
+        return float(self.size) - np.bincount(self._members, minlength=self.shape.cells)
+
+    def spread(self, results: Array) -> Array:
+        """For each stored cell, the result of its group."""
+        if self._scope == ALL:
+            return results
+        return np.repeat(results, csr.row_lengths(self._cells)) if self._scope == EACH_ROW else results[self._members]
+
+
+@kernel_of(reduce.total)
+def total(cells: Csr, scope: Scope) -> Array:
+    groups = Groups(cells, scope)
+    return groups.sums(cells.data).reshape(groups.shape)
+
+
+@kernel_of(reduce.mean)
+def mean(cells: Csr, scope: Scope) -> Array:
+    return total(cells, scope) / float(scope.count(csr.shape_of(cells)))
+
+
+@kernel_of(reduce.variance)
+def variance(cells: Csr, scope: Scope) -> Array:
+    groups = Groups(cells, scope)
+    means = groups.sums(cells.data) / float(groups.size)
+    deviations = cells.data - groups.spread(means)
+    squares = groups.sums(deviations * deviations) + groups.absent() * means * means
+    return (squares / reduce.degrees_of_freedom(csr.shape_of(cells), scope)).reshape(groups.shape)
+
+
+@kernel_of(reduce.product)
+def product(cells: Csr, scope: Scope) -> Array:
+    groups = Groups(cells, scope)
+    with_a_zero = groups.sums(cells.data * 0.0)  # NaN beside NaN or Inf, but not where finite values would overflow
+    products: Array = np.where(groups.absent() > 0, with_a_zero, groups.fold(np.multiply, cells.data, 1.0))
+    return products.reshape(groups.shape)
+
+
+def _extreme(cells: Csr, scope: Scope, pick: np.ufunc, identity: float) -> Array:
+    groups = Groups(cells, scope)
+    stored = groups.fold(pick, cells.data, identity)
+    return np.where(groups.absent() > 0, pick(stored, 0.0), stored).reshape(groups.shape)
+
+
+@kernel_of(reduce.smallest)
+def smallest(cells: Csr, scope: Scope) -> Array:
+    return _extreme(cells, scope, np.minimum, math.inf)
+
+
+@kernel_of(reduce.largest)
+def largest(cells: Csr, scope: Scope) -> Array:
+    return _extreme(cells, scope, np.maximum, -math.inf)

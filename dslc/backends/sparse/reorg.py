@@ -1,0 +1,79 @@
+"""Ops that move cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import hstack, vstack
+
+from dslc.backends.sparse import csr
+from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.format import prefers_sparse
+from dslc.backends.sparse.registry import kernel_of
+from dslc.base.memory import require_memory
+from dslc.ops import reorg
+from dslc.values.matrix import Array, Shape
+
+kernel_of(reorg.transpose)(csr.transposed)
+
+
+@kernel_of(reorg.reshape)
+def reshape(cells: Csr, shape: Shape) -> Csr:
+    rows, columns = np.divmod(csr.row_numbers(cells) * cells.shape[1] + cells.indices, max(shape.cols, 1))
+    return csr.from_ordered(cells.data, rows, columns, shape)
+
+
+def entries_in(cells: Csr, top: int, left: int, shape: Shape) -> tuple[Array, Array, Array]:
+    """The values that a block stores, in row order, and their rows and columns within it."""
+    starts = cells.indptr[top : top + shape.rows + 1]
+    values, columns = cells.data[starts[0] : starts[-1]], cells.indices[starts[0] : starts[-1]]
+    if shape.cols == cells.shape[1]:
+        return values, np.repeat(np.arange(shape.rows), starts[1:] - starts[:-1]), columns
+    inside = np.flatnonzero((columns >= left) & (columns < left + shape.cols))
+    return values[inside], np.searchsorted(starts, inside + starts[0], "right") - 1, columns[inside] - left
+
+
+@kernel_of(reorg.window)
+def window(cells: Csr, top: int, left: int, shape: Shape) -> Csr | Array:
+    values, rows, columns = entries_in(cells, top, left, shape)
+    if prefers_sparse(shape, len(values)):
+        return csr.from_ordered(values.copy(), rows, columns.copy(), shape)
+    require_memory(shape.cells * values.itemsize, f"a dense {shape} block")
+    block = np.zeros(shape, values.dtype)
+    block[rows, columns] = values
+    return block
+
+
+@kernel_of(reorg.insert)
+def insert(cells: Csr | Array, block: Csr | Array, top: int, left: int) -> Csr:
+    if not csr.is_sparse(cells):
+        return NotImplemented
+    shape, (height, width) = csr.shape_of(cells), block.shape
+    rows, columns = csr.row_numbers(cells), cells.indices
+    covered = (rows >= top) & (rows < top + height) & (columns >= left) & (columns < left + width)
+    if not prefers_sparse(shape, cells.nnz - np.count_nonzero(covered) + csr.non_zeros(block)):
+        return NotImplemented
+    block = csr.canonical(block, cells.dtype)
+    moved = csr.from_ordered(block.data, csr.row_numbers(block) + top, block.indices.astype(np.int64) + left, shape)
+    return csr.with_values(cells, np.where(covered, 0.0, cells.data)) + moved
+
+
+def _all_sparse(parts: Sequence[Csr | Array], shape: Shape) -> list[Csr] | None:
+    count = sum(map(csr.non_zeros, parts))
+    if not prefers_sparse(shape, count):
+        return None
+    csr.require_room(shape, count)
+    return [part if csr.is_sparse(part) else csr.canonical(part, part.dtype) for part in parts]
+
+
+@kernel_of(reorg.join_columns)
+def join_columns(*parts: Csr | Array) -> Csr:
+    sparse = _all_sparse(parts, Shape(parts[0].shape[0], sum(part.shape[1] for part in parts)))
+    return NotImplemented if sparse is None else hstack(sparse, format="csr")
+
+
+@kernel_of(reorg.join_rows)
+def join_rows(*parts: Csr | Array) -> Csr:
+    sparse = _all_sparse(parts, Shape(sum(part.shape[0] for part in parts), parts[0].shape[1]))
+    return NotImplemented if sparse is None else vstack(sparse, format="csr")

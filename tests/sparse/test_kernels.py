@@ -1,0 +1,238 @@
+"""Holds every sparse kernel against the op's dense reference kernel."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import coo_array, csr_array
+
+from dslc.backends.sparse.kernels import KERNELS
+from dslc.base.config import Config
+from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
+from dslc.runtime.blocks import read_block, write_block
+from dslc.runtime.session import Session
+from dslc.values.matrix import Shape, constant_matrix, share
+
+pytestmark = [pytest.mark.usefixtures("always_sparse"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+FINITE = [-2.5, -1.0, 0.5, 1.0, 2.0, 3.0]
+ANY = [*FINITE, np.nan, np.inf, -np.inf]
+SCOPES = [reduce.ALL, reduce.EACH_ROW, reduce.EACH_COLUMN]
+CELL_OPS = [op for op in vars(cell).values() if isinstance(op, cell.CellOp) and not op.per_channel]
+seeds = given(st.integers(0, 2**32))
+
+
+class Cases:
+    """Random operands. Those that are to be stored sparse are SciPy arrays."""
+
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.rows, self.cols = self.size(), self.size()
+
+    def size(self):
+        return self.below(6) + 1
+
+    def below(self, bound):
+        return int(self.random.integers(bound))
+
+    def pick(self, *choices):
+        return choices[self.below(len(choices))]
+
+    def dense(self, rows=None, cols=None):
+        shape = rows or self.rows, cols or self.cols
+        values = self.random.choice(self.pick(FINITE, ANY), shape)
+        return np.where(self.random.random(shape) < self.pick(0, 0.2, 0.4, 0.7, 1), values, 0.0)
+
+    def sparse(self, rows=None, cols=None):
+        return csr_array(self.dense(rows, cols))
+
+    def either(self, rows=None, cols=None):
+        return self.pick(self.dense, self.sparse)(rows, cols)
+
+    def among(self, sparse, others):
+        others.insert(self.below(len(others) + 1), sparse)
+        return others
+
+    def area(self):
+        top, left = self.below(self.rows), self.below(self.cols)
+        return top, left, Shape(self.below(self.rows - top) + 1, self.below(self.cols - left) + 1)
+
+
+def densified(operand):
+    return operand.toarray() if isinstance(operand, csr_array) else operand
+
+
+def check(session, matrix, wanted):
+    assert matrix.shape == wanted.shape
+    np.testing.assert_allclose(session.peek(matrix), wanted.astype(float), rtol=1e-6, atol=1e-6)
+    if matrix.storage.is_sparse:
+        stored = matrix.storage.sparse
+        assert matrix.storage.host is None
+        assert stored.dtype == session.dtype
+        assert stored.data.all()
+        assert csr_array((stored.data, stored.indices, stored.indptr), stored.shape).has_canonical_format
+
+
+def run(cases, op, operands, params, wanted):
+    session = Session(Config(precision=cases.pick("float64", "float64", "float32")))
+    handles = []
+    for operand in operands:
+        if np.ndim(operand) == 0:
+            handles.append(operand)
+        elif cases.below(3):
+            handles.append(session.matrix(operand))
+        else:
+            handles.append(session.apply(reorg.transpose, [session.matrix(operand.T)]))
+    check(session, (session.apply if op.shape_rule else session.evaluate)(op, handles, params), wanted)
+    for operand, handle in zip(operands, handles, strict=True):
+        if np.ndim(operand):
+            check(session, handle, densified(operand))
+
+
+def _by_scope(cases):
+    return [cases.sparse()], (cases.pick(*SCOPES),)
+
+
+def _reduction(cases):
+    if cases.below(4):
+        return _by_scope(cases)
+    return [cases.sparse(cols=cases.rows * cases.cols)], (reduce.each_channel(cases.cols),)
+
+
+def _alone(cases):
+    return [cases.sparse()], ()
+
+
+def _along_an_axis(cases):
+    return [cases.sparse()], (cases.below(2),)
+
+
+def _sorting(cases):
+    return [cases.sparse()], (tuple(cases.random.permutation(cases.cols)[: cases.size()].tolist()), cases.below(2) == 1)
+
+
+def _marked(cases):
+    axis = cases.below(2)
+    count = (cases.rows, cases.cols)[axis]
+    return [cases.either(), cases.either(*cases.pick((count, 1), (1, count)))], (axis,)
+
+
+def _window(cases):
+    top, left, shape = cases.area()
+    return [cases.sparse(), top, left], (shape,)
+
+
+def _insertion(cases):
+    top, left, shape = cases.area()
+    return [cases.either(), cases.either(*shape), top, left], ()
+
+
+ARGUMENTS = {
+    **dict.fromkeys([reduce.total, reduce.product, reduce.smallest, reduce.largest], _reduction),
+    **dict.fromkeys([reduce.mean, reduce.variance], _reduction),
+    **dict.fromkeys([selection.distinct, selection.distinct_count], _by_scope),
+    **dict.fromkeys([selection.column_of_largest, selection.column_of_smallest], _alone),
+    **dict.fromkeys([reorg.transpose, structure.reverse_rows], _alone),
+    **dict.fromkeys([scans.running_sum, scans.running_product, selection.drop_empty], _along_an_axis),
+    **dict.fromkeys([scans.running_minimum, scans.running_maximum], _along_an_axis),
+    **dict.fromkeys([selection.sorting_order, selection.sort_rows], _sorting),
+    selection.keep_marked: _marked,
+    reorg.window: _window,
+    reorg.insert: _insertion,
+    reorg.reshape: lambda c: ([c.sparse(cols=2 * c.cols)], (Shape(c.cols, 2 * c.rows),)),
+    reorg.join_rows: lambda c: (c.among(c.sparse(), [c.either(rows=c.size()) for _ in range(c.below(3))]), ()),
+    reorg.join_columns: lambda c: (c.among(c.sparse(), [c.either(cols=c.size()) for _ in range(c.below(3))]), ()),
+    structure.diagonal: lambda c: ([c.sparse(cols=c.rows)], ()),
+    structure.triangle: lambda c: ([c.sparse()], (c.below(2) == 1, c.below(2) == 1)),
+    structure.roll_rows: lambda c: ([c.sparse(), c.below(c.rows)], ()),
+    cell.bias_add: lambda c: ([c.sparse(cols=2 * c.cols), c.either(c.cols, 1)], ()),
+}
+
+
+def test_every_kernel_is_covered():
+    assert set(KERNELS) <= {*ARGUMENTS, linalg.matmul}
+
+
+@pytest.mark.parametrize("op", ARGUMENTS, ids=str)
+@settings(max_examples=30)
+@seeds
+def test_kernel_agrees_with_the_dense_one(op, seed):
+    cases = Cases(seed)
+    operands, params = ARGUMENTS[op](cases)
+    run(cases, op, operands, params, op.kernel(np, *map(densified, operands), *params))
+
+
+@pytest.mark.parametrize("op", CELL_OPS, ids=str)
+@settings(max_examples=25)
+@seeds
+def test_cell_op_agrees_with_the_dense_one(op, seed):
+    cases = Cases(seed)
+    first = cases.sparse()
+    forms = cases.either(), first, cases.either(rows=1), cases.either(cols=1), cases.dense(1, 1), cases.pick(0.0, *ANY)
+    operands = cases.among(first, [cases.pick(*forms) for _ in range(op.formula.__code__.co_argcount - 2)])
+    wanted = op.kernel(np, *[np.asarray(densified(operand)) for operand in operands])
+    if op is cell.multiply:
+        for operand in operands:
+            if isinstance(operand, csr_array) and operand.shape == first.shape:
+                wanted[operand.toarray() == 0] = 0
+    run(cases, op, operands, (), wanted)
+
+
+@settings(max_examples=150)
+@seeds
+def test_products_leave_out_absent_cells(seed):
+    cases = Cases(seed)
+    left = cases.either()
+    right = (cases.either if isinstance(left, csr_array) else cases.sparse)(cases.cols, cases.pick(1, 3, 8, 19, 40))
+    terms = densified(left)[:, :, None] * densified(right)
+    if isinstance(left, csr_array):
+        terms[left.toarray() == 0] = 0
+    if isinstance(right, csr_array):
+        terms[:, right.toarray() == 0] = 0
+    run(cases, linalg.matmul, [left, right], (), terms.sum(axis=1))
+
+
+def test_a_large_product_is_built_in_strips(monkeypatch):
+    monkeypatch.setattr("dslc.backends.sparse.products._STRIP_TERMS", 7)
+    cells = np.arange(144.0).reshape(12, 12) % 5 // 3
+    run(Cases(0), linalg.matmul, [csr_array(cells), csr_array(cells)], (), cells @ cells)
+
+
+@settings(max_examples=100)
+@seeds
+def test_reads_and_writes_in_any_order(seed):
+    cases, session = Cases(seed), Session(Config())
+    wanted = cases.dense()
+    matrix, kept = session.matrix(csr_array(wanted)), []
+    for _ in range(25):
+        top, left, shape = cases.area()
+        area = np.s_[top : top + shape.rows, left : left + shape.cols]
+        match cases.below(12):
+            case 0 | 1 | 2:
+                wanted[top, left] = value = cases.pick(0.0, *ANY)
+                matrix = write_block(session, matrix, value, top, left)
+            case 3 | 4:
+                block = cases.either(*shape)
+                wanted[area] = densified(block)
+                matrix = write_block(session, matrix, session.matrix(block), top, left)
+            case 5:
+                wanted[area] = value = cases.pick(0.0, 2.0)
+                matrix = write_block(session, matrix, constant_matrix(shape, value), top, left)
+            case 6:
+                kept.append((share(matrix), wanted.copy()))
+            case 7:
+                kept.append((matrix, wanted.copy()))
+                matrix, wanted = session.apply(reorg.transpose, [matrix]), wanted.T
+                cases.rows, cases.cols = wanted.shape
+            case _:
+                kept.append((read_block(session, matrix, top, left, shape), wanted[area].copy()))
+    for handle, cells in [*kept, (matrix, wanted)]:
+        check(session, handle, cells)
+
+
+def test_arrays_from_outside_are_made_canonical_and_left_alone():
+    session = Session(Config())
+    untidy = csr_array(([1, 0, 2, -1, 4], [2, 1, 0, 2, 1], [0, 4, 5]), shape=(2, 3))
+    for cells in (untidy, coo_array(untidy)):
+        check(session, session.matrix(cells), np.array([[2, 0, 0], [0, 4, 0]]))
+    assert untidy.indices.tolist() == [2, 1, 0, 2, 1]
