@@ -2,38 +2,102 @@
 
 from __future__ import annotations
 
-import json
-from pathlib import Path
-
 import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.library.dml import builtin
 from dslc.runtime.session import Session
-from dslc.values.kinds import Value
+from dslc.values.frames import Frame
+from dslc.values.kinds import SCALAR_TYPES, Value, describe, settle
+from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
+
+_SMALL_CELLS = 1 << 20
 
 
 @builtin("read")
-def read(session: Session, iofilename: str, **options: Value) -> Value:
-    """The matrix in a CSV file, which may be gzipped."""
-    path = Path(iofilename)
-    if not path.exists() and session.config.data_folder:
-        path = session.config.data_folder / path
-    mtd = Path(f"{path}.mtd")
-    try:
-        settings = (json.loads(mtd.read_bytes()) if mtd.exists() else {}) | options
-        skipped = int(settings.get("header", False))
-        return session.matrix(np.loadtxt(path, delimiter=settings.get("sep", ","), skiprows=skipped, ndmin=2))
-    except (OSError, ValueError) as error:
-        raise ScriptError(f"cannot read {iofilename}: {error}") from None
+def read(
+    session: Session,
+    iofilename: str,
+    format: str | None = None,
+    data_type: str | None = None,
+    value_type: str | None = None,
+    rows: int | None = None,
+    cols: int | None = None,
+    nnz: int | None = None,
+    header: bool | None = None,
+    sep: str | None = None,
+    fill: bool | None = None,
+    default: float | None = None,
+    naStrings: Value = None,
+    schema: str | None = None,
+    indSep: str | None = None,
+    dataset: str | None = None,
+    rows_in_block: int | None = None,
+    cols_in_block: int | None = None,
+) -> Value:
+    """The matrix, frame, scalar or list in a file.
+
+    What the call leaves out comes from the .mtd beside the file, and the format at last from the extension. The formats
+    are csv, text, mm, libsvm, binary, hdf5, parquet, npy and npz.
+    """
+    options = dict(locals())
+    del options["session"], options["iofilename"]
+    from dslc.io.store import load
+
+    if type(naStrings) is ListValue:
+        options["naStrings"] = [settle(entry) for entry in naStrings.entries]
+    return _to_script(session, load(iofilename, options, session.config.data_folder))
 
 
 @builtin("write")
-def write(session: Session, target: Matrix, iofilename: str, **options: Value) -> None:
-    """Write a matrix as CSV."""
-    Path(iofilename).parent.mkdir(parents=True, exist_ok=True)
-    np.savetxt(iofilename, session.peek(target), "%.17g", options.get("sep", ","))
-    rows, cols = target.shape
-    metadata = {"data_type": "matrix", "format": "csv", "rows": rows, "cols": cols, "sep": options.get("sep", ",")}
-    Path(f"{iofilename}.mtd").write_text(json.dumps(metadata))
+def write(
+    session: Session,
+    target: Value,
+    iofilename: str,
+    format: str | None = None,
+    header: bool | None = None,
+    sep: str | None = None,
+    sparse: bool | None = None,
+    indSep: str | None = None,
+    dataset: str | None = None,
+    description: str | None = None,
+    rows_in_block: int | None = None,
+    cols_in_block: int | None = None,
+) -> None:
+    """Store a matrix, frame, scalar or list, with a .mtd that describes it. Missing folders are made.
+
+    The format defaults to the one that the extension names, or else to text. A write that fails changes nothing.
+    """
+    options = dict(locals())
+    del options["session"], options["target"], options["iofilename"]
+    from dslc.io.store import save
+
+    session.output.flush()  # the file may be standard output
+    save(_from_script(session, target), iofilename, options)
+
+
+def _to_script(session: Session, data: Value) -> Value:
+    if type(data) is ListValue:
+        return list_of([_to_script(session, entry) for entry in data.entries], data.names)
+    return data if type(data) in (*SCALAR_TYPES, Frame) else session.matrix(data)
+
+
+def _from_script(session: Session, value: Value) -> Value:
+    value = settle(value)
+    if type(value) is ListValue:
+        return ListValue([_from_script(session, entry) for entry in value.entries], value.names)
+    if type(value) in (*SCALAR_TYPES, Frame):
+        return value
+    if type(value) is not Matrix:
+        raise ScriptError(f"write: cannot store {describe(value)}")
+    storage = session.storage(value)
+    if storage.sparse is not None:
+        return storage.sparse
+    if storage.constant is None or value.shape.cells <= _SMALL_CELLS:
+        return session.peek(value)
+    if storage.constant != 0:
+        return np.broadcast_to(storage.constant, value.shape)
+    from scipy.sparse import csr_array
+
+    return csr_array(value.shape)

@@ -1,0 +1,35 @@
+"""CSV, as SystemDS, spreadsheets and people write it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from dslc.io.data import Data, Description
+from dslc.io.formats.csv import frames, matrices
+from dslc.io.formats.csv.table import Table
+from dslc.io.parts import chunks, stored_bytes
+from dslc.io.settings import Settings
+from dslc.values.frames import Frame
+
+_COUNTED_BYTES = 1 << 25
+
+
+def describe(path: Path, settings: Settings) -> Description:
+    rows, cols = settings.rows, settings.cols
+    if rows is None or cols is None:
+        table = Table(settings)
+        batches = table.batches(chunks(path))
+        if rows is None and stored_bytes(path) <= _COUNTED_BYTES:
+            rows = sum(len(batch.lines) for batch in batches)
+        else:
+            next(batches, None)
+        cols = table.width
+    return Description(settings.data_type or "matrix", rows, cols)
+
+
+def read(path: Path, settings: Settings) -> Data:
+    return (frames if settings.data_type == "frame" else matrices).read(path, settings)
+
+
+def write(data: Data, path: Path, settings: Settings) -> None:
+    (frames if type(data) is Frame else matrices).write(data, path, settings)

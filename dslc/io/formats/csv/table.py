@@ -1,0 +1,224 @@
+"""Splits CSV into rows of fields, and refuses what could be read in more than one way."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import NamedTuple
+
+from dslc.base.errors import ScriptError, plural
+from dslc.io.parts import Chunk, Line, quoted
+from dslc.io.settings import Settings
+
+_BATCH_FIELDS = 1 << 17
+_USUAL_SEPARATORS = (";", "\t", ",", "|")
+_STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
+_COLUMN_STATISTICS = ("#Meta·MV", "#Meta·ND")  # lines that SystemDS adds to the frames of transformencode
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9.]*[0-9],[0-9]+([eE][-+]?[0-9]+)?")
+_GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}([,.'\s_][0-9]{3})+([.,][0-9]+)?")
+
+csv.field_size_limit(2**31 - 1)
+
+
+class Batch(NamedTuple):
+    fields: list[str]  # row by row
+    lines: list[int]  # the line on which each row starts
+    part: str | None
+
+
+class Table:
+    """The state of one reading: the width and names that the first line gave, and the rows so far."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.sep = settings.sep or ","
+        self.width = 0
+        self.names: list[str] | None = None
+        self.rows = 0
+        self.first_line = Line(1, None)
+        self._first_fields: list[str] = []
+        self._blank_line: Line | None = None  # in a single column, the first one since the last row
+        self._trims = settings.data_type != "frame" or not settings.verbatim
+        # A call or a .mtd that speaks of empty fields or of the size settles what rows and columns of them mean.
+        states_fill = settings.fill is not None or settings.default is not None or "" in settings.na_strings
+        self.takes_empty_rows = states_fill or settings.rows is not None
+        self._takes_empty_columns = states_fill or settings.cols is not None or settings.schema is not None
+        self._empty_columns: list[int] = []  # those that may be stray separators, and have had no value so far
+
+    @property
+    def needs_every_field(self) -> bool:
+        """Whether a doubt about the rows so far is still open, so that no line may bypass `batches`."""
+        return bool(self._empty_columns or self._blank_line)
+
+    def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
+        """The rows of consecutive chunks, which begin with a whole row."""
+        for part, of_part in groupby(chunks, lambda chunk: chunk.start.part):
+            batch = Batch([], [], part)
+            for number, fields in self._records(of_part):
+                is_usual = len(fields) == self.width and any(fields) and fields != self.names and not self._blank_line
+                if is_usual or self._admit(Line(number, part), fields):
+                    batch.fields.extend(fields or [""])
+                    batch.lines.append(number)
+                    self.rows += 1
+                    if len(batch.fields) >= _BATCH_FIELDS:
+                        yield self._surveyed(batch)
+                        batch = Batch([], [], part)
+            if batch.lines:
+                yield self._surveyed(batch)
+
+    def _records(self, chunks: Iterator[Chunk]) -> Iterator[tuple[int, list[str]]]:
+        first = next(chunks)
+        lines: Iterable[str] = chain.from_iterable(
+            io.StringIO(chunk.text(), newline="") for chunk in chain([first], chunks)
+        )
+        is_long = len(self.sep) > 1
+        if is_long:
+            lines = (line.replace(self.sep, _STAND_IN) for line in lines)
+        delimiter = _STAND_IN if is_long else self.sep
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self.sep != " ", strict=True)
+        number = first.start.number
+        try:
+            for fields in reader:
+                if is_long:
+                    fields = [field.replace(_STAND_IN, self.sep) for field in fields]
+                yield number, list(map(str.strip, fields)) if self._trims else fields
+                number = first.start.number + reader.line_num
+        except csv.Error as error:
+            is_open = "end of data" in str(error)
+            problem = "a quote is never closed" if is_open else "text follows a closing quote"
+            hint = self._separator_hint(first.lines()[:1]) or 'a quote inside a quoted field is written twice, as ""'
+            raise ScriptError(f"{Line(number, first.start.part)}: {problem}", hint) from None
+
+    def _admit(self, line: Line, fields: list[str]) -> bool:
+        """Whether a record that is not an ordinary row is a row all the same."""
+        if fields in ([], [""]):
+            return self._admit_blank(line, is_quoted=bool(fields))
+        if fields[0] in _COLUMN_STATISTICS:
+            return False
+        if not self.width:
+            self._start(line, fields)
+            if self.settings.header:
+                return False
+        if len(fields) != self.width:
+            raise self._ragged(line, fields)
+        if self._blank_line:
+            raise ScriptError(
+                f"{self._blank_line} is blank, which in a single column may be an empty field or no row at all",
+                "delete the line, or state rows= to read it as an empty field",
+            )
+        if fields == self.names and not self.settings.verbatim:
+            if line.number == 1:
+                return False  # each part has the header
+            if self.width > 1 and self.settings.data_type == "frame" and self.settings.rows is None:
+                raise ScriptError(f"{line} repeats the header", "delete the line, or state rows= to read it as data")
+        if not any(fields) and not self.takes_empty_rows:
+            raise ScriptError(
+                f"{line} has only empty fields", "delete the line, or add fill=TRUE to read it as a row of empty fields"
+            )
+        return True
+
+    def _admit_blank(self, line: Line, is_quoted: bool) -> bool:
+        if not self.width and self.settings.cols == 1 and not self.settings.header:
+            self._start(line, [""])
+        if self.width != 1:
+            return False
+        if self.settings.rows is not None:
+            return self.rows < self.settings.rows
+        if is_quoted and self.takes_empty_rows:
+            return True
+        self._blank_line = self._blank_line or line
+        return False
+
+    def _start(self, line: Line, fields: list[str]) -> None:
+        self.width, self.first_line, self._first_fields = len(fields), line, fields
+        if self.settings.header:
+            self.names = fields
+        is_title = self.width > 1 and not any(fields[1:]) and not self._takes_empty_columns
+        if is_title and self.settings.header and self.settings.data_type == "frame":
+            raise ScriptError(
+                f"{line} should name the columns, but it has only {quoted(fields[0])}",
+                "if it is a title, delete the lines above the header",
+            )
+        if not self._takes_empty_columns:
+            suspects = range(self.width) if self.sep == " " else (0, self.width - 1)
+            self._empty_columns = [col for col in suspects if not fields[col]]
+
+    def _surveyed(self, batch: Batch) -> Batch:
+        self._empty_columns = [col for col in self._empty_columns if not any(batch.fields[col :: self.width])]
+        if (
+            self.width == 1
+            and self.settings.sep is None
+            and self.settings.cols is None
+            and self.rows == len(batch.lines)
+        ):
+            lines = [*self._first_fields, *batch.fields]
+            for other in _USUAL_SEPARATORS:
+                if other != self.sep and all(other in text for text in lines):
+                    raise ScriptError(
+                        f"{self.first_line} is the one field {quoted(lines[0])}, and every line has {quoted(other)}",
+                        f'add sep={quoted(other)}, or sep="," if it is a single column',
+                    )
+        return batch
+
+    def finish(self) -> None:
+        """The checks that need all rows."""
+        if not self.width and self.settings.rows != 0 and self.settings.cols != 0:
+            raise ScriptError("it is empty")
+        if self._empty_columns and self.rows:
+            raise ScriptError(
+                f"field {self._empty_columns[0] + 1} of {self.width} is empty on every line",
+                f"remove the extra {quoted(self.sep)} from each line, or add fill=TRUE to keep the empty column",
+            )
+
+    def _separator_hint(self, fields: list[str]) -> str | None:
+        for other in _USUAL_SEPARATORS:
+            if other != self.sep and any(other in field for field in fields):
+                return f"if the fields are separated by {quoted(other)}, add sep={quoted(other)}"
+        return None
+
+    def _ragged(self, line: Line, fields: list[str]) -> ScriptError:
+        hint = self._separator_hint(self._first_fields)
+        if self.width == 1 and self.rows <= 1 and len(fields) > 1 and not hint:
+            hint = f"if {self.first_line}, {quoted(self._first_fields[0])}, is a title or a comment, delete it"
+        elif self._first_fields[0].startswith(("sep=", "#")):
+            hint = f"delete {self.first_line}, {quoted(self.sep.join(self._first_fields))}, which is not data"
+        elif len(fields) > self.width and not hint:
+            hint = f"a field with {quoted(self.sep)} in it needs quotes, and a number needs a decimal point"
+        return ScriptError(
+            f"{line} has {plural(len(fields), 'field')}, but {self.first_line} has {self.width}: "
+            f"{quoted(self.sep.join(fields))}",
+            hint,
+        )
+
+    def bad_field(self, batch: Batch, index: int, problem: str, hint: str | None = None) -> ScriptError:
+        """The error for `batch.fields[index]`."""
+        row, col = divmod(index, self.width)
+        line, field = Line(batch.lines[row], batch.part), batch.fields[index]
+        name = f" ({self.names[col][:40]})" if self.names and self.names[col] else ""
+        is_first_row = self.rows - len(batch.lines) + row == 0
+        hint = hint or self._number_hint(field, is_first_row)
+        return ScriptError(f"{line}, field {col + 1}{name}: {quoted(field)} {problem}", hint)
+
+    def _number_hint(self, field: str, is_first_row: bool) -> str:
+        if _DECIMAL_COMMA.fullmatch(field) or _GROUPED_DIGITS.fullmatch(field):
+            return "numbers need a decimal point and no thousands separators, as in 1234.5"
+        if hint := self._separator_hint([field]):
+            return hint
+        if len(words := field.split()) > 1 and all(word[-1].isdigit() for word in words):
+            return 'if the fields are separated by blanks, add sep=" "'
+        as_text = "make the column a STRING" if self.settings.data_type == "frame" else 'add data_type="frame"'
+        if is_first_row and not self.settings.header:
+            return f"if the first line names the columns, add header=TRUE; to read text, {as_text}"
+        if is_first_row:
+            return f"if a title stands above the header, delete it; to read text, {as_text}"
+        return f"if it marks a missing value, add naStrings=[{quoted(field)}]; to read text, {as_text}"
+
+
+def csv_field(text: str, sep: str) -> str:
+    """Quoted, if it would not otherwise be read back as it is."""
+    if text != text.strip() or any(mark in text for mark in (*sep, '"', "\n", "\r", "\ufeff")):
+        return '"' + text.replace('"', '""') + '"'
+    return text

@@ -1,0 +1,65 @@
+"""HDF5: a numeric dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.io.cells import dense_bands, matrix_shape, require_numbers
+from dslc.io.data import Cells, Description
+from dslc.io.settings import Settings
+
+_DEFAULT_DATASET = "systemdsh5"  # the name that SystemDS looks for
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[Any]:
+    try:
+        import h5py
+    except ImportError:
+        raise ScriptError("HDF5 files need the package h5py", 'install it with: pip install "dslc[hdf5]"') from None
+    if mode == "r" and not h5py.is_hdf5(path):
+        raise ScriptError("it is not an HDF5 file")
+    try:
+        # SystemDS reads only the earliest layout.
+        with h5py.File(path, mode, libver="earliest") as file:
+            yield file
+    except (ValueError, TypeError, KeyError, RuntimeError) as error:
+        raise ScriptError(f"HDF5 reports: {error}") from None
+
+
+def _dataset(file: Any, name: str | None) -> Any:
+    if name and hasattr(found := file.get(name), "shape"):
+        return found
+    names: list[str] = []
+    file.visititems(lambda each, item: names.append(each) if hasattr(item, "shape") else None)
+    if name is None and len(names) == 1:
+        return file[names[0]]
+    problem = f'it has no dataset "{name}"' if name else f"it has {len(names)} datasets"
+    raise ScriptError(problem, f"pick one with dataset=: {', '.join(names[:20])}" if names else None)
+
+
+def describe(path: Path, settings: Settings) -> Description:
+    with _opened(path, "r") as file:
+        return Description("matrix", *matrix_shape(_dataset(file, settings.dataset).shape))
+
+
+def read(path: Path, settings: Settings) -> Cells:
+    with _opened(path, "r") as file:
+        dataset = _dataset(file, settings.dataset)
+        shape = require_numbers(dataset.dtype, dataset.shape)
+        return np.asarray(dataset[()], float).reshape(shape)
+
+
+def write(cells: Cells, path: Path, settings: Settings) -> None:
+    with _opened(path, "w") as file:
+        dataset = file.create_dataset(settings.dataset or _DEFAULT_DATASET, cells.shape, "<f8")
+        top = 0
+        for band in dense_bands(cells):
+            dataset[top : top + len(band)] = band
+            top += len(band)

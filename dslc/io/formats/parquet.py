@@ -1,0 +1,132 @@
+"""Parquet: a file, or a folder of parts, of flat columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dslc.base.errors import ScriptError
+from dslc.io.cells import dense_bands, zeros
+from dslc.io.data import Cells, Data, Description
+from dslc.io.fields import schema_for, stacked
+from dslc.io.parts import part_files
+from dslc.io.settings import Settings
+from dslc.values import columns
+from dslc.values.frames import Frame, default_names
+from dslc.values.matrix import Array, Shape
+
+_ARROW_TYPES = {
+    "STRING": pa.string(),
+    "FP64": pa.float64(),
+    "FP32": pa.float32(),
+    "INT64": pa.int64(),
+    "INT32": pa.int32(),
+    "BOOLEAN": pa.bool_(),
+}
+_PANDAS_ROW_LABELS = "__index_level_"
+_GROUP_CELLS = 1 << 23
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise ScriptError(f"Parquet reports: {error}") from None
+
+
+def _column_type(field: Any) -> str:
+    stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if pa.types.is_nested(stored):
+        raise ScriptError(f"column {field.name} is a {stored}, but a cell holds one value")
+    if pa.types.is_integer(stored):
+        return "INT32" if stored.bit_width < 32 or stored == pa.int32() else "INT64"
+    if pa.types.is_floating(stored) or pa.types.is_decimal(stored) or pa.types.is_null(stored):
+        return "FP32" if stored == pa.float32() else "FP64"
+    return "BOOLEAN" if pa.types.is_boolean(stored) else "STRING"
+
+
+def _layout(path: Path) -> tuple[Shape, dict[int, Any]]:
+    """The size of all parts together, and the fields that hold data, by position."""
+    rows, schema = 0, None
+    for part in part_files(path):
+        with pq.ParquetFile(part) as file:
+            if schema is not None and not file.schema_arrow.equals(schema):
+                raise ScriptError(f"the columns of {part.name} differ from those of the parts before it")
+            rows, schema = rows + file.metadata.num_rows, file.schema_arrow
+    fields = {at: field for at, field in enumerate(schema or ()) if not field.name.startswith(_PANDAS_ROW_LABELS)}
+    return Shape(rows, len(fields)), fields
+
+
+def _batches(path: Path, cols: int) -> Iterator[Any]:
+    for part in part_files(path):
+        with pq.ParquetFile(part) as file:
+            yield from file.iter_batches(batch_size=max(1, _GROUP_CELLS // max(cols, 1)))
+
+
+def describe(path: Path, settings: Settings) -> Description:
+    with _reported():
+        return Description(settings.data_type or "matrix", *_layout(path)[0])
+
+
+def read(path: Path, settings: Settings) -> Data:
+    with _reported():
+        shape, fields = _layout(path)
+        if settings.data_type == "frame":
+            return _read_frame(path, fields, settings)
+        return _read_matrix(path, shape, fields)
+
+
+def _read_matrix(path: Path, shape: Shape, fields: dict[int, Any]) -> Cells:
+    for field in fields.values():
+        if _column_type(field) == "STRING":
+            raise ScriptError(f"column {field.name} is of type {field.type}, not numbers", 'add data_type="frame"')
+    cells, top = zeros(shape), 0
+    for batch in _batches(path, shape.cols):
+        by_column = [_column(batch.column(position), "FP64") for position in fields]
+        cells[top : top + len(batch)] = np.array(by_column).T
+        top += len(batch)
+    return cells
+
+
+def _read_frame(path: Path, fields: dict[int, Any], settings: Settings) -> Frame:
+    types = {position: _column_type(field) for position, field in fields.items()}
+    pieces = [[_column(batch.column(at), type_) for at, type_ in types.items()] for batch in _batches(path, len(types))]
+    frame = stacked(pieces, list(types.values()), [field.name for field in fields.values()])
+    if settings.schema is None:
+        return frame
+    schema = schema_for(settings, len(types))
+    return Frame([columns.converted_column(frame, at, type_) for at, type_ in enumerate(schema)], schema, frame.names)
+
+
+def _column(stored: Any, type_: str) -> Array:
+    if pa.types.is_decimal(stored.type):
+        stored = stored.cast(pa.string())  # the direct cast does not give the nearest double
+    stored = stored.cast(_ARROW_TYPES[type_], safe=type_ not in columns.FLOATS)
+    if type_ in columns.FLOATS or not (stored.null_count or type_ == "STRING"):
+        return stored.to_numpy(zero_copy_only=False)
+    return columns.objects(stored.to_pylist())
+
+
+def write(data: Data, path: Path, settings: Settings) -> None:
+    cols = data.shape[1]
+    if cols == 0:
+        raise ScriptError("Parquet cannot hold a table with no columns", 'use format="binary"')
+    with _reported():
+        if type(data) is Frame:
+            arrays = [
+                pa.array(column, _ARROW_TYPES[type_], mask=columns.missing(column))
+                for column, type_ in zip(data.columns, data.schema, strict=True)
+            ]
+            pq.write_table(pa.table(arrays, list(data.names)), path)
+            return
+        schema = pa.schema([(name, pa.float64()) for name in default_names(cols)])
+        with pq.ParquetWriter(path, schema) as writer:
+            for band in dense_bands(data, _GROUP_CELLS):
+                writer.write_table(pa.table(list(np.ascontiguousarray(band.T)), schema=schema))

@@ -1,0 +1,86 @@
+"""Lines of numbers between blanks, as the text and MatrixMarket formats list their cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, NoReturn
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.io.cells import Triples, nonzero_bands
+from dslc.io.data import Cells
+from dslc.io.numerals import numerals
+from dslc.io.parts import Line, chunks, quoted
+from dslc.values.matrix import Array, Shape
+
+NO_CELLS = b"0 0 0\n"  # SystemDS cannot read a file that lists nothing
+
+
+class Listing(NamedTuple):
+    """The numbers on some lines, a row for each line that is neither blank nor a comment."""
+
+    numbers: Array
+    lines: list[str]
+    start: Line
+
+    def refuse(self, row: int, problem: str, hint: str | None = None) -> NoReturn:
+        offset = [offset for offset, text in enumerate(self.lines) if _is_data(text)][row]
+        raise ScriptError(f"{self.start.after(offset)}: {quoted(self.lines[offset])} {problem}", hint)
+
+
+def _is_data(text: str) -> bool:
+    return text.lstrip()[:1] not in ("", "%")
+
+
+def listings(path: Path, fields: str, after: Line | None = None) -> Iterator[Listing]:
+    """The numbers of all lines, or of those that follow the line `after`. `fields` names what a line holds."""
+    width = len(fields.split())
+    for chunk in chunks(path):
+        lines, start = chunk.lines(), chunk.start
+        if after is not None and start.part == after.part and start.number <= after.number:
+            lines, start = lines[after.number - start.number + 1 :], after.after(1)
+        if any(map(_is_data, lines)):
+            numbers = _parse(lines, width)
+            if numbers is None:
+                _refuse_first_fault(Listing(None, lines, start), fields)
+            yield Listing(numbers, lines, start)
+
+
+def _parse(lines: list[str], width: int) -> Array | None:
+    try:
+        numbers = np.loadtxt(lines, comments="%", ndmin=2)
+    except ValueError:
+        return None
+    return numbers if numbers.shape[1] == width else None
+
+
+def _refuse_first_fault(listing: Listing, fields: str) -> NoReturn:
+    data = list(filter(_is_data, listing.lines))
+    row = next(row for row, text in enumerate(data) if _parse([text], len(fields.split())) is None)
+    hint = 'if this is a table with separators, add format="csv"' if set(data[row]) & set(",;") else None
+    listing.refuse(row, f'is not of the form "{fields}"', hint)
+
+
+def listed_cells(listing: Listing, shape: Shape) -> Triples:
+    """The cells of lines "row col value". Lines without a value stand for ones."""
+    numbers = listing.numbers
+    positions = numbers[:, :2]
+    is_cell = numbers.any(axis=1)
+    fits = ((positions >= 1) & (positions <= shape) & (positions == np.floor(positions))).all(axis=1)
+    for row in np.flatnonzero(is_cell & ~fits)[:1]:
+        hint = "rows and columns count from 1" if (positions[row] == 0).any() else None
+        listing.refuse(row, f"names no cell of a {shape} matrix", hint)
+    rows, cols = (positions[is_cell, axis].astype(np.int64) - 1 for axis in (0, 1))
+    return Triples(rows, cols, numbers[is_cell, 2] if numbers.shape[1] > 2 else np.ones(len(rows)))
+
+
+def write_cells(cells: Cells, stream: BinaryIO) -> None:
+    is_empty = True
+    for band, (rows, cols, values) in nonzero_bands(cells):
+        lines = np.column_stack([rows + band.start + 1, cols + 1, values])
+        stream.write(numerals(lines, np.array([True, True, False]), (" ", "\n"), np.array([0, 0, 1])))
+        is_empty = is_empty and not len(values)
+    if is_empty:
+        stream.write(NO_CELLS)

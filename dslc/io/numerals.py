@@ -1,0 +1,51 @@
+"""Writes many doubles as text, as Java does: with the fewest digits that give the same double back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dslc.values.matrix import Array
+from dslc.values.scalars import double_text
+
+_WORTH_ARROW = 100_000  # numbers, below which importing it costs more than it saves
+
+
+def numerals(values: Array, whole: Array, ends: Sequence[str], end_of: Array, zero: str = "0") -> bytes:
+    """Each of the values, followed by `ends[end_of]`.
+
+    Where the mask `whole` is set, the value is an index, which has no ".0". `whole` and `end_of` are broadcast.
+    """
+    whole, end_of = (np.broadcast_to(each, values.shape).ravel() for each in (whole, end_of))
+    values = values.ravel()
+    size = np.abs(values)
+    # Python and Arrow spell the others as Java does, but for the ".0" that Arrow leaves out.
+    unusual = ~whole & ~((size >= 1e-3) & (size < 1e7)) & (values != 0)
+    spelled = list(map(double_text, values[unusual].tolist()))
+    if len(values) >= _WORTH_ARROW and not (size[whole] >= 1e10).any():
+        return _with_arrow(values, whole, unusual, spelled, ends, end_of, zero)
+    words = np.full((len(values), 2), zero, object)
+    usual = ~whole & ~unusual & (values != 0)
+    words[usual, 0] = list(map(repr, values[usual].tolist()))
+    words[whole, 0] = list(map(str, values[whole].astype(np.int64).tolist()))
+    words[unusual, 0] = spelled
+    words[:, 1] = np.array(ends, object)[end_of]
+    return "".join(words.ravel().tolist()).encode()
+
+
+def _with_arrow(
+    values: Array, whole: Array, unusual: Array, spelled: list[str], ends: Sequence[str], end_of: Array, zero: str
+) -> bytes:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    is_zero = (values == 0) & ~whole
+    words = pa.array(values).cast(pa.string())
+    words = pc.replace_with_mask(words, pa.array(unusual), pa.array(spelled, pa.string()))
+    words = pc.if_else(pa.array(is_zero), zero, words)
+    lacks_point = (values == np.floor(values)) & ~(whole | unusual | is_zero)
+    endings = pa.array([*ends, *(f".0{end}" for end in ends)]).take(end_of + len(ends) * lacks_point)
+    joined = pc.binary_join_element_wise(words, endings, "")
+    _, offsets, text = joined.buffers()
+    return text[: np.frombuffer(offsets, np.int32)[len(joined)]].to_pybytes()

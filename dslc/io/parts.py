@@ -1,0 +1,102 @@
+"""The files behind a path, which may be compressed or a folder of parts, and their lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from dslc.base.errors import ScriptError
+
+_COMPRESSORS = {".gz": "gzip", ".bz2": "bz2"}
+_FIRST_CHUNK_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 21
+_QUOTED_LENGTH = 60
+
+
+def plain_suffix(path: Path) -> str:
+    """The extension, or the one before that of the compression."""
+    return (Path(path.stem) if path.suffix.lower() in _COMPRESSORS else path).suffix.lower()
+
+
+def open_bytes(path: Path, mode: str = "rb") -> BinaryIO:
+    if compressor := _COMPRESSORS.get(path.suffix.lower()):
+        return import_module(compressor).open(path, mode, compresslevel=6)
+    return path.open(mode)  # type: ignore[return-value]
+
+
+def is_data_name(name: str) -> bool:
+    """False for the markers, checksums and metadata that lie among parts."""
+    return not name.startswith(("_", ".")) and not name.endswith((".crc", ".mtd"))
+
+
+def part_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    parts = sorted(entry for entry in path.iterdir() if is_data_name(entry.name))
+    if not parts:
+        raise ScriptError("it is a folder with no data files in it")
+    return parts
+
+
+def stored_bytes(path: Path) -> int:
+    return sum(part.stat().st_size for part in part_files(path))
+
+
+def quoted(text: str) -> str:
+    """A piece of a file, fit for a message."""
+    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:_QUOTED_LENGTH])
+    return f'"{shown}{"..." * (len(text) > _QUOTED_LENGTH)}"'
+
+
+class Line(NamedTuple):
+    number: int
+    part: str | None  # its file's name, in a folder of parts
+
+    def __str__(self) -> str:
+        return f"line {self.number}" + (f" of {self.part}" if self.part else "")
+
+    def after(self, lines: int) -> Line:
+        return Line(self.number + lines, self.part)
+
+
+class Chunk(NamedTuple):
+    """Whole lines of one file."""
+
+    content: bytes
+    start: Line
+
+    def text(self) -> str:
+        try:
+            return self.content.decode("utf-8-sig" if self.start.number == 1 else "utf-8")
+        except UnicodeDecodeError as error:
+            line = self.start.after(self.content.count(b"\n", 0, error.start))
+            raise ScriptError(
+                f"{line} is not UTF-8 text: it has the byte 0x{error.object[error.start]:02X}",
+                'save the file as UTF-8 ("CSV UTF-8" in a spreadsheet), or name its true format with format=',
+            ) from None
+
+    def lines(self) -> list[str]:
+        """Without their ends."""
+        return self.text().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+
+
+def chunks(path: Path) -> Iterator[Chunk]:
+    """The text of all parts. The first chunk is short, for callers that only want to see how the data starts."""
+    size = _FIRST_CHUNK_BYTES
+    for part in part_files(path):
+        start = Line(1, None if part is path else part.name)
+        with open_bytes(part) as stream:
+            while content := stream.read(size):
+                content += stream.readline()
+                yield Chunk(content, start)
+                start, size = start.after(content.count(b"\n")), _CHUNK_BYTES
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[Line, str]]:
+    """The lines that are not blank."""
+    for chunk in chunks(path):
+        for offset, text in enumerate(chunk.lines()):
+            if text and not text.isspace():
+                yield chunk.start.after(offset), text

@@ -1,0 +1,204 @@
+"""Loads, saves and describes data files. `options` are the named arguments of DML's read and write."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.io import list_folder
+from dslc.io.atomic import current_files, mtd_of, replacing
+from dslc.io.data import Data, Description, description_of
+from dslc.io.parts import open_bytes
+from dslc.io.settings import FORMATS, Settings, for_reading, for_writing, mtd_text
+from dslc.values.lists import ListValue
+
+_SCHEME = re.compile(r"([a-z][a-z0-9]+)://")
+_SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
+_READ_ATTEMPTS = 5
+
+
+def load(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Data:
+    """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
+    with _failing_as(f"cannot read {name}"):
+        target = _find(name, fallback_folder)
+        if _is_stream(target):
+            with tempfile.TemporaryDirectory() as folder:
+                _copy(target, copy := Path(folder, target.name))
+                return _read(copy, None, options)
+        for _ in range(_READ_ATTEMPTS):
+            version = _version(target)
+            try:
+                data = _read(*current_files(target), options)
+            except (ScriptError, OSError):
+                if _version(target) == version:
+                    raise
+            else:
+                if _version(target) == version:
+                    return data
+        raise ScriptError("another run keeps replacing it")
+
+
+def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
+    """Replace whatever is at `name`, together with its .mtd, or else leave both as they were."""
+    with _failing_as(f"cannot write {name}"):
+        target = _local_path(name)
+        if target.name in ("", ".."):
+            raise ScriptError("it names a folder", 'name a file inside it, such as "result.csv"')
+        settings = for_writing(target, options)
+        if _is_stream(target):
+            with tempfile.TemporaryDirectory() as folder:
+                _write(data, draft := Path(folder, target.name), settings)
+                _copy(draft, target)
+            return
+        with replacing(target) as draft:
+            _write(data, draft, settings)
+            if settings.format == "mm" and description_of(data).data_type == "matrix":
+                mtd_of(draft).unlink()  # its first lines say it all
+
+
+def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
+    """The kind and size of what `load` would give, from metadata or the start of the file. It checks no cells."""
+    with _failing_as(f"cannot read {name}"):
+        target = _find(name, fallback_folder)
+        if _is_stream(target):
+            return _stated(for_reading(target, None, options))
+        path, mtd = current_files(target)
+        settings = _reading_settings(path, mtd, options)
+        if settings.data_type in ("scalar", "list") or not hasattr(module := _module(settings), "describe"):
+            return _stated(settings)
+        return module.describe(path, settings)
+
+
+def _stated(settings: Settings) -> Description:
+    if settings.data_type == "scalar":
+        return Description("scalar", value_type=settings.value_type or "double")
+    return Description(settings.data_type or "matrix", settings.rows, settings.cols)
+
+
+@contextmanager
+def _failing_as(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except ScriptError as error:
+        raise ScriptError(f"{prefix}: {error.message}", error.hint) from None
+    except BrokenPipeError:
+        raise
+    except (OSError, UnicodeError) as error:
+        raise ScriptError(f"{prefix}: {getattr(error, 'strerror', None) or error}") from None
+    except (EOFError, zlib.error) as error:
+        raise ScriptError(f"{prefix}: it is damaged or cut short ({error})") from None
+
+
+def _local_path(name: str) -> Path:
+    name = name.removeprefix("file://")
+    if scheme := _SCHEME.match(name):
+        raise ScriptError(f"only local files are supported, not {scheme[0]}", "use a local copy")
+    if not name or "\0" in name:
+        raise ScriptError("that is not a file name")
+    return Path(name)
+
+
+def _find(name: str, fallback_folder: Path | None) -> Path:
+    path = _local_path(name)
+    for candidate in [path, fallback_folder / path] if fallback_folder else [path]:
+        if current_files(candidate)[0].exists():
+            return candidate
+    hint = None if path.is_absolute() else f"paths start at the working folder, {Path.cwd()}"
+    with suppress(OSError):
+        neighbours = [entry.name for entry in path.parent.iterdir() if entry.suffix != ".mtd"]
+        hint = did_you_mean(path.name, neighbours) or hint
+    raise ScriptError("there is no such file", hint)
+
+
+def _is_stream(path: Path) -> bool:
+    """Pipes and devices can be read only once, and must not be replaced. /dev/stdout may lead to a plain file."""
+    return path.exists() and not path.is_dir() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
+
+
+def _copy(source: Path, destination: Path) -> None:
+    with source.open("rb") as reader, destination.open("ab") as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def _version(target: Path) -> list[tuple[int, int]]:
+    """Changes whenever a write replaces the target."""
+    with suppress(OSError):
+        return [
+            (status.st_ino, status.st_mtime_ns) for path in current_files(target) if path and (status := path.stat())
+        ]
+    return []
+
+
+def _module(settings: Settings) -> ModuleType:
+    if settings.data_type == "scalar":
+        return import_module("dslc.io.formats.scalar")
+    if settings.data_type not in (None, *FORMATS[settings.format].holds):
+        fitting = ", ".join(name for name, each in FORMATS.items() if settings.data_type in each.holds)
+        raise ScriptError(f"the format {settings.format} cannot hold a {settings.data_type}", f"these can: {fitting}")
+    return import_module(f"dslc.io.formats.{FORMATS[settings.format].module}")
+
+
+def _is_list_folder(settings: Settings) -> bool:
+    return settings.data_type == "list" and settings.format != "npz"
+
+
+def _reading_settings(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Settings:
+    settings = for_reading(path, mtd, options)
+    if settings.data_type is None and path.is_dir() and list_folder.looks_like_one(path):
+        return settings._replace(data_type="list")
+    if settings.format == "text" and settings.data_type != "scalar" and path.is_file():
+        with open_bytes(path) as stream:
+            start = stream.read(max(map(len, _SIGNATURES))).lower()
+        for signature, format_ in _SIGNATURES.items():
+            if start.startswith(signature):
+                return settings._replace(format=format_)
+    return settings
+
+
+def _read(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Data:
+    settings = _reading_settings(path, mtd, options)
+    data = _read_list(path) if _is_list_folder(settings) else _module(settings).read(path, settings)
+    found = description_of(data)
+    sizes = [("rows", "item" if found.data_type == "list" else "row", settings.rows, found.rows)]
+    if found.data_type != "list" and settings.format != "libsvm":
+        sizes.append(("cols", "column", settings.cols, found.cols))
+    for key, noun, stated, actual in sizes:
+        if stated is not None and actual is not None and stated != actual:
+            origin = "the call" if options.get(key) == stated else "its .mtd"
+            raise ScriptError(
+                f"{origin} states {plural(stated, noun)}, but the data has {actual}",
+                f"if the data is complete, correct {key} in {origin} or leave it out",
+            )
+    return data
+
+
+def _read_list(folder: Path) -> ListValue:
+    items, names = list_folder.items(folder)
+    entries = []
+    for item in items:
+        with _failing_as(f"item {item.name}"):
+            entries.append(_read(item, mtd_of(item), {}))
+    return ListValue(entries, names)
+
+
+def _write(data: Data, path: Path, settings: Settings) -> None:
+    settings = settings._replace(data_type=description_of(data).data_type)
+    if _is_list_folder(settings):
+        path.mkdir()
+        for entry, name in zip(data.entries, list_folder.item_names(data), strict=True):
+            # Only the binary format keeps all that is in a frame.
+            format_ = "binary" if description_of(entry).data_type == "frame" else settings.format
+            with _failing_as(f"item {name}"):
+                _write(entry, path / name, settings._replace(format=format_, description=None))
+    else:
+        _module(settings).write(data, path, settings)
+    mtd_of(path).write_text(mtd_text(data, settings), encoding="utf-8")
