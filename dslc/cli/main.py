@@ -32,13 +32,25 @@ class _Commands(click.Group):
 @click.group(cls=_Commands)
 @click.version_option(package_name="dslc")
 def dslc() -> None:
-    """Compile and run DML scripts, on the CPU or a GPU."""
+    """Compile and run DML scripts, on the CPU or a GPU.
+
+    SystemDS's command line works too, as in `dslc -f script.dml -nvargs n=10 -stats`.
+    """
+
+
+def _is_for_systemds(first: str) -> bool:
+    return first.endswith(".dml") or (first.startswith("-") and not first.startswith("--"))
 
 
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
     try:
-        status = dslc.main(list(arguments), "dslc", standalone_mode=False)
+        text = None
+        if arguments and _is_for_systemds(arguments[0]):
+            from dslc.cli._systemds import translate
+
+            arguments, text = translate(arguments)
+        status = dslc.main(list(arguments), "dslc", standalone_mode=False, obj=text)
         sys.stdout.flush()
     except ScriptError as error:
         sys.stdout.flush()

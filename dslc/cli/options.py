@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from dslc.values.scalars import Scalar
 # Lets -nvargs, -args and negative numbers through to `script_arguments`.
 PASS_THROUGH = {"ignore_unknown_options": True}
 
+_DEFAULT_SETTINGS = Path("dslc.toml")
+
 library_option = click.option(
     "--library",
     "libraries",
@@ -25,15 +28,34 @@ library_option = click.option(
     help="A further folder for source() and for builtins written in DML.",
 )
 
+config_option = click.option(
+    "--config",
+    "settings_file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Settings in TOML, or DAPHNE's UserConfig.json, in place of dslc.toml. Flags win over them.",
+)
+
+
+class _ByteSize(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        size = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(value).lower())
+        if size is None or not float(size[1]):
+            self.fail(f'"{value}" is not a size such as 2GB or 512MiB', param, ctx)
+        return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
+
+
 _SCRIPT_OPTIONS = [
     click.argument("script", metavar="FILE"),
     click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[NAME=VALUE]... [-args VALUE...]"),
     library_option,
-    click.option(
-        "--gpu", "--cuda", is_flag=True, default=None, help="Run large operations on the GPU, if there is one."
-    ),
+    config_option,
+    click.option("--gpu/--no-gpu", "--cuda", default=None, help="Run large operations on the GPU, if there is one."),
     click.option("--force-gpu", is_flag=True, default=None, help="Run all that can run on the GPU there, or fail."),
     click.option("--gpu-threshold", type=click.IntRange(0), metavar="CELLS", help="The size from which --gpu applies."),
+    click.option("--gpu-memory", type=_ByteSize(), help="The most GPU memory to use, such as 2GB."),
+    click.option("--tf32", is_flag=True, default=None, help="Let float32 products on the GPU round to TF32."),
     click.option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells."),
 ]
 
@@ -44,8 +66,18 @@ def script_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def configuration(settings: dict[str, Any]) -> Config:
-    return Config(**{name: value for name, value in settings.items() if value is not None})
+def configuration(flags: dict[str, Any]) -> Config:
+    """The flags that were given, over the settings file, over the defaults."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    file, stored = given.pop("settings_file", _DEFAULT_SETTINGS), {}
+    if file.exists():
+        from dslc.cli._settings import read_settings
+
+        stored = read_settings(file)
+    if given.get("gpu") is False:
+        given["force_gpu"] = False
+    given["libraries"] = (*given.get("libraries", ()), *stored.get("libraries", ()))
+    return Config(**(stored | given))
 
 
 def find_script(name: str, config: Config) -> tuple[Path, Config]:
@@ -69,7 +101,7 @@ def script_arguments(words: Sequence[str]) -> dict[str, Scalar]:
         name, equals, value = word.partition("=")
         if word in ("-args", "-nvargs"):
             position = 0 if word == "-args" else None
-        elif word.startswith("--"):
+        elif word.startswith("--" if position is not None else "-"):
             options = [flag for each in click.get_current_context().command.params for flag in each.opts]
             raise click.NoSuchOption(name, possibilities=_close_flags(name, options))
         elif position is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from dslc.base.source import Source
 from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options
 from dslc.core.program import Program
 from dslc.frontend.dml.loader import DmlLoader
@@ -16,13 +17,25 @@ from dslc.runtime.session import Session
 @script_options
 @click.option("--seed", type=int, help="Fix the random numbers that the script leaves unseeded.")
 @click.option("--threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core.")
-@click.option("--eager", is_flag=True, help="Run every operation at once, on the CPU, with its reference kernel.")
-@click.option("--explain", is_flag=True, help="Print each plan, with every operation's device and the reason.")
-@click.option("--stats", is_flag=True, help="At the end, print the heaviest instructions and the transfers.")
-def run(script: str, words: tuple[str, ...], **settings: Any) -> None:
+@click.option(
+    "--eager", is_flag=True, default=None, help="Run every operation at once, on the CPU, with its reference kernel."
+)
+@click.option(
+    "--explain", is_flag=True, default=None, help="Print each plan, with every operation's device and the reason."
+)
+@click.option(
+    "--stats", is_flag=True, default=None, help="At the end, print the heaviest instructions and the transfers."
+)
+@click.pass_obj
+def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) -> None:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
-    path, config = find_script(script, configuration(settings))
-    arguments = script_arguments(words)
+    config, arguments = configuration(settings), script_arguments(words)
     loader = DmlLoader(config.libraries)
-    unit = loader.load(path)
+    if text is None:
+        path, config = find_script(script, config)
+        unit = loader.load(path)
+    else:
+        unit = loader.load_text(Source("<script>", text))
+    if config.eager and (config.gpu or config.force_gpu):
+        click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     Program(Session(config), loader, arguments).run(unit)

@@ -69,7 +69,11 @@ class DmlLoader:
         if key not in self._units:
             source = read_source(path)
             self._units[key] = unit = Unit(source, lower(source), path.parent)
-            self._link(unit)
+            try:
+                self._link(unit)
+            except ScriptError:
+                del self._units[key]
+                raise
         return self._units[key]
 
     def load_text(self, source: Source) -> Unit:

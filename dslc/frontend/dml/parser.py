@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
@@ -16,6 +17,8 @@ from dslc.frontend.dml.statements import Lowering
 _CLOSERS = {"CLOSE": '")"', "CLOSE_BRACKET": '"]"', "RBRACE": '"}"'}
 _PUNCTUATION = {**_CLOSERS, "COMMA": '","', "OPEN": '"("', "LBRACE": '"{"', "ASSIGN": '"="', "IN": '"in"', "AS": '"as"'}
 _PAIRS = {")": "(", "]": "[", "}": "{"}
+_OUTER_STATEMENT = re.compile(r"^(?:[A-Za-z]\w* *(?:=|<-)|(?:if|for|parfor|while|print|write|source) *\()", re.M)
+_MAX_ERRORS = 20
 
 
 @cache
@@ -40,6 +43,28 @@ def parse(source: Source) -> ir.Module:
         raise _stray_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
         raise _stray_token(source, error) from None
+
+
+def syntax_errors(source: Source) -> list[ScriptError]:
+    """After each error, parsing starts again at the next line that is not indented."""
+    errors: list[ScriptError] = []
+    start = 0
+    while len(errors) < _MAX_ERRORS:
+        try:
+            parse(Source(source.name, re.sub(r"[^\n]", " ", source.text[:start]) + source.text[start:]))
+            break
+        except ScriptError as error:
+            assert error.place is not None
+            span = error.place.span
+            closes_skipped_block = errors and source.text[span.start : span.end] == "}"
+            if not closes_skipped_block:
+                error.place = Place(source, span)
+                errors.append(error)
+            following = _OUTER_STATEMENT.search(source.text, max(span.end, start + 1))
+            if following is None or "never closed" in error.message:
+                break
+            start = following.start()
+    return errors
 
 
 def _stray_character(source: Source, offset: int) -> ScriptError:

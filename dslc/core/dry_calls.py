@@ -1,0 +1,140 @@
+"""Calls the real builtins on a dry session, with arguments that may be unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dslc.base.errors import ScriptError
+from dslc.core import dry_sizes
+from dslc.core.dry_session import DrySession, NeedsData, absent_matrix, has_cells
+from dslc.core.units import Binding
+from dslc.core.unknown import Unknown, hides_unknown, kind_of, unknown_of
+from dslc.library.builtin import Builtin, Parameter
+from dslc.values import kinds
+from dslc.values.frames import Frame
+from dslc.values.kinds import Kind, Lazy
+from dslc.values.lists import ListValue
+from dslc.values.matrix import ONE_CELL, Matrix, Pending
+
+_ANY_NUMBER = 0.5  # stands for a number that is only an input of a plan
+_SIZED_BY_DOUBLES = ("seq", "seq in a loop", "rexpand")
+_UNWRAPPING = ("as.scalar", "as.matrix", "as.frame", "as.list")
+_STORING = ("cbind", "rbind", "[]=")  # these put a value into a list without looking at it
+
+
+class Passed(NamedTuple):
+    parameter: Parameter
+    value: Lazy
+    label: str | None = None  # of a further named argument
+
+
+class Results(NamedTuple):
+    values: tuple[Lazy, ...]
+    guessed: bool = False  # the builtin could not be run, so nothing of it was recorded
+
+
+def converted(value: Lazy, kind: Kind | None, role: str) -> Lazy:
+    if kind is None or value is None:
+        return value
+    if isinstance(value, Unknown):
+        return value if kind.exact in (None, value.kind) else unknown_of(kind.exact)
+    try:
+        return kind.convert(value, role)
+    except NeedsData:
+        return unknown_of(kind.exact or float)
+
+
+def passed(binding: Binding, name: str, values: list[Lazy]) -> list[Passed]:
+    """The arguments in the order of the parameters, each converted."""
+    signature = binding.callee.signature
+
+    def one(position: int | None, parameter: Parameter | None, label: str | None = None) -> Passed:
+        assert parameter is not None
+        if position is None:
+            return Passed(parameter, parameter.default)
+        return Passed(parameter, converted(values[position], parameter.kind, f"{name}: {parameter.name}"), label)
+
+    return [
+        *map(one, binding.fixed, signature.parameters),
+        *(one(position, signature.rest) for position in binding.rest),
+        *(one(position, signature.named_rest, label) for label, position in binding.named_rest.items()),
+    ]
+
+
+def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed]) -> Results:
+    """A builtin without results is called only for its effect, so here it is not called at all."""
+    values = [each.value for each in arguments]
+    if not builtin.signature.results:
+        for value in values:
+            if isinstance(value, Matrix | ListValue):
+                session.synchronize()
+        return Results(())
+    if builtin.name == "time":
+        session.synchronize()
+        return Results((Unknown(float),))
+    if builtin.name == "read":
+        return Results((_contents(session, arguments),))
+    unwraps = builtin.name in _UNWRAPPING and type(values[0]) is ListValue and values[0].length == 1
+    if unwraps and isinstance(entry := values[0].buffer[0], Unknown):
+        return _guess(builtin, [entry, *values[1:]])
+
+    stores = builtin.name == "list" or (builtin.name in _STORING and type(values[0]) is ListValue)
+    if stores and not (builtin.name == "[]=" and any(isinstance(each, Unknown) for each in values[2:])):
+        usable = values
+    else:
+        usable = [_stand_in(session, builtin, each, values) for each in arguments]
+        if builtin.wants_scope or any(isinstance(each, Unknown) for each in usable):
+            return _guess(builtin, values)
+    try:
+        result = _invoke(builtin.function, session, [each.label for each in arguments], usable)
+    except NeedsData:
+        return _guess(builtin, values)
+    except (ScriptError, TypeError):
+        if any(map(hides_unknown, values)):
+            return _guess(builtin, values)
+        raise
+    results = (result,) if len(builtin.signature.results) == 1 else tuple(result)
+    if any(mine is not theirs for mine, theirs in zip(usable, values, strict=True)):
+        results = tuple(map(_blurred, results))
+    return Results(results)
+
+
+def _invoke(function: Callable[..., Any], session: DrySession, labels: list[str | None], values: list[Lazy]) -> Any:
+    named = {label: value for label, value in zip(labels, values, strict=True) if label}
+    return function(session, *values[: len(values) - len(named)], **named)
+
+
+def _stand_in(session: DrySession, builtin: Builtin, argument: Passed, values: list[Lazy]) -> Lazy:
+    """Something to pass for an unknown number, if the sizes of the results cannot depend on it."""
+    parameter, value, _ = argument
+    if not isinstance(value, Unknown) or value.kind is not float:
+        return value
+    if builtin.total:
+        return _ANY_NUMBER if any(type(each) in (Matrix, Pending) for each in values) else value
+    if parameter.name == "seed":
+        return 1
+    if parameter.kind is kinds.DOUBLE and builtin.name not in _SIZED_BY_DOUBLES:
+        return _ANY_NUMBER
+    return Pending(absent_matrix(ONE_CELL), False, session.peek) if parameter.kind is None else value
+
+
+def _blurred(result: Lazy) -> Lazy:
+    """A result that was made from a stand-in keeps only its size."""
+    if type(result) is Matrix:
+        return absent_matrix(result.shape) if has_cells(result) else result
+    return result if type(result) is Pending else Unknown(kind_of(result))
+
+
+def _guess(builtin: Builtin, values: list[Lazy]) -> Results:
+    declared = builtin.signature.results
+    rule = dry_sizes.RULES.get(builtin.name, dry_sizes.cellwise if builtin.total else None)
+    if rule is None:
+        return Results(tuple(map(unknown_of, declared)), guessed=True)
+    result = rule(*values)
+    return Results((result,) if len(declared) == 1 else result, guessed=True)
+
+
+def _contents(session: DrySession, arguments: list[Passed]) -> Lazy:
+    options = {each.label or each.parameter.name: each.value for each in arguments if each.value is not None}
+    return Unknown({"matrix": Matrix, "frame": Frame}.get(options.get("data_type", "")))

@@ -1,0 +1,102 @@
+"""Decides how many turns of a loop the data-free walker takes, and what is known once it skips the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from dslc.core import ir
+from dslc.core.dry_session import DrySession, absent_matrix
+from dslc.core.unknown import Unknown, either, outline
+from dslc.values.kinds import SCALAR_TYPES, Lazy
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Pending
+
+_MAX_STATEMENTS = 200_000
+_MAX_STATEMENTS_PER_LOOP = 60_000
+_MAX_TURNS = 3
+_MAX_LIGHT_TURNS = 1000  # of a loop that goes through lists, or does no matrix work
+
+Variables: TypeAlias = dict[str, Lazy]
+
+
+@dataclass
+class Effort:
+    """What a walk has done so far."""
+
+    statements: int = 0
+    list_steps: int = 0
+    course: int = 0  # a hash of the sizes and list positions that the current turn has met
+
+    def note(self, fact: Hashable) -> None:
+        self.course = hash((self.course, fact))
+
+    @property
+    def is_spent(self) -> bool:
+        return self.statements > _MAX_STATEMENTS
+
+
+class Unrolling:
+    def __init__(self, loop: ir.For | ir.While, count: int | None, effort: Effort, session: DrySession) -> None:
+        self._loop = loop
+        self._is_short = count is None or count <= _MAX_LIGHT_TURNS
+        self._effort = effort
+        self._session = session
+        self._names = ir.assigned_in([loop])
+        self._at_start = self._at_turn = replace(effort)
+        self._waits = session.waits
+        self._recorded = self._tape_position()
+        self._before: Variables = {}
+        self._courses: set[int] = set()
+        self._taken = 0
+        self._skipped = False
+
+    def _tape_position(self) -> tuple[int, int]:
+        return self._session.tape.generation, len(self._session.tape.entries)
+
+    def takes_turn(self, variables: Variables, certain: bool) -> bool:
+        if self._taken and not self._is_worthwhile(variables, certain):
+            self._skipped = True
+            return False
+        self._taken += 1
+        self._effort.course = 0
+        self._at_turn, self._waits, self._recorded = replace(self._effort), self._session.waits, self._tape_position()
+        self._before = {name: _detached(variables[name]) for name in self._names if name in variables}
+        return True
+
+    def _is_worthwhile(self, variables: Variables, certain: bool) -> bool:
+        effort = self._effort
+        effort.note(frozenset((name, outline(variables[name])) for name in self._names if name in variables))
+        is_new = effort.course not in self._courses
+        self._courses.add(effort.course)
+        if effort.is_spent or effort.statements - self._at_start.statements > _MAX_STATEMENTS_PER_LOOP:
+            return False
+        if certain and self._is_short and self._session.waits == self._waits and self._taken < _MAX_LIGHT_TURNS:
+            goes_through_lists = is_new and effort.list_steps > self._at_turn.list_steps
+            if goes_through_lists or self._tape_position() == self._recorded:
+                return True
+        return is_new and self._taken < _MAX_TURNS
+
+    def finish(self, variables: Variables) -> None:
+        self._effort.course = self._at_start.course
+        self._effort.note(frozenset(self._courses))
+        if not self._skipped:
+            return
+        for name, earlier in self._before.items():
+            if name in variables:
+                variables[name] = either(earlier, variables[name])
+        # A skipped turn may take an arm that no walked turn took.
+        branches: ir.Block = [each for each in ir.walk([self._loop]) if isinstance(each, ir.If)]
+        for name in ir.assigned_in(branches) & variables.keys():
+            if type(variables[name]) in SCALAR_TYPES:
+                variables[name] = Unknown(str if type(variables[name]) is str else float)
+
+
+def _detached(value: Lazy) -> Lazy:
+    """A copy that keeps no recorded work alive."""
+    if type(value) is ListValue:
+        return ListValue(list(map(_detached, value.entries)), value.names)
+    if type(value) is Matrix:
+        return absent_matrix(value.shape)
+    return Unknown(float) if type(value) is Pending else value
