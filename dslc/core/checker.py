@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cached_property
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Place, Span
 from dslc.core import ir
+from dslc.core.liveness import Liveness
 from dslc.core.units import Binding, Loader, Routine, bind, resolve
 
 
@@ -46,7 +48,7 @@ class _RoutineCheck:
         self.inside_function = routine is not routine.unit.main
         self.has_checked_loop = False
 
-        function = routine.function
+        self.function = function = routine.function
         self.maybe_set = {parameter.name for parameter in function.parameters}
         for parameter in function.parameters:
             self._block(parameter.default or [])
@@ -71,7 +73,7 @@ class _RoutineCheck:
         for statement in block:
             match statement:
                 case ir.Assign():
-                    self._expression(statement.value, statement.targets)
+                    self._expression(statement.value, statement)
                     self.maybe_set.update(statement.targets)
                 case ir.If():
                     self._expression(statement.condition)
@@ -85,7 +87,7 @@ class _RoutineCheck:
             for inner in ir.blocks_in(statement):
                 self._block(inner)
 
-    def _expression(self, expression: ir.Expression, targets: tuple[str, ...] = ()) -> None:
+    def _expression(self, expression: ir.Expression, statement: ir.Assign | None = None) -> None:
         for variable in ir.variables_in(expression):
             if variable.name not in self.maybe_set:
                 self._report(self._undefined(variable.name), variable.span)
@@ -96,11 +98,18 @@ class _RoutineCheck:
             case ir.Argument(name, span, True) if self.checker.arguments is not None:
                 if name not in self.checker.arguments:
                     self._report(missing_argument(name), span)
-            case ir.Call():
+            case ir.Call() if statement:
                 try:
-                    self._call(expression, targets)
+                    self._call(expression, statement)
                 except ScriptError as error:
                     self._report(error, expression.span)
+
+    @cached_property
+    def _liveness(self) -> Liveness:
+        return Liveness(self.function.body, [result.name for result in self.function.results])
+
+    def _is_never_read(self, statement: ir.Assign) -> bool:
+        return len(statement.targets) == 1 and statement.targets[0] in self._liveness.dead_after.get(statement, ())
 
     def _undefined(self, name: str) -> ScriptError:
         hint = did_you_mean(name, [*self._visible(), "TRUE", "FALSE", "NaN", "Inf"])
@@ -108,12 +117,15 @@ class _RoutineCheck:
             hint = "a function sees only its parameters, so pass it as one"
         return ScriptError(f"undefined variable {name}", hint)
 
-    def _call(self, call: ir.Call, targets: tuple[str, ...]) -> None:
+    def _call(self, call: ir.Call, statement: ir.Assign) -> None:
         callee = resolve(call.name, self.unit, self.checker.loader)
         if isinstance(callee, Routine):
             self.callees.setdefault(callee, call)
         self.checker.bindings[call] = bind(callee, call.name, call.labels)
         results = len(callee.signature.results)
+        if not results and isinstance(callee, Routine) and self._is_never_read(statement):
+            statement.targets = ()  # older DML had no bare calls, so scripts write `ignored = f()`
+        targets = statement.targets
         if len(targets) > results:
             wanted = f"{len(targets)} are taken" if results else "its value is used"
             raise ScriptError(
