@@ -1,0 +1,122 @@
+"""Writes docs/builtins.md, or the file named, from the definitions of the builtins. It runs on a bare Python."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+from unittest.mock import MagicMock
+
+if TYPE_CHECKING:
+    from dslc.library.builtin import Builtin, Parameter
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "builtins.md"
+
+_CALLABLE_NAME = re.compile(r"[A-Za-z][\w.]*")  # operators are builtins too, under names that no call can have
+_INTRODUCTION = """\
+# Builtin functions
+
+<!-- Generated from the definitions: python tools/builtin_reference.py -->
+
+Arguments may be given by position or by name. One in `[brackets]` may be left out, and a caller may take just the first
+few of several results. A script's own function hides a builtin of the same name. `exists(X)` and `ifdef($x, default)`
+belong to the language, and are not listed.
+"""
+
+
+def _parameter_text(parameter: Parameter) -> str:
+    from dslc.values import scalars
+
+    default = parameter.default
+    if not parameter.optional:
+        return parameter.name
+    if default is None:
+        return f"[{parameter.name}]"
+    text = '"' + default.encode("unicode_escape").decode() + '"' if isinstance(default, str) else scalars.text(default)
+    return f"{parameter.name}={text}"
+
+
+def _native_row(definition: Builtin, aliases: list[str]) -> str:
+    signature = definition.signature
+    parameters = [*map(_parameter_text, signature.parameters), *["..."] * bool(signature.rest or signature.named_rest)]
+    help_text = " ".join((definition.function.__doc__ or "").split())
+    if not help_text:
+        raise ValueError(f"the builtin {definition.name} has no docstring")
+    if aliases:
+        help_text += f" Also {', '.join(f'`{alias}`' for alias in aliases)}."
+    cells = f"`{definition.name}({', '.join(parameters)})`", help_text
+    return "| " + " | ".join(_escaped(each) for each in cells) + " |"
+
+
+def _escaped(text: str) -> str:
+    """Keeps a table's cell in one piece, and the stars of formulas outside code spans from becoming emphasis."""
+    pieces = text.replace("|", "\\|").split("`")
+    pieces[::2] = [piece.replace("*", "\\*") for piece in pieces[::2]]
+    return "`".join(pieces)
+
+
+def _family(definition: Builtin) -> str:
+    return definition.function.__module__
+
+
+def _native_sections() -> Iterator[str]:
+    from dslc.library.dml import all_builtins
+
+    by_name = {name: each for name, each in all_builtins().items() if _CALLABLE_NAME.fullmatch(name)}
+    definitions = sorted(set(by_name.values()), key=lambda each: (_family(each), each.name.lower()))
+    for family, members in groupby(definitions, _family):
+        yield f"### {family.rpartition('.')[2].replace('_', ' ').capitalize()}\n"
+        yield "| Call | Meaning |\n| --- | --- |"
+        for each in members:
+            yield _native_row(each, [name for name, other in by_name.items() if other is each and name != each.name])
+        yield ""
+
+
+def _scripted_entry(path: Path) -> str:
+    pattern = rf"^((?:#.*\n)+){re.escape(path.stem)} *= *function *([^{{]*)\{{"
+    match = re.search(pattern, path.read_text(encoding="utf-8"), re.M)
+    if match is None:
+        raise ValueError(f"{path.name} needs a function of its name, with a comment right above it")
+    return f"### {path.stem}\n\n```r\n{match[1]}{path.stem}{match[2].rstrip()}\n```\n"
+
+
+def page() -> str:
+    scripts = sorted((ROOT / "builtins").glob("*.dml"), key=lambda path: path.stem.lower())
+    return "\n".join(
+        [
+            _INTRODUCTION,
+            "## Native builtins\n",
+            *_native_sections(),
+            "## Builtins written in DML\n",
+            "Each is a file in `builtins/`, and needs no `source`.\n",
+            *map(_scripted_entry, scripts),
+        ]
+    )
+
+
+class _MissingPackages:
+    """The importer of last resort. Only signatures and docstrings are read, so NumPy and the like need not be real."""
+
+    def find_spec(self, name: str, *context: Any) -> ModuleSpec | None:
+        is_third_party = name.partition(".")[0] not in {"dslc", *sys.stdlib_module_names}
+        return ModuleSpec(name, self, is_package=True) if is_third_party else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return MagicMock(__path__=[])
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(ROOT))
+    if find_spec("numpy") is None:
+        sys.meta_path.append(_MissingPackages())
+    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(page(), encoding="utf-8")
