@@ -65,6 +65,14 @@ class JavaRandom:
         return result
 
 
+def first_doubles(seeds: Array, count: int) -> Array:
+    """A row with the first few doubles of `JavaRandom(seed)` for each of the unsigned seeds."""
+    factors, offsets = _jumps()
+    starts = (seeds[:, None] ^ MULTIPLIER) << 16
+    high, low = (factors[half, :count] * starts + offsets[half, :count] for half in (0, 1))
+    return (high >> 38 << 27 | low >> 37).view(np.int64) * 2.0**-53
+
+
 class Well1024:
     """WELL1024a, by Panneton, L'Ecuyer and Matsumoto. The words of the state may be arrays of lanes."""
 

@@ -102,12 +102,16 @@ class _Counts:
             yield (next(fractions) if mean > mode else 0) + mode + offset_from_mode()
 
 
+def source(mean: float) -> random.Source:
+    return partial(_Counts, mean)
+
+
 @op(lambda seed, mean, sparsity, shape: shape)
 def seeded_poisson(xp: Array, seed: int, mean: float, sparsity: float, shape: Shape) -> Array:
     """Each cell is drawn with probability `sparsity`, as SystemDS draws it."""
     result = np.empty(shape)
     for block in random.blocks(shape, seed):
-        random.fill_block(result, block, 0, 1, sparsity, partial(_Counts, mean))
+        random.fill_block(result, block, 0, 1, sparsity, source(mean))
     return result
 
 

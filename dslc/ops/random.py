@@ -20,9 +20,14 @@ class Stream(Protocol):
     def doubles(self, count: int) -> Array: ...
 
 
-class _Normal:
-    """Box-Muller: the cosine, then the sine."""
+def box_muller(draws: Array, result: Array) -> None:
+    """Each pair of uniform draws gives two normal ones: the cosine, then the sine."""
+    radius, angle = np.sqrt(-2 * np.log(draws[..., ::2])), 2 * math.pi * draws[..., 1::2]
+    np.multiply(radius, np.cos(angle), out=result[..., ::2])
+    np.multiply(radius, np.sin(angle), out=result[..., 1::2])
 
+
+class _Normal:
     def __init__(self, seed: int) -> None:
         self.uniform = JavaRandom(seed)
         self.spare = np.empty(0)
@@ -30,11 +35,9 @@ class _Normal:
     def doubles(self, count: int) -> Array:
         kept = len(self.spare)
         draws = self.uniform.doubles((count - kept + 1) // 2 * 2)
-        radius, angle = np.sqrt(-2 * np.log(draws[::2])), 2 * math.pi * draws[1::2]
         result = np.empty(kept + len(draws))
         result[:kept] = self.spare
-        np.multiply(radius, np.cos(angle), out=result[kept::2])
-        np.multiply(radius, np.sin(angle), out=result[kept + 1 :: 2])
+        box_muller(draws, result[kept:])
         self.spare = result[count:]
         return result[:count]
 
@@ -50,9 +53,13 @@ class Block(NamedTuple):
     seed: int
 
 
-def blocks(shape: Shape, seed: int) -> Iterator[Block]:
+def block_seeds(seed: int) -> Well1024:
     first = JavaRandom(seed)
-    seeds = Well1024([first.bits(32) for _ in range(32)])
+    return Well1024([first.bits(32) for _ in range(32)])
+
+
+def blocks(shape: Shape, seed: int) -> Iterator[Block]:
+    seeds = block_seeds(seed)
     for top in range(0, shape.rows, BLOCK_SIDE):
         for left in range(0, shape.cols, BLOCK_SIDE):
             size = Shape(min(BLOCK_SIDE, shape.rows - top), min(BLOCK_SIDE, shape.cols - left))
@@ -81,11 +88,16 @@ def _stored_sparse(shape: Shape, non_zeros: int) -> bool:
     return density < 0.4 and shape.cols > 1 and (non_zeros == 0 or sparse_bytes < 96 + 8 * shape.cells)
 
 
+def gaps(draws: Array, sparsity: float) -> Array:
+    """How far each drawn cell of a sparse block lies after the one before."""
+    return np.ceil(np.log(draws) / -abs(math.log(1 - sparsity)))
+
+
 def _positions_by_skipping(picker: JavaRandom, cells: int, sparsity: float) -> Array:
     batches, reached = [], 0.0
     while reached < cells:
         draws = picker.doubles(int((cells - reached) * sparsity * 1.1) + 16)
-        batches.append(reached + np.cumsum(np.ceil(np.log(draws) / -abs(math.log(1 - sparsity)))))
+        batches.append(reached + np.cumsum(gaps(draws, sparsity)))
         reached = batches[-1][-1]
     ordinals = np.concatenate(batches)
     return ordinals[ordinals <= cells].astype(np.int64) - 1

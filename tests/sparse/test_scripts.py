@@ -10,10 +10,11 @@ from scipy.sparse import csr_array, eye_array
 from dslc.backends.sparse.random import sparse_rand
 from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.config import Config
-from dslc.ops import cell, random, reorg
+from dslc.ops import cell, poisson, random, reorg
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.matrix import Shape, constant_matrix
+from tests.running import Module
 
 HUGE = "i = seq(1, 10000)\nX = table(i * 100, i * 7, i, 1000000, 1000000)\n"
 both_modes = pytest.mark.parametrize("mode", [[], ["--eager"]], ids=["optimised", "eager"])
@@ -111,11 +112,26 @@ def test_a_matrix_is_transposed_once():
 
 @pytest.mark.parametrize("pdf", random.STREAMS)
 @pytest.mark.parametrize(
-    ("shape", "sparsity"), [(Shape(1003, 2001), 0.01), (Shape(2001, 1030), 2e-5), (Shape(3, 9001), 1e-3)]
+    ("shape", "sparsity"),
+    [(Shape(1003, 2001), 0.01), (Shape(2001, 1030), 2e-5), (Shape(3, 9001), 1e-3), (Shape(3000, 2000), 1e-7)],
 )
-def test_sparse_rand_draws_the_cells_of_dense_rand(shape, sparsity, pdf):
+@pytest.mark.parametrize("margin", [0, 4])
+def test_sparse_rand_draws_the_cells_of_dense_rand(monkeypatch, shape, sparsity, pdf, margin):
+    monkeypatch.setattr("dslc.backends.sparse.random._MARGIN", margin)
     arguments = 7, -1.0, 3.0, sparsity, shape, pdf
     np.testing.assert_array_equal(sparse_rand(*arguments).toarray(), random.rand.kernel(np, *arguments))
+
+
+def test_rand_of_a_huge_matrix(dslc):
+    (count,) = dslc.prints("print(sum(rand(rows=300000, cols=200001, sparsity=1e-7, seed=1) != 0))")
+    assert 5700 < float(count) < 6300
+
+
+def test_sparse_poisson_counts():
+    module, settings = Module(seed=1), {"rows": 1100, "cols": 1000, "sparsity": 0.01, "pdf": "poisson", "lambda": 3.0}
+    (seeded,), (fresh,) = module.call("rand", seed=5, **settings), module.call("rand", **settings)
+    np.testing.assert_array_equal(seeded, poisson.seeded_poisson.kernel(np, 5, 3.0, 0.01, Shape(1100, 1000)))
+    assert fresh.sum() == pytest.approx(33_000, rel=0.1)
 
 
 def test_dense_scripts_do_not_load_scipy(tmp_path):

@@ -58,6 +58,12 @@ def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed:
         raise ScriptError(f"rand: lambda must be above 0 and below 2^31, but it is {scalars.text(mean)}")
     if sparsity == 0:
         return constant_matrix(shape, 0.0)
+    if prefers_sparse(shape, sparsity * shape.cells):
+        from dslc.backends.sparse.random import sparse_poisson, sparse_rand
+
+        if seed == -1:
+            return session.matrix(sparse_poisson(session.fresh_seed(), mean, sparsity, shape))
+        return session.matrix(sparse_rand(seed, 0.0, 1.0, sparsity, shape, poisson.source(mean)))
     if seed == -1:
         return session.apply(poisson.poisson, (session.fresh_seed(), mean, sparsity), (shape,))
     return session.apply(poisson.seeded_poisson, (seed, mean, sparsity), (shape,))
