@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -73,14 +73,14 @@ def with_gaps(column: Array, gaps: Array) -> Array:
 
 
 def texts(column: Array, type_: str) -> Array:
-    """The cells as a STRING column. Numbers are written as Java does, which keeps every digit."""
+    """The cells as a STRING column. They are written as in Java, with every digit, and with true and false."""
     if type_ == "STRING":
         return column
     gaps = missing(column)
     present = column[~gaps]
     if type_ == "FP32":
         present = present.astype(str).astype(float)  # the shortest decimal that gives the same float
-    write: Callable[[Any], str] = scalars.double_text if type_ in FLOATS else scalars.text
+    write: Callable[[Any], str] = scalars.double_text if type_ in FLOATS else lambda cell: str(cell).lower()
     result = np.full(len(column), None)
     result[~gaps] = objects(map(write, present.tolist()))
     return result
@@ -93,19 +93,24 @@ def doubles(column: Array, type_: str) -> Array:
     return _parse_doubles(column, _TRUTH_WORDS, "a number")
 
 
-def _parse_doubles(column: Array, words: dict[str, float], wanted: str) -> Array:
+def parse_double(word: str, truths: Mapping[str, float] = _TRUTH_WORDS) -> float:
+    """The number in a cell's text, or NaN if it is blank. Raises ValueError for any other text."""
+    bare = word.strip().lower()
+    return truths[bare] if bare in truths else float(bare.replace("_", "?") or "nan")
+
+
+def _parse_doubles(column: Array, truths: Mapping[str, float], wanted: str) -> Array:
     try:
         if "_" not in "".join(filter(None, column)):  # Python alone reads 1_000
             return column.astype(float)
     except ValueError:
         pass
     numbers = dict.fromkeys(column, math.nan)
-    for word in numbers:
-        if word and (bare := word.strip().lower()):
-            try:
-                numbers[word] = words[bare] if bare in words else float(bare.replace("_", "?"))
-            except ValueError:
-                raise CellError(column.tolist().index(word), word, wanted) from None
+    for word in filter(None, numbers):
+        try:
+            numbers[word] = parse_double(word, truths)
+        except ValueError:
+            raise CellError(column.tolist().index(word), word, wanted) from None
     return np.fromiter(map(numbers.__getitem__, column), float, len(column))
 
 

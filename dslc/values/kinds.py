@@ -69,6 +69,10 @@ def _never(value: Any) -> None:
     return None
 
 
+def _sizes(value: Any) -> Dimensions | None:
+    return tuple(INT.convert(size, "each size") for size in value.entries) if type(value) is ListValue else None
+
+
 INT = Kind("an integer scalar", int, _from_number(lambda value: scalars.cut(float(value))))
 DOUBLE = Kind("a number scalar", float, _from_number(float))
 LAZY_DOUBLE = DOUBLE._replace(lazy=True)
@@ -78,7 +82,7 @@ SCALAR = Kind("a scalar", None, lambda value: value if type(value) in SCALAR_TYP
 MATRIX = Kind("a matrix", Matrix, _never, "as.matrix(...) makes one of a scalar, a frame or a list entry")
 LIST = Kind("a list", ListValue, _never, "list(...) makes one")
 FRAME = Kind("a frame", Frame, _never, "as.frame(...) makes one of a matrix or a list entry")
-DIMENSIONS = Kind("sizes in brackets", tuple, _never, "write them as [1, 1]")
+DIMENSIONS = Kind("sizes in brackets", tuple, _sizes, "write them as [1, 1]")
 VALUE = Kind("a value", None, lambda value: value)
 
 # What a script's signatures may declare.

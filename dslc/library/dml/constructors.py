@@ -16,6 +16,7 @@ from dslc.values import scalars
 from dslc.values.kinds import Dimensions, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape, constant_matrix
+from dslc.values.scalars import Scalar
 
 
 def checked_shape(rows: int, cols: int) -> Shape:
@@ -25,8 +26,10 @@ def checked_shape(rows: int, cols: int) -> Shape:
 
 
 @builtin("[,]")
-def dimensions(session: Session, *sizes: int) -> Dimensions:
-    return sizes
+def in_brackets(session: Session, *values: Scalar) -> Dimensions | ListValue:
+    """Integers are sizes. Anything else, such as the text of a frame's cells, is a list."""
+    sizes = tuple(value for value in values if type(value) is int)
+    return sizes if len(sizes) == len(values) else ListValue(list(values))
 
 
 @builtin("t")

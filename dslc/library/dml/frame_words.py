@@ -1,0 +1,74 @@
+"""map and tokenize."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.library.dml import builtin
+from dslc.runtime.session import Session
+from dslc.values import columns, scalars
+from dslc.values.frames import Frame
+
+# SystemDS's dmv and ema scripts ask map for these, which are not lambdas and work on whole columns.
+_DISGUISES = re.compile(r"\s*UtilFunctions\.syntacticalPatternDiscovery\(([^,]*),(.*)\)\s*", re.S)
+_SMOOTHING = re.compile(rf"\s*UtilFunctions\.exponentialMovingAverageImputation\({';'.join(['([^;]*)'] * 6)}\)\s*")
+
+
+@builtin("map")
+def map_(session: Session, target: Frame, function: str, margin: int = 0) -> Frame:
+    """Apply a Java lambda, such as "x -> x.trim()", to each cell, or with margin 1 or 2 to each row or column.
+
+    Cells go in as text and come out as text. A lambda of two arguments gets each pair of rows of one column.
+    """
+    from dslc.ops.frames import mapping
+
+    if margin not in (mapping.CELLS, mapping.ROWS, mapping.COLUMNS):
+        raise ScriptError(f"map: margin must be 0 for cells, 1 for rows or 2 for columns, but it is {margin}")
+    if call := _DISGUISES.fullmatch(function):
+        return _without_disguises(target, _number(call[1]), call[2])
+    if call := _SMOOTHING.fullmatch(function):
+        return _smoothed(session, target, *call.groups())
+    return mapping.mapped(target, function, margin)
+
+
+def _number(word: str) -> float:
+    number = scalars.parse_number(word.strip())
+    if number is None:
+        raise ScriptError(f'map: the argument "{word}" is not a number')
+    return number
+
+
+def _without_disguises(frame: Frame, threshold: float, replacement: str) -> Frame:
+    from dslc.ops.frames.disguises import with_disguises_replaced
+
+    texts = map(columns.texts, frame.columns, frame.schema)
+    cells = [with_disguises_replaced(column, threshold, replacement) for column in texts]
+    return Frame(cells, ["STRING"] * len(cells), frame.names)
+
+
+def _smoothed(session: Session, frame: Frame, tries: str, mode: str, period: str, *weights: str) -> Frame:
+    """A weight that is NaN is searched for at random."""
+    from dslc.ops.frames.smoothing import smoothed
+
+    given = [_number(weight) for weight in weights]
+    count = max(scalars.cut(_number(tries)), 1) if any(map(math.isnan, given)) else 1
+    require_memory(count * 200, f"{count} tries")
+    candidates = np.where(np.isnan(given), np.random.default_rng(session.fresh_seed()).random((count, 3)), given)
+    series = [columns.converted_column(frame, j, "FP64") for j in range(frame.shape.cols)]
+    cells = [smoothed(column, mode, scalars.cut(_number(period)), candidates) for column in series]
+    return Frame(cells, ["FP64"] * len(cells), frame.names)
+
+
+@builtin("tokenize")
+def tokenize(session: Session, target: Frame, spec: str, max_tokens: int) -> Frame:
+    """Cut the text in one column into words or n-grams, and list, count or hash at most `max_tokens` for each row."""
+    from dslc.ops.frames import tokens
+
+    if max_tokens < 1:
+        raise ScriptError(f"tokenize: max_tokens must be at least 1, but it is {max_tokens}")
+    return tokens.tokenize(target, spec, max_tokens)

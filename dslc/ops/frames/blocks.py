@@ -1,0 +1,75 @@
+"""The encoded forms of columns, and the matrix that they make side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dslc.base.memory import require_memory
+from dslc.values.matrix import Array
+
+_SPARSE_FROM_CELLS = 100_000  # a smaller result is not worth importing SciPy for
+_SPARSE_BELOW_DENSITY = 0.4
+
+
+class Scattered(NamedTuple):
+    """The non-zero cells of a block, each once."""
+
+    width: int
+    rows: Array
+    cols: Array
+    values: Array
+
+
+Block: TypeAlias = Any  # a vector, a two-dimensional array or Scattered
+
+
+def one_hot(codes: Array, width: int) -> Scattered:
+    """A missing code gives a row of zeros."""
+    rows = np.flatnonzero(~np.isnan(codes))
+    return Scattered(width, rows, codes[rows].astype(int) - 1, np.ones(len(rows)))
+
+
+def hot_codes(cells: Any) -> Array:
+    """For each row of a dense or sparse array, which column from 1 holds its largest non-zero. NaN if none does."""
+    rows, cols = cells.nonzero()
+    values = np.asarray(cells[rows, cols]) if len(rows) else np.empty(0)
+    best_first = np.lexsort((cols, -values, rows))
+    best_first = best_first[~np.isnan(values[best_first])]
+    found, first = np.unique(rows[best_first], return_index=True)
+    codes = np.full(cells.shape[0], np.nan)
+    codes[found] = cols[best_first[first]] + 1
+    return codes
+
+
+def assembled(blocks: Sequence[Block], rows: int) -> Any:
+    """A NumPy array, or a SciPy sparse one if most cells are sure to be zero."""
+    blocks = [block if type(block) is Scattered or block.ndim == 2 else block[:, None] for block in blocks]
+    widths = [block.width if type(block) is Scattered else block.shape[1] for block in blocks]
+    stored = sum(len(block.values) if type(block) is Scattered else block.size for block in blocks)
+    cells = rows * sum(widths)
+    if cells >= _SPARSE_FROM_CELLS and stored < _SPARSE_BELOW_DENSITY * cells:
+        return _sparse(blocks, rows)
+    require_memory(cells * 8, f"the encoded {rows}x{sum(widths)} matrix")
+    dense, left = np.zeros((rows, sum(widths)), order="F"), 0
+    for block, width in zip(blocks, widths, strict=True):
+        if type(block) is Scattered:
+            dense[block.rows, left + block.cols] = block.values
+        else:
+            dense[:, left : left + width] = block
+        left += width
+    return dense
+
+
+def _sparse(blocks: Sequence[Block], rows: int) -> Any:
+    from scipy import sparse
+
+    pieces = [
+        sparse.csr_array((block.values, (block.rows, block.cols)), (rows, block.width))
+        if type(block) is Scattered
+        else sparse.csr_array(block)
+        for block in blocks
+    ]
+    return sparse.hstack(pieces, format="csr")

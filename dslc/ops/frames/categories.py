@@ -1,0 +1,46 @@
+"""The distinct values of a column, so that work on text is done once for each value and not for each cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dslc.values import columns
+from dslc.values.matrix import Array
+
+
+class Categories(NamedTuple):
+    values: Array  # a column of the distinct values, in order of first appearance and with none missing
+    index: Array  # for each cell, its position in `values`, or -1 if it is missing
+
+    def spread(self, results: Iterable[Any], absent: Any, dtype: Any = float) -> Array:
+        """A result for each cell, from one for each distinct value and one for the missing cells."""
+        return np.fromiter((*results, absent), dtype)[self.index]
+
+    def counts(self) -> Array:
+        return np.bincount(self.index + 1, minlength=len(self.values) + 1)[1:]
+
+
+def categories(column: Array) -> Categories:
+    if column.dtype == object:
+        cells = column.tolist()
+        distinct = dict.fromkeys(cells)
+        distinct.pop(None, None)
+        distinct.pop("", None)
+        positions = {**dict(zip(distinct, count())), None: -1, "": -1}
+        return Categories(columns.objects(distinct), np.fromiter(map(positions.__getitem__, cells), int, len(cells)))
+    present = ~columns.missing(column)
+    values, first, sorted_index = np.unique(column[present], return_index=True, return_inverse=True)
+    by_appearance = np.argsort(first)
+    index = np.full(len(column), -1)
+    index[present] = np.argsort(by_appearance)[sorted_index]
+    return Categories(values[by_appearance], index)
+
+
+def per_text(column: Array, type_: str, function: Callable[[str], Any], absent: Any, dtype: Any = float) -> Array:
+    """`function` of each cell's text, and `absent` for the missing cells."""
+    found = categories(column)
+    return found.spread(map(function, columns.texts(found.values, type_)), absent, dtype)

@@ -1,0 +1,103 @@
+"""Java's regular expressions, run by the `regex` package."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from dslc.base.errors import ScriptError
+
+# In Java these classes are ASCII only, while \p{L} and its like are Unicode.
+_ASCII_CLASSES = {
+    "d": "0-9",
+    "w": "0-9A-Za-z_",
+    "s": r"\t-\r\x20",
+    "Lower": "a-z",
+    "Upper": "A-Z",
+    "Alpha": "A-Za-z",
+    "Digit": "0-9",
+    "Alnum": "0-9A-Za-z",
+    "XDigit": "0-9A-Fa-f",
+    "Punct": r"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
+    "Graph": r"\x21-\x7e",
+    "Print": r"\x20-\x7e",
+    "Blank": r"\t\x20",
+    "Space": r"\t-\r\x20",
+    "Cntrl": r"\x00-\x1f\x7f",
+}
+_RESPELT = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\e": r"\x1b"}
+_ESCAPE = re.compile(
+    r"\\(?:Q(?P<quoted>.*?)(?:\\E|\Z)|k<(?P<group>\w+)>|(?P<letter>[pP](?=\{)|[dDwWsS])(?:(?<=[pP])\{(?P<name>\w+)\})?|.)",
+    re.S,
+)
+_REPLACEMENT_PART = re.compile(r"\\(?P<escaped>.)|\$(?P<digits>\d+)|\$\{(?P<name>\w+)\}|(?P<plain>[^\\$]+)|.", re.S)
+
+
+def _respelt(escape: re.Match[str]) -> str:
+    if escape["quoted"] is not None:
+        return re.escape(escape["quoted"])
+    if escape["group"]:
+        return f"(?P={escape['group']})"
+    letter = escape["letter"] or ""
+    members = _ASCII_CLASSES.get(escape["name"] or letter.lower())
+    if members:
+        return f"[^{members}]" if letter.isupper() else f"[{members}]"
+    return _RESPELT.get(escape[0], escape[0])
+
+
+@lru_cache(256)
+def compiled(pattern: str) -> Any:
+    import regex
+
+    try:
+        return regex.compile(_ESCAPE.sub(_respelt, pattern), regex.VERSION1)
+    except (regex.error, RecursionError) as error:
+        raise ScriptError(
+            f'"{pattern[:60]}" is not a regular expression: {getattr(error, "msg", "it is nested too deeply")}',
+            "to match a character such as ( or * itself, put it in square brackets",
+        ) from None
+
+
+def split(text: str, pattern: str, limit: int = 0) -> list[str]:
+    """A positive limit is the most parts to give. With 0, empty parts at the end are dropped."""
+    parts: list[str] = []
+    start = 0
+    for gap in compiled(pattern).finditer(text):
+        if len(parts) + 1 == limit:
+            break
+        if gap.end() > 0:
+            parts.append(text[start : gap.start()])
+            start = gap.end()
+    if not parts:
+        return [text]
+    parts.append(text[start:])
+    while limit == 0 and parts and not parts[-1]:
+        parts.pop()
+    return parts
+
+
+@lru_cache(256)
+def _template(pattern: str, replacement: str) -> str:
+    """A replacement, in which $1 and ${name} stand for groups, in Python's spelling."""
+    expression = compiled(pattern)
+
+    def respell(part: re.Match[str]) -> str:
+        if literal := part["escaped"] or part["plain"]:
+            return literal.replace("\\", r"\\")
+        if part["name"] in expression.groupindex:
+            return rf"\g<{part['name']}>"
+        digits = part["digits"] or ""
+        for used in range(min(len(digits), 4), 0, -1):
+            if int(digits[:used]) <= expression.groups:
+                return rf"\g<{int(digits[:used])}>{digits[used:]}"
+        raise ScriptError(
+            f'{part[0]} in the replacement "{replacement[:60]}" names no group of "{pattern[:60]}"',
+            "replace(...) takes both as plain text",
+        )
+
+    return _REPLACEMENT_PART.sub(respell, replacement)
+
+
+def replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:
+    return compiled(pattern).sub(_template(pattern, replacement), text, count=count)

@@ -1,0 +1,188 @@
+"""Encodes a frame as a matrix under a spec, and decodes it again.
+
+The meta frame has a column of text for each column of the data: the entries of its coder, then "impute=CODE" if the
+spec fills its gaps. Keeping everything in the cells lets the meta frame pass through any file format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.ops.frames import blocks
+from dslc.ops.frames.blocks import Block
+from dslc.ops.frames.categories import categories
+from dslc.ops.frames.coders import SEPARATOR, Coder, Recode, coder_for
+from dslc.ops.frames.specs import ColumnPlan, TransformSpec
+from dslc.ops.frames.tables import text_frame
+from dslc.values import columns, scalars
+from dslc.values.columns import CellError
+from dslc.values.frames import Frame
+from dslc.values.matrix import Array
+
+Caller: TypeAlias = Callable[[str, Any], Array]  # runs the script function of this name on a matrix
+
+_FILL = "impute="
+_MANY_COLUMNS = ("bag_of_words", "word_embedding")
+
+
+def fill_entry(code: float) -> str:
+    return _FILL + scalars.double_text(code)
+
+
+def meta_frame(entries: Sequence[Sequence[str]], names: Sequence[str]) -> Frame:
+    rows = max([1, *map(len, entries)])
+    return text_frame([columns.objects([*each, *[None] * (rows - len(each))]) for each in entries], names)
+
+
+@contextmanager
+def _reading(plan: ColumnPlan) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        hint = "list the column under recode or dummycode; if the word marks a gap, give it to read in naStrings"
+        raise error.in_column(plan.name, hint) from None
+
+
+def encode(frame: Frame, spec: TransformSpec, call: Caller) -> tuple[Any, Frame]:
+    """The matrix, dense or sparse, and the meta frame."""
+    encoded, entries = [], []
+    for plan, column, type_ in zip(spec.plans, frame.columns, frame.schema, strict=True):
+        coder = coder_for(plan, None)
+        with _reading(plan):
+            codes = coder.learn(column, type_)
+            fill = _learn_fill(coder, column, type_) if plan.impute else None
+        encoded.append(_finished(coder, codes, fill, frame.shape.rows, call))
+        entries.append(coder.entries() + ([] if fill is None else [fill_entry(fill)]))
+    return _matrix(frame, spec, encoded), meta_frame(entries, frame.names)
+
+
+def apply(frame: Frame, spec: TransformSpec, meta: Frame, embedding: Array | None, call: Caller) -> Any:
+    encoded = []
+    for position, (plan, column, type_) in enumerate(zip(spec.plans, frame.columns, frame.schema, strict=True)):
+        coder, fill = _load(plan, meta, position if spec.by_position else None, embedding)
+        if plan.impute == "constant" and fill is None:
+            fill = _code_of_constant(coder, type_)
+        if plan.impute and fill is None:
+            raise _foreign_meta(plan, "impute")
+        with _reading(plan):
+            codes = coder.encode(column, type_)
+        encoded.append(_finished(coder, codes, fill if plan.impute else None, frame.shape.rows, call))
+    return _matrix(frame, spec, encoded)
+
+
+def _learn_fill(coder: Coder, column: Array, type_: str) -> float:
+    """The code that stands in for missing cells."""
+    plan = coder.plan
+    if plan.coding in _MANY_COLUMNS or (plan.impute == "global_mean" and plan.coding in ("recode", "hash")):
+        hint = None if plan.coding in _MANY_COLUMNS else "categories take global_mode or constant"
+        raise ScriptError(
+            f"column {plan.name} cannot have both {plan.coding} and the impute method {plan.impute}", hint
+        )
+    if plan.impute == "constant":
+        if isinstance(coder, Recode) and np.isnan(_code_of_constant(coder, type_)):
+            coder.admit(plan.constant)
+        return _code_of_constant(coder, type_)
+    if columns.missing(column).all():
+        raise ScriptError(f"column {plan.name} has no values to impute from", "use the method constant")
+    if plan.impute == "global_mean":
+        return coder.encode(np.nanmean(columns.doubles(column, type_), keepdims=True), "FP64").item()
+    found = categories(column)
+    return coder.encode(found.values[[found.counts().argmax()]], type_).item()
+
+
+def _code_of_constant(coder: Coder, type_: str) -> float:
+    plan = coder.plan
+    cell = columns.objects([plan.constant])
+    try:
+        if plan.coding == "hash":
+            return coder.encode(columns.convert(cell, "STRING", type_), type_).item()
+        return coder.encode(cell, "STRING").item()
+    except CellError as error:
+        raise ScriptError(f"the value to impute in column {plan.name}: {error.problem}") from None
+
+
+def _finished(coder: Coder, codes: Block, fill: float | None, rows: int, call: Caller) -> Block:
+    plan = coder.plan
+    if fill is not None:
+        codes = np.where(np.isnan(codes), fill, codes)
+    block = blocks.one_hot(codes, coder.size) if plan.one_hot else codes
+    if plan.function is None:
+        return block
+    result = call(plan.function, blocks.assembled([block], rows))
+    if result.shape != (rows, coder.width):
+        raise ShapeError(
+            f"the udf {plan.function} must keep the size of column {plan.name}, {rows}x{coder.width}, "
+            f"but gave {result.shape[0]}x{result.shape[1]}"
+        )
+    return result
+
+
+def _matrix(frame: Frame, spec: TransformSpec, encoded: Sequence[Block]) -> Any:
+    matrix = blocks.assembled(encoded, frame.shape.rows)
+    gaps = [columns.missing(column) for plan, column in zip(spec.plans, frame.columns, strict=True) if plan.omit]
+    return matrix[np.flatnonzero(~np.any(gaps, axis=0))] if gaps else matrix
+
+
+def _foreign_meta(plan: ColumnPlan, step: str) -> ScriptError:
+    return ScriptError(
+        f"the meta frame does not say how to {step} column {plan.name}",
+        "pass the second result of transformencode, with the same spec",
+    )
+
+
+def _load(plan: ColumnPlan, meta: Frame, position: int | None, embedding: Array | None) -> tuple[Coder, float | None]:
+    """The coder and the fill that the meta frame holds at this position, or else under the column's name."""
+    coder = coder_for(plan, embedding)
+    if plan.coding == "copy" and not plan.impute:
+        return coder, None
+    if position is None and plan.name in meta.names:
+        position = meta.names.index(plan.name)
+    if position is None or position >= meta.shape.cols:
+        hint = (
+            "a CSV file keeps the names only with header=TRUE" if position is None and meta.has_default_names else None
+        )
+        raise ScriptError(f"the {meta.shape} meta frame has no column for {plan.name}", hint)
+    entries = list(filter(None, columns.texts(meta.columns[position], meta.schema[position])))
+    has_fill = entries and entries[-1].startswith(_FILL) and SEPARATOR not in entries[-1]
+    try:
+        fill = float(entries.pop().removeprefix(_FILL)) if has_fill else None
+        coder.load(entries)
+    except ValueError:
+        raise _foreign_meta(plan, plan.coding) from None
+    if fill is not None and (plan.coding in _MANY_COLUMNS or (coder.categorical and not 1 <= fill <= coder.size)):
+        raise _foreign_meta(plan, "impute")
+    return coder, fill
+
+
+def coders_of(spec: TransformSpec, meta: Frame) -> list[Coder]:
+    """For a spec that was read against the meta frame's own names."""
+    return [_load(plan, meta, position, None)[0] for position, plan in enumerate(spec.plans)]
+
+
+def decode(cells: Any, spec: TransformSpec, meta: Frame) -> Frame:
+    """`cells` is dense or sparse. If no column was widened, it may hold just the first few."""
+    coders = coders_of(spec, meta)
+    for coder in coders:
+        if coder.plan.coding in _MANY_COLUMNS:
+            raise ScriptError(f"{coder.plan.coding} of column {coder.plan.name} cannot be undone")
+    if not any(coder.plan.one_hot for coder in coders):
+        coders = coders[: cells.shape[1]]
+    width = sum(coder.width for coder in coders)
+    if cells.shape[1] != width:
+        raise ShapeError(f"the matrix has {plural(cells.shape[1], 'column')}, but this encoding gives {width}")
+    is_sparse = not isinstance(cells, np.ndarray)
+    cells = cells.tocsc() if is_sparse else cells
+    decoded, left = [], 0
+    for coder in coders:
+        block = cells[:, left : left + coder.width]
+        left += coder.width
+        if coder.plan.one_hot:
+            decoded.append(coder.decode(blocks.hot_codes(block)))
+        else:
+            decoded.append(coder.decode(np.array(block.toarray() if is_sparse else block, float).ravel()))
+    return Frame([column for column, _ in decoded], [type_ for _, type_ in decoded], meta.names[: len(coders)])
