@@ -3,7 +3,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.running import Dslc
+pytest.register_assert_rewrite("tests.cases", "tests.running")
+
+from tests.running import Dslc  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -16,3 +18,10 @@ def dslc(tmp_path, monkeypatch):
     """The command line, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
     return Dslc()
+
+
+@pytest.fixture
+def plan_everything(monkeypatch):
+    """Small ops would run at once, and never meet the planner."""
+    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    monkeypatch.setattr("dslc.runtime.engine.UNPLANNED_CELLS", 0)

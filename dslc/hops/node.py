@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Final, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
 from dslc.ops import reorg
 from dslc.ops.op import Op
@@ -11,6 +11,15 @@ from dslc.values.matrix import ONE_CELL, Shape
 
 # (op, parameters, operand slots...), or a tuple that starts with a Form.
 Entry: TypeAlias = tuple[Any, ...]
+_Node = TypeVar("_Node")
+
+
+class Work(NamedTuple):
+    """What a flush asks for. It holds no data, and is the key of a cached plan."""
+
+    entries: tuple[Entry, ...]
+    wanted: tuple[int, ...]  # slots of the results
+    donated: tuple[int, ...]  # slots of inputs that nothing else can see, and that may be overwritten
 
 
 class Form:
@@ -92,10 +101,15 @@ def in_order(outputs: Sequence[Hop]) -> list[Hop]:
                 needed[operand] = None
                 unvisited.append(operand)
 
-    ordered: dict[Hop, None] = {}
-    stack = sorted(needed, key=lambda hop: -hop.origin)
+    return after_their_inputs(sorted(needed, key=lambda hop: hop.origin), lambda hop: hop.inputs)
+
+
+def after_their_inputs(nodes: Sequence[_Node], inputs_of: Callable[[_Node], Iterable[_Node]]) -> list[_Node]:
+    """The nodes in the given order, except that inputs move forward to stand before their first user."""
+    ordered: dict[_Node, None] = {}
+    stack = list(reversed(nodes))
     while stack:
-        missing = [operand for operand in stack[-1].inputs if operand not in ordered]
+        missing = [operand for operand in inputs_of(stack[-1]) if operand not in ordered]
         if missing:
             stack += reversed(missing)
         else:

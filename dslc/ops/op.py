@@ -30,6 +30,11 @@ class Op:
         self.kernel = kernel
         self.portable = portable  # the reference kernel runs on CuPy too
         self.view = view  # the result may share memory with the first operand
+        self.tuned: dict[str, Kernel] = {}  # by device; these take their back end in place of `xp`
+
+    def tune(self, device: str) -> Callable[[Kernel], Kernel]:
+        """Register a faster kernel for "cpu" or "gpu"."""
+        return lambda kernel: self.tuned.setdefault(device, kernel)
 
     def __repr__(self) -> str:
         return self.name

@@ -1,55 +1,125 @@
-"""Runs recorded work."""
+"""Plans recorded work, caches the plans, and owns the back ends that run them."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dslc.backends.cpu.host import Host
 from dslc.base.config import Config
-from dslc.hops.node import graph_of, in_order, literal, matrix_input, number_input
+from dslc.base.errors import ScriptError
+from dslc.hops.node import Work, graph_of, in_order
+from dslc.lops.placement import GPU, decide
+from dslc.lops.planner import make_plan
+from dslc.lops.printer import describe_plan
 from dslc.ops.op import Op
-from dslc.runtime.tape import Work
-from dslc.values.matrix import Matrix, Storage
+from dslc.runtime.executor import Executable
+from dslc.runtime.replay import replay
+from dslc.runtime.statistics import Statistics
+from dslc.values.matrix import Matrix, Shape, Storage
+
+if TYPE_CHECKING:
+    from dslc.runtime.residency import Residency
+
+UNPLANNED_CELLS = 250_000  # work on smaller matrices is planned only once it comes a second time
+_MAX_CACHED_ENTRIES = 200_000  # tape entries in all cached plans together
+_MAX_REMEMBERED = 10_000
 
 
 class Engine:
     def __init__(self, config: Config, note: Callable[[str], None]) -> None:
         self.config = config
+        self.statistics = Statistics()
+        self.gpu: Residency | None = None
+        self._note = note
+        self._plans: dict[Work, Executable] = {}
+        self._cached_entries = 0
+        self._sighted: set[int] = set()
+
+    @cached_property
+    def host(self) -> Host:
+        return Host(self.config)
 
     def open_gpu(self) -> bool:
-        return False
+        from dslc.backends.cuda.probe import GpuUnavailable, open_device
+        from dslc.runtime.residency import Residency
 
-    def prefers_gpu(self, op: Op, matrices: Sequence[Matrix], pin: str | None) -> bool:
-        return False
-
-    def evaluate_on_gpu(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Any:
-        return None
-
-    def download(self, storage: Storage) -> None:
-        pass
-
-    def synchronize(self) -> None:
-        pass
+        try:
+            self.gpu = Residency(open_device(self.config), self.statistics, self._note)
+        except GpuUnavailable as problem:
+            if self.config.force_gpu:
+                raise ScriptError(f"--force-gpu needs a GPU, but {problem.cause}", problem.fix) from None
+            self._note(f"dslc: warning: running on the CPU, because {problem.cause}\n  hint: {problem.fix}")
+        return self.gpu is not None
 
     def run(self, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Storage]:
-        outputs = graph_of(work.entries, work.wanted)
-        hops = in_order(outputs)
-        last_user = {operand: hop for hop in hops for operand in hop.inputs if operand not in outputs}
-        values: dict[Any, Any] = {}
-        for hop in hops:
-            if hop.op is matrix_input:
-                inputs[hop.params[0]].owned = False
-                values[hop] = inputs[hop.params[0]].host
-            elif hop.op is number_input:
-                values[hop] = inputs[hop.params[0]]
-            elif hop.op is literal:
-                values[hop] = hop.params[0]
-            else:
-                result = hop.op.kernel(np, *[values[operand] for operand in hop.inputs], *hop.params)
-                values[hop] = np.asarray(result, self.config.precision)
-                for operand in set(hop.inputs):
-                    if last_user.get(operand) is hop:
-                        del values[operand]
-        return [Storage(values[hop]) for hop in outputs]
+        self.statistics.flushes += 1
+        executable = self._plans.get(work)
+        if executable is None:
+            if self._is_first_sighting(work) and not (self.gpu or self.config.explain or self.config.stats):
+                outputs = graph_of(work.entries, work.wanted)
+                hops = in_order(outputs)
+                if all(hop.shape.cells < UNPLANNED_CELLS for hop in hops):
+                    return replay(outputs, hops, inputs, np.dtype(self.config.precision))
+            executable = self._plan(work, places)
+        return executable.run(inputs)
+
+    def _is_first_sighting(self, work: Work) -> bool:
+        if len(self._sighted) > _MAX_REMEMBERED:
+            self._sighted.clear()
+        known = len(self._sighted)
+        self._sighted.add(hash(work))
+        return len(self._sighted) > known
+
+    def _plan(self, work: Work, places: dict[int, str]) -> Executable:
+        start = time.perf_counter()
+        plan = make_plan(work, self.config, self.gpu is not None)
+        executable = Executable(plan, self.host, self.gpu, self.statistics if self.config.stats else None)
+        self.statistics.plans += 1
+        self.statistics.planning += time.perf_counter() - start
+        if self.config.explain:
+            self._note(describe_plan(plan, places))
+
+        self._cached_entries += len(work.entries)
+        while self._cached_entries > _MAX_CACHED_ENTRIES and self._plans:
+            oldest = next(iter(self._plans))
+            self._cached_entries -= len(oldest.entries)
+            del self._plans[oldest]
+        self._plans[work] = executable
+        return executable
+
+    def prefers_gpu(self, op: Op, matrices: Sequence[Matrix], pin: str | None) -> bool:
+        resident = any(matrix.storage and matrix.storage.device is not None for matrix in matrices)
+        return (
+            bool(matrices) and decide(op, [each.shape for each in matrices], resident, pin, self.config).device == GPU
+        )
+
+    def evaluate_on_gpu(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Any:
+        """Run an op that has no shape rule. Gives None if it does not fit on the device."""
+        gpu = self.gpu
+        assert gpu is not None
+        storages = [each.storage for each in operands if isinstance(each, Matrix) and each.storage]
+        numbers = [each for each in operands if not isinstance(each, Matrix)]
+        result = gpu.run(
+            lambda arrays, numbers: gpu.device.evaluate(op, [*arrays, *numbers, *params]), storages, numbers
+        )
+        if result is None:
+            gpu.give_up(op.name, storages)
+            return None
+        for storage in storages:
+            storage.owned = False
+        parts = result if isinstance(result, tuple) else [result]
+        matrices = tuple(Matrix(Shape(*cells.shape), gpu.adopt(Storage(None, cells))) for cells in parts)
+        return matrices if isinstance(result, tuple) else matrices[0]
+
+    def download(self, storage: Storage) -> None:
+        assert self.gpu is not None
+        self.gpu.download(storage)
+
+    def synchronize(self) -> None:
+        assert self.gpu is not None
+        self.gpu.device.synchronize()

@@ -6,19 +6,11 @@ Its entries are plain tuples, free of data, so that the list of them is the key 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
 
-from dslc.hops.node import Entry, Form
+from dslc.hops.node import Entry, Form, Work
 from dslc.values.matrix import Matrix, Storage
-
-
-class Work(NamedTuple):
-    """What a flush asks for."""
-
-    entries: tuple[Entry, ...]
-    wanted: tuple[int, ...]  # slots of the results
-    donated: tuple[int, ...]  # slots of inputs that nothing else can see, and that may be overwritten
 
 
 class Tape:

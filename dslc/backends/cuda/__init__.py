@@ -1,1 +1,3 @@
-"""Kernels and memory for NVIDIA GPUs, through CuPy."""
+"""Kernels and memory for NVIDIA GPUs, through CuPy. Importing this registers the kernels, and needs no CuPy."""
+
+from dslc.backends.cuda import blas, convolution, pooling, sampling  # noqa: F401

@@ -1,0 +1,51 @@
+"""The CPU back end: turns a lop into a function of host arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dslc.backends.cpu import convolution, pooling, products, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu.fused import FusedLoop, Kernels
+from dslc.backends.cpu.memory import BufferPool
+from dslc.backends.cpu.threads import Threads
+from dslc.base.config import Config
+from dslc.base.memory import require_memory
+from dslc.lops.placement import CPU
+from dslc.lops.plan import Lop
+from dslc.ops import reorg
+from dslc.values.matrix import Array
+
+# Takes a lop's input arrays and its numbers, and gives its results.
+Runner = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
+
+
+class Host:
+    def __init__(self, config: Config) -> None:
+        self.dtype = np.dtype(config.precision)
+        self.threads = Threads(config.threads)
+        self.empty = BufferPool(self.dtype).empty
+        self.kernels = Kernels(self.dtype)
+
+    def prepare(self, lop: Lop) -> Runner:
+        if lop.loop is not None:
+            return FusedLoop(self, lop, lop.loop)
+        if lop.overwrites:
+            return lambda arrays, numbers: [reorg.overwrite(*arrays, *numbers)]
+        hop, order = lop.results[0], lop.orders[0]
+        tuned = hop.op.tuned.get(CPU) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
+        # Only a cell op on empty matrices gets here with a number before a matrix.
+        which_are_numbers = [operand.is_number for operand in hop.inputs]
+
+        def run(arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
+            if tuned:
+                return [tuned(self, *arrays, *numbers, *hop.params)]
+            if not hop.op.view:
+                require_memory(hop.shape.cells * self.dtype.itemsize, f"the {hop.shape} result of {hop.op.name}")
+            sources = iter(arrays), iter(numbers)
+            result = hop.op.kernel(np, *[next(sources[is_number]) for is_number in which_are_numbers], *hop.params)
+            return [np.asarray(result, self.dtype, order)]  # type: ignore[call-overload]
+
+        return run

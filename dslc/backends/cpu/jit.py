@@ -1,0 +1,59 @@
+"""Compiles LLVM IR to machine code for this processor, cached on disk."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from dslc.backends.cpu.llvm_loops import render_loop
+from dslc.base import cache as disk_cache
+from dslc.lops.loops import Kernel
+
+_LOOP = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * 7)
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        self._identity = f"{llvmlite.__version__} {processor} {features}".encode()
+        self._machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
+        self._addresses: dict[bytes, int] = {}
+
+    def address_of(self, text: str) -> int:
+        """The entry of the function that `text` calls @kernel."""
+        key = disk_cache.digest(self._identity, text.encode())
+        if key not in self._addresses:
+            name = f"kernel_{key.hex()}"
+            code = disk_cache.cached(
+                "machine-code", key, lambda: self._object_code(text.replace("@kernel", f"@{name}"))
+            )
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self._addresses[key] = self._engine.get_function_address(name)
+        return self._addresses[key]
+
+    def _object_code(self, text: str) -> bytes:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
+        module.verify()
+        return self._machine.emit_object(module)
+
+
+_compiler = cache(_Compiler)
+
+
+def compile_function(text: str, prototype: Any) -> Callable[..., None]:
+    """Calls of the result release the GIL."""
+    return prototype(_compiler().address_of(text))
+
+
+def compile_loop(kernel: Kernel, precision: str) -> Callable[..., None]:
+    return compile_function(render_loop(kernel, precision), _LOOP)

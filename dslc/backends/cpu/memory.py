@@ -1,0 +1,69 @@
+"""Reuses large buffers, since fresh pages cost more than most of what is computed in them."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from dslc.base.memory import require_memory
+from dslc.values.matrix import Array
+
+_POOLED_FROM = 128 << 10
+_ALIGNMENT = 64
+_SLACK = 1.3  # the pool may hold this much times the most that was ever in use at once
+
+
+def _size_class(size: int) -> int:
+    """Rounds up by at most an eighth, so that nearly equal sizes share buffers."""
+    step = 1 << (size.bit_length() - 4)
+    return -(-size // step) * step
+
+
+class BufferPool:
+    def __init__(self, dtype: np.dtype) -> None:
+        self._dtype = dtype
+        self._lock = threading.Lock()
+        self._idle: dict[int, list[Array]] = {}  # by size, least recently wanted first
+        self._returned: deque[Array] = deque()  # finalizers may run at any time, so they only append here
+        self._held = self._in_use = self._peak = 0
+
+    def empty(self, shape: Sequence[int], order: str = "C") -> Array:
+        cells = math.prod(shape)
+        if cells * self._dtype.itemsize < _POOLED_FROM:
+            return np.empty(shape, self._dtype, order)  # type: ignore[call-overload]
+        with self._lock:
+            buffer = self._take(_size_class(cells * self._dtype.itemsize), shape)
+        # Every view of this array has it as its base, so it dies only after the last of them.
+        flat = np.frombuffer(buffer.data, self._dtype, cells)
+        weakref.finalize(flat, self._returned.append, buffer).atexit = False  # type: ignore[misc]
+        return flat.reshape(shape, order=order)  # type: ignore[call-overload]
+
+    def _take(self, size: int, shape: Sequence[int]) -> Array:
+        while self._returned:
+            buffer = self._returned.popleft()
+            self._idle.setdefault(buffer.size, []).append(buffer)
+            self._in_use -= buffer.size
+        fitting = self._idle[size] = self._idle.pop(size, [])
+        buffer = fitting.pop() if fitting else self._allocate(size, shape)
+        self._in_use += size
+        self._peak = max(self._peak, self._in_use)
+        return buffer
+
+    def _allocate(self, size: int, shape: Sequence[int]) -> Array:
+        allowance = max(self._peak * _SLACK, self._in_use + size) - size
+        for idle_size, buffers in list(self._idle.items()):
+            while buffers and self._held > allowance:
+                buffers.pop()
+                self._held -= idle_size
+            if not buffers:
+                del self._idle[idle_size]
+        require_memory(size, f"a {'x'.join(map(str, shape))} matrix")
+        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        self._held += size
+        start = -raw.ctypes.data % _ALIGNMENT
+        return raw[start : start + size]

@@ -1,0 +1,41 @@
+"""Matrix products, split over the pool's threads."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dslc.backends.cpu.threads import pieces
+from dslc.lops.placement import CPU
+from dslc.ops import linalg
+from dslc.values.matrix import Array
+
+if TYPE_CHECKING:
+    from dslc.backends.cpu.host import Host
+
+_WORK_PER_THREAD = 3_000_000  # multiply-adds; less is done before another thread has woken
+_COST_OF_A_READ = 10  # in multiply-adds
+_MAX_PARTIAL_SUMS = 16
+
+
+@linalg.matmul.tune(CPU)
+def matmul(host: Host, left: Array, right: Array) -> Array:
+    (rows, depth), cols = left.shape, right.shape[1]
+    result = host.empty((rows, cols))
+    worth = (rows * cols * depth + (left.size + right.size) * _COST_OF_A_READ) // _WORK_PER_THREAD
+    if worth < 2:
+        return np.matmul(left, right, out=result)
+    if depth >= 8 * max(rows, cols):
+        # Each operand is then read once. NumPy still sees that t(X) %*% X is symmetric, and does half the work.
+        parts = pieces(depth, min(worth, _MAX_PARTIAL_SUMS, depth // max(rows, cols) // 4) // 2 * 2, 8)
+        partials = host.empty((len(parts), rows, cols))
+        tasks = zip(parts, partials, strict=True)
+        host.threads.map(lambda task: np.matmul(left[:, task[0]], right[task[0]], out=task[1]), tasks)
+        return partials.sum(axis=0, out=result)
+    count = min(worth, host.threads.count)
+    if rows >= cols:
+        host.threads.map(lambda part: np.matmul(left[part], right, out=result[part]), pieces(rows, count, 8))
+    else:
+        host.threads.map(lambda part: np.matmul(left, right[:, part], out=result[:, part]), pieces(cols, count, 8))
+    return result

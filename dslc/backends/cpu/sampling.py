@@ -1,0 +1,21 @@
+"""Random matrices, one block to a thread."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from dslc.lops.placement import CPU
+from dslc.ops import random
+from dslc.values.matrix import Array, Shape
+
+if TYPE_CHECKING:
+    from dslc.backends.cpu.host import Host
+
+
+@random.rand.tune(CPU)
+def rand(host: Host, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any) -> Array:
+    result = host.empty(shape)
+    host.threads.map(
+        lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
+    )
+    return result

@@ -1,0 +1,92 @@
+"""Convolution of column-major images and its gradients, as products with a matrix of gathered columns.
+
+That matrix has a row for each channel and tap. It is made a few rows at a time, to stay within the scratch budget.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dslc.backends.cuda.blas import Block, multiply
+from dslc.backends.cuda.source import THREADS, channel_grid, geometry
+from dslc.lops.placement import GPU
+from dslc.ops import nn
+from dslc.ops.windows import Window
+from dslc.values.matrix import Array
+
+if TYPE_CHECKING:
+    from dslc.backends.cuda.device import Device
+
+
+class _Columns:
+    def __init__(self, device: Device, window: Window, images: Array) -> None:
+        self._device, self._window, self._images = device, window, images
+        self._geometry = geometry(window, len(images))
+        self.depth, self.width = window.channels * window.area, window.out_pixels * len(images)
+        # Under a 1x1 filter the images are their own columns.
+        self._rows = self.depth if window.pointwise else max(1, min(self.depth, device.scratch_cells // self.width))
+        self._buffer = images if window.pointwise else device.empty((self._rows, self.width))
+        self.block = Block(self._buffer.data.ptr, self.width)
+
+    def stretches(self) -> Iterator[tuple[int, int]]:
+        return ((first, min(first + self._rows, self.depth)) for first in range(0, self.depth, self._rows))
+
+    def gather(self, first: int, stop: int) -> None:
+        self._launch("gather_columns", self.width, (self._images, self._buffer), first, stop)
+
+    def sum_into_images(self, first: int, stop: int) -> None:
+        self._launch("sum_columns", self._window.pixels * len(self._images), (self._buffer, self._images), first, stop)
+
+    def _launch(self, name: str, cells: int, arrays: tuple[Array, Array], first: int, stop: int) -> None:
+        if self._buffer is not self._images:
+            grid = channel_grid(self._device.full_grid, cells, -((first - stop) // self._window.area))
+            self._device.function(name)(grid, (THREADS,), (*arrays, self._geometry, first, stop))
+
+
+def _from_column(filters: Array, first: int, transposed: bool = False) -> Block:
+    return Block(filters.data.ptr + first * filters.itemsize, filters.shape[1], transposed)
+
+
+@nn.conv2d_bias.tune(GPU)
+def conv2d_bias(device: Device, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
+    count = len(filters)
+    result = device.empty((len(images), count * window.out_pixels), "F")
+    columns = _Columns(device, window, images)
+    if bias is not None:
+        grid = channel_grid(device.full_grid, columns.width, count)
+        device.function("spread_bias")(grid, (THREADS,), (bias, result, count, columns.width))
+    maps = Block(result.data.ptr, columns.width)
+    for first, stop in columns.stretches():
+        columns.gather(first, stop)
+        add = first > 0 or bias is not None
+        device.blas.gemm(count, columns.width, stop - first, _from_column(filters, first), columns.block, maps, add)
+    return result
+
+
+@nn.conv2d.tune(GPU)
+def conv2d(device: Device, images: Array, filters: Array, window: Window) -> Array:
+    return conv2d_bias(device, images, filters, None, window)
+
+
+@nn.conv2d_backward_data.tune(GPU)
+def conv2d_backward_data(device: Device, filters: Array, gradients: Array, window: Window) -> Array:
+    result = device.empty((len(gradients), window.channels * window.pixels), "F")
+    columns = _Columns(device, window, result)
+    maps = Block(gradients.data.ptr, columns.width)
+    for first, stop in columns.stretches():
+        weights = _from_column(filters, first, transposed=True)
+        device.blas.gemm(stop - first, columns.width, len(filters), weights, maps, columns.block)
+        columns.sum_into_images(first, stop)
+    return result
+
+
+@nn.conv2d_backward_filter.tune(GPU)
+def conv2d_backward_filter(device: Device, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
+    result = device.empty((filter_count, window.channels * window.area))
+    columns = _Columns(device, window, images)
+    maps, gathered = Block(gradients.data.ptr, columns.width), Block(columns.block.address, columns.width, True)
+    for first, stop in columns.stretches():
+        columns.gather(first, stop)
+        multiply(device, filter_count, stop - first, columns.width, maps, gathered, _from_column(result, first))
+    return result

@@ -1,0 +1,91 @@
+"""The GPU back end: memory, launches, and a function of device arrays for each lop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dslc.backends.cuda.blas import Blas, block_of
+from dslc.backends.cuda.fused import FusedLoop
+from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
+from dslc.base.config import Config
+from dslc.lops.placement import GPU
+from dslc.lops.plan import Lop
+from dslc.ops import reorg
+from dslc.ops.op import Op
+from dslc.values.matrix import Array
+
+Runner = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
+
+_SCRATCH_BYTES = 512 << 20
+_BLOCKS_PER_PROCESSOR = 8
+
+
+class Device:
+    def __init__(self, cupy: Any, config: Config) -> None:
+        self.xp = cupy
+        self.dtype = np.dtype(config.precision)
+        self.blas = Blas(cupy, self.dtype, config.tf32)
+        self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
+        self.scratch_cells = min(_SCRATCH_BYTES, (config.gpu_memory or 2**62) // 8) // self.dtype.itemsize
+        self._kernels: dict[Any, Any] = {}
+        self._library = cupy.RawModule(code=library_source(self.dtype.name), options=COMPILER_OPTIONS)
+
+        pool = cupy.get_default_memory_pool()
+        pool.set_limit(size=0)
+        self._self_test()
+        pool.free_all_blocks()
+        pool.set_limit(size=config.gpu_memory or 0)
+
+    def _self_test(self) -> None:
+        twos, threes, product = self.upload(np.full((2, 2), 2, self.dtype)), self.empty((2, 2)), self.empty((2, 2))
+        self.function("spread_bias")((1, 1), (32,), (self.upload(np.full(2, 3, self.dtype)), threes, 2, 2))
+        self.blas.gemm(2, 2, 2, block_of(twos), block_of(threes), block_of(product))
+        if not (self.download(product) == 12).all():
+            raise RuntimeError("a product of two small matrices is wrong")
+
+    def empty(self, shape: Sequence[int], order: str = "C") -> Array:
+        return self.xp.ndarray(shape, self.dtype, order=order)
+
+    def upload(self, cells: Array) -> Array:
+        return self.xp.asarray(cells, order="C" if cells.flags.c_contiguous else "F")
+
+    def download(self, cells: Array) -> Array:
+        return cells.get(order="A")
+
+    def synchronize(self) -> None:
+        self.xp.cuda.Device().synchronize()
+
+    def function(self, name: str) -> Any:
+        """A kernel of the hand-written library."""
+        if name not in self._kernels:
+            self._kernels[name] = self._library.get_function(name)
+        return self._kernels[name]
+
+    def generated(self, key: Any, render: Callable[[], str]) -> Any:
+        if key not in self._kernels:
+            self._kernels[key] = self.xp.RawKernel(render(), "fused", options=COMPILER_OPTIONS)
+        return self._kernels[key]
+
+    def prepare(self, lop: Lop) -> Runner:
+        if lop.loop is not None:
+            return FusedLoop(self, lop, lop.loop)
+        if lop.overwrites:
+            return lambda arrays, numbers: [reorg.overwrite(*arrays, *numbers)]
+        op, params, order = lop.results[0].op, lop.results[0].params, lop.orders[0]
+        if tuned := op.tuned.get(GPU):
+            return lambda arrays, numbers: [tuned(self, *arrays, *numbers, *params)]
+        xp, dtype = self.xp, self.dtype
+        return lambda arrays, numbers: [xp.asarray(op.kernel(xp, *arrays, *numbers, *params), dtype, order)]
+
+    def evaluate(self, op: Op, arguments: Sequence[Any]) -> Array | tuple[Array, ...]:
+        """Run an op that may fail. Left alone, CuPy's solvers would give invalid numbers in silence."""
+        import cupyx
+
+        with cupyx.errstate(linalg="raise"):
+            result = op.kernel(self.xp, *arguments)
+        if isinstance(result, tuple):
+            return tuple(self.xp.asarray(each, self.dtype, "C") for each in result)
+        return self.xp.asarray(result, self.dtype, "C")

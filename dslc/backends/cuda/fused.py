@@ -1,0 +1,102 @@
+"""Launches a fused loop. A long reduction is split over blocks, and a second launch folds their partial results."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dslc.backends.cuda.cuda_loops import batch_size, mapping_of, passed_strides, render_loop
+from dslc.backends.cuda.source import THREADS, by_value
+from dslc.lops.loops import Kernel, Loop, Store, motion_of
+from dslc.lops.plan import Lop
+from dslc.values.matrix import Array
+
+if TYPE_CHECKING:
+    from dslc.backends.cuda.device import Device
+
+_WARP = 32
+_ROUNDS_WITHOUT_SPLITTING = 32  # of loads, by one thread; they take about as long as a second launch
+
+
+def _power_of_two(at_least: int, limit: int) -> int:
+    return min(limit, 1 << (at_least - 1).bit_length())
+
+
+class _Launch:
+    def __init__(self, device: Device, loop: Loop, may_split: bool) -> None:
+        kernel, mapping = loop.kernel, mapping_of(loop)
+        kept, swept = (math.prod(loop.extents[axis] for axis in axes) for axes in mapping)
+        batch = batch_size(kernel)
+        if mapping.lanes_are_neighbours:
+            lanes = max(_power_of_two(swept, _WARP), _power_of_two(-(-swept // batch), THREADS))
+            slots = _power_of_two(kept, THREADS // lanes)
+        else:
+            slots = _power_of_two(kept, max(_WARP, THREADS // _power_of_two(-(-swept // batch), THREADS)))
+            lanes = _power_of_two(swept, THREADS // slots)
+        blocks, rounds = min(-(-kept // slots), 8 * device.full_grid), -(-swept // (lanes * batch))
+
+        reduces = any(store.reduction for store in kernel.stores)
+        if reduces and (not may_split or rounds <= _ROUNDS_WITHOUT_SPLITTING):
+            self.splits = 1
+        else:
+            self.splits = max(1, min(rounds, (1 if reduces else 4) * device.full_grid // blocks))
+        self.kept = kept
+        self._grid, self._block = (
+            (blocks, self.splits),
+            (lanes, slots) if mapping.lanes_are_neighbours else (slots, lanes),
+        )
+        self._function = device.generated((kernel, mapping), lambda: render_loop(kernel, mapping, device.dtype.name))
+
+        all_strides = (*loop.load_strides, *loop.store_strides)
+        sizes = [kept, swept, *loop.extents, *(all_strides[array][axis] for array, axis in passed_strides(kernel)), 0]
+        changing = struct.Struct(f"{len(all_strides)}Q{kernel.numbers}d")
+        self._pack_into = changing.pack_into
+        self._packed = bytearray(changing.size + 8) + struct.pack(f"{len(sizes)}q", *sizes)
+        self._arguments = (by_value(self._packed),)
+
+    def __call__(self, addresses: Sequence[int], numbers: Sequence[float]) -> None:
+        self._pack_into(self._packed, 0, *addresses, *numbers)
+        self._function(self._grid, self._block, self._arguments)
+
+
+def _folding_loop(stores: Sequence[Store], splits: int, kept: int) -> Loop:
+    extents, load, store = (
+        ((1, splits, kept), (0, kept, 1), (0, 0, 1)) if kept > 1 else ((1, 1, splits), (0, 0, 1), (0, 0, 0))
+    )
+    folds = tuple(Store(number, motion_of(store), each.reduction) for number, each in enumerate(stores))
+    count = len(stores)
+    return Loop(Kernel((motion_of(load),) * count, 0, (), folds), extents, (load,) * count, (store,) * count)
+
+
+class FusedLoop:
+    def __init__(self, device: Device, lop: Lop, loop: Loop) -> None:
+        self._empty = device.empty
+        self._results = [
+            (lop.overwrites.get(position), tuple(hop.shape), order)
+            for position, (hop, order) in enumerate(zip(lop.results, lop.orders, strict=True))
+        ]
+        self._launch = launch = _Launch(device, loop, may_split=True)
+        reductions = {at: store for at, store in enumerate(loop.kernel.stores, len(lop.inputs)) if store.reduction}
+        self._partial_arrays = list(reductions) if launch.splits > 1 else []
+        if self._partial_arrays:
+            self._fold = _Launch(device, _folding_loop(list(reductions.values()), launch.splits, launch.kept), False)
+            self._partial_shape = (len(reductions), launch.splits * launch.kept)
+
+    def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
+        empty = self._empty
+        results = [empty(shape, order) if reused is None else arrays[reused] for reused, shape, order in self._results]
+        addresses = [array.data.ptr for array in (*arrays, *results)]
+        if not self._partial_arrays:
+            self._launch(addresses, numbers)
+            return results
+
+        partials = empty(self._partial_shape)
+        parts = range(partials.data.ptr, partials.data.ptr + partials.nbytes, partials.nbytes // len(partials))
+        finals = [addresses[array] for array in self._partial_arrays]
+        for array, part in zip(self._partial_arrays, parts, strict=True):
+            addresses[array] = part
+        self._launch(addresses, numbers)
+        self._fold([*parts, *finals], ())
+        return results

@@ -1,0 +1,212 @@
+// T and Index are defined in front of this file. Images are channel x row x column x image, and neighbouring threads
+// take neighbouring images. Every cell is written by one thread, in a fixed order, so runs repeat exactly.
+
+// Output position o reads input position o * stride - pad + tap.
+struct Axis {
+    int size, taps, stride, pad, out;
+
+    __device__ int first_input(int output) const { return output * stride - pad; }
+    __device__ bool has(int input) const { return input >= 0 && input < size; }
+    // The outputs whose windows hold an input.
+    __device__ int first_output(int input) const { return input + pad < taps ? 0 : (input + pad - taps) / stride + 1; }
+    __device__ int output_stop(int input) const {
+        int stop = input + pad < 0 ? 0 : (input + pad) / stride + 1;
+        return stop < out ? stop : out;
+    }
+};
+
+struct Window {
+    int channels, images;
+    Axis down, across;
+
+    __device__ int in_slab() const { return down.size * across.size * images; }
+    __device__ int out_slab() const { return down.out * across.out * images; }
+    __device__ int in_at(int row, int col, int image) const { return (row * across.size + col) * images + image; }
+    __device__ int out_at(int row, int col, int image) const { return (row * across.out + col) * images + image; }
+};
+
+// A thread's cell within one channel. The grid's x runs over these, and its y over channels.
+struct Cell {
+    unsigned index;
+    int row, col, image;
+
+    __device__ Cell(int width, int images) {
+        index = blockIdx.x * blockDim.x + threadIdx.x;
+        unsigned pixel = index / images;
+        image = index - pixel * images;
+        row = pixel / width;
+        col = pixel - row * width;
+    }
+};
+
+#define EACH_CHANNEL(c, first, stop) for (Index c = (first) + blockIdx.y; c < (stop); c += gridDim.y)
+
+// Rows first..stop of the matrix that has a row for each channel and tap, and a column for each output cell.
+extern "C" __global__ void gather_columns(const T* __restrict__ images, T* __restrict__ columns, Window w, Index first,
+                                          Index stop) {
+    Cell cell(w.across.out, w.images);
+    if (cell.index >= w.out_slab()) return;
+    int area = w.down.taps * w.across.taps;
+    int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
+    EACH_CHANNEL(c, (int)first / area, ((int)stop + area - 1) / area) {
+        const T* channel = images + c * w.in_slab();
+        Index line = c * area;
+        for (int row = top; row < top + w.down.taps; row++) {
+#pragma unroll 4
+            for (int col = left; col < left + w.across.taps; col++, line++) {
+                if (line < first || line >= stop) continue;
+                bool inside = w.down.has(row) && w.across.has(col);
+                columns[(line - first) * w.out_slab() + cell.index] = inside ? channel[w.in_at(row, col, cell.image)] : 0;
+            }
+        }
+    }
+}
+
+// The transpose of gather_columns. A channel whose rows began in an earlier call is added to.
+extern "C" __global__ void sum_columns(const T* __restrict__ columns, T* __restrict__ images, Window w, Index first,
+                                       Index stop) {
+    Cell cell(w.across.size, w.images);
+    if (cell.index >= w.in_slab()) return;
+    int area = w.down.taps * w.across.taps;
+    int top = w.down.first_output(cell.row), bottom = w.down.output_stop(cell.row);
+    int left = w.across.first_output(cell.col), right = w.across.output_stop(cell.col);
+    EACH_CHANNEL(c, (int)first / area, ((int)stop + area - 1) / area) {
+        T* target = images + c * w.in_slab() + cell.index;
+        T total = c * area < first ? *target : 0;
+        for (int row = top; row < bottom; row++) {
+            for (int col = left; col < right; col++) {
+                Index line = c * area + (cell.row - w.down.first_input(row)) * w.across.taps + cell.col -
+                             w.across.first_input(col);
+                if (line >= first && line < stop)
+                    total += columns[(line - first) * w.out_slab() + w.out_at(row, col, cell.image)];
+            }
+        }
+        *target = total;
+    }
+}
+
+extern "C" __global__ void spread_bias(const T* bias, T* maps, Index channels, Index slab) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
+    if (cell >= slab) return;
+    EACH_CHANNEL(c, 0, channels) maps[c * slab + cell] = bias[c];
+}
+
+// Adds up `count` matrices of `cells` cells into a block whose rows of `width` lie `pitch` apart.
+extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict__ result, Index count, Index cells,
+                                     Index width, Index pitch) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
+    if (cell >= cells) return;
+    T total = 0;
+#pragma unroll 8
+    for (Index part = 0; part < count; part++) total += parts[part * cells + cell];
+    result[cell / width * pitch + cell % width] = total;
+}
+
+template <bool MAXIMUM>
+__device__ void pool(const T* __restrict__ images, T* __restrict__ maps, const Window& w) {
+    Cell cell(w.across.out, w.images);
+    if (cell.index >= w.out_slab()) return;
+    int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
+    EACH_CHANNEL(c, 0, w.channels) {
+        T folded = MAXIMUM ? (T)-INF : 0;
+        for (int row = top; row < top + w.down.taps; row++) {
+            for (int col = left; col < left + w.across.taps; col++) {
+                if (!w.down.has(row) || !w.across.has(col)) continue;
+                T value = images[c * w.in_slab() + w.in_at(row, col, cell.image)];
+                folded = !MAXIMUM ? folded + value : value > folded || value != value ? value : folded;
+            }
+        }
+        maps[c * w.out_slab() + cell.index] = MAXIMUM ? folded : folded / (w.down.taps * w.across.taps);
+    }
+}
+
+extern "C" __global__ void max_pool(const T* images, T* maps, Window w) { pool<true>(images, maps, w); }
+extern "C" __global__ void avg_pool(const T* images, T* maps, Window w) { pool<false>(images, maps, w); }
+
+__device__ bool attains(T value, T maximum, bool rectified) {
+    return (rectified && value < 0 ? 0 : value) == maximum || value != value;
+}
+
+// For each window, the cell within its channel that first attains the maximum.
+extern "C" __global__ void find_winners(const T* __restrict__ images, const T* __restrict__ pooled,
+                                        int* __restrict__ winners, Window w, Index rectified) {
+    Cell cell(w.across.out, w.images);
+    if (cell.index >= w.out_slab()) return;
+    int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
+    EACH_CHANNEL(c, 0, w.channels) {
+        T maximum = pooled[c * w.out_slab() + cell.index];
+        int winner = -1;
+        for (int row = top + w.down.taps - 1; row >= top; row--) {
+            for (int col = left + w.across.taps - 1; col >= left; col--) {
+                if (!w.down.has(row) || !w.across.has(col)) continue;
+                int at = w.in_at(row, col, cell.image);
+                if (attains(images[c * w.in_slab() + at], maximum, rectified)) winner = at;
+            }
+        }
+        winners[c * w.out_slab() + cell.index] = winner;
+    }
+}
+
+template <bool MAXIMUM>
+__device__ void unpool(const int* __restrict__ winners, const T* __restrict__ maps, T* __restrict__ images,
+                       const Window& w) {
+    Cell cell(w.across.size, w.images);
+    if (cell.index >= w.in_slab()) return;
+    int top = w.down.first_output(cell.row), bottom = w.down.output_stop(cell.row);
+    int left = w.across.first_output(cell.col), right = w.across.output_stop(cell.col);
+    EACH_CHANNEL(c, 0, w.channels) {
+        T total = 0;
+        for (int row = top; row < bottom; row++) {
+            for (int col = left; col < right; col++) {
+                Index at = c * w.out_slab() + w.out_at(row, col, cell.image);
+                if (!MAXIMUM || winners[at] == cell.index) total += maps[at];
+            }
+        }
+        images[c * w.in_slab() + cell.index] = MAXIMUM ? total : total / (w.down.taps * w.across.taps);
+    }
+}
+
+extern "C" __global__ void max_unpool(const int* winners, const T* maps, T* images, Window w) {
+    unpool<true>(winners, maps, images, w);
+}
+extern "C" __global__ void avg_unpool(const T* maps, T* images, Window w) { unpool<false>(0, maps, images, w); }
+
+// java.util.Random, which can skip ahead in logarithmic time.
+struct JavaRandom {
+    unsigned long long state;
+
+    __device__ void skip(Index steps) {
+        for (unsigned long long factor = 0x5DEECE66DULL, offset = 0xB; steps; steps >>= 1) {
+            if (steps & 1) state = state * factor + offset;
+            offset *= factor + 1;
+            factor *= factor;
+        }
+    }
+    __device__ Index bits(int count) {
+        skip(1);
+        return (state << 16) >> (64 - count);
+    }
+    __device__ double uniform() {
+        Index high = bits(26);
+        return ((high << 27) + bits(27)) / 9007199254740992.0;
+    }
+};
+
+// One block of a random matrix. Each thread makes two values of its stream, whose first is not a cell.
+extern "C" __global__ void draw_block(T* matrix, Index first, Index rows, Index cols, Index pitch, Index state,
+                                      Index normal, double low, double high) {
+    unsigned pair = blockIdx.x * blockDim.x + threadIdx.x;
+    JavaRandom random = {(unsigned long long)state};
+    random.skip(4LL * pair);
+    double values[2];
+    for (int k = 0; k < 2; k++) values[k] = random.uniform();
+    if (normal) {
+        double radius = sqrt(-2 * log(values[0])), angle = 6.283185307179586 * values[1];
+        values[0] = radius * cos(angle);
+        values[1] = radius * sin(angle);
+    }
+    for (int k = 0; k < 2; k++) {
+        int cell = 2 * pair + k - 1, width = cols;
+        if (cell >= 0 && cell < rows * cols) matrix[first + cell / width * pitch + cell % width] = values[k] * (high - low) + low;
+    }
+}

@@ -1,0 +1,150 @@
+"""Algebraic rewrites. None changes a result beyond rounding and the sign of zero, and none hides a NaN.
+
+In the examples X is 4x18, holding images of 2x3x3, and W is 5x18.
+"""
+
+from __future__ import annotations
+
+from dslc.hops.node import Hop, literal
+from dslc.hops.rewrite import RuleSet
+from dslc.ops import cell, nn, reduce, reorg
+from dslc.ops.windows import Axis, Window
+from dslc.values.matrix import ONE_CELL
+
+SIMPLIFY = RuleSet()
+# These run afterwards, when it is known which results are used twice.
+ABSORB = RuleSet()
+
+_REDUCTIONS = (reduce.total, reduce.product, reduce.smallest, reduce.largest)
+_POOL = "input_shape=[4, 2, 3, 3], pool_size=[2, 2]"
+_CONVOLUTION = "input_shape=[4, 2, 3, 3], filter_shape=[5, 2, 3, 3]"
+_ONE_PIXEL = "input_shape=[4, 2, 1, 1], filter_shape=[5, 2, 3, 3], padding=[1, 1]"
+
+
+def _is_zero(hop: Hop) -> bool:
+    return hop.op is reorg.fill and hop.inputs[0].op is literal and hop.inputs[0].params == (0.0,)
+
+
+@SIMPLIFY.rule(cell.bias_add, cell.add, cell.subtract, example="bias_add(X, matrix(0, 2, 1))")
+def drop_added_zero(hop: Hop) -> Hop | None:
+    """Layers without a bias pass zeros."""
+    kept, added = hop.inputs
+    return kept if _is_zero(added) and kept.shape == hop.shape and not kept.is_number else None
+
+
+@SIMPLIFY.rule(cell.bias_add, cell.bias_multiply, example="bias_add(X, X[1, 1])")
+def broadcast_single_channel(hop: Hop) -> Hop | None:
+    assert isinstance(hop.op, cell.ChannelOp)
+    return hop.derive(hop.op.plain, hop.inputs) if hop.inputs[1].shape == ONE_CELL else None
+
+
+@SIMPLIFY.rule(reorg.transpose, example="t(t(X))")
+def cancel_transposes(hop: Hop) -> Hop | None:
+    (operand,) = hop.inputs
+    return operand.inputs[0] if operand.op is reorg.transpose else operand if hop.shape == ONE_CELL else None
+
+
+@SIMPLIFY.rule(reorg.reshape, example="matrix(matrix(X, 8, 9), 4, 18)")
+def merge_reshapes(hop: Hop) -> Hop | None:
+    (operand,) = hop.inputs
+    if operand.shape == hop.shape:
+        return operand
+    return hop.derive(reorg.reshape, operand.inputs, hop.shape) if operand.op is reorg.reshape else None
+
+
+@SIMPLIFY.rule(reorg.reshape, example="matrix(colMeans(X), 2, 9)")
+def scale_after_reshape(hop: Hop) -> Hop | None:
+    """Then the scaling of a reduction fuses with whatever follows."""
+    (unscaled,), scalings = hop.inputs, []
+    while unscaled.op in (cell.multiply, cell.divide) and unscaled.inputs[1].is_number and len(scalings) < 4:
+        scalings.append(unscaled)
+        unscaled = unscaled.inputs[0]
+    if not scalings or not isinstance(unscaled.op, reduce.Reduction):
+        return None
+    result = hop.derive(reorg.reshape, [unscaled], hop.shape)
+    for scaling in reversed(scalings):
+        result = hop.derive(scaling.op, [result, scaling.inputs[1]])
+    return result
+
+
+@SIMPLIFY.rule(*_REDUCTIONS, example="rowSums(matrix(colSums(X), 2, 9))")
+def reduce_by_channel(hop: Hop) -> Hop | None:
+    """This is how scripts sum each channel of a batch of images."""
+    match hop:
+        case Hop(op, [Hop(reorg.reshape, [Hop(inner, [images], [reduce.EACH_COLUMN])])], [reduce.EACH_ROW]):
+            if inner is op and images.shape.cells and hop.shape.rows > 1:
+                return hop.derive(op, [images], reduce.each_channel(hop.shape.rows))
+    return None
+
+
+@SIMPLIFY.rule(*_REDUCTIONS, example="rowSums(X[, 1])")
+def drop_reduction_of_one_cell(hop: Hop) -> Hop | None:
+    (operand,) = hop.inputs
+    return operand if operand.shape == hop.shape and hop.params[0].count(operand.shape) == 1 else None
+
+
+@SIMPLIFY.rule(reduce.mean, example="colMeans(X)")
+def expand_mean(hop: Hop) -> Hop | None:
+    (cells,), (scope,) = hop.inputs, hop.params
+    total = hop.derive(reduce.total, [cells], scope)
+    return hop.derive(cell.divide, [total, hop.literal(float(scope.count(cells.shape)))])
+
+
+@SIMPLIFY.rule(reduce.variance, example="colVars(X)")
+def expand_variance(hop: Hop) -> Hop | None:
+    """Its mean is then shared with the script's own, and its passes fuse."""
+    (cells,), (scope,) = hop.inputs, hop.params
+    centre = hop.derive(cell.negate, [hop.derive(reduce.mean, [cells], scope)])
+    deviations = hop.derive(cell.bias_add if scope.channels else cell.add, [cells, centre])
+    squares = hop.derive(reduce.total, [hop.derive(cell.square, [deviations])], scope)
+    return hop.derive(cell.divide, [squares, hop.literal(reduce.degrees_of_freedom(cells.shape, scope))])
+
+
+def _always_meets_image(window: Window) -> bool:
+    return window.down.pad < window.down.taps and window.across.pad < window.across.taps
+
+
+@SIMPLIFY.rule(nn.max_pool, example=f"max_pool(max(X, 0), {_POOL})")
+def rectify_after_pooling(hop: Hop) -> Hop | None:
+    """The two commute, and there are fewer cells afterwards."""
+    match hop:
+        case Hop(_, [Hop(cell.relu, [images])], [window]) if _always_meets_image(window):
+            return hop.derive(cell.relu, [hop.derive(nn.max_pool, [images], window)])
+    return None
+
+
+@SIMPLIFY.rule(nn.max_pool_backward, example=f"max_pool_backward(max(X, 0), X[, 1:8], {_POOL})")
+def rectify_inside_pooling_gradient(hop: Hop) -> Hop | None:
+    match hop:
+        case Hop(_, [Hop(cell.relu, [images]), pooled, gradients], [window, _]):
+            return hop.derive(nn.max_pool_backward, [images, pooled, gradients], window, True)
+    return None
+
+
+def _cropped(axis: Axis, taps: range) -> Axis:
+    return axis._replace(taps=len(taps), pad=axis.pad - taps.start)
+
+
+@SIMPLIFY.rule(
+    nn.conv2d, nn.conv2d_backward_data, nn.conv2d_backward_filter, example=f"conv2d(X[, 1:2], W, {_ONE_PIXEL})"
+)
+def drop_taps_on_padding(hop: Hop) -> Hop | None:
+    """On a 1x1 map, eight of a 3x3 filter's nine taps never meet the image."""
+    window = hop.params[-1]
+    rows, cols = window.down.used_taps(), window.across.used_taps()
+    smaller = Window(window.channels, _cropped(window.down, rows), _cropped(window.across, cols))
+    if smaller == window:
+        return None
+    if hop.op is nn.conv2d_backward_filter:
+        return hop.derive(nn.pad_taps, [hop.derive(hop.op, hop.inputs, hop.params[0], smaller)], window, rows, cols)
+    inputs, position = list(hop.inputs), 1 if hop.op is nn.conv2d else 0
+    inputs[position] = hop.derive(nn.crop_taps, [inputs[position]], window, rows, cols)
+    return hop.derive(hop.op, inputs, smaller)
+
+
+@ABSORB.rule(cell.bias_add, example=f"bias_add(conv2d(X, W, {_CONVOLUTION}), W[, 1])", absorbs=True)
+def add_bias_in_convolution(hop: Hop) -> Hop | None:
+    match hop:
+        case Hop(_, [Hop(nn.conv2d, [images, filters], [window]), bias]) if bias.shape.rows == filters.shape.rows:
+            return hop.derive(nn.conv2d_bias, [images, filters, bias], window)
+    return None

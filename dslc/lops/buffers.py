@@ -1,0 +1,63 @@
+"""Frees each matrix after its last use, and lets a result take the memory of an operand that dies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from dslc.lops.plan import Lop
+from dslc.ops import reorg
+
+
+class Buffers:
+    def __init__(self, lops: Sequence[Lop], outputs: Sequence[int], borrowed: Collection[int]) -> None:
+        """`borrowed` are the slots of the inputs that the script can still see."""
+        self._bases: dict[int, int] = {}
+        for lop in lops:
+            if lop.loop is None and lop.results[0].op.view:
+                self._bases[lop.outputs[0]] = self.base(lop.inputs[0])
+        self._borrowed = borrowed
+        self._outliving = Counter(map(self.base, outputs))
+
+        last_use = {slot: lop for lop in lops for slot in lop.inputs}
+        for slot in last_use.keys() - outputs:
+            last_use[slot].frees.append(slot)
+        last_use_of_base = {self.base(slot): lop for lop in lops for slot in lop.inputs}
+        for lop in lops:
+            readings = Counter(map(self.base, lop.inputs))
+            dying = [
+                position
+                for position, base in enumerate(map(self.base, lop.inputs))
+                if last_use_of_base[base] is lop
+                and readings[base] == 1
+                and base not in borrowed
+                and not self._outliving[base]
+            ]
+            _reuse(lop, dying)
+
+    def base(self, slot: int) -> int:
+        """The slot whose memory this one may be a view of."""
+        return self._bases.get(slot, slot)
+
+    def is_alone(self, output: int) -> bool:
+        return self._outliving[self.base(output)] == 1 and self.base(output) not in self._borrowed
+
+    def viewed_inputs(self) -> list[int]:
+        return [base for base in self._outliving if base in self._borrowed]
+
+
+def _reuse(lop: Lop, dying: list[int]) -> None:
+    if lop.loop is None:
+        if lop.results[0].op is reorg.insert and 0 in dying:
+            lop.overwrites[0] = 0
+        return
+    loop = lop.loop
+    for position, (store, strides) in enumerate(zip(loop.kernel.stores, loop.store_strides, strict=True)):
+        fitting = [
+            each
+            for each in dying
+            if loop.load_strides[each] == strides and lop.shapes[each] == lop.results[position].shape
+        ]
+        if store.reduction is None and fitting:
+            lop.overwrites[position] = fitting[0]
+            dying.remove(fitting[0])

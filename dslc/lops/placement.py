@@ -1,0 +1,71 @@
+"""Gives each hop a device and a reason. A pure function of the graph, where its inputs are, and the settings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dslc.base.config import Config
+from dslc.hops.node import Hop, matrix_input, users_of
+from dslc.lops.layout import relayout
+from dslc.ops import reorg
+from dslc.ops.op import Op
+from dslc.values.matrix import Shape
+
+CPU, GPU = "cpu", "gpu"
+
+
+class Placement(NamedTuple):
+    device: str
+    reason: str
+
+
+def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, config: Config) -> Placement:
+    """`shapes` are those of the operands and the result; `resident` tells whether an operand is on the GPU."""
+    sizes = [shape.cells for shape in shapes]
+    if pin == CPU:
+        return Placement(CPU, "pinned by #@ cpu")
+    if not op.portable and GPU not in op.tuned:
+        return Placement(CPU, "no GPU kernel")
+    if not min(sizes):
+        return Placement(CPU, "an empty matrix")
+    if config.gpu_memory is not None and sum(sizes) * (4 if config.precision == "float32" else 8) > config.gpu_memory:
+        return Placement(CPU, "larger than --gpu-memory")
+    if pin == GPU:
+        return Placement(GPU, "pinned by #@ gpu")
+    if config.force_gpu:
+        return Placement(GPU, "--force-gpu")
+    if resident:
+        return Placement(GPU, "an operand is on the GPU")
+    if max(sizes) >= config.gpu_threshold:
+        return Placement(GPU, f"{max(sizes):,} cells reach the threshold of {config.gpu_threshold:,}")
+    return Placement(CPU, f"{max(sizes):,} cells are under the threshold of {config.gpu_threshold:,}")
+
+
+def place(hops: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Placement]:
+    """Numbers get no place: they are passed to whichever kernel uses them."""
+    placements: dict[Hop, Placement] = {}
+    for hop in hops:
+        if hop.op is matrix_input:
+            placements[hop] = Placement(GPU if hop.params[2] else CPU, "input")
+        elif not use_gpu and not hop.is_number:
+            placements[hop] = Placement(CPU, "no GPU in use")
+        elif not hop.is_number:
+            resident = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
+            placements[hop] = decide(
+                hop.op, [hop.shape, *(each.shape for each in hop.inputs)], resident, hop.pin, config
+            )
+    if use_gpu:
+        _follow_users(hops, placements)
+    return placements
+
+
+def _follow_users(hops: Sequence[Hop], placements: dict[Hop, Placement]) -> None:
+    """Making a constant, a view or a copy is not worth a transfer of its own."""
+    users = users_of(hops)
+    for hop in reversed(hops):
+        if (hop.op.view or hop.op in (reorg.fill, relayout)) and hop.op.portable and not hop.pin and users[hop]:
+            used_on = {placements[user].device for user in users[hop]}
+            from_gpu = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
+            if len(used_on) == 1 and placements[hop].device not in used_on and not from_gpu:
+                placements[hop] = Placement(*used_on, "where it is used")

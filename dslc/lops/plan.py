@@ -1,0 +1,57 @@
+"""A plan: the instructions that carry out some recorded work, over numbered slots."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dslc.hops.node import Hop
+from dslc.lops.loops import Loop
+from dslc.values.matrix import Shape
+
+
+@dataclass(eq=False)
+class Lop:
+    """One kernel call: a fused loop, or the op of a single hop."""
+
+    device: str
+    reason: str
+    hops: list[Hop]  # all that it computes, for explanations
+    results: list[Hop]
+    orders: list[str]  # of each result
+    loop: Loop | None
+    shapes: list[Shape]  # of each input
+    inputs: list[int]
+    numbers: list[int]
+    outputs: list[int]
+    overwrites: dict[int, int] = field(default_factory=dict)  # which result may take which input's memory, by position
+    frees: list[int] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.results[0].op.name if self.loop is None else "fused"
+
+
+class Transfer(NamedTuple):
+    """Copies a slot's matrix to the other side, which then keeps both copies."""
+
+    device: str  # where to
+    slot: int
+    hop: Hop
+
+
+class Output(NamedTuple):
+    slot: int
+    device: str
+    owned: bool  # it shares its memory with nothing else that outlives the plan
+
+
+class Plan(NamedTuple):
+    instructions: list[Lop | Transfer]
+    slots: dict[Hop, int]
+    inputs: dict[int, int]  # the plan's slot for each slot of the tape
+    literals: dict[int, float]
+    outputs: list[Output]
+    viewed: list[int]  # slots of inputs that an output is a view of
+    rewrites: Counter[str]

@@ -1,0 +1,78 @@
+"""The passes from recorded work to a plan, in order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from dslc.base.config import Config
+from dslc.hops import rules
+from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
+from dslc.hops.rewrite import rewrite
+from dslc.lops.buffers import Buffers
+from dslc.lops.fusion import Step, fuse
+from dslc.lops.layout import Orders, assign_orders
+from dslc.lops.loops import build_loop
+from dslc.lops.placement import Placement, place
+from dslc.lops.plan import Lop, Output, Plan, Transfer
+
+
+def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
+    fired: Counter[str] = Counter()
+    outputs = graph_of(work.entries, work.wanted)
+    outputs = rewrite(outputs, rules.SIMPLIFY, fired)
+    outputs = rewrite(outputs, rules.ABSORB, fired)
+    outputs, orders = assign_orders(outputs)
+    hops = in_order(outputs)
+    placements = place(hops, config, use_gpu)
+    steps = fuse(hops, outputs, placements, orders)
+    slots = {hop: slot for slot, hop in enumerate(hops)}
+    lops = _lower(steps, outputs, orders, slots)
+
+    donated = set(work.donated)
+    borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}
+    buffers = Buffers(lops, [slots[hop] for hop in outputs], borrowed)
+    return Plan(
+        _with_transfers(lops, hops, placements),
+        slots,
+        {hop.params[0]: slots[hop] for hop in hops if hop.op in (matrix_input, number_input)},
+        {slots[hop]: hop.params[0] for hop in hops if hop.op is literal},
+        [Output(slots[hop], placements[hop].device, buffers.is_alone(slots[hop])) for hop in outputs],
+        buffers.viewed_inputs(),
+        fired,
+    )
+
+
+def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots: Mapping[Hop, int]) -> list[Lop]:
+    needed = set(outputs).union(*(step.read for step in steps))
+    lops = []
+    for step in steps:
+        results = [root for root in step.roots if root in needed]
+        if step.fused:
+            loop, matrices, numbers = build_loop(step, results, orders)
+        else:
+            loop, operands = None, results[0].inputs
+            matrices, numbers = (
+                [hop for hop in operands if not hop.is_number],
+                [hop for hop in operands if hop.is_number],
+            )
+        hops = sorted(step.computed, key=slots.__getitem__)
+        inputs, scalars, produced = ([slots[hop] for hop in group] for group in (matrices, numbers, results))
+        shapes = [hop.shape for hop in matrices]
+        result_orders = [orders[hop] or "C" for hop in results]
+        lops.append(Lop(*step.placement, hops, results, result_orders, loop, shapes, inputs, scalars, produced))
+    return lops
+
+
+def _with_transfers(
+    lops: Sequence[Lop], hops: Sequence[Hop], placements: Mapping[Hop, Placement]
+) -> list[Lop | Transfer]:
+    instructions: list[Lop | Transfer] = []
+    copied = set()
+    for lop in lops:
+        for slot in lop.inputs:
+            if placements[hops[slot]].device != lop.device and slot not in copied:
+                instructions.append(Transfer(lop.device, slot, hops[slot]))
+                copied.add(slot)
+        instructions.append(lop)
+    return instructions

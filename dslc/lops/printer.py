@@ -1,0 +1,43 @@
+"""Shows a plan: each lop with its device and the reason, and under it the hops that it computes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dslc.base.errors import plural
+from dslc.hops.node import Hop, literal, matrix_input
+from dslc.lops.placement import GPU
+from dslc.lops.plan import Lop, Plan, Transfer
+from dslc.ops.reduce import Scope
+from dslc.ops.windows import Window
+
+
+def describe_plan(plan: Plan, places: Mapping[int, str]) -> str:
+    """`places` gives the script line of each slot of the tape."""
+    lops = [each for each in plan.instructions if isinstance(each, Lop)]
+    on_gpu = sum(lop.device == GPU for lop in lops)
+    transfers = len(plan.instructions) - len(lops)
+    lines = [f"plan: {plural(len(lops), 'lop')} ({on_gpu} on the GPU), {plural(transfers, 'transfer')}"]
+    if plan.rewrites:
+        lines.append("  rewrites: " + ", ".join(f"{name} x{count}" for name, count in plan.rewrites.most_common()))
+    for each in plan.instructions:
+        if isinstance(each, Transfer):
+            verb = "upload" if each.device == GPU else "download"
+            lines.append(f"  {each.device}  {verb} {_name(each.hop, plan)} {each.hop.shape}")
+            continue
+        sizes = "x".join(str(extent) for extent in each.loop.extents if extent > 1) if each.loop else ""
+        title = f"fused loop over {sizes or 1}" if each.loop else each.name
+        lines.append(f"  {each.device}  {title}{', in place' if each.overwrites else ''}  ({each.reason})")
+        for hop in each.hops:
+            arguments = [_name(operand, plan) for operand in hop.inputs]
+            arguments += [str(param) for param in hop.params if isinstance(param, Scope | Window | str)]
+            text = f"{_name(hop, plan)} = {hop.op.name}({', '.join(arguments)})"
+            shape = f"{hop.shape}{'' if hop in each.results else ' not stored'}"
+            lines.append(f"         {text:<52} {shape:<22} {places.get(hop.origin, '')}".rstrip())
+    return "\n".join(lines)
+
+
+def _name(hop: Hop, plan: Plan) -> str:
+    if hop.op is literal:
+        return f"{hop.params[0]:g}"
+    return f"{'number' if hop.is_number else 'input' if hop.op is matrix_input else '%'}{plan.slots[hop]}"

@@ -1,0 +1,111 @@
+"""Runs a plan. Slots hold a Storage or a number."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from dslc.backends.cpu.host import Host
+from dslc.backends.cpu.threads import blas_threads
+from dslc.lops.placement import CPU, GPU
+from dslc.lops.plan import Lop, Plan, Transfer
+from dslc.runtime.statistics import Statistics
+from dslc.values.matrix import Storage
+
+if TYPE_CHECKING:
+    from dslc.runtime.residency import Residency
+
+Step = Callable[[list[Any]], None]
+
+
+class Executable:
+    def __init__(self, plan: Plan, host: Host, gpu: Residency | None, statistics: Statistics | None) -> None:
+        self._plan, self._host, self._gpu = plan, host, gpu
+        self._initial: list[Any] = [plan.literals.get(slot) for slot in range(len(plan.slots))]
+        self._steps = [
+            self._transfer(each) if isinstance(each, Transfer) else self._step(each, statistics)
+            for each in plan.instructions
+        ]
+        # Idle BLAS threads spin, which would starve the pool's.
+        self._uses_blas = any(
+            isinstance(each, Lop) and each.device == CPU and each.results[0].op.tuned for each in plan.instructions
+        )
+
+    def run(self, inputs: dict[int, Any]) -> list[Storage]:
+        """Takes over `inputs`, so that each can be freed at its last use."""
+        plan, slots = self._plan, self._initial.copy()
+        for on_tape, slot in plan.inputs.items():
+            slots[slot] = inputs[on_tape]
+        inputs.clear()
+        for slot in plan.viewed:
+            slots[slot].owned = False
+        if self._gpu:
+            self._gpu.begin_plan(slots)
+        with blas_threads(1) if self._uses_blas else nullcontext():
+            for step in self._steps:
+                step(slots)
+
+        results = []
+        for slot, _, owned in plan.outputs:
+            results.append(storage := slots[slot])
+            storage.owned = owned
+        if self._gpu:
+            self._gpu.end_plan(results)
+        return results
+
+    def _transfer(self, transfer: Transfer) -> Step:
+        assert self._gpu is not None
+        move = self._gpu.prefetch if transfer.device == GPU else self._gpu.download
+        return lambda slots: move(slots[transfer.slot])
+
+    def _step(self, lop: Lop, statistics: Statistics | None) -> Step:
+        step = self._on_gpu(lop) if lop.device == GPU else self._on_host(lop)
+        return step if statistics is None else self._timed(step, lop, statistics)
+
+    def _on_host(self, lop: Lop) -> Step:
+        run = self._host.prepare(lop)
+
+        def step(slots: list[Any]) -> None:
+            results = run([slots[slot].host for slot in lop.inputs], [slots[slot] for slot in lop.numbers])
+            for slot, cells in zip(lop.outputs, results, strict=True):
+                slots[slot] = Storage(cells)
+            for slot in lop.frees:
+                slots[slot] = None
+
+        return step
+
+    def _on_gpu(self, lop: Lop) -> Step:
+        gpu = self._gpu
+        assert gpu is not None
+        run = gpu.device.prepare(lop)
+        inputs, numbers, outputs, frees = lop.inputs, lop.numbers, lop.outputs, lop.frees
+
+        def step(slots: list[Any]) -> None:
+            operands = [slots[slot] for slot in inputs]
+            results = gpu.run(run, operands, [slots[slot] for slot in numbers])
+            if results is None:
+                gpu.give_up(lop.name, operands)
+                return self._on_host(lop)(slots)
+            for slot, cells in zip(outputs, results):  # noqa: B905  (strict costs time here)
+                slots[slot] = Storage(None, cells)
+            for slot in frees:
+                slots[slot] = None
+            return None
+
+        return step
+
+    def _timed(self, step: Step, lop: Lop, statistics: Statistics) -> Step:
+        name = lop.name
+        if lop.loop:
+            name += f" {len(lop.hops)} ops into " + ", ".join(dict.fromkeys(hop.op.name for hop in lop.results))
+
+        def timed(slots: list[Any]) -> None:
+            start = time.perf_counter()
+            step(slots)
+            if self._gpu and lop.device == GPU:
+                self._gpu.device.synchronize()
+            statistics.count_call(lop.device, name, time.perf_counter() - start)
+
+        return timed

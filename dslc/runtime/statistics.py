@@ -1,0 +1,46 @@
+"""What `--stats` reports."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+
+from dslc.base.memory import byte_count
+
+_HEAVIEST = 15
+
+
+class Statistics:
+    def __init__(self) -> None:
+        self.started = time.perf_counter()
+        self.seconds: defaultdict[tuple[str, str], float] = defaultdict(float)  # by device and instruction
+        self.calls: Counter[tuple[str, str]] = Counter()
+        self.transfers: Counter[str] = Counter()  # by direction
+        self.transferred: Counter[str] = Counter()
+        self.flushes = self.plans = 0
+        self.planning = 0.0
+
+    def count_call(self, device: str, instruction: str, seconds: float) -> None:
+        self.seconds[device, instruction] += seconds
+        self.calls[device, instruction] += 1
+
+    def count_transfer(self, direction: str, size: int) -> None:
+        self.transfers[direction] += 1
+        self.transferred[direction] += size
+
+    def report(self) -> str:
+        lines = [
+            f"elapsed: {time.perf_counter() - self.started:.3f} s, of which {sum(self.seconds.values()):.3f} s in instructions",
+            f"flushes: {self.flushes}; plans made: {self.plans}, in {self.planning:.3f} s",
+        ]
+        for direction in ("to the GPU", "from the GPU", "spilled"):
+            lines.append(
+                f"transfers {direction}: {self.transfers[direction]}, {byte_count(self.transferred[direction])}"
+            )
+        lines += [
+            "heaviest instructions (small ones run at once and are not listed):",
+            f"{'seconds':>10} {'calls':>8}  device",
+        ]
+        for key in sorted(self.seconds, key=self.seconds.__getitem__, reverse=True)[:_HEAVIEST]:
+            lines.append(f"{self.seconds[key]:10.3f} {self.calls[key]:8}  {key[0]:<6}  {key[1]}")
+        return "\n".join(lines)
