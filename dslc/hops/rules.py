@@ -55,7 +55,8 @@ def merge_reshapes(hop: Hop) -> Hop | None:
 @SIMPLIFY.rule(reorg.reshape, example="matrix(colMeans(X), 2, 9)")
 def scale_after_reshape(hop: Hop) -> Hop | None:
     """Then the scaling of a reduction fuses with whatever follows."""
-    (unscaled,), scalings = hop.inputs, []
+    (unscaled,) = hop.inputs
+    scalings: list[Hop] = []
     while unscaled.op in (cell.multiply, cell.divide) and unscaled.inputs[1].is_number and len(scalings) < 4:
         scalings.append(unscaled)
         unscaled = unscaled.inputs[0]

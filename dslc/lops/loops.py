@@ -7,7 +7,7 @@ kernel serves every shape; a `Loop` adds them.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from dslc.hops.node import Hop
 from dslc.lops.fusion import Step
@@ -93,8 +93,9 @@ def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop
         tuple(motions[: len(loads)]),
         len(numbers),
         tuple(
-            Instruction(term.hop.op, tuple(values[each] for each in operands)) for term, operands in computed.items()
-        ),  # type: ignore[arg-type]
+            Instruction(cast(CellOp, term.hop.op), tuple(values[each] for each in operands))
+            for term, operands in computed.items()
+        ),
         tuple(
             Store(values[term], motion, hop.op if isinstance(hop.op, Reduction) else None)
             for hop, term, motion in zip(results, stored, motions[len(loads) :], strict=True)

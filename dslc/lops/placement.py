@@ -68,4 +68,4 @@ def _follow_users(hops: Sequence[Hop], placements: dict[Hop, Placement]) -> None
             used_on = {placements[user].device for user in users[hop]}
             from_gpu = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
             if len(used_on) == 1 and placements[hop].device not in used_on and not from_gpu:
-                placements[hop] = Placement(*used_on, "where it is used")
+                placements[hop] = Placement(used_on.pop(), "where it is used")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import dslc.backends.cuda  # noqa: F401  (placement depends on the kernels that it registers)
 from dslc.backends.cpu.host import Host
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError

@@ -29,8 +29,9 @@ class Statistics:
         self.transferred[direction] += size
 
     def report(self) -> str:
+        elapsed = time.perf_counter() - self.started
         lines = [
-            f"elapsed: {time.perf_counter() - self.started:.3f} s, of which {sum(self.seconds.values()):.3f} s in instructions",
+            f"elapsed: {elapsed:.3f} s, of which {sum(self.seconds.values()):.3f} s in instructions",
             f"flushes: {self.flushes}; plans made: {self.plans}, in {self.planning:.3f} s",
         ]
         for direction in ("to the GPU", "from the GPU", "spilled"):

@@ -19,7 +19,7 @@ _BATCH_TO_SKIP_PADDING = 24  # for fewer images, the products along the border w
 
 
 class Run(NamedTuple):
-    """Target positions along one axis that use the same taps. Target i and tap k read `source + i*step + k*tap_step`."""
+    """Targets along one axis that use the same taps. Target i and tap k read `source + i*step + k*tap_step`."""
 
     targets: range
     taps: range

@@ -72,8 +72,8 @@ class _Source:
         """One row for each tap and channel, and one column for each pixel and image."""
         down, across = tile.down, tile.across
         by_channel, by_row, by_col, by_image = self._cells.strides
-        shape = (len(down.taps), len(across.taps), channels.stop - channels.start)
-        shape += (len(down.targets), len(across.targets), tile.images.stop - tile.images.start)
+        shape = [len(down.taps), len(across.taps), channels.stop - channels.start]
+        shape += [len(down.targets), len(across.targets), tile.images.stop - tile.images.start]
         strides = (
             down.tap_step * by_row,
             across.tap_step * by_col,
@@ -85,7 +85,7 @@ class _Source:
         offset = (down.source + self._top) * by_row + (across.source + self._left) * by_col
         offset += channels.start * by_channel + tile.images.start * by_image
         view = np.ndarray(shape, self._cells.dtype, self._cells, offset, strides)
-        if shape[:2] == (1, 1) and (matrix := _as_matrix(view[0, 0])) is not None:
+        if shape[:2] == [1, 1] and (matrix := _as_matrix(view[0, 0])) is not None:
             return matrix
         gathered = self._host.empty(shape)
         np.copyto(gathered, view)

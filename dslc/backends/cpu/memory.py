@@ -40,7 +40,7 @@ class BufferPool:
             buffer = self._take(_size_class(cells * self._dtype.itemsize), shape)
         # Every view of this array has it as its base, so it dies only after the last of them.
         flat = np.frombuffer(buffer.data, self._dtype, cells)
-        weakref.finalize(flat, self._returned.append, buffer).atexit = False  # type: ignore[misc]
+        weakref.finalize(flat, self._returned.append, buffer).atexit = False
         return flat.reshape(shape, order=order)  # type: ignore[call-overload]
 
     def _take(self, size: int, shape: Sequence[int]) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dslc.lops.placement import CPU
 from dslc.ops import random
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 @random.rand.tune(CPU)
-def rand(host: Host, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any) -> Array:
+def rand(
+    host: Host, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
+) -> Array:
     result = host.empty(shape)
     host.threads.map(
         lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)

@@ -69,12 +69,12 @@ class _Statements:
 
 
 def _indices(position: str, axes: Sequence[int]) -> list[str]:
-    if len(axes) == 2:
-        first, second = axes
-        return [
-            f"Index i{first} = {position} / a.extents[{second}], i{second} = {position} - i{first} * a.extents[{second}];"
-        ]
-    return [f"Index i{axis} = {position};" for axis in axes]
+    lines = []
+    for axis in reversed(axes[1:]):
+        lines.append(f"Index before{axis} = {position} / a.extents[{axis}];")
+        lines.append(f"Index i{axis} = {position} - before{axis} * a.extents[{axis}];")
+        position = f"before{axis}"
+    return [*lines, *(f"Index i{axis} = {position};" for axis in axes[:1])]
 
 
 def _indented(lines: Sequence[str], depth: int) -> str:
@@ -104,7 +104,8 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
         changes = any(values[operand][1] for operand in operands)
         values.append(((each if changes else fixed).apply(op, [values[operand][0] for operand in operands]), changes))
 
-    sums, tree, totals, writes = _Statements("double", "s"), _Statements("double", "t"), [], []
+    sums, tree, writes = _Statements("double", "s"), _Statements("double", "t"), []
+    totals: list[str] = []
     for array, store in enumerate(kernel.stores, len(kernel.loads)):
         value = values[store.value][0]
         if store.reduction is None:
@@ -142,7 +143,7 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
     )
 
 
-# Each array has one spare entry, as C has no empty ones.
+# The numbers and the strides have one spare entry, as C has no empty arrays.
 _KERNEL = """
 struct Arguments {{
     T* arrays[{arrays}];
@@ -155,7 +156,8 @@ struct Arguments {{
 extern "C" __global__ void fused(const Arguments a) {{
     const int lane = threadIdx.{lane}, lanes = blockDim.{lane};
     const Index step = (Index)gridDim.y * lanes;
-    for (Index first = (Index)blockIdx.x * blockDim.{slot}; first < a.kept; first += (Index)gridDim.x * blockDim.{slot}) {{
+    const Index slots = blockDim.{slot};
+    for (Index first = blockIdx.x * slots; first < a.kept; first += gridDim.x * slots) {{
         const Index position = first + threadIdx.{slot};
         {totals}
         if (position < a.kept) {{

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 @random.rand.tune(GPU)
-def rand(device: Device, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any) -> Array:
+def rand(
+    device: Device, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
+) -> Array:
     if sparsity < 1 or pdf not in ("uniform", "normal"):
         # A cell's place in the stream then depends on all the cells before it.
         return device.upload(random.rand.kernel(np, seed, low, high, sparsity, shape, pdf).astype(device.dtype))
