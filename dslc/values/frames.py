@@ -25,7 +25,7 @@ class Frame:
         self.columns = tuple(columns)
         self.schema = tuple(schema)
         self.names = tuple(names) if names else default_names(len(columns))
-        self.shape = Shape(len(columns[0]) if columns else 0, len(columns))
+        self.shape = Shape(len(self.columns[0]) if self.columns else 0, len(self.columns))
 
     @property
     def has_default_names(self) -> bool:
