@@ -49,7 +49,7 @@ class _RoutineCheck:
         self.has_checked_loop = False
 
         self.function = function = routine.function
-        self.maybe_set = {parameter.name for parameter in function.parameters}
+        self.maybe_set = {parameter.name for parameter in function.parameters if not parameter.default}
         for parameter in function.parameters:
             self._block(parameter.default or [])
         self._block(function.body)
@@ -102,6 +102,8 @@ class _RoutineCheck:
                 try:
                     self._call(expression, statement)
                 except ScriptError as error:
+                    if expression.name in self.maybe_set and error.message.startswith("unknown function"):
+                        error.hint = f"{expression.name} is a variable; index it with square brackets"
                     self._report(error, expression.span)
 
     @cached_property
@@ -112,7 +114,11 @@ class _RoutineCheck:
         return len(statement.targets) == 1 and statement.targets[0] in self._liveness.dead_after.get(statement, ())
 
     def _undefined(self, name: str) -> ScriptError:
-        hint = did_you_mean(name, [*self._visible(), "TRUE", "FALSE", "NaN", "Inf"])
+        hint = did_you_mean(
+            {"T": "TRUE", "F": "FALSE"}.get(name, name), [*self._visible(), "TRUE", "FALSE", "NaN", "Inf"]
+        )
+        if name in self.unit.routines:
+            hint = f'{name} is a function: call it, or pass "{name}" to eval'
         if self.inside_function and name in ir.assigned_in(self.unit.module.body):
             hint = "a function sees only its parameters, so pass it as one"
         return ScriptError(f"undefined variable {name}", hint)

@@ -49,6 +49,7 @@ class Loader(Protocol):
     def load_module(self, path: str, importer: Unit) -> Unit: ...
     def builtin(self, name: str) -> Callee | None: ...
     def builtin_names(self) -> Iterable[str]: ...
+    def advice_for(self, name: str) -> str | None: ...
 
 
 def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
@@ -56,6 +57,11 @@ def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     if not prefix:
         callee = unit.routines.get(name) or loader.builtin(name)
         if callee is None:
+            owners = [
+                f"did you mean {prefix}::{name}?" for prefix, each in unit.imports.items() if name in each.routines
+            ]
+            if advice := owners[0] if owners else loader.advice_for(name):
+                raise ScriptError(f"unknown function {name}", advice)
             hint = did_you_mean(name, [*loader.builtin_names(), *unit.routines])
             elsewhere = (
                 "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"

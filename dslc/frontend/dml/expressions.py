@@ -13,7 +13,7 @@ from dslc.base.source import Place, Source, Span
 from dslc.core import ir
 from dslc.values import scalars
 
-_CONSTANTS = {"NaN": math.nan, "Inf": math.inf, "pi": math.pi}
+_CONSTANTS = {"NaN": math.nan, "Inf": math.inf, "pi": math.pi, "TRUE": True, "FALSE": False}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", '"': '"', "'": "'"}
 _ESCAPE = re.compile(r"\\(.)", re.S)
 
@@ -67,14 +67,16 @@ class ExpressionLowering(Transformer):
         self.temporaries += 1
         return f"%{self.temporaries}"
 
-    def _computed(self, block: ir.Block, value: ir.Expression) -> Code:
-        name = self._temporary()
+    def _computed(self, block: ir.Block, value: ir.Expression, name: str | None = None) -> Code:
+        name = name or self._temporary()
         block.append(ir.Assign((name,), value))
         return Code(block, ir.Var(name, value.span))
 
     def _apply(self, name: str, operands: list[Code], span: Span, labels: tuple[str | None, ...] = ()) -> Code:
         atoms = tuple(operand.atom for operand in operands)
-        return self._computed(concatenated(operands), ir.Call(name, atoms, labels or (None,) * len(atoms), span))
+        # The result takes over an operand's temporary, so that a long expression needs only a few.
+        spare = next((atom.name for block, atom in operands if block and isinstance(atom, ir.Var)), None)
+        return self._computed(concatenated(operands), ir.Call(name, atoms, labels or (None,) * len(atoms), span), spare)
 
     def binary(self, children: list[Any]) -> Code:
         left, operator, right = children

@@ -107,7 +107,8 @@ class DmlLoader:
         searched = (
             "looked in the working folder, beside this file, in --library and DSLC_PATH, and in the bundled scripts"
         )
-        raise ScriptError(f"cannot find {path}", did_you_mean(Path(path).name, neighbours) or searched)
+        wanted = Path(path).name.removesuffix(".dml") + ".dml"
+        raise ScriptError(f"cannot find {path}", did_you_mean(wanted, neighbours) or searched)
 
     def _builtin_folders(self) -> Iterator[Path]:
         yield resources.BUILTINS
@@ -127,6 +128,11 @@ class DmlLoader:
                     if prefix + name in routines:
                         return routines[prefix + name]
         return None
+
+    def advice_for(self, name: str) -> str | None:
+        from dslc.frontend.dml.mistakes import advice_for
+
+        return advice_for(name)
 
     def builtin_names(self) -> Iterable[str]:
         return [*all_builtins(), *(file.stem for folder in self._builtin_folders() for file in folder.glob("*.dml"))]

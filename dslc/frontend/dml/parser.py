@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 from functools import cache
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
@@ -12,11 +13,25 @@ from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.core import ir
+from dslc.frontend.dml.mistakes import advice_for, hint_at, open_bracket
 from dslc.frontend.dml.statements import Lowering
 
-_CLOSERS = {"CLOSE": '")"', "CLOSE_BRACKET": '"]"', "RBRACE": '"}"'}
-_PUNCTUATION = {**_CLOSERS, "COMMA": '","', "OPEN": '"("', "LBRACE": '"{"', "ASSIGN": '"="', "IN": '"in"', "AS": '"as"'}
-_PAIRS = {")": "(", "]": "[", "}": "{"}
+_WORDS = {
+    "CLOSE": '")"',
+    "CLOSE_BRACKET": '"]"',
+    "RBRACE": '"}"',
+    "COMMA": '","',
+    "ASSIGN": '"="',
+    "OPEN": '"("',
+    "LBRACE": '"{"',
+    "IN": '"in"',
+    "AS": '"as"',
+    "NAME": "a name",
+    "STRING": "a string",
+}
+_PARTNERS = {"(": ")", "[": "]", "{": "}"}
+_LOOK_BACK = 400
+_NAME_AT_END = re.compile(r"([A-Za-z]\w*)\s*(?:#[^\n]*\n\s*)*\Z")
 _OUTER_STATEMENT = re.compile(r"^(?:[A-Za-z]\w* *(?:=|<-)|(?:if|for|parfor|while|print|write|source) *\()", re.M)
 _MAX_ERRORS = 20
 
@@ -61,7 +76,7 @@ def syntax_errors(source: Source) -> list[ScriptError]:
                 error.place = Place(source, span)
                 errors.append(error)
             following = _OUTER_STATEMENT.search(source.text, max(span.end, start + 1))
-            if following is None or "never closed" in error.message:
+            if following is None or "never closed" in f"{error.message} {error.hint}":
                 break
             start = following.start()
     return errors
@@ -69,35 +84,52 @@ def syntax_errors(source: Source) -> list[ScriptError]:
 
 def _stray_character(source: Source, offset: int) -> ScriptError:
     character, place = source.text[offset], Place(source, Span(offset, offset + 1))
+    hint = hint_at(source, offset)
     if character in "\"'":
-        return ScriptError("this string is never closed", f"end it with {character}", place)
+        return ScriptError("this string is never closed", hint or f"end it with {character}", place)
     if source.text.startswith("/*", offset):
         return ScriptError("this comment is never closed", "end it with */", place)
-    hint = "use straight quotes" if character in "“”‘’" else None
     return ScriptError(f"unexpected character {character!r}", hint, place)
+
+
+def _wanted(accepted: Set[str]) -> str:
+    if "NUMBER" in accepted:
+        return "a value"
+    if "IF" in accepted:
+        return "a statement"
+    words = [word for name, word in _WORDS.items() if name in accepted]
+    return " or ".join(words[: 2 if "MATMUL" not in accepted else 1 + ("COMMA" in accepted)]) or "something else"
 
 
 def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
     token, accepted = error.token, error.accepts or error.expected
-    if "NUMBER" in accepted:
-        wanted = "a value"
-    elif "IF" in accepted:
-        wanted = "a statement"
-    else:
-        words = [word for name, word in _PUNCTUATION.items() if name in accepted]
-        words += [word for name, word in (("NAME", "a name"), ("STRING", "a string")) if name in accepted]
-        wanted = " or ".join(words) or "something else"
-    span = Span(token.start_pos or 0, token.end_pos or 0)
-    if token.type == "$END":
-        unclosed = [word for name, word in _CLOSERS.items() if name in accepted]
-        return ScriptError(f"the file ends before {unclosed[0] if unclosed else wanted}", None, Place(source, span))
-    hint = None
+    span, at_end = Span(token.start_pos or 0, token.end_pos or 0), token.type == "$END"
+    hint, wanted = hint_at(source, span.end if at_end else span.start), _wanted(accepted)
+
+    if "ARROW" in accepted and hint is None and (name := _last_name(source, span.end if at_end else span.start)):
+        word = source.text[name.start : name.end]
+        hint = advice_for(word) or "a statement assigns a variable or calls a function; print(...) shows a value"
+        return ScriptError(f"syntax error: {word} does not start a statement here", hint, Place(source, name))
+
+    opening = open_bracket(source, len(source.text) if at_end else span.start)
+    if at_end and opening is not None:
+        bracket = source.text[opening]
+        message = f'the file ends before "{_PARTNERS[bracket]}"'
+        return ScriptError(message, f'this "{bracket}" is never closed', Place(source, Span(opening, opening + 1)))
+    if at_end:
+        return ScriptError(f"the file ends before {wanted}", hint, Place(source, span))
+
     if accepted <= {"NAME", "OPEN_BRACKET"} and "NAME" in accepted:
         hint = "every parameter and result has a type and a name, as in matrix[double] X"
-    elif token.type == "ARROW":
-        hint = "<- always assigns; write < - to compare with a negative number"
-    elif token.type == "ASSIGN":
-        hint = "use == to compare"
-    elif token in _PAIRS and wanted == "a statement":
-        hint = f'it closes no "{_PAIRS[token]}"'
-    return ScriptError(f'syntax error: expected {wanted}, found "{token[:40]}"', hint, Place(source, span))
+    elif token in _PARTNERS.values() and opening is None:
+        hint = "it closes nothing"
+    elif hint is None and opening is not None and source.text[opening] != "{":
+        line = source.line_of(opening)
+        hint = f'the "{source.text[opening]}" on line {line} is still open' if line != token.line else None
+    found = "a string" if token.type == "STRING" else f'"{token[:40]}"'
+    return ScriptError(f"syntax error: expected {wanted}, found {found}", hint, Place(source, span))
+
+
+def _last_name(source: Source, end: int) -> Span | None:
+    match = _NAME_AT_END.search(source.text, max(0, end - _LOOK_BACK), end)
+    return Span(*match.span(1)) if match else None

@@ -8,19 +8,22 @@ from typing import Any, NamedTuple
 
 from lark import Token
 
-from dslc.base.errors import did_you_mean
+from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
 from dslc.core import ir
 from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
+from dslc.frontend.dml.mistakes import advice_for
 
 # Python's compiler sets these two limits.
 MAX_BLOCKS = 80
 MAX_LOOPS = 18
 _ARMS_PER_CHAIN = 16
 
-_PIN = re.compile(r"#@\s*(cpu|gpu)\s*")
+_PIN = re.compile(r"#@\s*(cpu|gpu)\s*", re.I)
 _BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\n]*|/\*.*?\*/)*", re.S)
 _VALUE_TYPES = {"int": "int", "integer": "int", **{name: name for name in ("double", "boolean", "string", "unknown")}}
+_OTHER_TYPE_NAMES = {"float": "double", "numeric": "double", "long": "int", "str": "string", "logical": "boolean"}
+_PARFOR_OPTIONS = "check par mode opt log profile taskpartitioner tasksize datapartitioner resultmerge"
 _CONTAINERS = ("matrix", "frame", "list", "scalar")
 
 
@@ -46,22 +49,31 @@ class Lowering(ExpressionLowering):
         self.temporaries = 0
         self._imports: list[ir.Import] = []
         self._folder: str | None = None
-        self._pins: dict[int, str] = {}  # by the offset of the statement that they stand before
+        self._pins: dict[int, tuple[str, Span]] = {}  # by the offset of the statement that they stand before
 
     def note_comment(self, comment: Token) -> Token:
         if pin := _PIN.fullmatch(comment):
-            gap = _BLANKS_AND_COMMENTS.match(self.text.text, span_of(comment).end)
+            span = span_of(comment)
+            before = self.text.text[self.text.line_around(span.start).start : span.start].rstrip()
+            if before and not before.endswith("{"):
+                raise self._misplaced_pin(span)
+            gap = _BLANKS_AND_COMMENTS.match(self.text.text, span.end)
             assert gap is not None
-            self._pins[gap.end()] = pin[1]
+            self._pins[gap.end()] = pin[1].lower(), span
         return comment
+
+    def _misplaced_pin(self, span: Span) -> ScriptError:
+        return self._error("this pin stands before nothing", span, "give it a line above a statement or a function")
 
     def _finished(self, start: Span, statement: Lowered) -> Lowered:
         self.temporaries = 0
-        if device := self._pins.get(start.start):
-            return Lowered([ir.Pinned(device, statement.whole)])
+        if pin := self._pins.pop(start.start, None):
+            return Lowered([ir.Pinned(pin[0], statement.whole)])
         return statement
 
     def start(self, children: list[Any]) -> ir.Module:
+        for _, span in self._pins.values():
+            raise self._misplaced_pin(span)
         functions: dict[str, ir.Function] = {}
         for child in children:
             if isinstance(child, ir.Function) and functions.setdefault(child.name, child) is not child:
@@ -111,6 +123,8 @@ class Lowering(ExpressionLowering):
 
     def assign(self, children: list[Any]) -> Lowered:
         target, _, value = children
+        if value.last and isinstance(value.last.value, ir.Call) and value.last.value.name == "[,]":
+            raise self._error("values in brackets can only be passed to a builtin", value.atom.span, advice_for("c"))
         return self._finished(target.variable.span, Lowered(self._store(target, value)))
 
     def accumulate(self, children: list[Any]) -> Lowered:
@@ -170,6 +184,10 @@ class Lowering(ExpressionLowering):
         return first
 
     def options(self, children: list[Any]) -> dict[str, ir.Atom]:
+        for name in children[::3]:
+            if name not in _PARFOR_OPTIONS.split():
+                hint = did_you_mean(name, _PARFOR_OPTIONS.split())
+                raise self._error(f"a loop has no option {name}", span_of(name), hint)
         return {str(name): value.atom for name, value in zip(children[::3], children[2::3], strict=True)}
 
     def for_loop(self, children: list[Any]) -> Lowered:
@@ -201,7 +219,8 @@ class Lowering(ExpressionLowering):
             raise self._error(f"unknown type {outer}", span_of(outer), did_you_mean(outer, _CONTAINERS))
         if value_type.lower() not in _VALUE_TYPES:
             bare = value_type.lower() in _CONTAINERS
-            hint = f"write {outer}[double] or {outer}[unknown]" if bare else did_you_mean(value_type, _VALUE_TYPES)
+            usual = did_you_mean(_OTHER_TYPE_NAMES.get(value_type.lower(), value_type), _VALUE_TYPES)
+            hint = f"write {outer}[double] or {outer}[unknown]" if bare else usual
             raise self._error(f"unknown type {value_type}", span_of(value_type), hint)
         return outer.lower() if inner and outer.lower() != "scalar" else _VALUE_TYPES[value_type.lower()]
 

@@ -1,0 +1,113 @@
+"""Hints for what people write when they bring habits from R, Python, MATLAB or C."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from dslc.base.source import Source
+
+_CONTEXT = 200
+_HERE = "\0"
+_FUNCTION = "write name = function(int n) return (int result) { ... }"
+_RESULTS = "take several results with [a, b] = f(...)"
+_LOGIC = "DML's logical operators are &, | and !"
+_POSITIONS = "give both ends of a range, as in X[2:nrow(X), ], or neither, as in X[, 1]"
+
+# Each pattern is matched against the text around a syntax error, whose place is marked by @@. The first match wins.
+_HABITS = [
+    (r"@@//|/@@/", "a comment starts with #; integer division is %/%"),
+    (r"\*@@\*", "a power is written with ^"),
+    (r"@@@", "the matrix product is %*%"),
+    (r"@@%", "the remainder is %%, integer division %/% and the matrix product %*%"),
+    (r"@@\.T\b|[\w)\]]@@'", "the transpose is t(X)"),
+    (r"@@\.[*/^]", "*, / and ^ already work cell by cell"),
+    (r"@@\?|(?:=|<-) *if *\(.*\) *@@", "choose a value with ifelse(condition, yes, no)"),
+    (r"@@\\\s*\n", "a statement may run over several lines without a backslash"),
+    (r"\w *@@([-*/^])=", r"the only short form is +=; write x = x \1 ..."),
+    (r"\w@@(?:\+\+|--)", "write x = x + 1 or x = x - 1"),
+    (r"<@@>|@@~=", '"not equal" is !='),
+    (r"@@=[<>]", "write >= or <="),
+    (r"@@(?:and|or)\b|\bnot +@@", _LOGIC),
+    (r"\b(?:elif|elseif|elsif) *\(.*\)\s*@@|\belif +@@", "write else if"),
+    (r"@@else\b", "this else follows no if; put braces around the statements before it"),
+    (r"\bfor *\(\s*\w+ *@@=|\bfor +@@", "write for (i in 1:n)"),
+    (r"\b(if|while) +@@\w", r"the condition stands in parentheses: \1 (x > 0)"),
+    (r"\b(if|while|for|parfor|source|setwd) *@@=", r"\1 is a keyword; choose another name"),
+    (r"\b(?:function|def) +@@\w|\breturn@@s\b|\) *return +@@", _FUNCTION),
+    (
+        r"(?:=|<-) *function *\([^{}]*\)\s*@@\{|(?:=|<-) *function *\( *\w+ +@@",
+        "define functions at the top level only",
+    ),
+    (r"\bimport +@@|\bsource *\([^()]*\)\s*@@|\bsource *\([^()]*@@\)", 'write source("file.dml") as name'),
+    (r"@@\.\w+ *\(|[A-Za-z]@@:\w+ *\(", "a module's function is called as prefix::name(...)"),
+    (r"\w@@\.[A-Za-z]|@@_", "a name starts with a letter, and goes on with letters, digits and _"),
+    (r"\w@@\$(\w+)", r'a list entry is L["\1"]'),
+    (r"(?m)^[ \t]*\w+ *@@,[\w, ]*=|@@\([\w ]+,[\w, ]+\) *=[^=]", _RESULTS),
+    (r"\[[^\[\]]*:\s*@@[,\]]|[\[,]\s*@@:", _POSITIONS),
+    (r"[)\]] *@@\[", "only a variable can be indexed, so assign this to one first"),
+    (r"[\w)] *@@:[^:\n]*\w", "from:to belongs in an index or a loop header; elsewhere write seq(from, to)"),
+    (r"[\"'] +@@[\w\"']|\w +@@[\"']", "join text with +"),
+    (r"@@<-", "<- always assigns; write < - to compare with a negative number"),
+    (r"\b(?:if|while) *\([^\n{]*@@=", "use == to compare"),
+    (r"@@[“”‘’„]", "use straight quotes"),
+    (r"@@[−–—]", "use the plain minus sign, -"),
+]
+
+_NO_JUMPS = "DML cannot leave a loop early; use while with a flag in its condition"
+_ADVICE = {
+    **dict.fromkeys(("break", "next", "continue"), _NO_JUMPS),
+    "return": "assign the results that the function declares; it returns them at the end of its body",
+    "c": 'write matrix("1 2 3", rows=3, cols=1) for a vector, or list(1, 2, 3)',
+    "zeros": "write matrix(0, rows, cols)",
+    "ones": "write matrix(1, rows, cols)",
+    "eye": "write diag(matrix(1, n, 1))",
+    "transpose": "the transpose is t(X)",
+    "len": "use length, nrow or ncol",
+    **dict.fromkeys(("dim", "shape", "size"), "use nrow and ncol"),
+    **dict.fromkeys(("paste", "paste0"), "join text with +"),
+    **dict.fromkeys(("cat", "printf", "println", "sprintf"), 'use print, which also takes a format: print("%.2f", x)'),
+    **dict.fromkeys(("runif", "rnorm", "randn"), 'use rand(rows=..., cols=..., pdf="uniform" or "normal")'),
+    **dict.fromkeys(("dot", "matmul"), "the matrix product is %*%"),
+    **dict.fromkeys(("library", "require"), 'write source("file.dml") as name'),
+}
+
+_LANDMARK = re.compile(r"""#[^\n]*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[][(){}]""", re.S)
+
+
+def advice_for(name: str) -> str | None:
+    """What to write in place of a function or keyword of another language."""
+    return _ADVICE.get(name)
+
+
+def hint_at(source: Source, offset: int) -> str | None:
+    text = source.text
+    _, runaway_string = _landmarks(text, offset)
+    if runaway_string is not None:
+        return f"the string that starts on line {source.line_of(runaway_string)} may lack its closing quote"
+    around = text[max(0, offset - _CONTEXT) : offset] + _HERE + text[offset : offset + _CONTEXT]
+    for pattern, hint in _HABITS:
+        if match := re.search(re.sub("@@", _HERE, pattern), around):
+            return match.expand(hint)
+    character = text[offset : offset + 1]
+    if not character.isascii():
+        return f"{unicodedata.name(character, 'it').lower()} may stand only in strings and comments"
+    return None
+
+
+def open_bracket(source: Source, offset: int) -> int | None:
+    """Where the innermost bracket that is open at `offset` stands."""
+    return _landmarks(source.text, offset)[0]
+
+
+def _landmarks(text: str, end: int) -> tuple[int | None, int | None]:
+    """The innermost open bracket, and the start of a string that comes to this line from an earlier one."""
+    opened, runaway, line_start = [], None, text.rfind("\n", 0, end)
+    for match in _LANDMARK.finditer(text, 0, end):
+        if match[0] in "([{":
+            opened.append(match.start())
+        elif match[0] in ")]}":
+            del opened[-1:]
+        elif match[0][0] in "\"'" and match.start() < line_start < match.end():
+            runaway = match.start()
+    return opened[-1] if opened else None, runaway

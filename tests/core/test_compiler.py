@@ -1,0 +1,115 @@
+import sys
+import tracemalloc
+
+import pytest
+
+from dslc.base.config import Config
+from dslc.base.source import Source
+from dslc.core.program import Program
+from dslc.frontend.dml.loader import DmlLoader
+from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS
+from dslc.runtime.session import Session
+from tests.running import Module
+
+
+def many_variables(count, statement):
+    names = [f"x{number}" for number in range(count)]
+    return "".join(f"{name} = 1\n{statement.format(name)}\n" for name in names) + "y = " + " + ".join(names)
+
+
+def nested_loops(depth):
+    return "".join(f"s{n} = 0; for (i in 1:1) {{ s{n} = s{n} + 0.5;" for n in range(depth)) + "}" * depth
+
+
+def cost(text):
+    """The function calls and the peak memory of checking, compiling and running."""
+    loader, calls = DmlLoader(), 0
+    unit = loader.load_text(Source("test.dml", text))
+
+    def count(*_):
+        nonlocal calls
+        calls += 1
+
+    tracemalloc.start()
+    sys.setprofile(count)
+    try:
+        Program(Session(Config()), loader, {}).run(unit)
+        return calls, tracemalloc.get_traced_memory()[1]
+    finally:
+        sys.setprofile(None)
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("statement", ["if ({0} > 0) {0} = 2", "for (i in 1:2) {0} = {0} / 2"])
+def test_compiling_is_linear_in_the_size_of_the_script(statement):
+    cost(many_variables(1, statement))
+    small, large = (cost(many_variables(count, statement)) for count in (50, 200))
+    assert large[0] < 5 * small[0] and large[1] < 6 * small[1]
+
+
+def test_nested_loops_do_not_take_exponential_work():
+    cost(nested_loops(1))
+    assert cost(nested_loops(16))[0] < 10 * cost(nested_loops(8))[0]
+
+
+def test_long_expressions(dslc):
+    count = 1500
+    left, right = "(" * count + "x" + " + 1)" * count, "(x * 1 - " * count + "x" + ")" * count
+    assert dslc.prints(f"x = 1\nprint({left})\nprint({right})") == ["1501", "1"]
+
+
+def test_a_long_chain_of_else_ifs_takes_only_the_first_true_arm(dslc):
+    chain = " else ".join(f"if (n <= {limit}) {{ r = {limit}; n = 0 }}" for limit in range(1, 200))
+    script = f"for (i in 1:201) {{ n = i; {chain} else r = -1; print(r) }}"
+    assert dslc.prints(script) == [*map(str, range(1, 200)), "-1", "-1"]
+
+
+@pytest.mark.parametrize(("header", "limit"), [("if (x > 0) {", MAX_BLOCKS), ("for (i in 1:1) {", MAX_LOOPS)])
+def test_nesting_works_up_to_its_limit(dslc, header, limit):
+    def script(depth):
+        return "x = 1\n" + header * depth + "print(x)" + "}" * depth
+
+    assert dslc.script(script(limit), command="check").status == 0
+    assert dslc.prints(script(limit)) == ["1"]
+    assert "nest too deeply" in dslc.refuses(script(limit + 1))
+
+
+def test_recursion(dslc):
+    function = "f = function(int n) return (int r) { if (n == 0) r = 0 else r = f(n - 1) + 1 }\n"
+    assert dslc.prints(function + "print(f(5000))") == ["5000"]
+    error = dslc.refuses(function + "print(f(-1))")
+    assert "the recursion is too deep" in error and len(error.splitlines()) < 10
+
+
+def test_exists_sees_a_variable_after_its_last_read(dslc):
+    script = "X = matrix(1, 2, 2); s = sum(X); for (i in 1:2) { print(exists(X) + ' ' + exists(Y)); Y = t(seq(1, 2)) }"
+    assert dslc.prints(script) == ["TRUE FALSE", "TRUE TRUE"]
+
+
+def test_a_branch_on_a_pending_scalar_does_not_wait(monkeypatch):
+    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    module = Module("""clipped = function(double limit) return (matrix[double] Y) {
+      X = seq(3, 4); norm = sqrt(sum(X ^ 2)); scale = 1.0
+      if (norm > limit & limit > 0) scale = limit / norm
+      Y = X * scale
+    }""")
+    assert [module.call("clipped", limit)[0].ravel().tolist() for limit in (2.5, 9)] == [[1.5, 2], [3, 4]]
+    assert module.session.tape.generation == 2
+
+
+def test_pins_nest_and_reach_into_calls(dslc, monkeypatch):
+    pins = [None]
+
+    def pin(session, device):
+        pins.append(device)
+        return pins[-2]
+
+    monkeypatch.setattr(Session, "pin", pin)
+    dslc.prints("#@ cpu\nf = function() { print(1) }\n#@ GPU\n# why\nif (TRUE) { f() }\nprint(2)")
+    assert pins == [None, "gpu", "cpu", "gpu", None]
+
+
+def test_a_default_sees_only_parameters_that_have_a_value(dslc):
+    function = "f = function(int a = {}, int b = a + 1, int c) return (int r) {{ r = b }}\nprint(f(c=5))"
+    assert dslc.prints(function.format("c")) == ["6"]
+    assert "undefined variable b" in dslc.refuses(function.format("b"))
