@@ -19,6 +19,7 @@ from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, Storage
 
 if TYPE_CHECKING:
+    from dslc.backends.sparse.multiplier import Multiplier
     from dslc.runtime.engine import Engine
 
 Operand: TypeAlias = Matrix | float
@@ -51,6 +52,12 @@ class Session:
         from dslc.runtime.engine import Engine
 
         return Engine(self.config, self.note)
+
+    @cached_property
+    def multiplier(self) -> Multiplier:
+        from dslc.backends.sparse.multiplier import Multiplier
+
+        return Multiplier(self.config, self.engine.host.threads)
 
     @cached_property
     def _seeds(self) -> np.random.Generator:

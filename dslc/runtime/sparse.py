@@ -126,9 +126,10 @@ def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
     """Neither `t(X) %*% D` nor `D %*% X` transposes X."""
     if _is_sparse(left):
         cells, is_transpose = _storage(session, left).at_hand()
-        return products.times_dense(cells, _arguments(session, [right])[0], is_transpose)
+        return products.times_dense(cells, _arguments(session, [right])[0], is_transpose, session.multiplier)
     cells, is_transpose = _storage(session, right).at_hand(prefer_transpose=True)
-    return products.flipped(products.times_dense(cells, _arguments(session, [left])[0].T, not is_transpose))
+    (dense,) = _arguments(session, [left])
+    return csr.flipped(products.times_dense(cells, dense.T, not is_transpose, session.multiplier))
 
 
 def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> Any:
@@ -162,9 +163,7 @@ def _masked(session: Session, op: CellOp, operands: Sequence[Any]) -> Csr:
     root, leaves = unformed.recipe_of(session, other)
     if op is cell.divide and all(hop.op is not linalg.matmul for hop in in_order([root])):
         return NotImplemented
-    (pattern,) = _arguments(session, [mask])
-    sampled = masked.sample(root, leaves, pattern)
-    return csr.with_values(pattern, op.formula(np, pattern.data, sampled).astype(session.dtype, copy=False))
+    return masked.apply_masked(op, _storage(session, mask).sparse, root, leaves, session.multiplier)
 
 
 def _recorded(session: Session, op: CellOp, operands: Sequence[Operand]) -> Matrix:

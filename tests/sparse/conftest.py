@@ -7,3 +7,11 @@ def always_sparse(monkeypatch):
     monkeypatch.setattr("dslc.backends.sparse.format.MIN_CELLS", 1)
     monkeypatch.setattr("dslc.backends.sparse.format.SAVING", 0)
     monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+
+
+@pytest.fixture(params=["scipy", "compiled"])
+def either_multiplier(request, monkeypatch):
+    """Products with dense factors as they run at first, and as they run once hot, in several parts and panels."""
+    if request.param == "compiled":
+        for name, value in (("HOT_TERMS", 0), ("_PART_TERMS", 5), ("_PANEL", 4)):
+            monkeypatch.setattr(f"dslc.backends.sparse.multiplier.{name}", value)

@@ -178,7 +178,8 @@ def test_cell_op_agrees_with_the_dense_one(op, seed):
     run(cases, op, operands, (), wanted)
 
 
-@settings(max_examples=150)
+@pytest.mark.usefixtures("either_multiplier")
+@settings(max_examples=100)
 @seeds
 def test_products_leave_out_absent_cells(seed):
     cases = Cases(seed)
@@ -190,6 +191,22 @@ def test_products_leave_out_absent_cells(seed):
     if isinstance(right, csr_array):
         terms[:, right.toarray() == 0] = 0
     run(cases, linalg.matmul, [left, right], (), terms.sum(axis=1))
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 6, 35])
+def test_compiled_products(monkeypatch, index, dtype, width):
+    monkeypatch.setattr("dslc.backends.sparse.multiplier.HOT_TERMS", 0)
+    monkeypatch.setattr("dslc.backends.sparse.multiplier._PART_TERMS", 100)
+    random, multiplier = np.random.default_rng(3), Session(Config(threads=3)).multiplier
+    cells = csr_array(random.random((300, 20), dtype) * (random.random((300, 20)) < 0.3))
+    cells.indices, cells.indptr = cells.indices.astype(index), cells.indptr.astype(index)
+    tall, short = random.random((300, width), dtype), random.random((width, 20), dtype)
+    np.testing.assert_allclose(multiplier.times(cells, short.T, False), cells @ short.T, rtol=1e-5)
+    np.testing.assert_allclose(multiplier.times(cells, tall, True), cells.T @ tall, rtol=1e-5)
+    sampled = multiplier.sampler(cells, tall, short)(range(100, 300))
+    np.testing.assert_allclose(sampled, (tall @ short)[100:][cells[100:].nonzero()], rtol=1e-5)
 
 
 def test_a_large_product_is_built_in_strips(monkeypatch):

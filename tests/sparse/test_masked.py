@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array, random_array
+from scipy.sparse import csr_array
 
 from tests.running import Module
 
@@ -43,10 +43,10 @@ def operands(always_sparse, monkeypatch):
     return mask, random.random((17, 3)), random.random((3, 13)), random.random((17, 13))
 
 
-@pytest.mark.parametrize("eager", [False, True])
+@pytest.mark.usefixtures("either_multiplier")
 @pytest.mark.parametrize("formula", FORMULAS)
-def test_masked_results_are_those_of_dense_work(operands, formula, eager):
-    (result,) = Module(function(f"R = {formula}"), eager=eager).call("f", csr_array(operands[0]), *operands[1:])
+def test_masked_results_are_those_of_dense_work(operands, formula):
+    (result,) = Module(function(f"R = {formula}")).call("f", csr_array(operands[0]), *operands[1:])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(result, FORMULAS[formula](*operands))
 
@@ -81,7 +81,7 @@ def test_only_an_unformed_product_hides_zero_over_zero(operands, divisor, absent
 )
 def test_the_product_is_never_formed(body):
     side, random = 100_000, np.random.default_rng(2)
-    X = random_array((side, side), density=1e-6, rng=random)
+    X = csr_array((random.random(10_000), random.integers(side, size=(2, 10_000))), shape=(side, side))
     W, H = random.random((side, 2)), random.random((2, side))
     module = Module(function(body))
     tracemalloc.start()

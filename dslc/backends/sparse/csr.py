@@ -110,6 +110,10 @@ def transposed(cells: Csr) -> Csr:
     return cells.T.tocsr()
 
 
+def flipped(cells: Csr | Array) -> Csr | Array:
+    return transposed(cells) if is_sparse(cells) else cells.T
+
+
 def row_lengths(cells: Csr) -> Array:
     return np.diff(cells.indptr)
 

@@ -2,49 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.multiplier import Multiplier, Sampler, coordinates_in, row_ranges, stored_in
 from dslc.hops.node import Hop, in_order
 from dslc.ops import linalg, reorg
-from dslc.values.matrix import Array
+from dslc.ops.cell import CellOp
 
-_CHUNK = 1 << 14  # cells evaluated at a time, so that temporaries stay in cache
-_GATHERED = 1 << 16  # numbers gathered from each factor at a time
+_CHUNK = 1 << 15  # cells evaluated at a time, so that temporaries stay in cache
 
 Use: TypeAlias = tuple[Hop, bool]  # a hop, and whether it is read transposed
-Sampler: TypeAlias = Callable[[slice, Array, Array], Any]  # of some stored cells, with their rows and columns
 
 
-def sample(root: Hop, leaves: Mapping[Hop, Any], pattern: Csr) -> Array:
-    """The value of `root` at each cell of the pattern.
+def apply_masked(op: CellOp, mask: Csr, root: Hop, leaves: Mapping[Hop, Any], multiplier: Multiplier) -> Csr:
+    """`op(mask, root)` at the cells of the mask, and 0 elsewhere.
 
     `leaves` gives the dense or sparse array, or the number, of some hops. Those between them and the root are cell
-    ops, transposes, and products of two dense leaves.
+    ops, transposes, and products of two leaves that are not sparse.
     """
     uses = _uses(root, leaves)
-    samplers = {use: _sampler(*use, leaves, pattern) for use in uses if use[0] in leaves or use[0].op is linalg.matmul}
-    result = np.empty(pattern.nnz, pattern.dtype)
-    all_rows = csr.row_numbers(pattern)
+    samplers = {
+        (hop, flip): _leaf_sampler(leaves[hop], flip, mask)
+        if hop in leaves
+        else multiplier.sampler(mask, *_factors(hop, flip, leaves))
+        for hop, flip in uses
+        if hop in leaves or hop.op is linalg.matmul
+    }
+    result = np.empty(mask.nnz, mask.dtype)
 
-    for start in range(0, pattern.nnz, _CHUNK):
-        chunk = slice(start, start + _CHUNK)
+    def evaluate(rows: range) -> None:
         values: dict[Use, Any] = {}
         for use in uses:
             hop, flip = use
             if use in samplers:
-                values[use] = samplers[use](chunk, all_rows[chunk], pattern.indices[chunk])
+                values[use] = samplers[use](rows)
             elif hop.op is reorg.transpose:
                 values[use] = values[hop.inputs[0], not flip]
             else:
                 computed = hop.op.kernel(np, *[values[operand, flip] for operand in hop.inputs])
-                values[use] = np.asarray(computed, pattern.dtype)
-        result[chunk] = values[root, False]
-    return result
+                values[use] = np.asarray(computed, mask.dtype)
+        stored = stored_in(mask, rows)
+        result[stored] = op.formula(np, mask.data[stored], values[root, False])
+
+    multiplier.threads.map(evaluate, row_ranges(mask, -(-mask.nnz // _CHUNK)))
+    return csr.with_values(mask, result)
 
 
 def _uses(root: Hop, leaves: Mapping[Hop, Any]) -> list[Use]:
@@ -59,25 +65,16 @@ def _uses(root: Hop, leaves: Mapping[Hop, Any]) -> list[Use]:
     return [(hop, flip) for hop in hops for flip in sorted(flips[hop])]
 
 
-def _sampler(hop: Hop, flip: bool, leaves: Mapping[Hop, Any], pattern: Csr) -> Sampler:
-    if hop not in leaves:
-        left, right = (
-            np.broadcast_to(np.asarray(leaves[factor], pattern.dtype), factor.shape) for factor in hop.inputs
-        )
-        by_row, by_column = map(np.ascontiguousarray, (right.T, left) if flip else (left, right.T))
-        return lambda chunk, rows, columns: _dot_products(by_row, by_column, rows, columns)
-    leaf = leaves[hop]
+def _factors(product: Hop, flip: bool, leaves: Mapping[Hop, Any]) -> tuple[Any, Any]:
+    left, right = (np.broadcast_to(leaves[factor], factor.shape) for factor in product.inputs)
+    return (right.T, left.T) if flip else (left, right)
+
+
+def _leaf_sampler(leaf: Any, flip: bool, mask: Csr) -> Sampler:
     if csr.is_sparse(leaf):
-        values = csr.values_at(csr.transposed(leaf) if flip else leaf, pattern)
-        return lambda chunk, rows, columns: values[chunk]
-    cells = np.atleast_2d(np.asarray(leaf, pattern.dtype))
-    return lambda chunk, rows, columns: csr.dense_at(cells.T if flip else cells, rows, columns)
-
-
-def _dot_products(by_row: Array, by_column: Array, rows: Array, columns: Array) -> Array:
-    result = np.empty(len(rows), by_row.dtype)
-    step = max(1, _GATHERED // max(1, by_row.shape[1]))
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        np.einsum("ij,ij->i", by_row.take(rows[part], axis=0), by_column.take(columns[part], axis=0), out=result[part])
-    return result
+        values = csr.values_at(csr.transposed(leaf) if flip else leaf, mask)
+        return lambda rows: values[stored_in(mask, rows)]
+    cells = np.atleast_2d(np.asarray(leaf, mask.dtype))
+    if cells.size == 1:
+        return lambda rows: cells.ravel()
+    return lambda rows: csr.dense_at(cells.T if flip else cells, *coordinates_in(mask, rows))

@@ -10,45 +10,33 @@ from scipy.sparse import vstack
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.format import prefers_sparse
+from dslc.backends.sparse.multiplier import Multiplier
 from dslc.backends.sparse.registry import kernel_of
+from dslc.backends.sparse.selection import take_lines, used_lines
 from dslc.base.memory import require_memory
 from dslc.ops import linalg
 from dslc.values.matrix import Array, Shape
 
+_MUCH_LARGER = 8  # a result so much larger than its factors is checked for being mostly empty rows
 _STRIP_TERMS = 1 << 24  # a product of two sparse matrices grows by at most so many cells between checks of memory
 
 
-@kernel_of(linalg.matmul)
-def matmul(left: Csr | Array, right: Csr | Array) -> Csr | Array:
-    if not csr.is_sparse(left):
-        return flipped(times_dense(right, left.T, transposed=True))
-    return _times_sparse(left, right) if csr.is_sparse(right) else times_dense(left, right, transposed=False)
-
-
-def flipped(cells: Csr | Array) -> Csr | Array:
-    return csr.transposed(cells) if csr.is_sparse(cells) else cells.T
-
-
-def times_dense(cells: Csr, dense: Array, transposed: bool) -> Csr | Array:
+def times_dense(cells: Csr, dense: Array, transposed: bool, multiplier: Multiplier) -> Csr | Array:
     """`cells @ dense`, or with `transposed` the same for the transpose of `cells`, which is not formed."""
     shape = Shape(cells.shape[transposed], dense.shape[1])
-    if prefers_sparse(shape, min(cells.nnz, shape.rows) * shape.cols) or shape.cells > 8 * (dense.size + cells.nnz):
-        by_row = csr.transposed(cells) if transposed else cells
-        used = np.flatnonzero(csr.row_lengths(by_row))
+    if shape.cells > _MUCH_LARGER * (dense.size + cells.nnz):
+        used = used_lines(cells, transposed)
         if prefers_sparse(shape, len(used) * shape.cols):
-            return _in_few_rows(by_row, dense, used, shape)
+            csr.require_room(shape, len(used) * shape.cols)
+            packed = multiplier.times(take_lines(cells, used, transposed), dense, transposed)
+            rows, columns = packed.nonzero()
+            return csr.from_ordered(packed[rows, columns], used[rows], columns, shape)
     require_memory(shape.cells * dense.itemsize, f"the dense {shape} result of matmul")
-    return (cells.T if transposed else cells) @ dense
+    return multiplier.times(cells, dense, transposed)
 
 
-def _in_few_rows(cells: Csr, dense: Array, used: Array, shape: Shape) -> Csr:
-    csr.require_room(shape, len(used) * shape.cols)
-    packed = cells[used] @ dense
-    rows, columns = packed.nonzero()
-    return csr.from_ordered(packed[rows, columns], used[rows], columns, shape)
-
-
-def _times_sparse(left: Csr, right: Csr) -> Csr:
+@kernel_of(linalg.matmul)
+def times_sparse(left: Csr, right: Csr) -> Csr:
     shape = Shape(left.shape[0], right.shape[1])
     terms = csr.from_parts(
         csr.row_lengths(right)[left.indices].astype(np.int64), left.indices, left.indptr, csr.shape_of(left)

@@ -9,7 +9,6 @@ import numpy as np
 
 from dslc.backends.sparse import csr, reorg
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.products import flipped
 from dslc.values.matrix import Array, Shape, Storage
 
 _EDIT_COST = 16  # handling one edit in Python costs as much as rebuilding this many cells or rows of an array
@@ -64,7 +63,7 @@ class SparseStorage(Storage):
         if self._edits and not self._is_small_job(min(shape.rows, len(self._edits))):
             self._merge()
         if not self._edits and self._reads_by_column(shape):
-            return flipped(reorg.window(self._array(1 - self._side), left, top, Shape(shape.cols, shape.rows)))
+            return csr.flipped(reorg.window(self._array(1 - self._side), left, top, Shape(shape.cols, shape.rows)))
         block = reorg.window(self._array(self._side), top, left, shape)
         if self._edits and csr.is_sparse(block):
             return reorg.window(self.sparse, top, left, shape)
