@@ -40,6 +40,7 @@ class Session:
         self.dtype = np.dtype(config.precision)
         self.tape = Tape()
         self.current_place: Callable[[], str] = str  # set by the program that runs here
+        self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
         self._pin: str | None = None
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()

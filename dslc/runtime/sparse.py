@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime import unformed
 from dslc.runtime.session import Operand, Session
+from dslc.runtime.sparse_report import FALLBACK, KERNEL, MASKED, RECORDED, report
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
 
 
@@ -35,24 +37,23 @@ def sparse_matrix(session: Session, cells: Any) -> Matrix:
 def apply_sparse(
     session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
 ) -> Matrix:
-    if op is reorg.transpose and prefers_sparse(shape, (storage := _storage(session, operands[0])).at_hand()[0].nnz):
-        return Matrix(shape, storage.view(transposed=True))
-    if op is linalg.matmul and not all(map(_is_sparse, operands)):
-        result = _product_with_dense(session, *operands)
-    elif isinstance(op, CellOp) and not op.per_channel:
-        result = _cell_op(session, op, operands, shape)
-    else:
-        result = _by_kernel(session, op, operands, params)
+    start = time.perf_counter()
+    route, result = _route(session, op, operands, params, shape)
     if result is NotImplemented:
-        return session.apply(op, _dense_copies(session, op, operands, shape), params)
+        route, result = FALLBACK, session.apply(op, _dense_copies(session, op, operands, shape), params)
+    report(session, op, operands, route, time.perf_counter() - start)
     return result if type(result) is Matrix else session.matrix(result)
 
 
 def evaluate_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    start = time.perf_counter()
     result = _by_kernel(session, op, operands, params)
     if result is NotImplemented:
-        return session.evaluate(op, _dense_copies(session, op, operands, ONE_CELL), params)
-    return tuple(map(session.matrix, result)) if isinstance(result, tuple) else session.matrix(result)
+        route, result = FALLBACK, session.evaluate(op, _dense_copies(session, op, operands, ONE_CELL), params)
+    else:
+        route, result = KERNEL, session.matrix(result)
+    report(session, op, operands, route, time.perf_counter() - start)
+    return result
 
 
 def read_sparse_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
@@ -106,6 +107,19 @@ def _arguments(session: Session, operands: Sequence[Operand]) -> list[Any]:
     return arguments
 
 
+def _route(
+    session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
+) -> tuple[str, Any]:
+    """How the op is run, and its result: a matrix, an array, or NotImplemented for the dense fallback."""
+    if op is reorg.transpose and prefers_sparse(shape, (storage := _storage(session, operands[0])).at_hand()[0].nnz):
+        return KERNEL, Matrix(shape, storage.view(transposed=True))
+    if op is linalg.matmul and not all(map(_is_sparse, operands)):
+        return KERNEL, _product_with_dense(session, *operands)
+    if isinstance(op, CellOp) and not op.per_channel:
+        return _cell_op(session, op, operands, shape)
+    return KERNEL, _by_kernel(session, op, operands, params)
+
+
 def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     return KERNELS[op](*_arguments(session, operands), *params) if op in KERNELS else NotImplemented
 
@@ -132,17 +146,17 @@ def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
     return csr.flipped(products.times_dense(cells, dense.T, not is_transpose, session.multiplier))
 
 
-def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> Any:
+def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> tuple[str, Any]:
     operands = [_for_cell_op(session, operand, shape) for operand in operands]
     dense = [each for each in operands if type(each) is Matrix and not _is_sparse(each)]
     if not any(map(_is_sparse, operands)):
-        return NotImplemented
+        return FALLBACK, NotImplemented
     if any(unformed.is_unformed(session, matrix) for matrix in dense):
         result = _masked(session, op, operands)
-        return _recorded(session, op, operands) if result is NotImplemented else result
+        return (RECORDED, _recorded(session, op, operands)) if result is NotImplemented else (MASKED, result)
     if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
-        return NotImplemented
-    return apply_cells(op, _arguments(session, operands), shape)
+        return FALLBACK, NotImplemented
+    return KERNEL, apply_cells(op, _arguments(session, operands), shape)
 
 
 def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:

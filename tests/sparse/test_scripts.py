@@ -1,5 +1,6 @@
 """What scripts can do with sparse matrices, and which matrices become sparse."""
 
+import re
 import subprocess
 import sys
 
@@ -132,6 +133,17 @@ def test_sparse_poisson_counts():
     (seeded,), (fresh,) = module.call("rand", seed=5, **settings), module.call("rand", **settings)
     np.testing.assert_array_equal(seeded, poisson.seeded_poisson.kernel(np, 5, 3.0, 0.01, Shape(1100, 1000)))
     assert fresh.sum() == pytest.approx(33_000, rel=0.1)
+
+
+def test_explain_and_stats_say_how_sparse_ops_run(dslc):
+    script = """X = diag(seq(1, 1100))
+        W = matrix(seq(1, 2200), 1100, 2)
+        for (i in 1:3) print(sum(X * (W %*% t(W) - X)) + sum(exp(-X)))
+    """
+    notes = dslc.script(script, "--explain", "--stats").err
+    assert notes.count("sparse: exp(sparse 1100x1100)  (on a dense copy)  main.dml:3") == 1
+    assert "sparse: multiply(sparse 1100x1100, 1100x1100)  (only at the cells of the sparse operand)" in notes
+    assert re.search(r" 3 +cpu +sparse exp \(on a dense copy\)", notes)
 
 
 def test_dense_scripts_do_not_load_scipy(tmp_path):

@@ -1,0 +1,30 @@
+"""What `--explain` and `--stats` say about ops with a sparse operand, which are in no plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dslc.ops.op import Op
+from dslc.runtime.session import Operand, Session
+from dslc.values.matrix import Matrix
+
+KERNEL = "sparse kernel"
+MASKED = "only at the cells of the sparse operand"
+FALLBACK = "on a dense copy"
+RECORDED = "recorded, in case a sparse mask follows"
+
+
+def report(session: Session, op: Op, operands: Sequence[Operand], route: str, seconds: float) -> None:
+    if session.config.stats:
+        session.engine.statistics.count_call("cpu", f"sparse {op.name} ({route})", seconds)
+    if session.config.explain:
+        line = f"sparse: {op.name}({', '.join(map(_described, operands))})  ({route})  {session.current_place()}"
+        if line not in session.explained:
+            session.explained.add(line)
+            session.note(line.rstrip())
+
+
+def _described(operand: Operand) -> str:
+    if not isinstance(operand, Matrix):
+        return "number"
+    return f"sparse {operand.shape}" if operand.storage and operand.storage.is_sparse else str(operand.shape)
