@@ -15,20 +15,24 @@ from dslc.backends.sparse.format import prefers_sparse
 from dslc.backends.sparse.kernels import KERNELS
 from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.memory import require_memory
-from dslc.hops.node import in_order
 from dslc.ops import cell, linalg, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime import unformed
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse_report import FALLBACK, KERNEL, MASKED, RECORDED, report
-from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
 
 
 def sparse_matrix(session: Session, cells: Any) -> Matrix:
     """A matrix with the cells of a SciPy sparse array, in the format that their count asks for."""
+    return _wrapped(session, csr.canonical(cells, session.dtype))
+
+
+def _wrapped(session: Session, cells: Csr | Array) -> Matrix:
+    if not csr.is_sparse(cells):
+        return session.matrix(cells)
     shape = csr.shape_of(cells)
-    cells = csr.canonical(cells, session.dtype)
     if prefers_sparse(shape, cells.nnz):
         return Matrix(shape, SparseStorage([cells, None]))
     return Matrix(shape, Storage(csr.to_dense(cells), owned=True))
@@ -40,18 +44,20 @@ def apply_sparse(
     start = time.perf_counter()
     route, result = _route(session, op, operands, params, shape)
     if result is NotImplemented:
-        route, result = FALLBACK, session.apply(op, _dense_copies(session, op, operands, shape), params)
+        _require_dense_room(session, op, operands, shape)
+        route, result = FALLBACK, session.apply(op, _dense_copies(session, operands), params)
     report(session, op, operands, route, time.perf_counter() - start)
-    return result if type(result) is Matrix else session.matrix(result)
+    return result if type(result) is Matrix else _wrapped(session, result)
 
 
 def evaluate_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     start = time.perf_counter()
     result = _by_kernel(session, op, operands, params)
     if result is NotImplemented:
-        route, result = FALLBACK, session.evaluate(op, _dense_copies(session, op, operands, ONE_CELL), params)
+        _require_dense_room(session, op, operands, ONE_CELL)
+        route, result = FALLBACK, session.evaluate(op, _dense_copies(session, operands), params)
     else:
-        route, result = KERNEL, session.matrix(result)
+        route, result = KERNEL, _wrapped(session, result)
     report(session, op, operands, route, time.perf_counter() - start)
     return result
 
@@ -61,7 +67,7 @@ def read_sparse_block(session: Session, matrix: Matrix, top: int, left: int, sha
     assert isinstance(storage, SparseStorage)
     if shape == ONE_CELL:
         return Matrix(shape, Storage(np.array(storage.cell(top, left), session.dtype, ndmin=2)))
-    return session.matrix(storage.read(top, left, shape))
+    return _wrapped(session, storage.read(top, left, shape))
 
 
 def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
@@ -77,7 +83,7 @@ def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, 
         storage.write_cell(top, left, _arguments(session, [block])[0].sum())
     elif not storage.write(_arguments(session, [block])[0], top, left):
         return session.apply(reorg.insert, (matrix, block, top, left))
-    return sparse_matrix(session, storage.sparse) if storage.is_due_for_merging else matrix
+    return _wrapped(session, storage.sparse) if storage.is_due_for_merging else matrix
 
 
 def _is_sparse(operand: Operand) -> bool:
@@ -124,16 +130,21 @@ def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tu
     return KERNELS[op](*_arguments(session, operands), *params) if op in KERNELS else NotImplemented
 
 
-def _dense_copies(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> list[Operand]:
-    sparse = {each: _storage(session, each) for each in operands if type(each) is Matrix and _is_sparse(each)}
-    cells = result.cells + sum(matrix.shape.cells for matrix in sparse)
-    largest = max([matrix.shape for matrix in sparse], key=lambda shape: shape.cells)
-    require_memory(cells * session.dtype.itemsize, f"{op.name}, which needs this sparse {largest} matrix to be dense")
-    copies: dict[Operand, Operand] = {}
-    for matrix, storage in sparse.items():
-        array, is_transpose = storage.at_hand()
-        copies[matrix] = Matrix(matrix.shape, Storage((array.T if is_transpose else array).toarray(), owned=True))
-    return [copies.get(operand, operand) for operand in operands]
+def _require_dense_room(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> None:
+    shapes = [each.shape for each in set(operands) if type(each) is Matrix and _is_sparse(each)]
+    largest = max(shapes, key=lambda shape: shape.cells)
+    size = sum(shape.cells for shape in (result, *shapes)) * session.dtype.itemsize
+    require_memory(size, f"{op.name}, which needs this sparse {largest} matrix to be dense")
+
+
+def _dense_copies(session: Session, operands: Sequence[Operand]) -> list[Operand]:
+    """Large copies are only recorded, so that a mask which follows, as in `X * log(X)`, can do without them."""
+    copies = {
+        each: session.apply(unformed.densify, (_storage(session, each).sparse,), (each.shape,))
+        for each in dict.fromkeys(operands)
+        if type(each) is Matrix and _is_sparse(each)
+    }
+    return [copies.get(each, each) if type(each) is Matrix else each for each in operands]
 
 
 def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
@@ -151,9 +162,15 @@ def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: S
     dense = [each for each in operands if type(each) is Matrix and not _is_sparse(each)]
     if not any(map(_is_sparse, operands)):
         return FALLBACK, NotImplemented
-    if any(unformed.is_unformed(session, matrix) for matrix in dense):
-        result = _masked(session, op, operands)
-        return (RECORDED, _recorded(session, op, operands)) if result is NotImplemented else (MASKED, result)
+    waiting = {each for matrix in dense for each in unformed.unformed_ops(session, matrix)}
+    divides_by_product = op is cell.divide and _is_sparse(operands[0]) and linalg.matmul in waiting
+    if (waiting and op in ABSORBING) or divides_by_product:
+        mask, other = operands if _is_sparse(operands[0]) else operands[::-1]
+        assert type(other) is Matrix
+        recipe = unformed.recipe_of(session, other)
+        return MASKED, masked.apply_masked(op, _storage(session, mask).sparse, *recipe, session.multiplier)
+    if linalg.matmul in waiting:  # as in `W %*% H - X`, which a mask may yet follow
+        return RECORDED, session.apply(op, _dense_copies(session, operands))
     if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
         return FALLBACK, NotImplemented
     return KERNEL, apply_cells(op, _arguments(session, operands), shape)
@@ -166,25 +183,3 @@ def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:
     if operand.storage.constant is not None:
         return operand.storage.constant
     return session.matrix(session.peek(operand)) if operand.storage.is_sparse else operand
-
-
-def _masked(session: Session, op: CellOp, operands: Sequence[Any]) -> Csr:
-    """A sparse matrix times unformed work, or divided by an unformed product, at its own cells only."""
-    mask_is_first = _is_sparse(operands[0])
-    if op not in ABSORBING and not (op is cell.divide and mask_is_first):
-        return NotImplemented
-    mask, other = operands if mask_is_first else operands[::-1]
-    root, leaves = unformed.recipe_of(session, other)
-    if op is cell.divide and all(hop.op is not linalg.matmul for hop in in_order([root])):
-        return NotImplemented
-    return masked.apply_masked(op, _storage(session, mask).sparse, root, leaves, session.multiplier)
-
-
-def _recorded(session: Session, op: CellOp, operands: Sequence[Operand]) -> Matrix:
-    """Adds to unformed work, such as `W %*% H - X`, which a mask may yet follow."""
-    recordable = []
-    for operand in operands:
-        if type(operand) is Matrix and _is_sparse(operand):
-            operand = session.apply(unformed.densify, (_storage(session, operand).sparse,), (operand.shape,))
-        recordable.append(operand)
-    return session.apply(op, recordable)

@@ -14,23 +14,24 @@ from dslc.backends.sparse import format
 from dslc.hops.node import Hop, graph_of, in_order, literal, matrix_input
 from dslc.ops import linalg, reorg
 from dslc.ops.cell import CellOp
-from dslc.ops.op import op
+from dslc.ops.op import Op, op
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
 
 @op(reorg.given_shape)
 def densify(xp: Array, cells: Any, shape: Shape) -> Array:
-    """How a sparse operand of unformed work is recorded. Its array travels in the place of a run-time number."""
+    """How a dense copy is recorded. The sparse array travels in the place of a run-time number."""
     return cells.toarray()
 
 
-def is_unformed(session: Session, matrix: Matrix) -> bool:
-    """Whether `compute_around_products` would leave the matrix recorded."""
+def unformed_ops(session: Session, matrix: Matrix) -> set[Op]:
+    """The ops of the matrix that `compute_around_products` would leave recorded; none if it would compute it."""
     if matrix.storage is not None or not _is_large(matrix.shape):
-        return False
+        return set()
     held = _held(session)
-    return held[matrix] in _unformed(list(held.values()), [])
+    unformed = _unformed(list(held.values()), [])
+    return {hop.op for hop in in_order([held[matrix]]) if hop in unformed}
 
 
 def compute_around_products(session: Session, needed: Sequence[Matrix]) -> None:

@@ -25,6 +25,7 @@ FORMULAS = {
     "X * (W[, 1] - H[2, ])": lambda X, W, H, D: X * (W[:, :1] - H[1]),
     "X * (W %*% H / rowSums(W %*% H))": lambda X, W, H, D: X * (W @ H / (W @ H).sum(axis=1, keepdims=True)),
     "X & (W %*% H > 0.7)": lambda X, W, H, D: (X != 0) & (W @ H > 0.7),
+    "(X != 0) * (X - colSums(X)) + X / (X + 1)": lambda X, W, H, D: (X != 0) * (X - X.sum(axis=0)) + X / (X + 1),
     "max(X, W %*% H) - X": lambda X, W, H, D: np.maximum(X, W @ H) - X,
     "(W %*% H) / X": lambda X, W, H, D: (W @ H) / X,
 }
@@ -75,12 +76,13 @@ def test_only_an_unformed_product_hides_zero_over_zero(operands, divisor, absent
     "body",
     [
         "R = rowSums(X / (W %*% H + 1e-8))",
+        "R = rowSums(X * log(X))",
         "R = rowSums((X != 0) * (W %*% H - X))",
         "P = (W * 2) %*% H\nA = t(X) %*% (W + 1)\nR = t(t(W) %*% (X / P)) + A + t(colSums(X * log(P)))",
     ],
 )
-def test_the_product_is_never_formed(body):
-    side, random = 100_000, np.random.default_rng(2)
+def test_nothing_dense_is_formed(body):
+    side, random = 5000, np.random.default_rng(2)
     X = csr_array((random.random(10_000), random.integers(side, size=(2, 10_000))), shape=(side, side))
     W, H = random.random((side, 2)), random.random((2, side))
     module = Module(function(body))

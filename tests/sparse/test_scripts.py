@@ -1,6 +1,5 @@
 """What scripts can do with sparse matrices, and which matrices become sparse."""
 
-import re
 import subprocess
 import sys
 
@@ -140,10 +139,12 @@ def test_explain_and_stats_say_how_sparse_ops_run(dslc):
         W = matrix(seq(1, 2200), 1100, 2)
         for (i in 1:3) print(sum(X * (W %*% t(W) - X)) + sum(exp(-X)))
     """
-    notes = dslc.script(script, "--explain", "--stats").err
+    notes = dslc.script(script, "--explain").err
     assert notes.count("sparse: exp(sparse 1100x1100)  (on a dense copy)  main.dml:3") == 1
     assert "sparse: multiply(sparse 1100x1100, 1100x1100)  (only at the cells of the sparse operand)" in notes
-    assert re.search(r" 3 +cpu +sparse exp \(on a dense copy\)", notes)
+    module = Module(stats=True)
+    module.call("exp", eye_array(1100))
+    assert module.session.engine.statistics.calls["cpu", "sparse exp (on a dense copy)"] == 1
 
 
 def test_dense_scripts_do_not_load_scipy(tmp_path):

@@ -14,7 +14,7 @@ from dslc.hops.node import Hop, in_order
 from dslc.ops import linalg, reorg
 from dslc.ops.cell import CellOp
 
-_CHUNK = 1 << 15  # cells evaluated at a time, so that temporaries stay in cache
+_CHUNK = 1 << 16  # cells evaluated at a time, so that temporaries stay in cache
 
 Use: TypeAlias = tuple[Hop, bool]  # a hop, and whether it is read transposed
 

@@ -52,8 +52,7 @@ def _draw(seed: int, sparsity: float, shape: Shape, pdf: str | random.Source) ->
         for block_seed, top, left in zip(*(each[alone].tolist() for each in (seeds, tops, lefts)), strict=True):
             size = Shape(min(BLOCK_SIDE, shape.rows - top), min(BLOCK_SIDE, shape.cols - left))
             positions, values = random.draw_block(Block(top, left, size, block_seed), pdf, sparsity)
-            assert positions is not None
-            rows, columns = np.divmod(positions, size.cols)
+            rows, columns = np.divmod(np.arange(size.cells) if positions is None else positions, size.cols)
             yield values, rows + top, columns + left
 
 

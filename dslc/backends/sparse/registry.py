@@ -1,8 +1,8 @@
 """The sparse kernels of ops.
 
 A kernel is called as `kernel(*operands, *parameters)`. At least one operand is a canonical CSR array, and the others
-are such arrays, dense arrays or numbers. It gives a dense array or a CSR array, or else NotImplemented, which asks
-for the dense fallback.
+are such arrays, dense arrays or numbers. It gives a dense array or a canonical CSR array, or else NotImplemented,
+which asks for the dense fallback.
 """
 
 from __future__ import annotations
