@@ -6,8 +6,8 @@ import numpy as np
 
 from dslc.base.errors import ShapeError
 from dslc.ops.op import op, same_shape
-from dslc.ops.tables import is_worth_sparse
 from dslc.values.matrix import Array, Shape
+from dslc.values.sparsity import prefers_sparse
 
 
 def require_square(shape: Shape) -> Shape:
@@ -25,7 +25,7 @@ def diagonal(xp: Array, cells: Array) -> Array:
 def diagonal_matrix(xp: Array, column: Array) -> Array:
     """The square matrix with this column on its diagonal, sparse if it is large."""
     side = len(column)
-    if not is_worth_sparse(Shape(side, side), side):
+    if not prefers_sparse(Shape(side, side), side):
         return np.diag(column.ravel())
     from scipy.sparse import csr_array
 

@@ -9,14 +9,9 @@ from dslc.base.memory import require_memory
 from dslc.ops.op import op
 from dslc.values import scalars
 from dslc.values.matrix import Array, Shape
+from dslc.values.sparsity import prefers_sparse
 
-_ALWAYS_DENSE_CELLS = 1 << 17
-_SPARSE_BELOW = 0.05  # of all cells
 _MAX_POSITION = 2**53  # beyond it, doubles skip whole numbers
-
-
-def is_worth_sparse(shape: Shape, non_zeros: int) -> bool:
-    return shape.cells > _ALWAYS_DENSE_CELLS and shape.cols > 1 and non_zeros < _SPARSE_BELOW * shape.cells
 
 
 def whole_numbers(values: Array) -> Array:
@@ -55,7 +50,7 @@ def contingency(
         down, across, amounts = down[inside], across[inside], amounts[inside]
     down, across = down.astype(np.int64) - 1, across.astype(np.int64) - 1
 
-    sparse = is_worth_sparse(shape, len(amounts))
+    sparse = prefers_sparse(shape, len(amounts))
     require_memory(8 * (shape.rows if sparse else shape.cells), f"a {shape} table")
     if not sparse:
         return np.bincount(down * shape.cols + across, amounts, shape.cells).reshape(shape)

@@ -11,7 +11,6 @@ import numpy as np
 from dslc.backends.sparse import csr, masked, products
 from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.backends.sparse.kernels import KERNELS
 from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.memory import require_memory
@@ -22,6 +21,7 @@ from dslc.runtime import unformed
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse_report import FALLBACK, KERNEL, MASKED, RECORDED, report
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
+from dslc.values.sparsity import prefers_sparse
 
 
 def sparse_matrix(session: Session, cells: Any) -> Matrix:

@@ -151,6 +151,7 @@ def test_dense_scripts_do_not_load_scipy(tmp_path):
     script = tmp_path / "dense.dml"
     script.write_text(
         "X = rand(rows=1100, cols=1000, sparsity=0.5)\nZ = matrix(0, 1100, 1000)\nZ[1, 1] = 1\n"
+        "print(sum(diag(seq(1, 900))) + sum(table(seq(1, 900), seq(1, 900))))\n"
         "print(sum(X + Z) + sum(rand(rows=50, cols=50, sparsity=0.01)))"
     )
     code = "import sys, dslc.cli.main as cli; sys.exit(cli.run_command(sys.argv[1:]) or 'scipy' in sys.modules)"

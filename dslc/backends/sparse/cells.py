@@ -9,10 +9,10 @@ import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.values.matrix import Array, Shape
+from dslc.values.sparsity import prefers_sparse
 
 ABSORBING = (cell.multiply, cell.logical_and)  # an absent cell gives 0 whatever it meets, even NaN
 ADDITIVE = (cell.add, cell.subtract)

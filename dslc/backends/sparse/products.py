@@ -9,13 +9,13 @@ from scipy.sparse import vstack
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.backends.sparse.multiplier import Multiplier
 from dslc.backends.sparse.registry import kernel_of
 from dslc.backends.sparse.selection import take_lines, used_lines
 from dslc.base.memory import require_memory
 from dslc.ops import linalg
 from dslc.values.matrix import Array, Shape
+from dslc.values.sparsity import prefers_sparse
 
 _MUCH_LARGER = 8  # a result so much larger than its factors is checked for being mostly empty rows
 _STRIP_TERMS = 1 << 24  # a product of two sparse matrices grows by at most so many cells between checks of memory

@@ -9,11 +9,11 @@ from scipy.sparse import hstack, vstack
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.backends.sparse.registry import kernel_of
 from dslc.base.memory import require_memory
 from dslc.ops import reorg
 from dslc.values.matrix import Array, Shape
+from dslc.values.sparsity import prefers_sparse
 
 kernel_of(reorg.transpose)(csr.transposed)
 

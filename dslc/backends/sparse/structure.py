@@ -8,12 +8,12 @@ import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.backends.sparse.registry import kernel_of
 from dslc.backends.sparse.selection import take_lines, used_lines
 from dslc.ops import scans, structure
 from dslc.ops.op import Op
 from dslc.values.matrix import Array
+from dslc.values.sparsity import prefers_sparse
 
 
 @kernel_of(structure.diagonal)

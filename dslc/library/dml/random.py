@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.library.dml import builtin
@@ -13,6 +12,7 @@ from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape, constant_matrix
+from dslc.values.sparsity import prefers_sparse
 
 # SystemDS's counter-based generators have the same distributions, though not the same numbers.
 _DISTRIBUTIONS = {
