@@ -26,8 +26,9 @@ _INTRODUCTION = """\
 <!-- Generated from the definitions: python tools/builtin_reference.py -->
 
 Arguments may be given by position or by name. One in `[brackets]` may be left out, and a caller may take just the first
-few of several results. A script's own function hides a builtin of the same name. `exists(X)` and `ifdef($x, default)`
-belong to the language, and are not listed.
+few of several results. Where SystemDS ignores names, as in `seq(1, 9, by=2)`, an unknown name counts by its position.
+A script's own function hides a builtin of the same name. `exists(X)` and `ifdef($x, default)` belong to the language,
+and are not listed.
 """
 
 

@@ -90,6 +90,8 @@ class Binding(NamedTuple):
 def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
     signature = callee.signature
     names = [parameter.name for parameter in signature.parameters]
+    if signature.any_labels and len(labels) <= len(names):
+        labels = [label if label in names else None for label in labels]
     fixed: dict[str, int] = {}
     named_rest: dict[str, int] = {}
     for position, label in enumerate(labels):

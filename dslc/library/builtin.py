@@ -38,6 +38,7 @@ class Signature(NamedTuple):
     results: tuple[type | None, ...]  # the type of each, where it is always the same
     rest: Parameter | None = None  # takes further positional arguments
     named_rest: Parameter | None = None  # takes further named arguments
+    any_labels: bool = False  # an argument whose label names no parameter counts by its position
 
 
 class Inline(NamedTuple):
@@ -69,11 +70,13 @@ class Builtin:
         *,
         inline: Mapping[tuple[type | None, ...], Inline] | None = None,
         total: bool = False,
+        any_labels: bool = False,
     ) -> None:
         self.name = name
         self.function = function
         self.inline = inline or {}
         self.total = total  # on doubles it cannot fail and has no effect
+        self.any_labels = any_labels
 
     @cached_property
     def wants_scope(self) -> bool:
@@ -93,7 +96,7 @@ class Builtin:
             else:
                 fixed.append(parameter)
         rest, named_rest = further.get(inspect.Parameter.VAR_POSITIONAL), further.get(inspect.Parameter.VAR_KEYWORD)
-        return Signature(tuple(fixed), _result_types(declared.return_annotation), rest, named_rest)
+        return Signature(tuple(fixed), _result_types(declared.return_annotation), rest, named_rest, self.any_labels)
 
 
 def _result_types(annotation: str) -> tuple[type | None, ...]:

@@ -14,12 +14,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _REGISTERED: dict[str, Builtin] = {}
 # Short scripts start faster if only the families that they use are imported.
 _MOST_USED = ("printing", "operators", "control", "indexing", "casts", "constructors", "aggregates", "lists")
+# SystemDS takes the arguments of these families by position, so scripts label them as they like: `sum(x=X)`.
+_POSITIONAL = {
+    *("aggregates", "batch_norm", "bitwise", "casts", "cell_functions", "decompositions", "fourier", "lstm"),
+    *("moments", "quantiles", "scans", "solvers", "tables"),
+}
 
 
 def builtin(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
     """Register a function under a name and its aliases. See `Builtin` for the conventions."""
 
     def register(function: _Function) -> _Function:
+        traits.setdefault("any_labels", function.__module__.rpartition(".")[2] in _POSITIONAL)
         definition = Builtin(names[0], function, **traits)
         for name in names:
             assert name not in _REGISTERED, f"{name} is defined twice"

@@ -32,7 +32,7 @@ def in_brackets(session: Session, *values: Scalar) -> Dimensions | ListValue:
     return sizes if len(sizes) == len(values) else ListValue(list(values))
 
 
-@builtin("t")
+@builtin("t", any_labels=True)
 def transpose(session: Session, target: Matrix) -> Matrix:
     """The transpose."""
     return session.apply(reorg.transpose, (target,))
@@ -86,7 +86,7 @@ def step_count(first: float, last: float, step: float) -> int:
     return steps + 1 + one_more_fits
 
 
-@builtin("seq")
+@builtin("seq", any_labels=True)
 def seq(session: Session, from_: float, to: float, incr: float | None = None) -> Matrix:
     """The column from, from + incr, ... up to `to`. The step defaults to 1, or to -1 when counting down."""
     step = (-1.0 if from_ > to else 1.0) if incr is None or incr == 1 else incr

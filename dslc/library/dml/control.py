@@ -44,7 +44,7 @@ def inclusive_range(session: Session, from_: int, to: int) -> range:
     return range(from_, to + 1) if from_ <= to else range(from_, to - 1, -1)
 
 
-@builtin("seq in a loop")
+@builtin("seq in a loop", any_labels=True)
 def stepped_range(session: Session, from_: float, to: float, incr: float | None = None) -> Iterable[float]:
     step = (-1.0 if from_ > to else 1.0) if incr is None else incr
     count = step_count(from_, to, step)

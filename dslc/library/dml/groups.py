@@ -60,7 +60,7 @@ def aggregate(
     )
 
 
-@builtin("rowClassMeet", "rcm")
+@builtin("rowClassMeet", "rcm", any_labels=True)
 def row_class_meet(session: Session, A: Matrix, B: Matrix) -> tuple[Matrix, Matrix]:
     """Within a row, cells are in one class if they agree in A and in B, and are 0 in neither. B may be one row.
 

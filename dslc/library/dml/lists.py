@@ -21,7 +21,7 @@ def make_list(session: Session, /, *entries: Value, **named: Value) -> ListValue
     return list_of([*entries, *named.values()], [""] * len(entries) + list(named) if named else None)
 
 
-@builtin("remove")
+@builtin("remove", any_labels=True)
 def remove(session: Session, target: ListValue, position: Value) -> tuple[ListValue, ListValue]:
     """The list without one entry, given by number or name, and that entry as a list of one."""
     if type(position) is str:

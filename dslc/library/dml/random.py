@@ -69,7 +69,7 @@ def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed:
     return session.apply(poisson.seeded_poisson, (seed, mean, sparsity), (shape,))
 
 
-@builtin("sample")
+@builtin("sample", any_labels=True)
 def sample(session: Session, range: int, size: int, replace: Value = False, seed: int | None = None) -> Matrix:
     """A column of `size` random whole numbers from 1 to `range`, all different unless `replace` is TRUE.
 

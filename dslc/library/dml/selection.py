@@ -17,13 +17,13 @@ _MARGINS = {"rows": 0, "cols": 1}
 _DIRECTIONS = {"rc": reduce.ALL, "r": reduce.EACH_ROW, "c": reduce.EACH_COLUMN}
 
 
-@builtin("rowIndexMax")
+@builtin("rowIndexMax", any_labels=True)
 def row_index_max(session: Session, target: Matrix) -> Matrix:
     """For each row, the column of its largest cell. Of equal cells the last wins, and NaN is passed over."""
     return session.apply(selection.column_of_largest, (target,))
 
 
-@builtin("rowIndexMin")
+@builtin("rowIndexMin", any_labels=True)
 def row_index_min(session: Session, target: Matrix) -> Matrix:
     """For each row, the column of its smallest cell. Of equal cells the last wins, and NaN is passed over."""
     return session.apply(selection.column_of_smallest, (target,))

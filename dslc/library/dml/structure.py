@@ -10,7 +10,7 @@ from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, constant_matrix
 
 
-@builtin("diag")
+@builtin("diag", any_labels=True)
 def diag(session: Session, target: Matrix) -> Matrix:
     """The square matrix with a column on its diagonal, or the diagonal of a square matrix as a column."""
     rows, cols = target.shape
@@ -22,7 +22,7 @@ def diag(session: Session, target: Matrix) -> Matrix:
     return session.evaluate(structure.diagonal_matrix, (target,))
 
 
-@builtin("trace", "tr")
+@builtin("trace", "tr", any_labels=True)
 def trace(session: Session, target: Matrix) -> Lazy:
     """The sum of the diagonal of a square matrix."""
     diagonal = session.apply(structure.diagonal, (target,))
@@ -49,13 +49,13 @@ def upper_triangle(session: Session, target: Matrix, diag: bool = False, values:
     return _triangle(session, target, False, diag, values)
 
 
-@builtin("rev")
+@builtin("rev", any_labels=True)
 def rev(session: Session, target: Matrix) -> Matrix:
     """The rows in reverse order."""
     return session.apply(structure.reverse_rows, (target,))
 
 
-@builtin("roll")
+@builtin("roll", any_labels=True)
 def roll(session: Session, target: Matrix, shift: int) -> Matrix:
     """Every row moved down by `shift`, or up if that is negative. Rows that leave at one end enter at the other."""
     return session.apply(structure.roll_rows, (target, shift % max(target.shape.rows, 1)))

@@ -85,4 +85,6 @@ def outer(session: Session, column: Matrix, row: Matrix, op: str) -> Matrix:
 @builtin("ppred")
 def ppred(session: Session, left: Lazy, right: Lazy, op: str) -> Matrix:
     """An old way to compare cells: `ppred(X, 0, ">")` is `X > 0`."""
+    if Matrix not in (type(left), type(right)):
+        raise ScriptError("ppred needs a matrix", "compare scalars with the operator itself")
     return session.apply(chosen(_COMPARISONS, op, "ppred: the operator"), (operand(left), operand(right)))
