@@ -1,0 +1,39 @@
+"""Checks a backward function against its forward function."""
+
+import numpy as np
+
+from tests.nn.library import leaves, map_leaves
+
+STEP = 1e-6
+
+
+def _dot(first, second):
+    return sum(np.vdot(a, b) for a, b in zip(leaves(first), leaves(second), strict=True))
+
+
+def check_gradients(inputs, run, together=False, step=STEP):
+    """`run(*inputs)` gives the outputs, and a function from their gradients to those of the inputs.
+
+    Inputs and outputs may be nested lists. Each input matrix is moved in a random direction of its own, or, to save
+    passes through a large network, all are moved `together`.
+    """
+    generator = np.random.default_rng(7)
+    outputs, backward = run(*inputs)
+    # A loss has no gradient from above.
+    weights = map_leaves(lambda out: generator.standard_normal(out.shape) if np.ndim(out) else 1.0, outputs)
+    gradients = backward(weights)
+    gradients = [gradients] if len(inputs) == 1 else gradients
+    assert map_leaves(np.shape, gradients) == map_leaves(np.shape, inputs)
+
+    def slope_along(direction):
+        ahead, behind = (
+            run(*map_leaves(lambda x, move, by=by: x + by * move, inputs, direction))[0] for by in (step, -step)
+        )
+        return _dot(map_leaves(np.subtract, ahead, behind), weights) / (2 * step)
+
+    for position, moved in enumerate([None] if together else leaves(inputs)):
+        direction = map_leaves(
+            lambda x, moved=moved: generator.standard_normal(x.shape) * (together or x is moved), inputs
+        )
+        predicted, measured = _dot(gradients, direction), slope_along(direction)
+        np.testing.assert_allclose(predicted, measured, rtol=1e-6, atol=1e-7, err_msg=f"input {position}")
