@@ -38,4 +38,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) 
         unit = loader.load_text(Source("<script>", text))
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
-    Program(Session(config), loader, arguments).run(unit)
+    session = Session(config)
+    Program(session, loader, arguments).run(unit)
+    if config.stats:
+        session.note(session.engine.statistics.report())

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dslc.backends.sparse.format import prefers_sparse
 from dslc.base.errors import ScriptError
 from dslc.core import dry_sizes
-from dslc.core.dry_session import DrySession, NeedsData, absent_matrix, has_cells
+from dslc.core.dry_session import DrySession, NeedsData, absent_matrix, has_cells, is_small
 from dslc.core.units import Binding
-from dslc.core.unknown import Unknown, hides_unknown, kind_of, unknown_of
+from dslc.core.unknown import Unknown, hides_unknown, kind_of, sized, unknown_of
+from dslc.io.store import describe
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values import kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import Kind, Lazy
 from dslc.values.lists import ListValue
-from dslc.values.matrix import ONE_CELL, Matrix, Pending
+from dslc.values.matrix import ONE_CELL, Matrix, Pending, Shape
 
 _ANY_NUMBER = 0.5  # stands for a number that is only an input of a plan
 _SIZED_BY_DOUBLES = ("seq", "seq in a loop", "rexpand")
@@ -65,6 +68,8 @@ def passed(binding: Binding, name: str, values: list[Lazy]) -> list[Passed]:
 def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed]) -> Results:
     """A builtin without results is called only for its effect, so here it is not called at all."""
     values = [each.value for each in arguments]
+    if builtin.name == "write":
+        session.files_written.add(_by_name(arguments)["iofilename"])
     if not builtin.signature.results:
         for value in values:
             if isinstance(value, Matrix | ListValue):
@@ -74,7 +79,7 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
         session.synchronize()
         return Results((Unknown(float),))
     if builtin.name == "read":
-        return Results((_contents(session, arguments),))
+        return Results((_contents(session, _by_name(arguments)),))
     unwraps = builtin.name in _UNWRAPPING and type(values[0]) is ListValue and values[0].length == 1
     if unwraps and isinstance(entry := values[0].buffer[0], Unknown):
         return _guess(builtin, [entry, *values[1:]])
@@ -84,8 +89,11 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
         usable = values
     else:
         usable = [_stand_in(session, builtin, each, values) for each in arguments]
-        if builtin.wants_scope or any(isinstance(each, Unknown) for each in usable):
+        is_blocked = any(isinstance(each, Unknown) for each in usable)
+        if is_blocked or builtin.wants_scope or _is_sparse_rand(builtin, arguments):
             return _guess(builtin, values)
+    if builtin.name == "[]=" and type(values[0]) is Matrix and has_cells(values[0]) and not is_small(values[0]):
+        usable[0] = values[0] = absent_matrix(values[0].shape)
     try:
         result = _invoke(builtin.function, session, [each.label for each in arguments], usable)
     except NeedsData:
@@ -97,7 +105,13 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
     results = (result,) if len(builtin.signature.results) == 1 else tuple(result)
     if any(mine is not theirs for mine, theirs in zip(usable, values, strict=True)):
         results = tuple(map(_blurred, results))
-    return Results(results)
+    return Results(tuple(map(_as_dense, results)))
+
+
+def _as_dense(result: Lazy) -> Lazy:
+    """Ops on a sparse matrix would run at once."""
+    is_sparse = type(result) is Matrix and result.storage is not None and result.storage.is_sparse
+    return absent_matrix(result.shape) if is_sparse else result
 
 
 def _invoke(function: Callable[..., Any], session: DrySession, labels: list[str | None], values: list[Lazy]) -> Any:
@@ -135,6 +149,29 @@ def _guess(builtin: Builtin, values: list[Lazy]) -> Results:
     return Results((result,) if len(declared) == 1 else result, guessed=True)
 
 
-def _contents(session: DrySession, arguments: list[Passed]) -> Lazy:
-    options = {each.label or each.parameter.name: each.value for each in arguments if each.value is not None}
-    return Unknown({"matrix": Matrix, "frame": Frame}.get(options.get("data_type", "")))
+def _is_sparse_rand(builtin: Builtin, arguments: list[Passed]) -> bool:
+    """Such a matrix is drawn at once, not recorded."""
+    if builtin.name != "rand":
+        return False
+    rows, cols, sparsity = (_by_name(arguments)[name] for name in ("rows", "cols", "sparsity"))
+    if isinstance(rows, Unknown) or isinstance(cols, Unknown) or isinstance(sparsity, Unknown):
+        return True
+    return 0 < sparsity < 1 and prefers_sparse(Shape(rows, cols), sparsity * rows * cols)
+
+
+def _by_name(arguments: list[Passed]) -> dict[str, Lazy]:
+    return {each.label or each.parameter.name: each.value for each in arguments}
+
+
+def _contents(session: DrySession, options: dict[str, Lazy]) -> Lazy:
+    name = options.pop("iofilename")
+    if type(options["naStrings"]) is ListValue:
+        options["naStrings"] = options["naStrings"].entries
+    if not any(map(hides_unknown, (name, *options.values()))) and name not in session.files_written:
+        # A file that is missing or damaged now need not be so when the script runs.
+        with suppress(ScriptError):
+            found = describe(name, options, session.config.data_folder)
+            options = {"data_type": found.data_type, "rows": found.rows, "cols": found.cols}
+    kind = {"matrix": Matrix, "frame": Frame, "list": ListValue}.get(options["data_type"])
+    rows, cols = (size if type(size) is int and size >= 0 else None for size in (options["rows"], options["cols"]))
+    return sized(rows, cols, kind) if kind is Matrix or kind is Frame else Unknown(kind)

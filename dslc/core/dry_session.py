@@ -1,4 +1,4 @@
-"""A session that records every op and computes none."""
+"""A session that follows sizes and records work, but runs none of it."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from types import SimpleNamespace
 from typing import Any, NoReturn, TypeAlias
 
 from dslc.base.config import Config
+from dslc.hops.node import Work
 from dslc.ops.op import Op
 from dslc.runtime.session import SMALL_CELLS, Operand, Session
-from dslc.runtime.tape import Tape, Work
-from dslc.values.matrix import Array, Matrix, Shape, Storage
+from dslc.runtime.tape import Tape
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
 
 # Takes recorded work and the script line of each slot. Tells for each wanted result whether it ends up on the GPU.
 Planner: TypeAlias = Callable[[Work, dict[int, str]], Sequence[bool]]
+
+_TINY_CELLS = 1024
 
 
 class NeedsData(Exception):
@@ -51,6 +54,10 @@ def has_cells(matrix: Matrix) -> bool:
     return matrix.storage is not None and not isinstance(matrix.storage, _AbsentStorage)
 
 
+def is_small(matrix: Matrix) -> bool:
+    return matrix.shape.cells <= SMALL_CELLS
+
+
 class _DryTape(Tape):
     def enter(self, matrix: Matrix, storage: Storage) -> int:
         slot = super().enter(matrix, storage)
@@ -60,16 +67,42 @@ class _DryTape(Tape):
 
 
 class DrySession(Session):
-    """Only small matrices that the script spells out have cells here."""
+    """Only tiny matrices that follow from the script's text have cells here, as scripts keep layer sizes in them."""
 
     def __init__(self, config: Config, planner: Planner | None = None) -> None:
         silent = io.StringIO()
         super().__init__(config._replace(gpu=False, force_gpu=False, explain=planner is not None), silent, silent)
+        self.config = config._replace(explain=planner is not None)
         self.tape = _DryTape()
         self.has_gpu = config.gpu or config.force_gpu
-        self.small_cells = 0
+        self.offloads = config.force_gpu
+        self._at_once_below = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
+        self.small_cells = 0  # makes the base class record whatever it is given
+        self.ops = 0
         self.waits = 0  # how often a real run would have stopped for a value
+        self.files_written: set[object] = set()
+        self.on_small_op: Callable[[Op, list[Shape], str | None], None] = lambda *_: None
         self._planner = planner
+        self._draws_randomly = False
+
+    def fresh_seed(self) -> int:
+        self._draws_randomly = True
+        return 1
+
+    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
+        """A small op is not recorded, as a real run would not plan it either."""
+        assert op.shape_rule is not None
+        is_random, self._draws_randomly = self._draws_randomly, False
+        self.ops += 1
+        matrices = [operand for operand in operands if isinstance(operand, Matrix)]
+        shape = op.shape_rule(*[each.shape if isinstance(each, Matrix) else ONE_CELL for each in operands], *params)
+        shapes = [shape, *(matrix.shape for matrix in matrices)]
+        largest = max(each.cells for each in shapes)
+        is_known = largest <= _TINY_CELLS and all(map(has_cells, matrices)) and not is_random
+        if not is_known and (largest >= self._at_once_below or self.offloads or any(map(is_in_flight, matrices))):
+            return super().apply(op, operands, params)
+        self.on_small_op(op, shapes, self._pin)
+        return self._run_at_once(op, operands, params, shape) if is_known else absent_matrix(shape)
 
     def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> NoReturn:
         for operand in operands:
@@ -78,7 +111,7 @@ class DrySession(Session):
         raise NeedsData
 
     def peek(self, matrix: Matrix) -> Array:
-        if has_cells(matrix) and matrix.shape.cells <= SMALL_CELLS:
+        if has_cells(matrix) and is_small(matrix):
             return super().peek(matrix)
         self.waits += 1
         self.storage(matrix)

@@ -46,14 +46,11 @@ class Unrolling:
         self._names = ir.assigned_in([loop])
         self._at_start = self._at_turn = replace(effort)
         self._waits = session.waits
-        self._recorded = self._tape_position()
+        self._ops = self._session.ops
         self._before: Variables = {}
         self._courses: set[int] = set()
         self._taken = 0
         self._skipped = False
-
-    def _tape_position(self) -> tuple[int, int]:
-        return self._session.tape.generation, len(self._session.tape.entries)
 
     def takes_turn(self, variables: Variables, certain: bool) -> bool:
         if self._taken and not self._is_worthwhile(variables, certain):
@@ -61,7 +58,7 @@ class Unrolling:
             return False
         self._taken += 1
         self._effort.course = 0
-        self._at_turn, self._waits, self._recorded = replace(self._effort), self._session.waits, self._tape_position()
+        self._at_turn, self._waits, self._ops = replace(self._effort), self._session.waits, self._session.ops
         self._before = {name: _detached(variables[name]) for name in self._names if name in variables}
         return True
 
@@ -74,7 +71,7 @@ class Unrolling:
             return False
         if certain and self._is_short and self._session.waits == self._waits and self._taken < _MAX_LIGHT_TURNS:
             goes_through_lists = is_new and effort.list_steps > self._at_turn.list_steps
-            if goes_through_lists or self._tape_position() == self._recorded:
+            if goes_through_lists or self._session.ops == self._ops:
                 return True
         return is_new and self._taken < _MAX_TURNS
 

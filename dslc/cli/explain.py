@@ -1,0 +1,83 @@
+"""dslc explain."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from dslc.base.config import Config
+from dslc.base.diagnostics import render
+from dslc.base.source import Place
+from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options
+from dslc.core.checker import Checker
+from dslc.core.dry_session import DrySession
+from dslc.core.unknown import kind_of, size_text
+from dslc.core.walker import Walker
+from dslc.frontend.dml.loader import DmlLoader
+from dslc.hops.node import Work
+from dslc.lops.placement import CPU, GPU, decide
+from dslc.lops.planner import make_plan
+from dslc.lops.printer import describe_plan
+from dslc.ops.op import Op
+from dslc.values.kinds import Lazy
+from dslc.values.matrix import Matrix, Shape
+
+
+@click.command(context_settings=PASS_THROUGH)
+@script_options
+def explain(script: str, words: tuple[str, ...], **settings: Any) -> None:
+    """Print the plans that a run would use, with each operation's device and the reason. It needs no GPU."""
+    path, config = find_script(script, configuration(settings))
+    arguments = script_arguments(words)
+    loader = DmlLoader(config.libraries)
+    main, checker = loader.load(path).main, Checker(loader, arguments)
+    for error in checker.check(main):
+        raise error
+
+    report = _Report(config)
+    walker = Walker(report.session, checker, arguments)
+    walker.on_guess = report.unplanned
+    walker.walk(main)
+    if not report.printed:
+        click.echo("no matrix work to plan")
+    for fault in walker.faults:
+        click.echo(render(fault, "warning"), err=True)
+    if walker.stop:
+        walker.stop.message = f"a run would stop here: {walker.stop.message}"
+        click.echo(render(walker.stop, "warning"), err=True)
+
+
+class _Report:
+    def __init__(self, config: Config) -> None:
+        self.printed: set[str] = set()
+        self.session = DrySession(config, self._plan)
+        self.session.on_small_op = self._small_op
+        self._config = config
+        self._small_ops: set[tuple[Op, str]] = set()
+        self._residency: dict[Work, list[bool]] = {}
+
+    def _print_once(self, text: str) -> None:
+        if text not in self.printed:
+            self.printed.add(text)
+            click.echo(text)
+
+    def _plan(self, work: Work, places: dict[int, str]) -> list[bool]:
+        if work not in self._residency:
+            plan = make_plan(work, self._config, self.session.has_gpu)
+            self._residency[work] = [output.device == GPU for output in plan.outputs]
+            if plan.instructions:
+                self._print_once(describe_plan(plan, places))
+        return self._residency[work]
+
+    def _small_op(self, op: Op, shapes: list[Shape], pin: str | None) -> None:
+        place = self.session.current_place()
+        if (op, place) not in self._small_ops:
+            self._small_ops.add((op, place))
+            device, reason = decide(op, shapes, False, pin, self._config) if self.session.has_gpu else (CPU, "small")
+            self._print_once(f"at once: {device}  {op.name} gives {shapes[0]}  ({reason})  {place}")
+
+    def unplanned(self, place: Place, name: str, results: tuple[Lazy, ...]) -> None:
+        if sizes := [size_text(result) for result in results if kind_of(result) is Matrix]:
+            name = {"[]": "indexing", "[]=": "an indexed write"}.get(name, name)
+            self._print_once(f"placed at run time: {name} gives {' and '.join(sizes)}  {place}")
