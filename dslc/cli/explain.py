@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import dslc.backends.cuda  # noqa: F401  (registers the kernels that placement asks about)
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.source import Place

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dslc.backends.sparse.format import prefers_sparse
 from dslc.base.errors import ScriptError
 from dslc.core import dry_sizes
 from dslc.core.dry_session import DrySession, NeedsData, absent_matrix, has_cells, is_small
@@ -19,6 +18,7 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import Kind, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending, Shape
+from dslc.values.sparsity import prefers_sparse
 
 _ANY_NUMBER = 0.5  # stands for a number that is only an input of a plan
 _SIZED_BY_DOUBLES = ("seq", "seq in a loop", "rexpand")

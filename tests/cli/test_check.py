@@ -99,6 +99,6 @@ def test_a_warning_has_the_sizes_and_the_call_stack(dslc):
     assert "is 2x3" in error and "is 3x2" in error and "in f, called at main.dml:4" in error
 
 
-def test_the_bundled_networks_are_clean(dslc):
-    outcome = dslc.command("check", *sorted((resources.ROOT / "scripts/nn/networks").glob("*.dml")))
+def test_the_bundled_layers_are_clean(dslc):
+    outcome = dslc.command("check", *sorted((resources.ROOT / "scripts/nn/layers").glob("*.dml")))
     assert outcome.err.endswith(": 0 errors, 0 warnings\n"), outcome.err

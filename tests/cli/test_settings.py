@@ -90,3 +90,8 @@ def test_bad_settings(dslc, name, text, message):
 def test_eager_makes_the_gpu_moot(dslc):
     outcome = dslc.script("print(1)", "--eager", "--gpu")
     assert outcome == (0, "1\n", "dslc: --eager runs everything on the CPU, so the GPU is not used\n")
+
+
+def test_stats_follow_the_run_on_standard_error(dslc):
+    outcome = dslc.script("X = rand(rows=600, cols=600)\nprint(max(X %*% X) > 0)", "--stats")
+    assert outcome.out == "TRUE\n" and "matmul" in outcome.err
