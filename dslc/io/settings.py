@@ -14,6 +14,7 @@ from dslc.io.parts import plain_suffix
 from dslc.values import scalars
 from dslc.values.columns import column_type
 
+DEFAULT_DATASET = "data"
 _AUTHOR = "dslc"
 
 
@@ -210,8 +211,8 @@ def _format_keys(settings: Settings, data_type: str, cols: int) -> dict[str, Any
             return {"cols": cols - 1, "sep": settings.sep or " ", "indSep": settings.index_sep}
         case "binary" if data_type == "matrix":
             return dict.fromkeys(("rows_in_block", "cols_in_block"), block_size(settings))
-        case "hdf5" if settings.dataset:
-            return {"dataset": settings.dataset}
+        case "hdf5":
+            return {"dataset": settings.dataset or DEFAULT_DATASET}
     return {}
 
 

@@ -12,9 +12,7 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.io.cells import dense_bands, matrix_shape, require_numbers
 from dslc.io.data import Cells, Description
-from dslc.io.settings import Settings
-
-_DEFAULT_DATASET = "systemdsh5"  # the name that SystemDS looks for
+from dslc.io.settings import DEFAULT_DATASET, Settings
 
 
 @contextmanager
@@ -58,7 +56,7 @@ def read(path: Path, settings: Settings) -> Cells:
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:
     with _opened(path, "w") as file:
-        dataset = file.create_dataset(settings.dataset or _DEFAULT_DATASET, cells.shape, "<f8")
+        dataset = file.create_dataset(settings.dataset or DEFAULT_DATASET, cells.shape, "<f8")
         top = 0
         for band in dense_bands(cells):
             dataset[top : top + len(band)] = band

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from dslc.base.errors import ScriptError, plural
 from dslc.io.parts import Chunk, Line, quoted
 from dslc.io.settings import Settings
+from dslc.values.scalars import parse_number
 
 _BATCH_FIELDS = 1 << 17
 _USUAL_SEPARATORS = (";", "\t", ",", "|")
 _STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
 _COLUMN_STATISTICS = ("#Meta·MV", "#Meta·ND")  # lines that SystemDS adds to the frames of transformencode
+_TOTALS_LABEL = re.compile(r"(grand )?totals?:?", re.I)
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9.]*[0-9],[0-9]+([eE][-+]?[0-9]+)?")
 _GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}([,.'\s_][0-9]{3})+([.,][0-9]+)?")
 
@@ -40,6 +42,7 @@ class Table:
         self.rows = 0
         self.first_line = Line(1, None)
         self._first_fields: list[str] = []
+        self._last_row: tuple[Line, list[str]] | None = None
         self._blank_line: Line | None = None  # in a single column, the first one since the last row
         self._trims = settings.data_type != "frame" or not settings.verbatim
         # A call or a .mtd that speaks of empty fields or of the size settles what rows and columns of them mean.
@@ -136,17 +139,19 @@ class Table:
         self.width, self.first_line, self._first_fields = len(fields), line, fields
         if self.settings.header:
             self.names = fields
-        is_title = self.width > 1 and not any(fields[1:]) and not self._takes_empty_columns
-        if is_title and self.settings.header and self.settings.data_type == "frame":
+        # Only the first and the last name may be empty: pandas leaves out one, and a stray separator adds the other.
+        has_gaps = not all(fields[1:-1]) or (self.width == 2 and not fields[1])
+        if has_gaps and self.settings.header and self.settings.data_type == "frame" and not self._takes_empty_columns:
             raise ScriptError(
-                f"{line} should name the columns, but it has only {quoted(fields[0])}",
-                "if it is a title, delete the lines above the header",
+                f"{line} should name every column, but it is {quoted(self.sep.join(fields))}",
+                "if it is a title, delete the lines above the header; to accept unnamed columns, add fill=TRUE",
             )
         if not self._takes_empty_columns:
             suspects = range(self.width) if self.sep == " " else (0, self.width - 1)
             self._empty_columns = [col for col in suspects if not fields[col]]
 
     def _surveyed(self, batch: Batch) -> Batch:
+        self._last_row = Line(batch.lines[-1], batch.part), batch.fields[-self.width :]
         self._empty_columns = [col for col in self._empty_columns if not any(batch.fields[col :: self.width])]
         if (
             self.width == 1
@@ -167,6 +172,13 @@ class Table:
         """The checks that need all rows."""
         if not self.width and self.settings.rows != 0 and self.settings.cols != 0:
             raise ScriptError("it is empty")
+        if self._last_row and self.settings.data_type == "frame" and not self.takes_empty_rows:
+            line, fields = self._last_row
+            if _TOTALS_LABEL.fullmatch(fields[0]) and not all(fields):
+                raise ScriptError(
+                    f"{line} looks like a spreadsheet's row of totals: {quoted(self.sep.join(fields))}",
+                    "delete the line, or add fill=TRUE to read it as data",
+                )
         if self._empty_columns and self.rows:
             raise ScriptError(
                 f"field {self._empty_columns[0] + 1} of {self.width} is empty on every line",
@@ -198,11 +210,12 @@ class Table:
         row, col = divmod(index, self.width)
         line, field = Line(batch.lines[row], batch.part), batch.fields[index]
         name = f" ({self.names[col][:40]})" if self.names and self.names[col] else ""
-        is_first_row = self.rows - len(batch.lines) + row == 0
-        hint = hint or self._number_hint(field, is_first_row)
+        is_first_row = self.rows == len(batch.lines) and row == 0
+        is_all_text = is_first_row and all(parse_number(each) is None for each in batch.fields[: self.width])
+        hint = hint or self._number_hint(field, is_all_text)
         return ScriptError(f"{line}, field {col + 1}{name}: {quoted(field)} {problem}", hint)
 
-    def _number_hint(self, field: str, is_first_row: bool) -> str:
+    def _number_hint(self, field: str, may_be_names: bool) -> str:
         if _DECIMAL_COMMA.fullmatch(field) or _GROUPED_DIGITS.fullmatch(field):
             return "numbers need a decimal point and no thousands separators, as in 1234.5"
         if hint := self._separator_hint([field]):
@@ -210,10 +223,10 @@ class Table:
         if len(words := field.split()) > 1 and all(word[-1].isdigit() for word in words):
             return 'if the fields are separated by blanks, add sep=" "'
         as_text = "make the column a STRING" if self.settings.data_type == "frame" else 'add data_type="frame"'
-        if is_first_row and not self.settings.header:
+        if may_be_names and not self.settings.header:
             return f"if the first line names the columns, add header=TRUE; to read text, {as_text}"
-        if is_first_row:
-            return f"if a title stands above the header, delete it; to read text, {as_text}"
+        if may_be_names:
+            return f"the header must be the first line and the only line of text; to read text, {as_text}"
         return f"if it marks a missing value, add naStrings=[{quoted(field)}]; to read text, {as_text}"
 
 
