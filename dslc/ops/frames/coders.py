@@ -23,6 +23,7 @@ from dslc.values import columns, scalars
 from dslc.values.matrix import Array
 
 SEPARATOR = "·"
+_NO_VALUES = f"{SEPARATOR}0"  # tells a recoded column of nothing but gaps from one that was not recoded
 _LETTERS = re.compile(r"[^\W\d_]+")
 _BYTES_PER_ENTRY = 200
 
@@ -76,13 +77,13 @@ class Recode(Coder):
         self.codes[word] = self.size
 
     def load(self, entries: Sequence[str]) -> None:
-        pairs = (entry.rsplit(SEPARATOR, 1) for entry in entries)
+        pairs = (entry.rsplit(SEPARATOR, 1) for entry in entries if entry != _NO_VALUES)
         self._keep({word: int(code) for word, code in pairs})
-        if min(self.codes.values(), default=1) < 1:
+        if not entries or min(self.codes.values(), default=1) < 1:
             raise ValueError
 
     def entries(self) -> list[str]:
-        return [f"{word}{SEPARATOR}{code}" for word, code in self.codes.items()]
+        return [f"{word}{SEPARATOR}{code}" for word, code in self.codes.items()] or [_NO_VALUES]
 
     def encode(self, column: Array, type_: str) -> Block:
         found = categories(column)
