@@ -26,7 +26,7 @@ def householder_qr(xp: Array, cells: Array) -> tuple[Array, Array]:
     # LAPACK skips a column that is reduced already, but scripts divide by the length of every vector.
     skipped = np.flatnonzero(scales == 0)
     scales[skipped] = 2
-    upper[skipped] *= -1
+    upper[skipped] = 0.0 - upper[skipped]  # negating would print the zeros as -0.0
     vectors[:, : len(scales)] *= scales
     return vectors, upper
 

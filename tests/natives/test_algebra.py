@@ -14,6 +14,7 @@ SQUARES = SIDES.flatmap(lambda side: matrices(st.just(side), st.just(side)))
 def test_the_reflections_of_qr_give_the_matrix_back_whatever_its_rank(cells):
     vectors, rebuilt = results("qr", cells)
     same(rebuilt, np.triu(rebuilt))
+    assert not np.signbit(np.tril(rebuilt, -1)).any()
     for v in vectors.T[: min(cells.shape)][::-1]:
         rebuilt = rebuilt - 2 * np.outer(v, v @ rebuilt) / (v @ v)
     close(rebuilt, cells)
