@@ -83,7 +83,9 @@ def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, 
         storage.write_cell(top, left, _arguments(session, [block])[0].sum())
     elif not storage.write(_arguments(session, [block])[0], top, left):
         return session.apply(reorg.insert, (matrix, block, top, left))
-    return _wrapped(session, storage.sparse) if storage.is_due_for_merging else matrix
+    if storage.is_due_for_merging and not prefers_sparse(matrix.shape, storage.at_hand()[0].nnz):
+        return _wrapped(session, storage.sparse)
+    return matrix
 
 
 def _is_sparse(operand: Operand) -> bool:

@@ -215,9 +215,14 @@ def test_a_large_product_is_built_in_strips(monkeypatch):
     run(Cases(0), linalg.matmul, [csr_array(cells), csr_array(cells)], (), cells @ cells)
 
 
-@settings(max_examples=100)
+@pytest.mark.parametrize("impatient", [False, True])
+@settings(max_examples=40)
 @seeds
-def test_reads_and_writes_in_any_order(seed):
+def test_reads_and_writes_in_any_order(monkeypatch, impatient, seed):
+    if impatient:
+        monkeypatch.setattr("dslc.backends.sparse.storage._SCANS_PER_TRANSPOSE", 0)
+        monkeypatch.setattr("dslc.backends.sparse.draft._MIN_EDITS", 2)
+        monkeypatch.setattr("dslc.backends.sparse.draft._EDIT_COST", 4)
     cases, session = Cases(seed), Session(Config())
     wanted = cases.dense()
     matrix, kept = session.matrix(csr_array(wanted)), []

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array, eye_array
 
+from dslc.backends.sparse import reorg as sparse_reorg
+from dslc.backends.sparse.draft import Draft
 from dslc.backends.sparse.random import sparse_rand
-from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.config import Config
 from dslc.ops import cell, poisson, random, reorg
 from dslc.runtime.blocks import read_block, write_block
@@ -71,8 +72,8 @@ def test_writing_into_huge_zeros(dslc, mode):
 
 @pytest.mark.parametrize("width", [1, 5])
 def test_small_writes_rebuild_the_array_rarely(monkeypatch, width):
-    rebuilt, start = [], SparseStorage._start
-    monkeypatch.setattr(SparseStorage, "_start", lambda *arguments: rebuilt.append(start(*arguments)))
+    rebuilt, merged = [], Draft.merged
+    monkeypatch.setattr(Draft, "merged", lambda draft: rebuilt.append(draft) or merged(draft))
     session, turns = Session(Config()), 10_000 // width
     matrix, ones = session.matrix(eye_array(50_000)), session.matrix(np.ones((1, width)))
     for row in range(turns):
@@ -80,6 +81,23 @@ def test_small_writes_rebuild_the_array_rarely(monkeypatch, width):
         assert session.peek(read_block(session, matrix, row, row, Shape(1, width))).sum() == width
     assert matrix.storage.sparse.sum() == 60_000
     assert len(rebuilt) < 12
+
+
+def test_a_loop_over_columns_does_not_scan_the_whole_array_each_time(monkeypatch):
+    scanned, entries_in = [], sparse_reorg.entries_in
+
+    def counting(cells, top, left, shape):
+        scanned.append(cells.indptr[top + shape.rows] - cells.indptr[top])
+        return entries_in(cells, top, left, shape)
+
+    monkeypatch.setattr(sparse_reorg, "entries_in", counting)
+    session = Session(Config())
+    matrix = session.matrix(eye_array(2000))
+    for column in range(1, 500):
+        before = read_block(session, matrix, 0, column - 1, Shape(2000, 1))
+        matrix = write_block(session, matrix, before, 0, column)
+    assert sum(scanned) < 20 * 2000
+    assert matrix.storage.sparse[[0]].sum() == 500
 
 
 def test_the_format_follows_the_count_of_non_zeros():
