@@ -25,3 +25,14 @@ def plan_everything(monkeypatch):
     """Small ops would run at once, and never meet the planner."""
     monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
     monkeypatch.setattr("dslc.runtime.engine.UNPLANNED_CELLS", 0)
+
+
+@pytest.fixture
+def compile_everything(monkeypatch, plan_everything):
+    """Fused loops would go through NumPy until they are hot, and in one chunk unless they are large."""
+    monkeypatch.setattr("dslc.backends.cpu.fused.HOT_WORK", 0)
+    monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 50)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the tests marked gpu if there is no GPU")

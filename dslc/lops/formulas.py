@@ -11,7 +11,11 @@ from dslc.ops.cell import CellOp
 FUNCTIONS = {
     **{name: name for name in ("floor", "ceil", "trunc", "sqrt", "exp", "log", "sin", "cos", "tan")},
     **{name: name for name in ("sinh", "cosh", "tanh")},
-    "abs": "fabs", "power": "pow", "arcsin": "asin", "arccos": "acos", "arctan": "atan",
+    "abs": "fabs",
+    "power": "pow",
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
 }
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONNECTIVES = ("&", "|", "^")

@@ -17,8 +17,17 @@ from dslc.lops.loops import UNIT, Kernel, Store, Triple
 _LANES = 8
 _INNER = 2
 _INSTRUCTIONS = {
-    "+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "negate": "fneg",
-    "<": "fcmp olt", "<=": "fcmp ole", ">": "fcmp ogt", ">=": "fcmp oge", "==": "fcmp oeq", "!=": "fcmp une",
+    "+": "fadd",
+    "-": "fsub",
+    "*": "fmul",
+    "/": "fdiv",
+    "negate": "fneg",
+    "<": "fcmp olt",
+    "<=": "fcmp ole",
+    ">": "fcmp ogt",
+    ">=": "fcmp oge",
+    "==": "fcmp oeq",
+    "!=": "fcmp une",
 }
 _CONNECTIVES = {"&": "and", "|": "or", "^": "xor"}
 

@@ -1,0 +1,86 @@
+// Lets unchanged CUDA source run on the host. Blocks run one after the other. So do threads, unless the kernel has
+// barriers: then each is a fiber that yields at __syncthreads.
+#include <ucontext.h>
+
+#define __global__
+#define __device__
+#define __shared__ static
+
+struct Dim { unsigned x, y; };
+static Dim threadIdx, blockIdx, blockDim, gridDim;
+
+#define UNARY(name) \
+    static double name(double a) { return __builtin_##name(a); } \
+    static float name(float a) { return __builtin_##name##f(a); }
+UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(fabs) UNARY(sin) UNARY(cos) UNARY(tan)
+UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
+static double pow(double a, double b) { return __builtin_pow(a, b); }
+static float pow(float a, float b) { return __builtin_powf(a, b); }
+static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+
+namespace shim {
+const int MAX_THREADS = 1024, STACK = 32 << 10;
+static ucontext_t scheduler, fibers[MAX_THREADS];
+static bool finished[MAX_THREADS];
+static unsigned current;
+static void (*body)(void**);
+static void** arguments;
+
+static void run_fiber() { body(arguments); finished[current] = true; }
+
+// A missing barrier may show in only one order of the threads, so the caller can ask for either.
+static unsigned enter(unsigned turn, bool backwards) {
+    current = backwards ? blockDim.x * blockDim.y - 1 - turn : turn;
+    threadIdx = {current % blockDim.x, current / blockDim.x};
+    return current;
+}
+
+static void run_block(char* stacks, bool backwards) {
+    unsigned threads = blockDim.x * blockDim.y, running = stacks ? threads : 0;
+    for (unsigned turn = 0; turn < threads; turn++) {
+        unsigned thread = enter(turn, backwards);
+        if (!stacks) { body(arguments); continue; }
+        getcontext(&fibers[thread]);
+        fibers[thread].uc_stack.ss_sp = stacks + thread * STACK;
+        fibers[thread].uc_stack.ss_size = STACK;
+        fibers[thread].uc_link = &scheduler;
+        makecontext(&fibers[thread], run_fiber, 0);
+        finished[thread] = false;
+    }
+    while (running) {
+        for (unsigned turn = 0; turn < threads; turn++) {
+            unsigned thread = enter(turn, backwards);
+            if (finished[thread]) continue;
+            swapcontext(&scheduler, &fibers[thread]);
+            running -= finished[thread];
+        }
+    }
+}
+
+template <class... A>
+struct Signature {
+    template <int... I>
+    static void call(void (*kernel)(A...), void** values) { kernel(*static_cast<A*>(values[I])...); }
+};
+
+template <class... A>
+void call(void (*kernel)(A...), void** values) { Signature<A...>::template call<__integer_pack(int(sizeof...(A)))...>(kernel, values); }
+
+// What Python must pass: the size of each parameter, negated for a double.
+template <class... A>
+void describe(void (*)(A...), long* sizes) { ((*sizes++ = __is_same(A, double) ? -8L : sizeof(A)), ...); }
+
+static void launch(void (*entry)(void**), void** values, const unsigned* sizes, char* stacks, bool backwards) {
+    body = entry, arguments = values, gridDim = {sizes[0], sizes[1]}, blockDim = {sizes[2], sizes[3]};
+    for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
+        for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) run_block(stacks, backwards);
+}
+}
+
+static void __syncthreads() { swapcontext(&shim::fibers[shim::current], &shim::scheduler); }
+
+#define EXPORT(kernel) \
+    extern "C" void describe_##kernel(long* sizes) { shim::describe(kernel, sizes); } \
+    extern "C" void launch_##kernel(void** values, const unsigned* sizes, char* stacks, bool backwards) { \
+        shim::launch([](void** each) { shim::call(kernel, each); }, values, sizes, stacks, backwards); \
+    }
