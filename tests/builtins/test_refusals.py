@@ -1,0 +1,66 @@
+"""Bad arguments are refused in the caller's terms."""
+
+import pytest
+
+SETUP = """
+X = matrix("1 2  2 1  3 5  4 3", rows=4, cols=2)
+y = matrix("1 2 1 2", rows=4, cols=1)
+gappy = replace(target=X, pattern=5, replacement=NaN)
+types = matrix("1 1 2", rows=1, cols=3)
+"""
+
+REFUSALS = {
+    "lm(X, t(y))": "y must have 4 rows, one for each row of the data, but is 1x4",
+    "lmCG(X, t(y))": "y must be 4x1, but is 1x4; transpose it",
+    "lm(gappy, y, 1)": "X holds NaN or infinite values",
+    "lm(X, y, 3)": "icpt must be from 0 to 2, but is 3",
+    "lm(X=X, y=y, reg=-1)": "reg must not be negative",
+    "lmPredict(X, y)": "must have 2 rows, or 3 with an intercept, but it is 4x1",
+    "lmPredict(X=X, B=y[1:2, ], icpt=1)": "no row for an intercept",
+    "glm(X=X, Y=y, dfam=2)": "set yneg",
+    "glm(X=X, Y=y, link=2)": "dfam=1 with link=2 is unknown",
+    "glm(X=X, Y=y - 1, vpow=2)": "needs positive responses",
+    "multiLogReg(X, y / 2)": "Y must hold whole numbers from 1, but 2 of its cells do not",
+    "l2svm(X, y * 0)": "only one class",
+    "naiveBayes(-X, y)": "the smallest count in D must not be negative",
+    "decisionTree(X - 1, y, types)": "X must hold whole numbers from 1",
+    "decisionTree(X, y, t(y))": "must be 1x3, but is 1x4",
+    'randomForest(X=X, y=y, ctypes=types, impurity="mse")': 'but is "mse"',
+    "decisionTreePredict(X=X, ctypes=types, M=t(y))": "does not hold a whole tree",
+    "randomForestPredict(X=X, ctypes=types, M=t(seq(1, 9)))": "not a forest for 2 features",
+    "xgboost(X=X, y=y, sml_type=2)": "y must hold only 0 and 1",
+    "kmeans(X, 5)": "k must be from 1 to 4, but is 5",
+    "kmeans(gappy, 2)": "X holds NaN",
+    "kmeansPredict(X, y)": "C must have 2 columns",
+    "pca(gappy)": "X holds NaN",
+    "knnbf(X, X, 9)": "k_value must be from 1 to 4",
+    'alsCG(X=X, regType="L1")': 'but is "L1"',
+    "split(X, y, 70)": "f must be above 0 and below 1",
+    "toOneHot(y, 1)": "numClasses must be at least 2",
+    "imputeByMean(gappy, y)": "mask must be 1x2, but is 4x1",
+    "mse(X, y)": "Y must be 4x2, but is 4x1",
+    "auc(X[, 1], y)": "exactly two different labels",
+    "components(X)": "G must be 4x4",
+    "cspline(y, y, 1)": "strictly ascending",
+    "img_crop(X, 2, 2, 0, 0)": "x_offset must be from 1 to 1",
+    "img_transform(X, 2, 2, 1, 1, 0, 1, 1, 0, 0)": "flatten the image",
+    'na_locf(gappy, "last")': 'but is "last"',
+    'ffTrain(X=X, Y=y, out_activation="logits", loss_fcn="mse")': 'but is "mse"',
+    "lenetTrain(X, X, X, X, 1, 4, 4)": "X must be 4x16",
+}
+
+
+@pytest.mark.parametrize("call", REFUSALS)
+def test_refusal(dslc, call):
+    error = dslc.refuses(f"{SETUP}result = {call}")
+    assert REFUSALS[call] in error
+    assert "main.dml:6" in error
+
+
+def test_a_script_cannot_replace_what_a_builtin_calls(dslc):
+    script = """
+    scale = function(double x) return (double y) { y = x }
+    [scores, components] = pca(X=matrix("1 3", rows=2, cols=1), K=1, scale=FALSE)
+    print(max(scores))
+    """
+    assert dslc.prints(script) == ["1.0"]
