@@ -114,28 +114,36 @@ def _parse_doubles(column: Array, truths: Mapping[str, float], wanted: str) -> A
     return np.fromiter(map(numbers.__getitem__, column), float, len(column))
 
 
-def convert(column: Array, source: str, target: str, *, cut: bool = False) -> Array:
-    """The column in another type. With `cut`, an integer type takes fractions too, and cuts them toward zero."""
+def convert(column: Array, source: str, target: str) -> Array:
+    """The column in another type. Raises CellError for the first cell that does not fit it."""
     if source == target:
         return column
     if target == "STRING":
         return texts(column, source)
     if target in FLOATS:
-        return doubles(column, source).astype(DTYPES[target], copy=False)
+        numbers = doubles(column, source)
+        with np.errstate(over="ignore"):
+            narrowed = numbers.astype(DTYPES[target], copy=False)
+        _require(np.isinf(narrowed) == np.isinf(numbers), column, _in_range(target))
+        return narrowed
     if target == "BOOLEAN":
         wanted = "TRUE or FALSE"
         numbers = _parse_doubles(column, _TRUTH_LETTERS, wanted) if source == "STRING" else doubles(column, source)
         _require(np.isnan(numbers) | (numbers == 0) | (numbers == 1), column, wanted)
         return with_gaps(numbers == 1, np.isnan(numbers))
-    return _integers(column, source, target, cut)
+    return _integers(column, source, target)
 
 
-def _integers(column: Array, source: str, target: str, cut: bool) -> Array:
+def _in_range(type_: str) -> str:
+    return f"within the range of {type_}"
+
+
+def _integers(column: Array, source: str, target: str) -> Array:
     numbers = doubles(column, source)
     gaps = np.isnan(numbers)
     whole = np.where(gaps, 0.0, np.trunc(numbers))
-    _require(gaps | cut | (whole == numbers), column, "an integer")
-    limits, wanted = np.iinfo(DTYPES[target]), f"within the range of {target}"
+    _require(gaps | (whole == numbers), column, "an integer")
+    limits, wanted = np.iinfo(DTYPES[target]), _in_range(target)
     _require((whole >= limits.min) & (whole <= limits.max), column, wanted)
     large = np.abs(whole) >= 2.0**53
     integers = np.where(large, 0.0, whole).astype(DTYPES[target])
@@ -154,9 +162,9 @@ def _require(fits: Array, column: Array, wanted: str) -> None:
         raise CellError(row, column[row : row + 1].item(), wanted)
 
 
-def converted_column(frame: Frame, position: int, target: str, hint: str | None = None, *, cut: bool = False) -> Array:
+def converted_column(frame: Frame, position: int, target: str, hint: str | None = None) -> Array:
     """As `convert`, with an error that names the row and the column."""
     try:
-        return convert(frame.columns[position], frame.schema[position], target, cut=cut)
+        return convert(frame.columns[position], frame.schema[position], target)
     except CellError as error:
         raise error.in_column(frame.names[position], hint) from None

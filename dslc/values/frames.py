@@ -7,12 +7,14 @@ NaN in a column of doubles or floats, and None in any other. So an integer or bo
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from dslc.values.matrix import Array, Shape
 
 DTYPES = {"STRING": "O", "FP64": "f8", "FP32": "f4", "INT64": "i8", "INT32": "i4", "BOOLEAN": "?"}
 
 
+@lru_cache(64)
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"C{number}" for number in range(1, count + 1))
 

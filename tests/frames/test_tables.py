@@ -173,6 +173,7 @@ def test_printing_cuts_rows_and_columns():
         ('applySchema(F[,2], as.frame("INT32"))', 'row 1 of column b: "0.5" is not an integer'),
         ('applySchema(as.frame("3e9"), as.frame("INT32"))', "within the range of INT32"),
         ('applySchema(as.frame("9223372036854775808"), as.frame("INT64"))', "within the range of INT64"),
+        ('applySchema(as.frame(1e300), as.frame("FP32"))', "within the range of FP32"),
         ('applySchema(F, as.frame("FP64"))', "the schema must be 1x2 for a 2x2 frame, but it is 1x1"),
         ('frame("x", 1, 1, ["TEXT"])', '"TEXT" is not a column type'),
         ('frame(["x", "y", "z"], 2, 2)', "3 values, but 2x2 needs 4"),

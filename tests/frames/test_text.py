@@ -25,6 +25,7 @@ EXPRESSIONS = [
     ("Integer.MAX_VALUE + 1", "-2147483648"),
     ("Integer.MAX_VALUE + 1L", "2147483648"),
     ("(int) 1e20 + (long) -2.9", "2147483645"),
+    ("(char) 55296", "?"),
     ("x.charAt(0) + 1", "83"),
     ("(char) (x.charAt(0) + 1)", "S"),
     ("x.charAt(0) == 'R' && !x.isEmpty() | false", "true"),

@@ -194,3 +194,12 @@ def test_a_meta_frame_or_matrix_that_does_not_fit():
         call("transformapply", frame_of(city=["York"]), "{recode: [city]}", meta)
     with pytest.raises(ScriptError, match="has 2 columns, but this encoding gives 3"):
         call("transformdecode", np.ones((1, 2)), "{dummycode: [town]}", meta)
+
+
+def test_a_frame_with_no_rows():
+    frame = frame_of(town=["York"], size=[1])
+    spec = "{dummycode: [town], omit: [size]}"
+    _, meta = encode(frame, spec)
+    empty = frame.with_rows(slice(0))
+    assert encode(empty, spec)[0].shape == (0, 1)
+    assert call("transformdecode", call("transformapply", empty, spec, meta), spec, meta).shape == (0, 2)

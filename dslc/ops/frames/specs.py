@@ -53,8 +53,8 @@ class Section:
 
     def count(self, key: str, default: Any = _REQUIRED) -> int:
         number = self.get(key, int, default)
-        if number < 1:
-            raise ScriptError(f'"{key}" in {self.title} must be at least 1, but it is {number}')
+        if not 1 <= number < 2**31:
+            raise ScriptError(f'"{key}" in {self.title} must be at least 1 and under 2^31, but it is {number}')
         return number
 
     def choice(self, key: str, choices: Sequence[str], default: Any = _REQUIRED) -> str:

@@ -162,7 +162,7 @@ _OF_CLASSES: dict[str, Callable[..., Any]] = {
     "Character.isLowerCase c": lambda code: chr(code).islower(),
     "Character.toUpperCase c": lambda code: Char(ord(upper)) if len(upper := chr(code).upper()) == 1 else code,
     "Character.toLowerCase c": lambda code: Char(ord(chr(code).lower()[0])),
-    "Character.toString c": chr,
+    "Character.toString c": text,
     "Math.abs d": lambda value: arithmetic("abs", lambda a, _: abs(a), lambda a, _: abs(a))(value, 0),
     "Math.min dd": arithmetic("Math.min", min, scalars.minimum),
     "Math.max dd": arithmetic("Math.max", max, scalars.maximum),

@@ -39,7 +39,9 @@ def text(value: Any) -> str:
         return "null" if value is None else "true" if value else "false"
     if type(value) is list:
         raise ScriptError("an array is not text", 'pick an element, as in [0], or use String.join(" ", ...)')
-    return chr(value) if type(value) is Char else scalars.text(value)
+    if type(value) is Char:
+        return "?" if 0xD800 <= value <= 0xDFFF else chr(value)  # half of a surrogate pair cannot be printed
+    return scalars.text(value)
 
 
 def to_int(value: int) -> int:
