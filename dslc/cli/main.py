@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -65,6 +66,8 @@ def run_command(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Recording makes many small objects and hardly any cycles, so frequent collections would only cost time.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
     sys.exit(run_command(sys.argv[1:]))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dslc.hops.node import Hop, after_their_inputs, matrix_input, users_of
 from dslc.lops.layout import Orders, relayout
-from dslc.lops.placement import Placement
+from dslc.lops.placement import PINNED, Placement
 from dslc.ops import reorg
 from dslc.ops.cell import CellOp, ChannelOp
 from dslc.ops.reduce import Reduction
@@ -25,6 +25,7 @@ _MAX_GROUP_RESULTS = 12  # each reduction takes shared memory on a GPU
 _MAX_BROADCAST = 32  # hops behind a vector or scalar that may be recomputed for every cell
 _MAX_REREAD = 2  # matrices behind a value that may be recomputed for every user
 _RECENT_GROUPS = 12
+_SHORT_LOOP = 8192
 
 
 def is_fusable(hop: Hop) -> bool:
@@ -167,6 +168,9 @@ class _Grouper:
             if step.fused:
                 self._recent.append(step)
 
+        for hop in expression.computed:
+            if hop.pin and self._placements[hop].reason.startswith(PINNED):
+                step.placement = self._placements[hop]
         step.roots.append(root)
         step.computed |= expression.computed
         step.read |= expression.read - step.computed.intersection(step.roots)
@@ -188,8 +192,9 @@ class _Grouper:
         if any(isinstance(hop.op, Reduction) for hop in from_group):
             return False
         shares = any(hop.shape == group.domain and not hop.is_number for hop in expression.read & group.read)
-        reduces_alongside = alone.scope and group.scope and group is self.steps[-1] and len(group.roots) == 1
-        if not (from_group or shares or reduces_alongside):
+        # Unrelated neighbours save only a call, which counts if they are short or need a second stage.
+        cheap_together = group.domain.cells < _SHORT_LOOP or (alone.scope and group.scope)
+        if not (from_group or shares or (cheap_together and group is self.steps[-1] and len(group.roots) <= 2)):
             return False
         if len(group.roots) >= _MAX_GROUP_RESULTS:
             return False

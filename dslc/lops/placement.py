@@ -13,6 +13,7 @@ from dslc.ops.op import Op
 from dslc.values.matrix import Shape
 
 CPU, GPU = "cpu", "gpu"
+PINNED = "pinned by #@ "
 
 
 class Placement(NamedTuple):
@@ -24,7 +25,7 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     """`shapes` are those of the operands and the result; `resident` tells whether an operand is on the GPU."""
     sizes = [shape.cells for shape in shapes]
     if pin == CPU:
-        return Placement(CPU, "pinned by #@ cpu")
+        return Placement(CPU, PINNED + CPU)
     if not op.portable and GPU not in op.tuned:
         return Placement(CPU, "no GPU kernel")
     if not min(sizes):
@@ -32,11 +33,13 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     if config.gpu_memory is not None and sum(sizes) * (4 if config.precision == "float32" else 8) > config.gpu_memory:
         return Placement(CPU, "larger than --gpu-memory")
     if pin == GPU:
-        return Placement(GPU, "pinned by #@ gpu")
+        return Placement(GPU, PINNED + GPU)
     if config.force_gpu:
         return Placement(GPU, "--force-gpu")
     if resident:
         return Placement(GPU, "an operand is on the GPU")
+    if op is reorg.window:
+        return Placement(CPU, "its operand is on the CPU")
     if max(sizes) >= config.gpu_threshold:
         return Placement(GPU, f"{max(sizes):,} cells reach the threshold of {config.gpu_threshold:,}")
     return Placement(CPU, f"{max(sizes):,} cells are under the threshold of {config.gpu_threshold:,}")

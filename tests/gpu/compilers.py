@@ -45,6 +45,7 @@ def built_for_host(source):
         partial = library.with_suffix(f".{os.getpid()}")
         flags = [
             "-std=c++20",
+            "-O1",
             "-shared",
             "-fPIC",
             "-nostdlib",

@@ -72,7 +72,7 @@ def _folding_loop(stores: Sequence[Store], splits: int, kept: int) -> Loop:
 
 class FusedLoop:
     def __init__(self, device: Device, lop: Lop, loop: Loop) -> None:
-        self._empty = device.empty
+        self._array, self._dtype = device.xp.ndarray, device.dtype
         self._results = [
             (lop.overwrites.get(position), tuple(hop.shape), order)
             for position, (hop, order) in enumerate(zip(lop.results, lop.orders, strict=True))
@@ -85,14 +85,15 @@ class FusedLoop:
             self._partial_shape = (len(reductions), launch.splits * launch.kept)
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-        empty = self._empty
-        results = [empty(shape, order) if reused is None else arrays[reused] for reused, shape, order in self._results]
-        addresses = [array.data.ptr for array in (*arrays, *results)]
+        addresses, results = [array.data.ptr for array in arrays], []
+        for reused, shape, order in self._results:
+            results.append(result := self._array(shape, self._dtype, order=order) if reused is None else arrays[reused])
+            addresses.append(result.data.ptr)
         if not self._partial_arrays:
             self._launch(addresses, numbers)
             return results
 
-        partials = empty(self._partial_shape)
+        partials = self._array(self._partial_shape, self._dtype)
         parts = range(partials.data.ptr, partials.data.ptr + partials.nbytes, partials.nbytes // len(partials))
         finals = [addresses[array] for array in self._partial_arrays]
         for array, part in zip(self._partial_arrays, parts, strict=True):

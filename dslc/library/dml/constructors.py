@@ -12,11 +12,10 @@ from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, reorg
 from dslc.runtime.session import Session
-from dslc.values import scalars
-from dslc.values.kinds import Dimensions, Lazy
+from dslc.values import kinds, scalars
+from dslc.values.kinds import Dimensions, Lazy, Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape, constant_matrix
-from dslc.values.scalars import Scalar
 
 
 def checked_shape(rows: int, cols: int) -> Shape:
@@ -26,10 +25,12 @@ def checked_shape(rows: int, cols: int) -> Shape:
 
 
 @builtin("[,]")
-def in_brackets(session: Session, *values: Scalar) -> Dimensions | ListValue:
+def in_brackets(session: Session, *values: Value) -> Dimensions | ListValue:
     """Integers are sizes. Anything else, such as the text of a frame's cells, is a list."""
-    sizes = tuple(value for value in values if type(value) is int)
-    return sizes if len(sizes) == len(values) else ListValue(list(values))
+    for value in values:
+        if type(value) is not int:
+            return ListValue([kinds.SCALAR.convert(each, "each value in brackets") for each in values])
+    return values
 
 
 @builtin("t", any_labels=True)

@@ -1,4 +1,4 @@
-"""Whole ResNet-18 training steps on the GPU."""
+"""The benchmarks on the GPU: whole ResNet-18 steps, and the kernels that they need."""
 
 import re
 import shutil
@@ -6,8 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from dslc.backends.cuda.cuda_loops import mapping_of, render_loop
+from dslc.backends.cuda.source import COMPILER_OPTIONS
 from dslc.base import resources
-from tests.gpu.compilers import compile_for_device, kernel_names, require_nvrtc
+from dslc.lops import planner
+from dslc.lops.plan import Lop, Plan
+from dslc.runtime.session import Session
+from tests.gpu.compilers import compile_for_device, require_nvrtc
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -41,8 +46,6 @@ def test_a_step_that_does_not_fit_spills_and_falls_back(gpu, dslc):
 
 
 def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
-    from dslc.runtime.session import Session
-
     counts, synchronize = [], Session.synchronize
 
     def count_since_the_last_clock_reading(session):
@@ -58,7 +61,17 @@ def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
     assert uploads == []
     assert downloads == [(1, 1)] * 3
 
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("name", ["resnet18_step", "lenet_step", "adam_update", "kmeans", "linreg_cg"])
+def test_nvrtc_compiles_the_fused_kernels_of_a_benchmark(dslc, monkeypatch, name, precision):
+    """`explain` gives the plans at their real sizes, without the data."""
     require_nvrtc()
-    for source, options in stand_in.sources:
-        code = compile_for_device(source, options)
-        assert all(name.encode() in code for name in kernel_names(source))
+    plans = []
+    monkeypatch.setattr(planner, "Plan", lambda *parts: plans.append(Plan(*parts)) or plans[-1])
+    assert dslc.command("explain", BENCHMARKS / f"{name}.dml", "--gpu").status == 0
+    lops = [each for plan in plans for each in plan.instructions if isinstance(each, Lop)]
+    sources = {render_loop(lop.loop.kernel, mapping_of(lop.loop), precision) for lop in lops if lop.loop}
+    assert sources
+    for source in sources:
+        assert b"fused" in compile_for_device(source, COMPILER_OPTIONS)
