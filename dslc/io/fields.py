@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dslc.base.errors import ScriptError, plural
+from dslc.io.numerals import double_words
 from dslc.io.settings import Settings
 from dslc.values import columns
 from dslc.values.frames import DTYPES, Frame
@@ -37,5 +38,7 @@ def stacked(pieces: Sequence[Sequence[Array]], schema: Sequence[str], names: Seq
 
 def column_words(column: Array, type_: str) -> list[str]:
     """The cells as SystemDS writes them. A missing one is empty."""
+    if type_ == "FP64":
+        return ["" if word == "NaN" else word for word in double_words(column)]
     words = [word or "" for word in columns.texts(column, type_).tolist()]
     return list(map(str.lower, words)) if type_ == "BOOLEAN" else words

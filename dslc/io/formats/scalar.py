@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from dslc.base.errors import ScriptError
+from dslc.io.numerals import double_words
 from dslc.io.parts import chunks, open_bytes, quoted
 from dslc.io.settings import Settings
 from dslc.values import scalars
@@ -31,5 +34,9 @@ def read(path: Path, settings: Settings) -> Scalar:
 
 
 def write(value: Scalar, path: Path, settings: Settings) -> None:
+    if isinstance(value, float):
+        (word,) = double_words(np.array([value]))
+    else:
+        word = str(value).lower() if isinstance(value, bool) else str(value)
     with open_bytes(path, "wb") as stream:
-        stream.write((str(value).lower() if isinstance(value, bool) else scalars.text(value)).encode())
+        stream.write(word.encode())

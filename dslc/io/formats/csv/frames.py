@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
-from dslc.io.fields import column_words, schema_for, stacked, typed_column
+from dslc.io.fields import column_words, schema_for, stacked
 from dslc.io.formats.csv.table import Batch, Table, csv_field
-from dslc.io.parts import chunks, open_bytes
+from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
-from dslc.values import scalars
 from dslc.values.columns import CellError
 from dslc.values.frames import Frame, default_names
 from dslc.values.matrix import Array
@@ -19,27 +21,47 @@ _BATCH_CELLS = 1 << 17
 
 def read(path: Path, settings: Settings) -> Frame:
     table = Table(settings)
-    pieces = [_columns(table, batch) for batch in table.batches(chunks(path))]
+    pieces = list(_pieces(table, chunks(path)))
     table.finish()
     width = table.width or settings.cols or 0
     names = [name or default for name, default in zip(table.names or (), default_names(width), strict=False)]
     return stacked(pieces, schema_for(settings, width), names)
 
 
-def _columns(table: Table, batch: Batch) -> list[Array]:
-    settings = table.settings
-    columns = []
-    for col, type_ in enumerate(schema_for(settings, table.width)):
-        words = batch.fields[col :: table.width]
-        if settings.default and settings.fill is not False:
-            words = [word or scalars.text(settings.default) for word in words]
-        if type_ == "STRING":
-            words = list(map({}.setdefault, words, words))  # type: ignore[arg-type]  # equal texts share their memory
-        try:
-            columns.append(typed_column(words, type_, settings.na_strings))
-        except CellError as error:
-            raise table.bad_field(batch, error.row * table.width + col, f"is not of type {type_}") from None
-    return columns
+def _pieces(table: Table, remaining: Iterator[Chunk]) -> Iterator[list[Array]]:
+    """Runs of rows, as an array for each column."""
+    for chunk in remaining:
+        is_whole = _has_tidy_quotes(chunk, table.sep)
+        if is_whole and table.is_worth_arrow(chunk) and not table.needs_every_field:
+            from dslc.io.formats.csv.plain import plain_columns
+
+            if columns := plain_columns(table, chunk):
+                table.count_plain_rows(len(columns[0]))
+                yield columns
+                continue
+        # Unless the chunk is known to end with a row, the rest of the data has to be split in one go.
+        for batch in table.batches([chunk] if is_whole else chain([chunk], remaining)):
+            yield [_column(table, batch, *each) for each in enumerate(schema_for(table.settings, table.width))]
+
+
+def _has_tidy_quotes(chunk: Chunk, sep: str) -> bool:
+    """Whether every quote belongs to a field that is quoted from its first character to its last."""
+    if b'"' not in chunk.content:
+        return True
+    inside = rb"[^%s\r\n]" % re.escape(sep.encode())
+    pattern = rb'(?:[^"]++|(?<!%s)(?:"[^"]*+")++(?!%s))*+' % (inside, inside)
+    content = chunk.content.removeprefix(BOM_UTF8) if chunk.start.number == 1 else chunk.content
+    return len(sep.encode()) == 1 and re.fullmatch(pattern, content) is not None
+
+
+def _column(table: Table, batch: Batch, col: int, type_: str) -> Array:
+    words = batch.fields[col :: table.width]
+    if type_ == "STRING":
+        words = list(map(dict[str, str]().setdefault, words, words))  # equal texts share their memory
+    try:
+        return table.frame_column(words, type_)
+    except CellError as error:
+        raise table.bad_field(batch, error.row * table.width + col, f"is not of type {type_}") from None
 
 
 def write(frame: Frame, path: Path, settings: Settings) -> None:

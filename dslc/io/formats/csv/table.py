@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, plural
+from dslc.io.fields import typed_column
 from dslc.io.parts import Chunk, Line, quoted
 from dslc.io.settings import Settings
-from dslc.values.scalars import parse_number
+from dslc.values.matrix import Array
+from dslc.values.scalars import double_text, parse_number
 
 _BATCH_FIELDS = 1 << 17
+_WORTH_ARROW = 1 << 19  # bytes, below which importing it costs more than it saves
 _USUAL_SEPARATORS = (";", "\t", ",", "|")
 _STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
 _COLUMN_STATISTICS = ("#Meta·MV", "#Meta·ND")  # lines that SystemDS adds to the frames of transformencode
@@ -44,7 +48,7 @@ class Table:
         self._first_fields: list[str] = []
         self._last_row: tuple[Line, list[str]] | None = None
         self._blank_line: Line | None = None  # in a single column, the first one since the last row
-        self._trims = settings.data_type != "frame" or not settings.verbatim
+        self.trims = settings.data_type != "frame" or not settings.verbatim
         # A call or a .mtd that speaks of empty fields or of the size settles what rows and columns of them mean.
         states_fill = settings.fill is not None or settings.default is not None or "" in settings.na_strings
         self.takes_empty_rows = states_fill or settings.rows is not None
@@ -55,6 +59,32 @@ class Table:
     def needs_every_field(self) -> bool:
         """Whether a doubt about the rows so far is still open, so that no line may bypass `batches`."""
         return bool(self._empty_columns or self._blank_line)
+
+    @property
+    def empty_number(self) -> float | None:
+        """What an empty field of a matrix stands for, or None if there must be none."""
+        if "" in self.settings.na_strings:
+            return math.nan
+        return None if self.settings.fill is False else self.settings.default or 0.0
+
+    def frame_column(self, words: list[str], type_: str) -> Array:
+        if self.settings.default and self.settings.fill is not False:
+            words = [word or double_text(self.settings.default) for word in words]
+        return typed_column(words, type_, self.settings.na_strings)
+
+    def is_worth_arrow(self, chunk: Chunk) -> bool:
+        return self.width > 0 and len(chunk.content) >= _WORTH_ARROW and len(self.sep.encode()) == 1
+
+    def may_start_odd_row(self, field: str) -> bool:
+        """Whether a line with this first field has to go through `batches`."""
+        if not field:
+            return not self.takes_empty_rows or "" in (self.names or ())[:1]
+        return field in (*_COLUMN_STATISTICS, *(self.names or ())[:1]) or bool(_TOTALS_LABEL.fullmatch(field))
+
+    def count_plain_rows(self, count: int) -> None:
+        """For rows that bypassed `batches`."""
+        self.rows += count
+        self._last_row = None
 
     def batches(self, chunks: Iterable[Chunk]) -> Iterator[Batch]:
         """The rows of consecutive chunks, which begin with a whole row."""
@@ -87,7 +117,7 @@ class Table:
             for fields in reader:
                 if is_long:
                     fields = [field.replace(_STAND_IN, self.sep) for field in fields]
-                yield number, list(map(str.strip, fields)) if self._trims else fields
+                yield number, list(map(str.strip, fields)) if self.trims else fields
                 number = first.start.number + reader.line_num
         except csv.Error as error:
             is_open = "end of data" in str(error)
