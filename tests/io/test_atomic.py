@@ -1,0 +1,92 @@
+"""A write replaces the data and its .mtd together, or not at all."""
+
+import itertools
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dslc.base.errors import ScriptError
+from dslc.io.store import load, save
+from dslc.values.frames import Frame
+from dslc.values.lists import ListValue
+from tests.io.contents import plain
+
+pytestmark = pytest.mark.usefixtures("dslc")
+
+VERSIONS = {
+    "csv": (np.ones((3, 2)), {"format": "csv", "header": True}),
+    "without mtd": (np.eye(4), {"format": "mm"}),
+    "list": (ListValue([np.eye(2), 5], ["W", "epoch"]), {"format": "binary"}),
+    "other list": (ListValue([7]), {}),
+}
+
+
+def states_during_write(monkeypatch, data, options):
+    """Copies of the folder `live` before every change to it, which are all that a killed process could leave."""
+    copies, is_copying = [], False
+
+    def watched(change):
+        def copy_first(*arguments, **named):
+            nonlocal is_copying
+            if not is_copying:
+                is_copying = True
+                copies.append(shutil.copytree("live", f"state{len(copies)}"))
+                is_copying = False
+            return change(*arguments, **named)
+
+        return copy_first
+
+    with monkeypatch.context() as patches:
+        for name in ("rename", "replace", "unlink", "rmdir", "mkdir"):
+            patches.setattr(os, name, watched(getattr(os, name)))
+        save(data, "live/out", options)
+    return copies
+
+
+@pytest.mark.parametrize(("before", "after"), list(itertools.permutations(VERSIONS, 2)))
+def test_a_kill_at_any_step_leaves_the_old_or_the_new(monkeypatch, before, after):
+    (old, old_options), (new, new_options) = VERSIONS[before], VERSIONS[after]
+    save(old, "live/out", old_options)
+    states = states_during_write(monkeypatch, new, new_options)
+    found = [plain(load(f"{state}/out", {})) for state in states]
+    assert [value for value, _ in itertools.groupby(found)] == [plain(old), plain(new)]
+    for state in states:
+        save(1.5, f"{state}/out", {})
+        assert sorted(os.listdir(state)) == ["out", "out.mtd"]
+        assert load(f"{state}/out", {}) == 1.5
+
+
+def test_a_refused_write_changes_nothing():
+    save(7, "out", {})
+    with pytest.raises(ScriptError, match="line end"):
+        save(Frame([np.array(["a\nb"], object)], ["STRING"]), "out", {})
+    assert load("out", {}) == 7
+    assert sorted(os.listdir()) == ["out", "out.mtd"]
+
+
+def test_writers_of_one_file_take_turns():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda size: save(np.full((size, 1), size), "out.csv", {}), range(1, 40)))
+    cells = load("out.csv", {})
+    assert (cells == len(cells)).all()
+    assert sorted(os.listdir()) == ["out.csv", "out.csv.mtd"]
+
+
+def test_a_private_file_stays_private():
+    save(1, "out", {})
+    Path("out").chmod(0o600)
+    save(2, "out", {})
+    assert Path("out").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["results", "results/", ".", "results/..", "", "results/notes.txt/x"])
+def test_other_files_are_never_deleted(dslc, name):
+    Path("results").mkdir()
+    Path("results/notes.txt").write_text("keep")
+    assert f"cannot write {name}" in dslc.refuses(f'write(1, "{name}")')
+    assert Path("results/notes.txt").read_text() == "keep"
+    assert sorted(os.listdir()) == ["main.dml", "results"]

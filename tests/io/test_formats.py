@@ -1,0 +1,228 @@
+"""Files from other programs, damaged files, and settings that disagree."""
+
+import gzip
+import os
+import threading
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from dslc.base.errors import ScriptError
+from dslc.io.settings import FORMATS
+from dslc.io.store import describe, load, save
+from dslc.values.frames import Frame
+from dslc.values.lists import ListValue
+from tests.io.contents import plain, refusal
+
+pytestmark = pytest.mark.usefixtures("dslc")
+
+BANNER = "%%MatrixMarket matrix "
+SIZED = {"rows": 2, "cols": 2}
+SAMPLE = np.array([[1.5, 0, 0], [0, -2, 3], [0, 0, 4]])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "rows"),
+    [
+        ("x", "2 1 5\r\n\n1\t2  NaN\n2 1 5\n", SIZED, [[0, "NaN"], [5, 0]]),
+        ("x", BANNER + "array real symmetric\n2 2\n1\n2\n3\n", {}, [[1, 2], [2, 3]]),
+        ("x", BANNER + "array real skew-symmetric\n2 2\n4\n", {}, [[0, -4], [4, 0]]),
+        ("x.svm", "+1 2:.5 # a note\n\n-1\n", {}, [[0, 0.5, 1], [0, 0, -1]]),
+        ("x.svm", "1,1=2\n", {"sep": ",", "indSep": "="}, [[2, 1]]),
+        ("x.tsv", "1\t2\n", {}, [[1, 2]]),
+    ],
+)
+def test_text_values(name, content, options, rows):
+    Path(name).write_text(content)
+    assert plain(load(name, options)) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "words"),
+    [
+        ("x", "1,2\n", {}, ["rows=", 'format="csv"']),
+        ("x", "1 1 1\n\n3 1 1\n", SIZED, ['line 3: "3 1 1"', "2x2"]),
+        ("x", "0 1 1\n", SIZED, ["count from 1"]),
+        ("x", "1.5 1 1\n", SIZED, ["line 1"]),
+        ("x", "1 1 1\n2 2\n", SIZED, ['line 2: "2 2"']),
+        ("x", "1 1 1\n1 1 2\n", SIZED, ["[1, 1] is given twice, as 1.0 and as 2.0"]),
+        ("x", "1 1 1\n", SIZED | {"nnz": 2}, ["stated as 2", "only 1"]),
+        ("x", BANNER + "coordinate real general\n2 2 3\n1 1 1\n", {}, ["3 entries", "has 1"]),
+        ("x", BANNER + "coordinate real general\n%\n2 2 1\n1 1 a\n", {}, ['line 4: "1 1 a"']),
+        ("x", BANNER + "coordinate complex general\n", {}, ["real numbers"]),
+        ("x.svm", "1 1:2\n1 qid:3\n", {}, ['line 2: "qid:3"']),
+        ("x.svm", "1 0:2\n", {}, ["count from 1"]),
+        ("x.svm", "1 1:2\n1 5:2\n", {"cols": 3}, ["line 2 has the index 5", "3 features"]),
+        ("x", "1.5", {"data_type": "scalar", "value_type": "int"}, ['"1.5"']),
+        ("x", "yes", {"data_type": "scalar", "value_type": "boolean"}, ['"yes"']),
+        ("x", "1", {"format": "cvs"}, ["format must be one of csv"]),
+        ("x.mtx", "1", {"data_type": "frame"}, ["cannot hold a frame"]),
+        ("x.csv.gz", "1,2\n", {}, ["gzip"]),
+        *((f"x.{suffix}", "1,2\n" * 9, {}, []) for suffix in ("bin", "h5", "parquet", "npy", "npz")),
+    ],
+)
+def test_refusals(name, content, options, words):
+    Path(name).write_text(content)
+    message = refusal(name, **options)
+    assert [word for word in words if word not in message] == []
+
+
+@pytest.mark.parametrize(
+    ("mtd", "options", "words"),
+    [
+        ("{rows: ", {}, "not valid JSON"),
+        ("[]", {}, "not a JSON object"),
+        ('{"rows": 1.5}', {}, "rows in its .mtd must be a whole number"),
+        ('{"rows": 1}', {"rows": 2}, "the call says rows=2, but its .mtd says 1"),
+        ('{"format": "csv"}', {"format": "binary"}, 'its .mtd says "csv"'),
+    ],
+)
+def test_faulty_metadata(mtd, options, words):
+    Path("x.csv").write_text("1,2\n")
+    Path("x.csv.mtd").write_text(mtd)
+    assert words in refusal("x.csv", **options)
+
+
+def test_a_script_may_count_on_the_default_format():
+    save(SAMPLE, "x.csv", {})
+    assert plain(load("x.csv", {"format": "text", "rows": 3, "cols": 3})) == plain(SAMPLE)
+
+
+def test_where_files_are_looked_for():
+    save(1, "bundled/x", {})
+    assert load("x", {}, Path("bundled")) == 1
+    save(2, "x", {})
+    assert load("x", {}, Path("bundled")) == 2
+    save(3, "train", {})
+    assert "did you mean train?" in refusal("trian")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_neither_replaced_nor_read_twice():
+    os.mkfifo("pipe")
+    writer = threading.Thread(target=save, args=(SAMPLE, "pipe", {"format": "mm"}))
+    writer.start()
+    assert plain(load("pipe", {})) == plain(SAMPLE)
+    writer.join()
+    assert os.listdir() == ["pipe"]
+
+
+def test_a_cut_gzip_file():
+    Path("x.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 99)[:-9])
+    assert "cut short" in refusal("x.csv.gz")
+
+
+def test_binary_data_needs_no_metadata():
+    save(SAMPLE, "x", {"format": "binary"})
+    Path("x.mtd").unlink()
+    assert plain(load("x", {})) == plain(SAMPLE)
+    assert "has 4 blocks, but the data has 1" in refusal("x", rows=6, cols=6, rows_in_block=3)
+    assert "does not fit a 2x3 matrix" in refusal("x", rows=2, cols=3)
+
+
+@pytest.mark.parametrize("lost", [["1_b"], ["1_b.mtd"], ["1_b", "1_b.mtd"], ["2_c", "2_c.mtd"]])
+def test_a_list_that_lost_an_item(lost):
+    save(ListValue([1, 2, 3], list("abc")), "state", {})
+    for name in lost:
+        Path("state", name).unlink()
+    assert "cannot read state" in refusal("state")
+
+
+def test_numpy_arrays_of_other_shapes_and_types():
+    np.save("vector.npy", np.array([1, 2], ">i2"))
+    np.save("images.npy", np.asfortranarray(np.arange(8).reshape(2, 2, 2)))
+    np.save("complex.npy", np.array([1j]))
+    assert plain(load("vector.npy", {})) == [[1], [2]]
+    assert plain(load("images.npy", {})) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert "complex128" in refusal("complex.npy")
+
+
+class MakesFolderWhenUnpickled:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_nothing_is_unpickled():
+    objects = np.array([MakesFolderWhenUnpickled()])
+    np.save("x.npy", objects)
+    np.savez("x.npz", a=objects, b=SAMPLE)
+    np.savez("sparse.npz", format=objects, shape=objects, data=objects)
+    for name in ("x.npy", "x.npz", "sparse.npz"):
+        assert "pickle" in refusal(name)
+    assert not Path("unpickled").exists()
+
+
+def test_numpy_archives():
+    np.savez_compressed("two.npz", X=SAMPLE, y=np.ones(2))
+    assert plain(load("two.npz", {})) == {"entries": [plain(SAMPLE), [[1], [1]]], "names": ["X", "y"]}
+    assert plain(load("two.npz", {"dataset": "X"})) == plain(SAMPLE)
+    assert "X, y" in refusal("two.npz", data_type="matrix")
+    sparse.save_npz("csc.npz", sparse.csc_array(SAMPLE))
+    assert plain(load("csc.npz", {})) == plain(SAMPLE)
+    np.savez("bad.npz", format="csr", shape=[1, 2], data=[1.0], indices=[99], indptr=[0, 1])
+    assert "indices" in refusal("bad.npz")
+
+
+def test_hdf5_datasets():
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("net/W", data=SAMPLE.astype("f4"), compression="gzip")
+        file["label"] = "text"
+    assert plain(load("x.h5", {"dataset": "net/W"})) == plain(SAMPLE)
+    assert "label, net/W" in refusal("x.h5")
+    assert "real numbers" in refusal("x.h5", dataset="label")
+
+
+def test_parquet_columns():
+    stored = {
+        "kind": pa.array(["a", None]).dictionary_encode(),
+        "count": pa.array([None, 3], pa.uint8()),
+        "price": pa.array([Decimal("0.30"), None]),
+        "day": pa.array([0, 31], pa.date32()),
+        "__index_level_0__": [7, 9],
+    }
+    pq.write_table(pa.table(stored), "x.parquet")
+    assert plain(load("x.parquet", {"data_type": "frame"})) == {
+        "columns": [["a", None], [None, 3], [0.3, "NaN"], ["1970-01-01", "1970-02-01"]],
+        "names": ("kind", "count", "price", "day"),
+        "schema": ("STRING", "INT32", "FP64", "STRING"),
+    }
+    assert 'data_type="frame"' in refusal("x.parquet")
+
+
+def test_describing_reads_no_cells():
+    Path("x.csv").write_text("not numbers")
+    Path("x.csv.mtd").write_text('{"rows": 70, "cols": 8}')
+    Path("x.mtx").write_text(BANNER + "coordinate real general\n70 8 99\n")
+    assert describe("x.csv", {})[:3] == describe("x.mtx", {})[:3] == ("matrix", 70, 8)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("format_", "data"),
+    [
+        *((format_, SAMPLE) for format_ in FORMATS if format_ != "hdf5"),
+        *(
+            (format_, Frame([SAMPLE[0], np.array(["é", None, "b"])], ["FP64", "STRING"]))
+            for format_ in ("binary", "text")
+        ),
+    ],
+)
+@settings(max_examples=40)
+@given(choices=st.data())
+def test_damage_never_gives_a_python_error(format_, data, choices):
+    save(data, "x", {"format": format_})
+    content = bytearray(Path("x").read_bytes())
+    at = choices.draw(st.integers(0, len(content) - 1))
+    content[at : choices.draw(st.sampled_from([at + 1, None]))] = choices.draw(st.binary(max_size=1))
+    Path("x").write_bytes(content)
+    with suppress(ScriptError):
+        assert len(load("x", {"format": format_}).shape) == 2

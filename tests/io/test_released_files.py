@@ -1,0 +1,36 @@
+"""Files that dslc has written must open for ever. Add to the folder `released`, and never rewrite what is there."""
+
+import math
+from pathlib import Path
+
+import pytest
+
+from dslc.io.store import load
+from tests.io.contents import plain
+
+FOLDER = Path(__file__).parent / "released"
+
+MATRIX = [[1 / 3, 0, -2e300], [0, 0, 0], ["NaN", math.inf, 7]]
+FRAME = {
+    "columns": [[' Köln, "alt" 😀', None], [2**60 + 1, None], [0.1, "NaN"], [True, False]],
+    "names": ("city", "count", "share", "open"),
+    "schema": ("STRING", "INT64", "FP64", "BOOLEAN"),
+}
+CONTENTS = {
+    **{f"matrix.{suffix}": MATRIX for suffix in ("csv", "csv.gz", "ijv", "mtx", "svm")},
+    **{f"matrix.{suffix}": MATRIX for suffix in ("bin", "h5", "parquet", "npy", "npz")},
+    **{f"sparse.{suffix}": MATRIX for suffix in ("csv", "npz")},
+    **{f"frame.{suffix}": FRAME for suffix in ("csv", "bin", "parquet")},
+    "frame.ijv": FRAME | {"names": ("C1", "C2", "C3", "C4")},
+    "scalar": plain("two\nlines\n"),
+    "list.bin": {
+        "entries": [MATRIX, FRAME, {"entries": [plain(3), plain(True), plain(0.5)], "names": None}],
+        "names": ["layer/W_1", "null", ""],
+    },
+    "list.npz": {"entries": [MATRIX, plain(3)], "names": ["W", "epoch"]},
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.iterdir() if path.suffix != ".mtd"))
+def test_it_opens(name):
+    assert plain(load(str(FOLDER / name), {})) == CONTENTS[name]
