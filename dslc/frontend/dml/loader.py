@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +36,12 @@ def lower(source: Source) -> ir.Module:
         return pickle.dumps(parse(source))
 
     key = disk_cache.digest(_lowering_version(), source.text.encode())
-    return pickle.loads(disk_cache.cached("lowered", key, build))
+    # All that this allocates stays alive, and looking through it for garbage takes a third of the time.
+    gc.disable()
+    try:
+        return pickle.loads(disk_cache.cached("lowered", key, build))
+    finally:
+        gc.enable()
 
 
 def read_source(path: Path) -> Source:
