@@ -18,7 +18,7 @@ from dslc.core.checker import Checker
 from dslc.core.emitter import Emitter, Site
 from dslc.core.inference import Inference
 from dslc.core.support import Unset, namespace_for
-from dslc.core.units import Binding, Loader, Routine, Unit, bind, resolve
+from dslc.core.units import Binding, Loader, Routine, Unit, bind, resolve_at_run_time
 from dslc.library.builtin import Parameter
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -64,10 +64,11 @@ class Program:
         self._names: dict[Any, str] = {}
         self._inferences: dict[Routine, Inference] = {}
         self._compiled: dict[str, _Compiled] = {}
+        self._script: Unit | None = None
         session.current_place = self._current_place
 
     def run(self, unit: Unit) -> None:
-        limit = sys.getrecursionlimit()
+        self._script, limit = unit, sys.getrecursionlimit()
         sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
         try:
             with np.errstate(all="ignore"):
@@ -113,7 +114,8 @@ class Program:
 
     def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         """Call a function whose name is known only at run time."""
-        callee, values = resolve(name, unit, self.loader), [*arguments, *named.values()]
+        callee = resolve_at_run_time(name, unit, self._script or unit, self.loader)
+        values = [*arguments, *named.values()]
         binding, signature = bind(callee, name, [None] * len(arguments) + list(named)), callee.signature
 
         def passed(position: int | None, parameter: Parameter | None) -> Lazy:

@@ -78,6 +78,13 @@ def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     return module.routines[bare]
 
 
+def resolve_at_run_time(name: str, unit: Unit, script: Unit, loader: Loader) -> Callee:
+    """A name in a string is first looked for in the script that runs, which may have passed it to a library."""
+    prefix = name.rpartition("::")[0]
+    is_scripts = name in script.routines or (prefix in script.imports and prefix not in unit.imports)
+    return resolve(name, script if is_scripts else unit, loader)
+
+
 class Binding(NamedTuple):
     """Which of a call's arguments, by position, goes where."""
 

@@ -21,7 +21,7 @@ from dslc.core.checker import Checker
 from dslc.core.dry_calls import Passed, call_builtin, converted, passed
 from dslc.core.dry_session import DrySession, NeedsData, is_in_flight
 from dslc.core.liveness import Liveness
-from dslc.core.units import Binding, Routine, bind, resolve
+from dslc.core.units import Binding, Routine, bind, resolve_at_run_time
 from dslc.core.unknown import Unknown, either, kind_of, unknown_of
 from dslc.core.unrolling import Effort, Unrolling, Variables
 from dslc.library.builtin import Builtin
@@ -206,7 +206,8 @@ class Walker:
             values, labels = spread.entries, [label or None for label in spread.names or [""] * spread.length]
         elif labels == [None] and kind_of(values[0]) in (None, ListValue):
             return Unknown()
-        callee = resolve(name, self._frames[-1].routine.unit, self._checker.loader)
+        script, caller = self._frames[0].routine.unit, self._frames[-1].routine.unit
+        callee = resolve_at_run_time(name, caller, script, self._checker.loader)
         if isinstance(callee, Routine) and (errors := self._checker.check(callee)):
             self.faults += errors
             self._eval_is_safe = False

@@ -1,5 +1,6 @@
 import sys
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +114,15 @@ def test_a_default_sees_only_parameters_that_have_a_value(dslc):
     function = "f = function(int a = {}, int b = a + 1, int c) return (int r) {{ r = b }}\nprint(f(c=5))"
     assert dslc.prints(function.format("c")) == ["6"]
     assert "undefined variable b" in dslc.refuses(function.format("b"))
+
+
+def test_eval_in_a_module_finds_the_scripts_functions_and_then_its_own(dslc):
+    def constant(name, value):
+        return f"{name} = function(int n) return (int r) {{ r = {value} }}\n"
+
+    caller = "call = function(string name) { print(as.scalar(eval(name, 0))) }"
+    Path("lib.dml").write_text(constant("both", 1) + constant("own", 2) + caller)
+    script = 'source("lib.dml") as lib\n' + constant("both", 3) + constant("mine", 4)
+    script += "".join(f'lib::call("{name}")\n' for name in ("own", "both", "mine", "lib::both"))
+    assert dslc.prints(script) == ["2.0", "3.0", "4.0", "1.0"]
+    assert dslc.script(script, command="check").err.endswith("0 errors, 0 warnings\n")
