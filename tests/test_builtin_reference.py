@@ -10,9 +10,9 @@ PAGE = ROOT / "docs" / "builtins.md"
 
 def test_the_page_is_current_and_needs_no_packages_to_make(tmp_path):
     without_packages = [sys.executable, "-I", "-S"]
-    subprocess.run([*without_packages, ROOT / "tools" / "builtin_reference.py", tmp_path / "page.md"], check=True)
+    subprocess.run([*without_packages, ROOT / "docs" / "builtin_reference.py", tmp_path / "page.md"], check=True)
     is_current = (tmp_path / "page.md").read_text(encoding="utf-8") == PAGE.read_text(encoding="utf-8")
-    assert is_current, "run: python tools/builtin_reference.py"
+    assert is_current, "run: python docs/builtin_reference.py"
 
 
 def test_the_page_shows_script_names_defaults_and_aliases():

@@ -27,6 +27,10 @@ class ShapeError(ScriptError):
     """Operands whose sizes do not fit."""
 
 
+class Stopped(ScriptError):
+    """The script itself asked to end with an error."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     import difflib
 

@@ -18,22 +18,22 @@ class Checker:
         self.loader = loader
         self.arguments = arguments
         self.bindings: dict[ir.Call, Binding] = {}
-        self._checked: set[Routine] = set()
+        self.checked: dict[Routine, None] = {}
 
     def check(self, root: Routine) -> list[ScriptError]:
         """The errors in `root` and in all that it calls, leaving out routines that were checked before."""
         errors: list[ScriptError] = []
         waiting: list[tuple[Routine, list[str]]] = [(root, [])]
         for routine, stack in waiting:
-            if routine in self._checked:
+            if routine in self.checked:
                 continue
-            self._checked.add(routine)
+            self.checked[routine] = None
             check = _RoutineCheck(self, routine)
             for error in check.errors:
                 error.stack += stack
             errors += check.errors
             for callee, call in check.callees.items():
-                if callee not in self._checked:
+                if callee not in self.checked:
                     place = Place(routine.unit.source, call.span)
                     waiting.append((callee, [f"in {call.name}, called at {place}", *stack]))
         return errors

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.base.errors import ScriptError
+from dslc.base import resources
+from dslc.base.errors import ScriptError, Stopped
 from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.checker import Checker
 from dslc.core.emitter import Emitter, Site
 from dslc.core.inference import Inference
 from dslc.core.support import Unset, namespace_for
-from dslc.core.units import Binding, Loader, Routine, Unit, bind, resolve_at_run_time
+from dslc.core.units import Binding, Callee, Loader, Routine, Unit, bind, resolve_at_run_time
 from dslc.library.builtin import Parameter
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -112,10 +113,16 @@ class Program:
             self._namespace[name] = compile_then_call
         return self._names[routine]
 
+    def callee(self, unit: Unit, name: str) -> Callee:
+        """The functions beside any builtin in use can be named too."""
+        if name.isidentifier() and name not in unit.routines and self.loader.builtin(name) is None:
+            known = [self._script or unit, *(routine.unit for routine in self._checker.checked)]
+            unit = next((each for each in known if name in each.routines), unit)
+        return resolve_at_run_time(name, unit, self._script or unit, self.loader)
+
     def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         """Call a function whose name is known only at run time."""
-        callee = resolve_at_run_time(name, unit, self._script or unit, self.loader)
-        values = [*arguments, *named.values()]
+        callee, values = self.callee(unit, name), [*arguments, *named.values()]
         binding, signature = bind(callee, name, [None] * len(arguments) + list(named)), callee.signature
 
         def passed(position: int | None, parameter: Parameter | None) -> Lazy:
@@ -168,6 +175,11 @@ class Program:
             place = Place(innermost.place.source, unset[0].span)
             error = ScriptError(f"{unset[0].name} has no value here", "no statement that assigns it has run", place)
 
+        if isinstance(error, Stopped):
+            # A builtin that refuses its arguments speaks of the user's call, not of its own source.
+            while len(calls) > 1 and calls[0].compiled.routine.unit.folder.is_relative_to(resources.BUILTINS):
+                del calls[0]
+            innermost = calls[0]
         if error.place is None:
             error.place = innermost.place
             sized = [(each.span, value) for each, value in innermost.variables() if isinstance(value, Matrix | Frame)]
@@ -189,3 +201,7 @@ class _Scope(NamedTuple):
 
     def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         return self.program.call(self.unit, name, arguments, named)
+
+    def result_names(self, name: str) -> list[str] | None:
+        callee = self.program.callee(self.unit, name)
+        return [each.name for each in callee.function.results] if isinstance(callee, Routine) else None

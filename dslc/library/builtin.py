@@ -55,6 +55,8 @@ class Scope(Protocol):
 
     def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]: ...
 
+    def result_names(self, name: str) -> list[str] | None: ...
+
 
 class Builtin:
     """The function takes a Session or a Scope, then the script's arguments, converted as their annotations say.

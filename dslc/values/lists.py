@@ -26,10 +26,11 @@ class ListValue:
     def entries(self) -> list[Any]:
         return self.buffer[: self.length]
 
-    def appended(self, entry: Any) -> ListValue:
+    def appended(self, entry: Any, name: str = "") -> ListValue:
         buffer = self.buffer if _SHARED_FROM <= self.length == len(self.buffer) else self.entries
         buffer.append(share(entry))
-        return ListValue(buffer, None if self.names is None else [*self.names, ""])
+        unnamed = self.names is None and not name
+        return ListValue(buffer, None if unnamed else [*(self.names or [""] * self.length), name])
 
     def sliced(self, start: int, stop: int) -> ListValue:
         return ListValue(self.buffer[start:stop], None if self.names is None else self.names[start:stop])

@@ -50,6 +50,7 @@ def built_for_host(source):
             "-fPIC",
             "-nostdlib",
             "-fno-exceptions",
+            "-fcf-protection=none",
             "-ffp-contract=off",
             "-Wl,-Bsymbolic",
         ]

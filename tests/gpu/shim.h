@@ -20,39 +20,46 @@ static double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 
 namespace shim {
 const int MAX_THREADS = 1024, STACK = 32 << 10;
-static ucontext_t scheduler, fibers[MAX_THREADS];
+typedef void* Resume[5];
+static Resume scheduler, fibers[MAX_THREADS];
 static bool finished[MAX_THREADS];
 static unsigned current;
 static void (*body)(void**);
 static void** arguments;
 
-static void run_fiber() { body(arguments); finished[current] = true; }
-
-// A missing barrier may show in only one order of the threads, so the caller can ask for either.
-static unsigned enter(unsigned turn, bool backwards) {
-    current = backwards ? blockDim.x * blockDim.y - 1 - turn : turn;
-    threadIdx = {current % blockDim.x, current / blockDim.x};
-    return current;
+// Unlike swapcontext, this makes no system call.
+__attribute__((noinline)) static void jump(Resume to) { __builtin_longjmp(to, 1); }
+__attribute__((noinline)) static void hand_over(Resume from, Resume to) {
+    if (!__builtin_setjmp(from)) jump(to);
 }
 
-static void run_block(char* stacks, bool backwards) {
-    unsigned threads = blockDim.x * blockDim.y, running = stacks ? threads : 0;
-    for (unsigned turn = 0; turn < threads; turn++) {
-        unsigned thread = enter(turn, backwards);
-        if (!stacks) { body(arguments); continue; }
-        getcontext(&fibers[thread]);
-        fibers[thread].uc_stack.ss_sp = stacks + thread * STACK;
-        fibers[thread].uc_stack.ss_size = STACK;
-        fibers[thread].uc_link = &scheduler;
-        makecontext(&fibers[thread], run_fiber, 0);
-        finished[thread] = false;
+static void run_fiber() {
+    for (;; finished[current] = true) {
+        hand_over(fibers[current], scheduler);
+        body(arguments);
     }
-    while (running) {
+}
+
+__attribute__((noinline)) static void start_fiber(char* stack) {
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_size = STACK;
+    makecontext(&context, run_fiber, 0);
+    if (!__builtin_setjmp(scheduler)) setcontext(&context);
+}
+
+// A missing barrier may show in only one order of the threads, so the caller can ask for either.
+static void run_block(bool has_barriers, bool backwards) {
+    unsigned threads = blockDim.x * blockDim.y;
+    for (unsigned thread = 0; thread < threads; thread++) finished[thread] = false;
+    for (unsigned running = threads; running;) {
         for (unsigned turn = 0; turn < threads; turn++) {
-            unsigned thread = enter(turn, backwards);
-            if (finished[thread]) continue;
-            swapcontext(&scheduler, &fibers[thread]);
-            running -= finished[thread];
+            current = backwards ? threads - 1 - turn : turn;
+            if (finished[current]) continue;
+            threadIdx = {current % blockDim.x, current / blockDim.x};
+            has_barriers ? hand_over(scheduler, fibers[current]) : body(arguments);
+            running -= !has_barriers || finished[current];
         }
     }
 }
@@ -72,12 +79,13 @@ void describe(void (*)(A...), long* sizes) { ((*sizes++ = __is_same(A, double) ?
 
 static void launch(void (*entry)(void**), void** values, const unsigned* sizes, char* stacks, bool backwards) {
     body = entry, arguments = values, gridDim = {sizes[0], sizes[1]}, blockDim = {sizes[2], sizes[3]};
+    for (current = 0; stacks && current < blockDim.x * blockDim.y; current++) start_fiber(stacks + current * STACK);
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; blockIdx.y++)
         for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) run_block(stacks, backwards);
 }
 }
 
-static void __syncthreads() { swapcontext(&shim::fibers[shim::current], &shim::scheduler); }
+static void __syncthreads() { shim::hand_over(shim::fibers[shim::current], shim::scheduler); }
 
 #define EXPORT(kernel) \
     extern "C" void describe_##kernel(long* sizes) { shim::describe(kernel, sizes); } \

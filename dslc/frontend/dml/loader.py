@@ -103,6 +103,8 @@ class DmlLoader:
 
     def load_module(self, path: str, importer: Unit, working_folder: str | None = None) -> Unit:
         roots = [*([Path(working_folder)] if working_folder else []), Path(), importer.folder, *self._libraries]
+        if importer.folder.is_relative_to(resources.BUILTINS):
+            roots = [importer.folder]  # a user's file must not replace part of a builtin
         candidates = [root / spelling for root in (*roots, resources.ROOT) for spelling in _spellings(path)]
         for candidate in candidates:
             if os.path.isfile(candidate):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from typing import NoReturn
 
-from dslc.base.errors import ScriptError
+from dslc.base.errors import ScriptError, Stopped
 from dslc.library.builtin import Scope
 from dslc.library.dml import builtin
 from dslc.library.dml.casts import as_matrix
@@ -22,7 +22,7 @@ from dslc.values.matrix import Matrix
 @builtin("stop")
 def stop(session: Session, message: str = "the script stopped") -> NoReturn:
     """End the run with an error."""
-    raise ScriptError(message)
+    raise Stopped(message)
 
 
 @builtin("assert")
@@ -76,4 +76,6 @@ def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) ->
 def evaluate_to_list(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> ListValue:
     """As eval, but gives all results as a list."""
     results = _call_by_name(scope, function, arguments, named)
-    return results[0] if len(results) == 1 and type(results[0]) is ListValue else list_of(results)
+    if len(results) == 1 and type(results[0]) is ListValue:
+        return results[0]
+    return list_of(results, scope.result_names(function))

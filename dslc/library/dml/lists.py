@@ -39,7 +39,7 @@ def remove(session: Session, target: ListValue, position: Value) -> tuple[ListVa
 def cbind(session: Session, first: Value, *others: Value) -> Value:
     """Join matrices or frames side by side, add entries to a list, or join strings as lines.
 
-    Given one list, join its entries.
+    Given one list, join its entries. A list of one, such as L[i], is added as the entry that it holds.
     """
     return _join(session, "cbind", first, others, by_columns=True)
 
@@ -53,7 +53,10 @@ def rbind(session: Session, first: Value, *others: Value) -> Value:
 def _join(session: Session, name: str, first: Value, others: Sequence[Value], by_columns: bool) -> Value:
     if type(first) is ListValue and others:
         for entry in others:
-            first = first.appended(entry)
+            if type(entry) is ListValue and entry.length == 1:
+                first = first.appended(entry.buffer[0], entry.names[0] if entry.names else "")
+            else:
+                first = first.appended(entry)
         return first
     parts = first.entries if type(first) is ListValue else [first, *others]
     if not parts:

@@ -76,7 +76,7 @@ def table(
 @builtin("outer")
 def outer(session: Session, column: Matrix, row: Matrix, op: str) -> Matrix:
     """Every cell of a column combined with every cell of a row, by an operator such as "*", "<" or "min"."""
-    if column.shape.cols != 1 or row.shape.rows != 1:
+    if column.shape != row.shape and (column.shape.cols != 1 or row.shape.rows != 1):
         hint = "transpose with t(...)" if column.shape.is_vector and row.shape.is_vector else None
         raise ShapeError(f"outer needs a column and a row, but they are {column.shape} and {row.shape}", hint)
     return session.apply(chosen(_OPERATORS, op, "outer: the operator"), (column, row))

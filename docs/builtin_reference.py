@@ -23,7 +23,7 @@ _CALLABLE_NAME = re.compile(r"[A-Za-z][\w.]*")  # operators are builtins too, un
 _INTRODUCTION = """\
 # Builtin functions
 
-<!-- Generated from the definitions: python tools/builtin_reference.py -->
+<!-- Generated from the definitions: python docs/builtin_reference.py -->
 
 Arguments may be given by position or by name. One in `[brackets]` may be left out, and a caller may take just the first
 few of several results. Where SystemDS ignores names, as in `seq(1, 9, by=2)`, an unknown name counts by its position.
