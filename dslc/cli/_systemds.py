@@ -58,7 +58,13 @@ def translate(arguments: Sequence[str]) -> Translation:
     if len(scripts) != 1:
         raise click.UsageError("give one script, with -f FILE or -s TEXT")
     flag, script = scripts[0]
-    return Translation(["run", script, *translated]) if flag == "-f" else Translation(["run", "", *translated], script)
+    if flag == "-f":
+        return Translation(["run", script, *translated])
+    try:
+        script.encode()
+    except UnicodeError:
+        raise click.UsageError("the script after -s is not UTF-8 text") from None
+    return Translation(["run", "", *translated], script)
 
 
 def _value_of(flag: str, words: deque[str]) -> str:

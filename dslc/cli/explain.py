@@ -10,7 +10,7 @@ import dslc.backends.cuda  # noqa: F401  (registers the kernels that placement a
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.source import Place
-from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options
+from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
 from dslc.core.checker import Checker
 from dslc.core.dry_session import DrySession
 from dslc.core.unknown import kind_of, size_text
@@ -33,6 +33,7 @@ def explain(script: str, words: tuple[str, ...], **settings: Any) -> None:
     arguments = script_arguments(words)
     loader = DmlLoader(config.libraries)
     main, checker = loader.load(path).main, Checker(loader, arguments)
+    warn_of_unread(arguments, loader.argument_names(main.unit))
     for error in checker.check(main):
         raise error
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +86,9 @@ def find_script(name: str, config: Config) -> tuple[Path, Config]:
     if name.startswith("-"):
         raise click.NoSuchOption(name)
     path, example = Path(name), resources.EXAMPLES / name
-    if path.exists():
+    if os.path.exists(path):
         return path, config
-    if path.name == name and example.is_file():
+    if path.name == name and os.path.isfile(example):
         click.echo(f"dslc: {name} is not in this folder, so this is the bundled example {example}", err=True)
         return example, config._replace(data_folder=resources.EXAMPLES)
     hint = did_you_mean(name, [file.name for folder in (Path(), resources.EXAMPLES) for file in folder.glob("*.dml")])
@@ -112,6 +113,14 @@ def script_arguments(words: Sequence[str]) -> dict[str, Scalar]:
         else:
             raise click.UsageError(f'"{word}" is not of the form name=value; values without names follow -args')
     return arguments
+
+
+def warn_of_unread(arguments: Iterable[str], read: set[str]) -> None:
+    """A misspelt name would otherwise leave its ifdef at the default, in silence."""
+    for name in arguments:
+        if name not in read:
+            hint = None if name.isdigit() else did_you_mean(name, read)
+            click.echo(f"dslc: warning: the script never reads ${name}" + (f"; {hint}" if hint else ""), err=True)
 
 
 def _close_flags(name: str, flags: Sequence[str]) -> list[str]:

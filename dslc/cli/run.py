@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dslc.base.source import Source
-from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options
+from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
 from dslc.core.program import Program
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
@@ -36,6 +36,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) 
         unit = loader.load(path)
     else:
         unit = loader.load_text(Source("<script>", text))
+    warn_of_unread(arguments, loader.argument_names(unit))
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = Session(config)

@@ -45,6 +45,7 @@ def test_a_flag_without_meaning_gets_one_line(dslc, flag):
         ("-f a.dml -stat", "did you mean -stats?"),
         ("-f a.dml -exec fast", "-exec takes one of"),
         ("-w 8001", "no federated workers"),
+        ("-s \udcff", "not UTF-8"),
         ("-f gone.dml", "there is no file gone.dml"),
         ("run a.dml -stats", "--stats"),
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import pickle
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -87,6 +88,10 @@ class DmlLoader:
         self._link(unit)
         return unit
 
+    def argument_names(self, script: Unit) -> set[str]:
+        """The $names that a script and the files loaded so far mention."""
+        return {name for unit in (script, *self._units.values()) for name in re.findall(r"\$(\w+)", unit.source.text)}
+
     def _link(self, unit: Unit) -> None:
         for each in unit.module.imports:
             try:
@@ -130,7 +135,7 @@ class DmlLoader:
 
     def _scripted_builtin(self, name: str) -> Routine | None:
         for folder in self._builtin_folders() if name.isidentifier() else ():
-            if (path := folder / f"{name}.dml").is_file():
+            if os.path.isfile(path := folder / f"{name}.dml"):
                 routines = self.load(path).routines
                 for prefix in _BUILTIN_PREFIXES:
                     if prefix + name in routines:
