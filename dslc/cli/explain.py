@@ -9,6 +9,7 @@ import click
 import dslc.backends.cuda  # noqa: F401  (registers the kernels that placement asks about)
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
+from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
 from dslc.core.checker import Checker
@@ -55,6 +56,7 @@ class _Report:
         self.printed: set[str] = set()
         self.session = DrySession(config, self._plan)
         self.session.on_small_op = self._small_op
+        self.session.on_unreadable_file = self._unreadable_file
         self._config = config
         self._small_ops: set[tuple[Op, str]] = set()
         self._residency: dict[Work, list[bool]] = {}
@@ -78,6 +80,9 @@ class _Report:
             self._small_ops.add((op, place))
             device, reason = decide(op, shapes, False, pin, self._config) if self.session.has_gpu else (CPU, "small")
             self._print_once(f"at once: {device}  {op.name} gives {shapes[0]}  ({reason})  {place}")
+
+    def _unreadable_file(self, error: ScriptError) -> None:
+        self._print_once(f"size unknown: {error.message}  {self.session.current_place()}")
 
     def unplanned(self, place: Place, name: str, results: tuple[Lazy, ...]) -> None:
         if sizes := [size_text(result) for result in results if kind_of(result) is Matrix]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
@@ -168,10 +167,12 @@ def _contents(session: DrySession, options: dict[str, Lazy]) -> Lazy:
     if type(options["naStrings"]) is ListValue:
         options["naStrings"] = options["naStrings"].entries
     if not any(map(hides_unknown, (name, *options.values()))) and name not in session.files_written:
-        # A file that is missing or damaged now need not be so when the script runs.
-        with suppress(ScriptError):
+        try:
             found = describe(name, options, session.config.data_folder)
             options = {"data_type": found.data_type, "rows": found.rows, "cols": found.cols}
+        except ScriptError as error:
+            # Not a fault of the script: the file may be there when it runs.
+            session.on_unreadable_file(error)
     kind = {"matrix": Matrix, "frame": Frame, "list": ListValue}.get(options["data_type"])
     rows, cols = (size if type(size) is int and size >= 0 else None for size in (options["rows"], options["cols"]))
     return sized(rows, cols, kind) if kind is Matrix or kind is Frame else Unknown(kind)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn, TypeAlias
 
 from dslc.base.config import Config
+from dslc.base.errors import ScriptError
 from dslc.hops.node import Work
 from dslc.ops.op import Op
 from dslc.runtime.session import SMALL_CELLS, Operand, Session
@@ -82,6 +83,7 @@ class DrySession(Session):
         self.waits = 0  # how often a real run would have stopped for a value
         self.files_written: set[object] = set()
         self.on_small_op: Callable[[Op, list[Shape], str | None], None] = lambda *_: None
+        self.on_unreadable_file: Callable[[ScriptError], None] = lambda _: None
         self._planner = planner
         self._draws_randomly = False
 

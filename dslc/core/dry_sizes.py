@@ -6,6 +6,7 @@ Each rule takes the arguments in the order of the builtin's parameters.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from dslc.core.unknown import Size, Unknown, kind_of, sized, sizes_of
 from dslc.values.frames import Frame
@@ -64,6 +65,15 @@ def _diag(target: Lazy) -> Lazy:
     return sized(rows, None if cols is None else rows if cols == 1 else 1)
 
 
+def _joined(axis: int, *parts: Lazy) -> Lazy:
+    if kind_of(parts[0]) is not Matrix:
+        return Unknown(kind_of(parts[0]) if len(parts) > 1 else None)
+    along = [size for part in parts if (size := sizes_of(part)[axis]) is not None]
+    total = sum(along) if len(along) == len(parts) else None
+    across = next((size for part in parts if (size := sizes_of(part)[1 - axis]) is not None), None)
+    return sized(total, across) if axis == 0 else sized(across, total)
+
+
 def _eigen(target: Lazy) -> Lazy:
     return sized(sizes_of(target)[0], 1), _like_first(target)
 
@@ -96,6 +106,8 @@ RULES: dict[str, Callable[..., Lazy]] = {
     "t": lambda target: sized(*sizes_of(target)[::-1]),
     "%*%": lambda left, right: sized(sizes_of(left)[0], sizes_of(right)[1]),
     "solve": lambda left, right: sized(sizes_of(left)[1], sizes_of(right)[1]),
+    "rbind": partial(_joined, 0),
+    "cbind": partial(_joined, 1),
     "table": _table,
     "removeEmpty": _remove_empty,
     "diag": _diag,

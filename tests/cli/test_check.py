@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from dslc.base import resources
+from dslc.core.dry_sizes import RULES
+from dslc.core.unknown import Unknown
+from dslc.library.dml import find_builtin
 
 
 def findings(dslc, text, *options):
@@ -102,3 +105,10 @@ def test_a_warning_has_the_sizes_and_the_call_stack(dslc):
 def test_the_bundled_layers_are_clean(dslc):
     outcome = dslc.command("check", *sorted((resources.ROOT / "scripts/nn/layers").glob("*.dml")))
     assert outcome.err.endswith(": 0 errors, 0 warnings\n"), outcome.err
+
+
+def test_every_size_rule_fits_the_parameters_of_its_builtin():
+    for name, rule in RULES.items():
+        signature = find_builtin(name).signature
+        result = rule(*[Unknown()] * len(signature.parameters))
+        assert len(result if isinstance(result, tuple) else [result]) == len(signature.results), name

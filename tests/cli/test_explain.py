@@ -67,6 +67,12 @@ def test_a_size_that_needs_data_is_a_question_mark(dslc):
     assert "removeEmpty gives ?x600  main.dml:2" in plans and "%*% gives ?x5  main.dml:3" in plans
 
 
+def test_a_missing_file_is_named_and_what_is_known_is_kept(dslc):
+    plans = explained(dslc, 'X = read("gone.csv", data_type="matrix", cols=3)\nY = cbind(X, X[, 1])\nZ = rbind(Y, Y)')
+    assert "size unknown: cannot read gone.csv: there is no such file  main.dml:1" in plans
+    assert "cbind gives ?x4" in plans and "rbind gives ?x4" in plans
+
+
 def test_both_arms_of_an_unknown_branch_are_planned(dslc):
     plans = explained(dslc, BIG + "if (sum(X) > 0) print(max(exp(X))) else print(max(log(X)))")
     assert "= exp(" in plans and "= log(" in plans
