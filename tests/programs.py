@@ -30,6 +30,12 @@ _BINARY = [
 _TO_ROW = ["colSums({})", "colMeans({})", "colMaxs({})", "colVars({})", "{}[1, ]"]
 _TO_COLUMN = ["rowSums({})", "rowMins({})", "rowMeans({})", "rowSds({})", "{}[, 1]"]
 _TO_SCALAR = ["sum({})", "max({})", "mean({})", "min({})"]
+_ROW_WISE = ["exp({0} - rowMaxs({0})) / rowSums(exp({0} - rowMaxs({0})))", "({0} - rowMeans({0})) / (rowSds({0}) + 1)"]
+
+
+def _function_of(lines, kept):
+    header = "f = function(matrix[double] X, matrix[double] Y, matrix[double] b) return (list[unknown] out) {"
+    return "\n".join([header, *lines, f"out = list({', '.join(f'as.matrix({name})' for name in kept)})", "}"])
 
 
 class Program:
@@ -48,14 +54,7 @@ class Program:
         if pick.random() < 0.5:
             lines = ["for (turn in 1:3) {", *lines, f"X = tanh({self._any('full')})", "}"]
         kept = [name for kind in self._names.values() for name in kind if pick.random() < 0.3] or ["X"]
-        self.text = "\n".join(
-            [
-                "f = function(matrix[double] X, matrix[double] Y, matrix[double] b) return (list[unknown] out) {",
-                *lines,
-                f"out = list({', '.join(f'as.matrix({name})' for name in kept)})",
-                "}",
-            ]
-        )
+        self.text = _function_of(lines, kept)
         draw = np.random.default_rng(seed)
         shape = (self.rows, self.cols)
         self.inputs = [np.asarray(draw.normal(size=shape), order=pick.choice("CF")) for _ in "XY"]
@@ -101,7 +100,57 @@ class Program:
             np.testing.assert_array_equal(given, original, "the program changed its caller's matrix")
         return results
 
-    def check(self, **settings):
+    def check(self, tolerance=1e-7, **settings):
         for got, wanted in zip(self.results(**settings), self.results(eager=True), strict=True):
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-            np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-7 * scale, err_msg=self.text)
+            np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale, err_msg=self.text)
+
+
+class TallProgram(Program):
+    """Products, row-wise work and folds of tall matrices X and Y, with a small matrix b."""
+
+    def __init__(self, seed, statements=12):
+        self._random = pick = random.Random(seed)
+        rows, self._widths = pick.choice([53, 96, 131]), [pick.choice([1, 2, 3, 5, 8, 13, 26, 41]) for _ in "XY"]
+        self._names = {("n", 0): ["X"], ("n", 1): ["Y"], (0, 1): ["b"]}
+        lines = [self._statement(number) for number in range(statements)]
+        if pick.random() < 0.5:
+            lines = ["for (turn in 1:2) {", *lines, f"X = tanh({self._any(('n', 0))})", "}"]
+        kept = [name for kind in self._names.values() for name in kind if pick.random() < 0.25]
+        self.text = _function_of(lines, [*kept, f"v{statements - 1}"])
+        draw = np.random.default_rng(seed)
+        shapes = [(rows, self._widths[0]), (rows, self._widths[1]), self._widths]
+        self.inputs = [np.asarray(draw.normal(size=shape), order=pick.choice("CCCCF")) for shape in shapes]
+        if pick.random() < 0.25:
+            pick.choice(self.inputs).flat[0] = pick.choice([np.nan, np.inf])
+
+    def _statement(self, number):
+        """A kind is a pair of sides: "n", 0 or 1 for the width of X or Y, and None for a single row or column."""
+        pick, kinds = self._random.choice, list(self._names)
+        rows, cols = kind = pick([each for each in kinds if each[0] == "n"] * 2 + kinds)
+        name = self._any(kind)
+        fitting = self._any(pick([each for each in kinds if each[0] in (rows, None) and each[1] in (cols, None)]))
+        choices = [
+            (kind, pick(_UNARY).format(name)),
+            *[(kind, pick(_BINARY[:6]).format(name, fitting))] * 2,
+            (kind, pick(_ROW_WISE).format(name)),
+            ((rows, None), pick(_TO_COLUMN).format(name)),
+            ((None, cols), pick(_TO_ROW).format(name)),
+            ((None, None), f"as.matrix({pick(_TO_SCALAR).format(name)})"),
+        ]
+        for other in kinds:
+            second = self._any(other)
+            products = [
+                (cols == other[0], (rows, other[1]), f"{name} %*% {second}"),
+                (cols == other[1], (rows, other[0]), f"{name} %*% t({second})"),
+                (rows == other[0], (cols, other[1]), f"t({name}) %*% {second}"),
+                (rows == other[0], (other[1], cols), f"t(t({name}) %*% {second})"),
+                (cols == other[0], kind, f"{name} %*% {second} %*% t({second})"),
+                (kind == other, (cols, None), f"diag(t({name}) %*% {second})"),
+            ]
+            choices += [(result, text) for fits, result, text in products if fits and pick([True, False])]
+        if rows == "n" and pick([True, False]):
+            choices.append(((cols, "n"), f"t({name})"))
+        kind, expression = pick(choices)
+        self._names.setdefault(kind, []).append(f"v{number}")
+        return f"v{number} = {expression}"

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from dslc.lops.plan import Lop
 from dslc.ops import reorg
+from dslc.ops.reduce import Reduction
 
 
 class Buffers:
@@ -33,7 +34,7 @@ class Buffers:
                 and base not in borrowed
                 and not self._outliving[base]
             ]
-            _reuse(lop, dying)
+            (_reuse_in_tiles if lop.stages else _reuse)(lop, dying)
 
     def base(self, slot: int) -> int:
         """The slot whose memory this one may be a view of."""
@@ -61,3 +62,21 @@ def _reuse(lop: Lop, dying: list[int]) -> None:
         if store.reduction is None and fitting:
             lop.overwrites[position] = fitting[0]
             dying.remove(fitting[0])
+
+
+def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
+    """A tall result may take the memory of an input whose tile no later stage reads."""
+    for number, stage in enumerate(lop.stages):
+        # A loop reads each cell before it writes there, which a product does not.
+        later = {slot for each in lop.stages[number + bool(stage.lop.loop) :] for slot in each.lop.inputs}
+        for slot, hop, tall in zip(stage.lop.outputs, stage.lop.results, stage.tall_results, strict=True):
+            if not tall or slot not in lop.outputs or isinstance(hop.op, Reduction):
+                continue
+            for position in dying:
+                source = lop.inputs[position]
+                readers = [each for each in lop.stages if source in each.lop.inputs]
+                in_step = all(each.row_major and source in each.widths for each in readers)
+                if lop.shapes[position] == hop.shape and source not in later and in_step:
+                    lop.overwrites[lop.outputs.index(slot)] = position
+                    dying.remove(position)
+                    break

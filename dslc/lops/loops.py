@@ -53,6 +53,11 @@ class Loop(NamedTuple):
     def cells(self) -> int:
         return self.extents[0] * self.extents[1] * self.extents[2]
 
+    @property
+    def first_axis(self) -> int:
+        """The outermost loop that turns more than once."""
+        return 0 if self.extents[0] > 1 else 1 if self.extents[1] > 1 else 2
+
 
 class _Term(NamedTuple):
     """A hop as a group sees it: a column may stand for one value per row, or for one per channel."""

@@ -13,7 +13,7 @@ from dslc.values.matrix import Shape
 
 @dataclass(eq=False)
 class Lop:
-    """One kernel call: a fused loop, or the op of a single hop."""
+    """One kernel call: a fused loop, the op of a single hop, or several of these that take turns on row tiles."""
 
     device: str
     reason: str
@@ -27,10 +27,33 @@ class Lop:
     outputs: list[int]
     overwrites: dict[int, int] = field(default_factory=dict)  # which result may take which input's memory, by position
     frees: list[int] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
 
     @property
     def name(self) -> str:
-        return self.results[0].op.name if self.loop is None else "fused"
+        return "row tiles" if self.stages else self.results[0].op.name if self.loop is None else "fused"
+
+
+class Stage(NamedTuple):
+    """A fused loop or a product that can run on any range of `rows`. A matrix with those rows is called tall.
+
+    A product is either `tall %*% small`, or `t(tall) %*% tall`, whose first input is the matrix under the `t`.
+    """
+
+    lop: Lop
+    rows: int
+    tall_inputs: tuple[bool, ...]
+    tall_results: tuple[bool, ...]
+    row_major: bool = True  # all that is tall
+    flipped: bool = False  # the first input comes transposed already
+
+    @property
+    def widths(self) -> dict[int, int]:
+        """The cells in one row of each tall slot."""
+        lop = self.lop
+        shapes = [*lop.shapes, *(hop.shape for hop in lop.results)]
+        described = zip([*lop.inputs, *lop.outputs], shapes, self.tall_inputs + self.tall_results, strict=True)
+        return {slot: shape.cells // self.rows for slot, shape, tall in described if tall}
 
 
 class Transfer(NamedTuple):

@@ -15,6 +15,7 @@ from dslc.lops.layout import Orders, assign_orders
 from dslc.lops.loops import build_loop
 from dslc.lops.placement import Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
+from dslc.lops.row_tiles import tile_rows
 
 
 def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
@@ -28,6 +29,8 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     steps = fuse(hops, outputs, placements, orders)
     slots = {hop: slot for slot, hop in enumerate(hops)}
     lops = _lower(steps, outputs, orders, slots)
+    if not use_gpu:
+        lops = tile_rows(steps, lops, hops, orders, [slots[hop] for hop in outputs])
 
     donated = set(work.donated)
     borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}

@@ -25,16 +25,25 @@ def describe_plan(plan: Plan, places: Mapping[int, str]) -> str:
             verb = "upload" if each.device == GPU else "download"
             lines.append(f"  {each.device}  {verb} {_name(each.hop, plan)} {each.hop.shape}")
             continue
-        sizes = "x".join(str(extent) for extent in each.loop.extents if extent > 1) if each.loop else ""
-        title = f"fused loop over {sizes or 1}" if each.loop else each.name
-        lines.append(f"  {each.device}  {title}{', in place' if each.overwrites else ''}  ({each.reason})")
-        for hop in each.hops:
-            arguments = [_name(operand, plan) for operand in hop.inputs]
-            arguments += [str(param) for param in hop.params if isinstance(param, Scope | Window | str)]
-            text = f"{_name(hop, plan)} = {hop.op.name}({', '.join(arguments)})"
-            shape = f"{hop.shape}{'' if hop in each.results else ' not stored'}"
-            lines.append(f"         {text:<52} {shape:<22} {places.get(hop.origin, '')}".rstrip())
+        lines.append(f"  {each.device}  {_title(each)}{', in place' if each.overwrites else ''}  ({each.reason})")
+        for part in [stage.lop for stage in each.stages] or [each]:
+            if each.stages:
+                lines.append(f"       - {_title(part)}")
+            for hop in part.hops:
+                arguments = [_name(operand, plan) for operand in hop.inputs]
+                arguments += [str(param) for param in hop.params if isinstance(param, Scope | Window | str)]
+                text = f"{_name(hop, plan)} = {hop.op.name}({', '.join(arguments)})"
+                kept = "" if hop in each.results else " one tile" if hop in part.results else " not stored"
+                lines.append(f"         {text:<52} {f'{hop.shape}{kept}':<22} {places.get(hop.origin, '')}".rstrip())
     return "\n".join(lines)
+
+
+def _title(lop: Lop) -> str:
+    if lop.stages:
+        return f"row tiles over {lop.stages[0].rows} rows, in {len(lop.stages)} stages"
+    if lop.loop:
+        return f"fused loop over {'x'.join(str(extent) for extent in lop.loop.extents if extent > 1) or 1}"
+    return lop.name
 
 
 def _name(hop: Hop, plan: Plan) -> str:

@@ -30,7 +30,8 @@ class Executable:
         ]
         # Idle BLAS threads spin, which would starve the pool's.
         self._uses_blas = any(
-            isinstance(each, Lop) and each.device == CPU and each.results[0].op.tuned for each in plan.instructions
+            isinstance(each, Lop) and each.device == CPU and any(hop.op.tuned for hop in each.hops)
+            for each in plan.instructions
         )
 
     def run(self, inputs: dict[int, Any]) -> list[Storage]:
@@ -98,7 +99,7 @@ class Executable:
 
     def _timed(self, step: Step, lop: Lop, statistics: Statistics) -> Step:
         name = lop.name
-        if lop.loop:
+        if lop.loop or lop.stages:
             name += f" {len(lop.hops)} ops into " + ", ".join(dict.fromkeys(hop.op.name for hop in lop.results))
 
         def timed(slots: list[Any]) -> None:

@@ -7,14 +7,14 @@ repeats exactly.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
-from dslc.lops.loops import Kernel, Loop
+from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
 
@@ -29,6 +29,10 @@ _MAX_CHUNKS = 32
 _MAX_KERNELS = 10_000
 
 
+def work_of(loop: Loop) -> int:
+    return (loop.cells + _CELLS_PER_CALL) * (len(loop.kernel.code) + len(loop.kernel.stores))
+
+
 class _Heat:
     def __init__(self) -> None:
         self.work = 0
@@ -38,19 +42,22 @@ class _Heat:
 class Kernels:
     def __init__(self, dtype: np.dtype) -> None:
         self._dtype = dtype
-        self._heat: dict[Kernel, _Heat] = {}
+        self._heat: dict[Hashable, _Heat] = {}
         self._total_work = 0
 
-    def heat_of(self, kernel: Kernel) -> _Heat:
+    def heat_of(self, kernel: Hashable) -> _Heat:
         if len(self._heat) > _MAX_KERNELS:
             self._heat.clear()
         return self._heat.setdefault(kernel, _Heat())
 
-    def warm(self, heat: _Heat, loop: Loop) -> None:
-        work = (loop.cells + _CELLS_PER_CALL) * (len(loop.kernel.code) + len(loop.kernel.stores))
+    def is_hot_after(self, heat: _Heat, work: int, kernels: int = 1) -> bool:
+        """Counts `work`, and tells whether it now pays to compile this many kernels."""
         heat.work += work
         self._total_work += work
-        if heat.work >= HOT_WORK and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR:
+        return heat.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
+
+    def warm(self, heat: _Heat, loop: Loop) -> None:
+        if self.is_hot_after(heat, work_of(loop)):
             from dslc.backends.cpu.jit import compile_loop
 
             heat.compiled = compile_loop(loop.kernel, self._dtype.name)

@@ -10,6 +10,7 @@ import numpy as np
 from dslc.backends.cpu import convolution, pooling, products, sampling  # noqa: F401  (they register kernels)
 from dslc.backends.cpu.fused import FusedLoop, Kernels
 from dslc.backends.cpu.memory import BufferPool
+from dslc.backends.cpu.row_tiles import RowTiles
 from dslc.backends.cpu.threads import Threads
 from dslc.base.config import Config
 from dslc.base.memory import require_memory
@@ -30,6 +31,8 @@ class Host:
         self.kernels = Kernels(self.dtype)
 
     def prepare(self, lop: Lop) -> Runner:
+        if lop.stages:
+            return RowTiles(self, lop)
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
         if lop.overwrites:

@@ -22,6 +22,7 @@ class _Compiler:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        self.vector_bytes = 64 if "+avx512f" in features else 32
         self._identity = f"{llvmlite.__version__} {processor} {features}".encode()
         self._machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
@@ -48,6 +49,16 @@ class _Compiler:
 
 
 _compiler = cache(_Compiler)
+
+
+def vector_bytes() -> int:
+    """The widest vector of which the registers hold sixteen."""
+    return _compiler().vector_bytes
+
+
+def address_of(text: str) -> int:
+    """For machine code that calls this function."""
+    return _compiler().address_of(text)
 
 
 def compile_function(text: str, prototype: Any) -> Callable[..., None]:

@@ -1,0 +1,112 @@
+"""Writes LLVM IR: counted loops, and arithmetic on vectors."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dslc.lops.formulas import Renderer
+
+_INSTRUCTIONS = {
+    "+": "fadd",
+    "-": "fsub",
+    "*": "fmul",
+    "/": "fdiv",
+    "negate": "fneg",
+    "<": "fcmp olt",
+    "<=": "fcmp ole",
+    ">": "fcmp ogt",
+    ">=": "fcmp oge",
+    "==": "fcmp oeq",
+    "!=": "fcmp une",
+}
+_CONNECTIVES = {"&": "and", "|": "or", "^": "xor"}
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.declarations: set[str] = set()
+        self.block = "entry"
+
+    def let(self, instruction: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def label(self, name: str) -> None:
+        self.lines.append(f"{name}:")
+        self.block = name
+
+    def open_loop(self, name: str, first: str, stop: str, step: int, carried: Sequence[tuple[str, str]] = ()) -> str:
+        """`carried` gives the type and first value of what passes from turn to turn, as %name.0, %name.1 and so on."""
+        before = self.block
+        self.do(f"br label %{name}")
+        self.label(name)
+        for suffix, (kind, value) in [("index", ("i64", first)), *enumerate(carried)]:
+            self.do(f"%{name}.{suffix} = phi {kind} [{value}, %{before}], [%{name}.{suffix}.next, %{name}.latch]")
+        self.do(f"%{name}.index.next = add i64 %{name}.index, {step}")
+        fits = self.let(f"icmp sle i64 %{name}.index.next, {stop}")
+        self.do(f"br i1 {fits}, label %{name}.body, label %{name}.end")
+        self.label(f"{name}.body")
+        return f"%{name}.index"
+
+    def close_loop(self, name: str) -> None:
+        self.do(f"br label %{name}.latch")
+        self.label(f"{name}.latch")
+        self.do(f"br label %{name}")
+        self.label(f"{name}.end")
+
+    def function(self, parameters: str) -> str:
+        """The whole module, with all that was written as the body of @kernel."""
+        header = f"define void @kernel({parameters}) nounwind {{"
+        return "\n".join([*sorted(self.declarations), header, "entry:", *self.lines, "  ret void", "}"])
+
+
+class Vectors:
+    """Arithmetic on vectors of one length and type."""
+
+    def __init__(self, writer: Writer, lanes: int, cell: str) -> None:
+        self.writer, self.lanes, self.cell = writer, lanes, cell
+        self.type = f"<{lanes} x {cell}>"
+        self.apply = Renderer(self.emit, self.constant).apply
+
+    def constant(self, value: float) -> str:
+        bits = struct.pack(">d", np.float32(value) if self.cell == "float" else value).hex()
+        return f"<{', '.join([f'{self.cell} 0x{bits}'] * self.lanes)}>"
+
+    def emit(self, primitive: str, operands: Sequence[str]) -> str:
+        truths, let = f"<{self.lanes} x i1>", self.writer.let
+        if primitive in _INSTRUCTIONS:
+            return let(f"{_INSTRUCTIONS[primitive]} {self.type} {', '.join(operands)}")
+        if primitive in _CONNECTIVES:
+            return let(f"{_CONNECTIVES[primitive]} {truths} {', '.join(operands)}")
+        if primitive in ("select", "number"):
+            test, yes, no = operands if primitive == "select" else (*operands, self.constant(1), self.constant(0))
+            return let(f"select {truths} {test}, {self.type} {yes}, {self.type} {no}")
+        function = f"{self.type} @llvm.{primitive}.v{self.lanes}f{32 if self.cell == 'float' else 64}"
+        self.writer.declarations.add(f"declare {function}({', '.join([self.type] * len(operands))})")
+        return let(f"call {function}({', '.join(f'{self.type} {operand}' for operand in operands)})")
+
+    def pick(self, vector: str, source: Vectors, lanes: Sequence[int]) -> str:
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self.writer.let(f"shufflevector {source.type} {vector}, {source.type} poison, {mask}")
+
+    def fold(self, vector: str, combine: Callable[[Vectors, Sequence[str]], str]) -> str:
+        """Combines halves until one lane is left."""
+        if self.lanes == 1:
+            return vector
+        half = Vectors(self.writer, self.lanes // 2, self.cell)
+        parts = [half.pick(vector, self, range(start, start + half.lanes)) for start in (0, half.lanes)]
+        return half.fold(combine(half, parts), combine)
+
+    def load(self, address: str) -> str:
+        return self.writer.let(f"load {self.type}, ptr {address}, align 4")
+
+    def store(self, vector: str, address: str) -> None:
+        self.writer.do(f"store {self.type} {vector}, ptr {address}, align 4")

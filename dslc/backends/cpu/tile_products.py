@@ -1,0 +1,42 @@
+"""Decides how a product in a group of row tiles is computed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dslc.lops.plan import Stage
+
+_FEW_COLUMNS = 24
+_SMALL_CELLS = 8192  # of an operand or result that stays in the fastest caches without being packed
+_SYMMETRY_PAYS_FROM = 48  # columns; BLAS does half the work for t(X) %*% X
+_LANES = 4
+
+
+class TileProduct(NamedTuple):
+    """`tile %*% small`, or if it folds, `small += t(tile) %*% tile`. All are row-major, unless it goes by dots."""
+
+    folds: bool
+    left: int  # columns of each operand
+    right: int
+
+    @property
+    def by_dots(self) -> bool:
+        """There are too few columns to fill a vector."""
+        return not self.folds and self.right < _LANES and self.left >= 2 * _LANES
+
+
+def is_swapped(stage: Stage) -> bool:
+    """Whether to compute the transpose of `t(tall) %*% tall`, as its rows fill vectors better."""
+    rows, cols = stage.lop.results[0].shape
+    return not stage.tall_results[0] and (cols * -(-rows // _LANES), cols) < (rows * -(-cols // _LANES), rows)
+
+
+def tile_product(stage: Stage) -> TileProduct | None:
+    """None if BLAS does it better."""
+    folds, (first, second) = not stage.tall_results[0], stage.lop.inputs
+    left, right = stage.widths[first], stage.lop.shapes[1].cols
+    if not stage.row_major or (first == second and left >= _SYMMETRY_PAYS_FROM):
+        return None
+    if min(left, right) > _FEW_COLUMNS and left * right > _SMALL_CELLS:
+        return None
+    return TileProduct(folds, right, left) if is_swapped(stage) else TileProduct(folds, left, right)

@@ -1,0 +1,189 @@
+"""Gathers fused loops and products over the same tall matrices into groups that run one tile of rows at a time.
+
+What one stage of a group hands to the next is then never stored whole, and an input that several stages read comes
+from memory once. A stage may fold all rows into a small result, but no stage of the same group can read that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from dslc.hops.node import Hop, after_their_inputs
+from dslc.lops.fusion import Step
+from dslc.lops.layout import Orders
+from dslc.lops.loops import Loop
+from dslc.lops.placement import CPU
+from dslc.lops.plan import Lop, Stage
+from dslc.ops import linalg, reorg
+
+MIN_CELLS = 200_000  # in a group's widest matrix; anything smaller stays in cache as it is
+MIN_LOOP_ROWS = 64
+MIN_PRODUCT_ROWS = 2048
+TALLNESS = 4  # how many times longer than its other two sides the tiled side of a product must be
+_MAX_STAGES = 48
+
+
+def tile_rows(
+    steps: Sequence[Step], lops: Sequence[Lop], hops: Sequence[Hop], orders: Orders, outputs: Collection[int]
+) -> list[Lop]:
+    """The lops with each group in place of its stages. There is one step for each lop, and one hop for each slot."""
+    slots = {hop: slot for slot, hop in enumerate(hops)}
+    stages = [_as_stage(step, lop, slots, orders) for step, lop in zip(steps, lops, strict=True)]
+    if not any(stage and _widest(stage) >= MIN_CELLS for stage in stages):
+        return list(lops)
+
+    units: list[Lop | list[Stage]] = []
+    for group in _groups(lops, stages):
+        members = [stage for position in sorted(group.positions) if (stage := stages[position])]
+        if len(members) > 1 and max(map(_widest, members)) >= MIN_CELLS:
+            units.append(members)
+        else:
+            units += [lops[position] for position in sorted(group.positions)]
+
+    # A transpose that only tiled products used is now idle.
+    needed = _read_by(units).union(outputs)
+    units = [unit for unit in units if not isinstance(unit, Lop) or needed.intersection(unit.outputs)]
+    needed = _read_by(units).union(outputs)
+    kept = [unit if isinstance(unit, Lop) else _joined(unit, needed, hops) for unit in units]
+    producers = {slot: lop for lop in kept for slot in lop.outputs}
+    return after_their_inputs(kept, lambda lop: [producers[slot] for slot in lop.inputs if slot in producers])
+
+
+def _as_stage(step: Step, lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | None:
+    if lop.device != CPU:
+        return None
+    if lop.loop is not None:
+        by_rows = step.order != "F" and all(orders[hop] != "F" for hop in step.read)
+        return _loop_stage(lop, lop.loop, step.domain.rows) if by_rows else None
+    if lop.results[0].op is not linalg.matmul:
+        return None
+    left, right = lop.results[0].inputs
+    (rows, depth), cols = left.shape, right.shape.cols
+    if not rows * depth * cols:
+        return None
+    if rows >= max(MIN_PRODUCT_ROWS, TALLNESS * depth, TALLNESS * cols):
+        return Stage(lop, rows, (True, False), (True,), row_major=orders[left] != "F")
+    if depth < max(MIN_PRODUCT_ROWS, TALLNESS * rows, TALLNESS * cols):
+        return None
+    row_major = orders[right] != "F" and (left.shape.is_vector or orders[left] == "F")
+    if left.op is not reorg.transpose:
+        return Stage(lop, depth, (True, True), (False,), row_major, flipped=True)
+    (tall,) = left.inputs
+    direct = replace(lop, inputs=[slots[tall], slots[right]], shapes=[tall.shape, right.shape])
+    return Stage(direct, depth, (True, True), (False,), row_major=orders[tall] != "F" and orders[right] != "F")
+
+
+def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
+    if rows < MIN_LOOP_ROWS or len(set(lop.inputs)) < len(lop.inputs):  # a column read by row and by channel
+        return None
+    axis = loop.first_axis
+    tall_results = tuple(bool(strides[axis]) for strides in loop.store_strides)
+    for store, tall in zip(loop.kernel.stores, tall_results, strict=True):
+        if store.reduction and tall and (axis != 1 or store.motion[2]):
+            return None  # one run of the inner loop does not finish a row
+    return Stage(lop, rows, tuple(bool(strides[axis]) for strides in loop.load_strides), tall_results)
+
+
+def _widest(stage: Stage) -> int:
+    """The cells of its largest tall matrix, or 0 if there are only columns, which tiles do little for."""
+    return max((stage.rows * width for width in stage.widths.values() if width > 1), default=0)
+
+
+class _Group:
+    def __init__(self, position: int, stage: Stage | None) -> None:
+        self.positions = [position]
+        self.rows = stage.rows if stage else None
+        self.needs: set[_Group] = set()
+        self.users: set[_Group] = set()
+        self.awaits: set[int] = set()  # the positions of the lops whose results it needs whole
+
+    def can_merge(self, other: _Group) -> bool:
+        return (
+            other is not self
+            and other.rows == self.rows
+            and len(self.positions) + len(other.positions) <= _MAX_STAGES
+            and self.awaits.isdisjoint(other.positions)
+            and other.awaits.isdisjoint(self.positions)
+            and not self._has_detour_to(other)
+            and not other._has_detour_to(self)
+        )
+
+    def _has_detour_to(self, target: _Group) -> bool:
+        seen = self.users - {target}
+        unvisited = list(seen)
+        while unvisited and target not in seen:
+            fresh = unvisited.pop().users - seen
+            seen |= fresh
+            unvisited += fresh
+        return target in seen
+
+    def absorb(self, other: _Group) -> None:
+        for needed in other.needs:
+            needed.users.remove(other)
+            needed.users.add(self)
+        for user in other.users:
+            user.needs.remove(other)
+            user.needs.add(self)
+        self.positions += other.positions
+        self.awaits |= other.awaits
+        self.needs = (self.needs | other.needs) - {self}
+        self.users = (self.users | other.users) - {self}
+
+
+def _groups(lops: Sequence[Lop], stages: Sequence[Stage | None]) -> list[_Group]:
+    """Each lop joins the groups that make its tall operands, and then those that last read them."""
+    group_at: list[_Group] = []
+    made_at: dict[int, int] = {}
+    last_read_at: dict[int, int] = {}
+    for position, (lop, stage) in enumerate(zip(lops, stages, strict=True)):
+        group_at.append(group := _Group(position, stage))
+        makers, readers = [], []
+        for operand, slot in enumerate((stage.lop if stage else lop).inputs):
+            tall = stage is not None and stage.tall_inputs[operand]
+            if (source := made_at.get(slot)) is not None:
+                group.needs.add(group_at[source])
+                group_at[source].users.add(group)
+                maker = stages[source]
+                if stage and tall and maker and slot in maker.widths and not (stage.flipped and operand == 0):
+                    makers.append(source)
+                else:
+                    group.awaits.add(source)
+            if stage and tall and stage.widths[slot] > 1:
+                readers.append(last_read_at.get(slot, position))
+                last_read_at[slot] = position
+        made_at.update(dict.fromkeys(lop.outputs, position))
+        for partner in [*sorted(makers, reverse=True), *readers]:
+            if group.can_merge(other := group_at[partner]):
+                other.absorb(group)
+                for member in group.positions:
+                    group_at[member] = other
+                group = other
+    return sorted(dict.fromkeys(group_at), key=lambda group: max(group.positions))
+
+
+def _outside_inputs(stages: Sequence[Stage]) -> list[int]:
+    made = {slot for stage in stages for slot in stage.lop.outputs}
+    return list(dict.fromkeys(slot for stage in stages for slot in stage.lop.inputs if slot not in made))
+
+
+def _read_by(units: Sequence[Lop | list[Stage]]) -> set[int]:
+    return {slot for unit in units for slot in (unit.inputs if isinstance(unit, Lop) else _outside_inputs(unit))}
+
+
+def _joined(stages: list[Stage], needed: Collection[int], hops: Sequence[Hop]) -> Lop:
+    lops, inputs = [stage.lop for stage in stages], _outside_inputs(stages)
+    outputs = [slot for lop in lops for slot in lop.outputs if slot in needed]
+    return Lop(
+        CPU,
+        lops[0].reason,
+        hops=list(dict.fromkeys(hop for lop in lops for hop in lop.hops)),
+        results=[hops[slot] for slot in outputs],
+        orders=["C"] * len(outputs),
+        loop=None,
+        shapes=[hops[slot].shape for slot in inputs],
+        inputs=inputs,
+        numbers=list(dict.fromkeys(slot for lop in lops for slot in lop.numbers)),
+        outputs=outputs,
+        stages=stages,
+    )
