@@ -8,7 +8,7 @@ from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.core.program import Program
 from dslc.frontend.dml.loader import DmlLoader
-from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS
+from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS, MAX_PARENTHESES
 from dslc.runtime.session import Session
 from tests.running import Module
 
@@ -73,6 +73,14 @@ def test_nesting_works_up_to_its_limit(dslc, header, limit):
     assert dslc.script(script(limit), command="check").status == 0
     assert dslc.prints(script(limit)) == ["1"]
     assert "nest too deeply" in dslc.refuses(script(limit + 1))
+
+
+def test_parentheses_nest_up_to_their_limit(dslc):
+    def script(depth):
+        return f"x = {'(' * depth}1{')' * depth}\nprint(x)"
+
+    assert dslc.prints(script(MAX_PARENTHESES)) == ["1"]
+    assert "nest too deeply" in dslc.refuses(script(MAX_PARENTHESES + 1))
 
 
 def test_recursion(dslc):

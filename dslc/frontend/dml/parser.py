@@ -43,7 +43,10 @@ def _parser() -> tuple[Lark, Lowering]:
         (resources.GRAMMAR / "dml.lark").read_text(encoding="utf-8"),
         parser="lalr",
         transformer=lowering,
-        lexer_callbacks={"COMMENT": lowering.note_comment},
+        lexer_callbacks={
+            "COMMENT": lowering.note_comment,
+            **dict.fromkeys(("OPEN", "CLOSE"), lowering.note_parenthesis),
+        },
         cache=str(disk_cache.folder("grammar") / "dml"),
     )
     return parser, lowering

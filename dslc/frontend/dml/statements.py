@@ -17,6 +17,7 @@ from dslc.frontend.dml.mistakes import advice_for
 # Python's compiler sets these two limits.
 MAX_BLOCKS = 80
 MAX_LOOPS = 18
+MAX_PARENTHESES = 10_000  # only a runaway generator writes more
 _ARMS_PER_CHAIN = 16
 
 _PIN = re.compile(r"#@\s*(cpu|gpu)\s*", re.I)
@@ -49,6 +50,7 @@ class Lowering(ExpressionLowering):
         self.temporaries = 0
         self._imports: list[ir.Import] = []
         self._folder: str | None = None
+        self._open_parentheses = 0
         self._pins: dict[int, tuple[str, Span]] = {}  # by the offset of the statement that they stand before
 
     def note_comment(self, comment: Token) -> Token:
@@ -61,6 +63,13 @@ class Lowering(ExpressionLowering):
             assert gap is not None
             self._pins[gap.end()] = pin[1].lower(), span
         return comment
+
+    def note_parenthesis(self, token: Token) -> Token:
+        self._open_parentheses += 1 if token == "(" else -1
+        if self._open_parentheses > MAX_PARENTHESES:
+            message = f"parentheses nest too deeply: the limit is {MAX_PARENTHESES}"
+            raise self._error(message, span_of(token), "assign the inner parts to variables")
+        return token
 
     def _misplaced_pin(self, span: Span) -> ScriptError:
         return self._error("this pin stands before nothing", span, "give it a line above a statement or a function")
