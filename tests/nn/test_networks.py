@@ -43,6 +43,13 @@ def test_a_model_its_optimiser_state_and_its_new_statistics_are_laid_out_alike(s
     assert_close(cache[-1], scores)
 
 
+def test_independent_layers_start_from_other_numbers_and_repeat_with_their_seed():
+    model, again = (script("networks/resnet").init_independent(3, "basic", [2, 1, 1, 1], 1)[0] for _ in range(2))
+    first_cells = [W[0, 0] / W[0, 1] for W in leaves(model) if min(W.shape) > 1]
+    assert len(set(np.round(first_cells, 9))) == len(first_cells) == 15
+    assert all(leaves(map_leaves(np.array_equal, model, again)))
+
+
 def test_a_packed_resnet_comes_back_whole(shallow_resnet):
     io = script("networks/resnet_io")
     restored = io.unpack(io.pack(*shallow_resnet), "bottleneck", [2, 1, 1, 1])
