@@ -38,8 +38,19 @@ def test_convolution_and_pooling(plan_everything, monkeypatch, seed):
     check_windows(seed, threads=1 + seed % 3)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_convolution_and_pooling_in_float32(plan_everything, seed):
+@pytest.mark.parametrize("seed", range(60, 160))
+def test_compiled_convolution_and_pooling(compile_everything, monkeypatch, seed):
+    if seed % 2:
+        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._MIN_TILES_PER_BLOCK", 5)
+        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._BLOCK_BYTES", 1000)
+        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._PRODUCTS_PER_TILE", 50)
+    check_windows(seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("path", ["plan_everything", "compile_everything"])
+def test_convolution_and_pooling_in_float32(request, path, seed):
+    request.getfixturevalue(path)
     check_windows(seed, tolerance=1e-4, precision="float32")
 
 

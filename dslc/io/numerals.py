@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +22,7 @@ def numerals(values: Array, whole: Array, ends: Sequence[str], end_of: Array, ze
     size = np.abs(values)
     # Python and Arrow spell the others as Java does, but for the ".0" that Arrow leaves out.
     unusual = ~whole & ~((size >= 1e-3) & (size < 1e7)) & (values != 0)
-    spelled = list(map(_scientific, values[unusual].tolist()))
+    spelled = list(map(double_text, values[unusual].tolist()))
     if len(values) >= _WORTH_ARROW and not (size[whole] >= 1e10).any():
         return _with_arrow(values, whole, unusual, spelled, ends, end_of, zero)
     words = np.full((len(values), 2), zero, object)
@@ -37,17 +36,6 @@ def numerals(values: Array, whole: Array, ends: Sequence[str], end_of: Array, ze
 
 def double_words(values: Array) -> list[str]:
     return numerals(values, np.False_, ["\n"], np.array(0), "0.0").decode().split()
-
-
-def _scientific(value: float) -> str:
-    """Moves the point in Python's shortest digits. Rounding anew to as many digits would miss some powers of two."""
-    if not math.isfinite(value):
-        return double_text(value)
-    mantissa, _, exponent = repr(abs(value)).partition("e")
-    before, _, after = mantissa.partition(".")
-    digits = (before + after).lstrip("0")
-    power = int(exponent or 0) + len(digits) - len(after) - 1
-    return f"{'-' * (value < 0)}{digits[0]}.{digits[1:].rstrip('0') or 0}E{power}"
 
 
 def _with_arrow(

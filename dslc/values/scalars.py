@@ -30,9 +30,13 @@ def double_text(value: float) -> str:
         return repr(value)
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    digits = len(repr(abs(value)).partition("e")[0].replace(".", "").strip("0"))
-    mantissa, _, exponent = f"{value:.{max(digits - 1, 1)}e}".partition("e")
-    return f"{mantissa}E{int(exponent)}"
+    # This moves the point in Python's shortest digits. Rounding anew to as many digits would miss some powers of two.
+    mantissa, _, exponent = repr(abs(value)).partition("e")
+    before, _, after = mantissa.partition(".")
+    digits = (before + after).lstrip("0")
+    power = int(exponent or 0) + len(digits) - len(after) - 1
+    digits = "49" if power == -324 and digits == "5" else digits  # Java gives the nearest two digits
+    return f"{'-' * (value < 0)}{digits[0]}.{digits[1:].rstrip('0') or 0}E{power}"
 
 
 def parse_number(word: str) -> int | float | None:

@@ -51,13 +51,23 @@ class Tile(NamedTuple):
         return len(self.down.targets) * len(self.across.targets) * (self.images.stop - self.images.start)
 
 
-def _forward_runs(axis: Axis, exact: bool) -> list[Run]:
-    def taps_at(target: int) -> range:
-        first = target * axis.stride - axis.pad
-        return range(max(0, -first), min(axis.taps, axis.size - first)) if exact else range(axis.taps)
+def forward_taps(axis: Axis, output: int) -> range:
+    """The taps that meet the image."""
+    first = output * axis.stride - axis.pad
+    return range(max(0, -first), min(axis.taps, axis.size - first))
 
+
+def backward_taps(axis: Axis, position: int, exact: bool = True) -> range:
+    """The taps that meet an input position. If not `exact`, outputs beyond the edges count too."""
+    shifted = position + axis.pad
+    taps = range(shifted % axis.stride, axis.taps, axis.stride)
+    kept = [tap for tap in taps if 0 <= (shifted - tap) // axis.stride < axis.out or not exact]
+    return range(kept[0], kept[-1] + 1, axis.stride) if kept else range(0)
+
+
+def _forward_runs(axis: Axis, exact: bool) -> list[Run]:
     runs = []
-    for taps, group in groupby(range(axis.out), taps_at):
+    for taps, group in groupby(range(axis.out), lambda at: forward_taps(axis, at) if exact else range(axis.taps)):
         first, *rest = group
         source = first * axis.stride - axis.pad + taps.start
         runs.append(Run(range(first, first + len(rest) + 1), taps, source, axis.stride, 1))
@@ -66,16 +76,9 @@ def _forward_runs(axis: Axis, exact: bool) -> list[Run]:
 
 def _backward_runs(axis: Axis, exact: bool) -> list[Run]:
     """With a stride, input positions fall into classes that are met by different taps."""
-
-    def taps_at(target: int) -> range:
-        shifted = target + axis.pad
-        taps = range(shifted % axis.stride, axis.taps, axis.stride)
-        kept = [tap for tap in taps if 0 <= (shifted - tap) // axis.stride < axis.out or not exact]
-        return range(kept[0], kept[-1] + 1, axis.stride) if kept else range(0)
-
     runs = []
     for phase in range(min(axis.stride, axis.size)):
-        for taps, group in groupby(range(phase, axis.size, axis.stride), taps_at):
+        for taps, group in groupby(range(phase, axis.size, axis.stride), lambda at: backward_taps(axis, at, exact)):
             targets = list(group)
             source = (targets[0] + axis.pad - taps.start) // axis.stride
             runs.append(Run(range(targets[0], targets[-1] + 1, axis.stride), taps, source, 1, -1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ from dslc.values.matrix import Array
 # Takes a lop's input arrays and its numbers, and gives its results.
 Runner = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
 
+HOT_SECONDS = 0.1
+
 
 class Host:
     def __init__(self, config: Config) -> None:
@@ -29,6 +32,12 @@ class Host:
         self.threads = Threads(config.threads)
         self.empty = BufferPool(self.dtype).empty
         self.kernels = Kernels(self.dtype)
+        self._estimated: defaultdict[str, float] = defaultdict(float)
+
+    def is_hot(self, family: str, seconds: float) -> bool:
+        """Counts the estimated time of a family of kernels, and tells whether compiling them has become worth it."""
+        self._estimated[family] += seconds
+        return self._estimated[family] >= HOT_SECONDS
 
     def prepare(self, lop: Lop) -> Runner:
         if lop.stages:

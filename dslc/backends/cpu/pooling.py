@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.backends.cpu.conv_tiles import forward_taps
 from dslc.backends.cpu.threads import pieces
 from dslc.lops.placement import CPU
 from dslc.ops import nn
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from dslc.backends.cpu.host import Host
 
 _TILE_CELLS = 100_000
+_SECONDS_PER_TAP = 3e-9
 
 
 def _inputs(images: Array, window: Window) -> Array:
@@ -38,9 +41,57 @@ def _pooled(host: Host, pool: Callable[..., None], images: Array, window: Window
     return result
 
 
+def _is_hot(host: Host, images: Array, window: Window) -> bool:
+    return host.is_hot("pooling", len(images) * window.channels * window.out_pixels * window.area * _SECONDS_PER_TAP)
+
+
+@lru_cache(maxsize=256)
+def _windows(window: Window) -> Array:
+    """The first pixel, the height and the width of the part of each window that is inside the image."""
+    down, across = (
+        [
+            (at * axis.stride - axis.pad + taps.start, len(taps))
+            for at in range(axis.out)
+            for taps in [forward_taps(axis, at)]
+        ]
+        for axis in (window.down, window.across)
+    )
+    return np.array(
+        [(top * window.across.size + left, height, width) for top, height in down for left, width in across], np.int64
+    )
+
+
+def _compiled_max_pooling(host: Host, window: Window, matrices: Sequence[Array], rectified: bool) -> None:
+    """`matrices` are the images and the maxima, and backward also the gradients of the maxima and the images."""
+    from dslc.backends.cpu.llvm_windows import render_max_pooling
+    from dslc.backends.cpu.window_kernels import kernel, vector_lanes
+
+    images, backward, wide = len(matrices[0]), len(matrices) > 2, 2 * vector_lanes(host.dtype)
+    slabs, windows = [matrix.T.reshape(window.channels, -1) for matrix in matrices], _windows(window)
+    strides = (window.pixels * images, window.across.size * images, images)
+    passes, first = [], 0
+    for width in (wide, wide // 2, 1):
+        if groups := (images - first) // width:
+            passes.append((kernel(render_max_pooling, host.dtype, width, backward, rectified), first, groups))
+            first += groups * width
+
+    def pool(channels: slice) -> None:
+        if backward:
+            slabs[3][channels] = 0
+        for run, first, groups in passes:
+            arrays = [*(slab[channels, first:] for slab in slabs), 0, 0][:4]
+            run(*arrays, windows, channels.stop - channels.start, len(windows), groups, *strides)
+
+    host.threads.map(pool, pieces(window.channels, matrices[0].size // _TILE_CELLS))
+
+
 @nn.max_pool.tune(CPU)
 def max_pool(host: Host, images: Array, window: Window) -> Array:
-    return _pooled(host, nn.take_maxima, images, window)
+    if not _is_hot(host, images, window):
+        return _pooled(host, nn.take_maxima, images, window)
+    result = host.empty((len(images), window.channels * window.out_pixels), "F")
+    _compiled_max_pooling(host, window, [images, result], rectified=False)
+    return result
 
 
 @nn.avg_pool.tune(CPU)
@@ -56,8 +107,11 @@ def max_pool_backward(
         nn.route_to_maxima(xp, xp.maximum(source, 0) if rectified else source, *rest)
 
     result = host.empty(images.shape, "F")
-    views = [_inputs(images, window), _outputs(pooled, window), _outputs(gradients, window), _inputs(result, window)]
-    _in_tiles(host, route, views, window)
+    if _is_hot(host, images, window):
+        _compiled_max_pooling(host, window, [images, pooled, gradients, result], rectified)
+    else:
+        outputs = [_outputs(pooled, window), _outputs(gradients, window)]
+        _in_tiles(host, route, [_inputs(images, window), *outputs, _inputs(result, window)], window)
     return result
 
 

@@ -1,0 +1,204 @@
+"""Renders the inner loops of convolution and max pooling as LLVM IR.
+
+Each function takes one table of 64-bit words: addresses, then sizes and strides in cells.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from dslc.backends.cpu.llvm_text import Vectors, Writer
+from dslc.ops import cell as cell_ops
+
+TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
+
+
+class _Function(Writer):
+    def __init__(self, cell: str) -> None:
+        super().__init__()
+        self.cell = cell
+        self._arguments = 0
+
+    def words(self, table: str, count: int, kind: str = "i64", first: int = 0) -> list[str]:
+        addresses = [self.let(f"getelementptr i64, ptr {table}, i64 {first + number}") for number in range(count)]
+        return [self.let(f"load {kind}, ptr {address}, align 1") for address in addresses]
+
+    def arguments(self, count: int, kind: str = "i64") -> list[str]:
+        self._arguments += count
+        return self.words("%words", count, kind, self._arguments - count)
+
+    def integer(self, operation: str, a: object, b: object) -> str:
+        return self.let(f"{operation} i64 {a}, {b}")
+
+    def least(self, a: object, b: object) -> str:
+        return self.let(f"select i1 {self.integer('icmp slt', a, b)}, i64 {a}, i64 {b}")
+
+    def at(self, address: str, index: object, stride: object = 1) -> str:
+        return self.let(f"getelementptr {self.cell}, ptr {address}, i64 {self.integer('mul', index, stride)}")
+
+    @contextmanager
+    def loop(self, stop: object, carried: list[str] | None = None, types: Sequence[str] = ()) -> Iterator[str]:
+        """The body reads and replaces the entries of `carried`, which hold the final values afterwards."""
+        name, carried = f"loop{len(self.lines)}", carried if carried is not None else []
+        index = self.open_loop(name, "0", str(stop), 1, list(zip(types, carried, strict=True)))
+        carried[:] = entering = [f"%{name}.{number}" for number in range(len(carried))]
+        yield index
+        for phi, value, kind in zip(entering, carried, types, strict=True):
+            self.do(f"{phi}.next = bitcast {kind} {value} to {kind}")
+        self.close_loop(name)
+        carried[:] = entering
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        name = f"when{len(self.lines)}"
+        self.do(f"br i1 {condition}, label %{name}, label %{name}.end")
+        self.label(name)
+        yield
+        self.do(f"br label %{name}.end")
+        self.label(f"{name}.end")
+
+    def splat(self, vectors: Vectors, address: str) -> str:
+        one = Vectors(self, 1, self.cell)
+        return vectors.pick(one.load(address), one, [0] * vectors.lanes)
+
+    def first_lanes(self, lanes: str, width: int) -> str:
+        """A mask of `width` lanes, with its type."""
+        kind, numbers = f"<{width} x i32>", ", ".join(f"i32 {lane}" for lane in range(width))
+        count = self.let(f"insertelement {kind} poison, i32 {self.let(f'trunc i64 {lanes} to i32')}, i32 0")
+        counts = self.let(f"shufflevector {kind} {count}, {kind} poison, {kind} zeroinitializer")
+        return f"<{width} x i1> {self.let(f'icmp slt {kind} <{numbers}>, {counts}')}"
+
+    def intrinsic(self, result: str, name: str, vectors: Vectors, arguments: Sequence[str], suffix: str = "") -> str:
+        function = f"{result} @llvm.{name}.v{vectors.lanes}f{32 if self.cell == 'float' else 64}{suffix}"
+        self.declarations.add(f"declare {function}({', '.join(each.rpartition(' ')[0] for each in arguments)})")
+        call = f"call {function}({', '.join(arguments)})"
+        if result != "void":
+            return self.let(call)
+        self.do(call)
+        return ""
+
+    def text(self) -> str:
+        return self.function("ptr %words")
+
+
+def render_packing(cell: str, width: int, contiguous: bool) -> str:
+    """Copies a four-dimensional array into panels that hold `width` neighbours along its first axis side by side.
+
+    Takes target, source, the source's four sizes and four strides, and the target's stride along the last three
+    axes and from panel to panel.
+    """
+    f = _Function(cell)
+    vectors = Vectors(f, width, cell)
+    (target, source), (count, *sizes), (step, *strides) = f.arguments(2, "ptr"), f.arguments(4), f.arguments(4)
+    *target_strides, panel_stride = f.arguments(4)
+    panels = f.integer("udiv", f.integer("add", count, width - 1), width)
+    # The loops follow the source's memory, so the panels come last only where their lanes are its neighbours.
+    with ExitStack() as nest:
+        for axis in (0, 1, 2, None) if contiguous else (None, 0, 1, 2):
+            if axis is not None:
+                index = nest.enter_context(f.loop(sizes[axis]))
+                source, target = f.at(source, index, strides[axis]), f.at(target, index, target_strides[axis])
+                continue
+            panel = nest.enter_context(f.loop(panels))
+            first, target = f.integer("mul", panel, width), f.at(target, panel, panel_stride)
+            lanes, source = f.least(f.integer("sub", count, first), width), f.at(source, first, step)
+            # Spare lanes repeat the last cell. What is computed from them is never stored.
+            offsets = [f.integer("mul", f.least(lane, f.integer("sub", lanes, 1)), step) for lane in range(width)]
+        if contiguous:
+            arguments = [f"ptr {source}", "i32 4", f.first_lanes(lanes, width), f"{vectors.type} zeroinitializer"]
+            vector = f.intrinsic(vectors.type, "masked.load", vectors, arguments, ".p0")
+        else:
+            vector = "poison"
+            for lane, offset in enumerate(offsets):
+                value = f.let(f"load {cell}, ptr {f.at(source, offset)}")
+                vector = f.let(f"insertelement {vectors.type} {vector}, {cell} {value}, i32 {lane}")
+        vectors.store(vector, target)
+    return f.text()
+
+
+def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) -> str:
+    """For each panel of `rows` on the left and each tile: the sum of outer products along three nested runs.
+
+    The sum stays in registers, starting from the bias or from what the output holds. Takes left, right, out, bias and
+    the tiles (see TILE_FIELDS); the number of tiles and of rows; the strides of a left panel, of a row of out, of the
+    middle run on the left, and of the outer and middle runs on the right.
+    """
+    f = _Function(cell)
+    vectors = Vectors(f, width, cell)
+    types = [vectors.type] * rows
+    left, right, out, bias, tiles = f.arguments(5, "ptr")
+    tile_count, row_count, panel_stride, out_stride, left_middle, right_outer, right_middle = f.arguments(7)
+    with f.loop(f.integer("udiv", f.integer("add", row_count, rows - 1), rows)) as panel, f.loop(tile_count) as number:
+        entry = f.let(f"getelementptr i64, ptr {tiles}, i64 {f.integer('mul', number, len(TILE_FIELDS))}")
+        tile = dict(zip(TILE_FIELDS, f.words(entry, len(TILE_FIELDS)), strict=True))
+        numbers = [f.integer("add", f.integer("mul", panel, rows), row) for row in range(rows)]
+        clamped = [f.least(each, f.integer("sub", row_count, 1)) for each in numbers]
+        targets = [f.at(f.at(out, tile["out"]), row, out_stride) for row in clamped]
+        sums = (
+            list(map(vectors.load, targets)) if accumulates else [f.splat(vectors, f.at(bias, row)) for row in clamped]
+        )
+
+        left_tile, right_tile = f.at(f.at(left, panel, panel_stride), tile["left"]), f.at(right, tile["right"])
+        with f.loop(tile["outer"], sums, types) as outer, f.loop(tile["middle"], sums, types) as middle:
+            left_run = f.at(f.at(left_tile, outer, tile["left_outer"]), middle, left_middle)
+            right_run = f.at(f.at(right_tile, outer, right_outer), middle, right_middle)
+            with f.loop(tile["inner"], sums, types) as inner:
+                factors, lanes = f.at(left_run, inner, rows), vectors.load(f.at(right_run, inner, width))
+                for row in range(rows):
+                    operands = (f.splat(vectors, f.at(factors, row)), lanes, sums[row])
+                    sums[row] = vectors.emit("fmuladd", operands)
+
+        # Backwards, so that the last real row overwrites the spare rows that were clamped to it.
+        results = list(zip(sums, targets, strict=True))[::-1]
+        with f.when(f.integer("icmp eq", tile["lanes"], width)):
+            for total, target in results:
+                vectors.store(total, target)
+        with f.when(f.integer("icmp ne", tile["lanes"], width)):
+            mask = f.first_lanes(tile["lanes"], width)
+            for total, target in results:
+                f.intrinsic(
+                    "void", "masked.store", vectors, [f"{vectors.type} {total}", f"ptr {target}", "i32 4", mask], ".p0"
+                )
+    return f.text()
+
+
+def render_max_pooling(cell: str, width: int, backward: bool, rectified: bool) -> str:
+    """Pools `groups` times `width` images of some channels, or adds their gradients to a zeroed array.
+
+    Takes images, maxima, gradients of the maxima and of the images, and each window's first input pixel, height and
+    width; then the number of channels, windows and groups, and the strides of an input channel, an input row and a
+    pixel.
+    """
+    f = _Function(cell)
+    vectors = Vectors(f, width, cell)
+    images, maxima, gradients, routed, windows = f.arguments(5, "ptr")
+    channels, window_count, groups, channel_stride, row_stride, pixel_stride = f.arguments(6)
+    with f.loop(channels) as channel, f.loop(window_count) as number:
+        first, height, across = f.words(f.let(f"getelementptr [3 x i64], ptr {windows}, i64 {number}"), 3)
+        corner = f.integer("add", f.integer("mul", channel, channel_stride), f.integer("mul", first, pixel_stride))
+        output = f.integer("mul", f.integer("add", f.integer("mul", channel, window_count), number), pixel_stride)
+        with f.loop(groups) as group:
+            image = f.integer("mul", group, width)
+            result_at = f.integer("add", output, image)
+            if backward:
+                best, gradient = vectors.load(f.at(maxima, result_at)), vectors.load(f.at(gradients, result_at))
+            # Backward, what is carried is the gradient that no cell has claimed yet.
+            state, types = [gradient if backward else vectors.constant(-math.inf)], [vectors.type]
+            with f.loop(height, state, types) as row, f.loop(across, state, types) as col:
+                offset = f.integer("add", f.integer("mul", row, row_stride), f.integer("mul", col, pixel_stride))
+                offset = f.integer("add", f.integer("add", corner, image), offset)
+                value = vectors.load(f.at(images, offset))
+                if backward:
+                    value = vectors.apply(cell_ops.relu, [value]) if rectified else value
+                    wins = vectors.emit("|", [vectors.emit("==", [value, best]), vectors.emit("!=", [value, value])])
+                    target, zero = f.at(routed, offset), vectors.constant(0)
+                    claimed = vectors.emit("select", [wins, state[0], zero])
+                    vectors.store(vectors.emit("+", [vectors.load(target), claimed]), target)
+                    state[0] = vectors.emit("select", [wins, zero, state[0]])
+                else:
+                    state[0] = vectors.apply(cell_ops.maximum, [value, state[0]])
+            if not backward:
+                vectors.store(state[0], f.at(maxima, result_at))
+    return f.text()
