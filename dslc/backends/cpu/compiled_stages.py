@@ -44,7 +44,7 @@ class CompiledStages:
         whole_rows = any(store.reduction and tall for store, tall in stores)
         fixed, per_row = list(loop.extents), [0, 0, 0]
         fixed[loop.first_axis], per_row[loop.first_axis] = 0, loop.extents[loop.first_axis] // stage.rows
-        function = jit.address_of(render_loop(loop.kernel, self._precision, whole_rows))
+        function = jit.address_of(render_loop(loop.kernel, self._precision, whole_rows, fixed[2] or None))
         return [function, strides.ctypes.data, *fixed, *per_row]
 
     def _product_call(self, stage: Stage) -> list[int]:

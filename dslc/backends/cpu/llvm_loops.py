@@ -12,6 +12,7 @@ from dslc.backends.cpu.llvm_text import Vectors, Writer
 from dslc.lops.loops import UNIT, Kernel, Store, Triple
 
 _LANES = 8
+_SHORT_ROW = 128
 _INNER = 2
 PARAMETERS = "ptr %values, ptr %strides, {}, i64 %offset".format(
     ", ".join(f"i64 %start{axis}, i64 %stop{axis}" for axis in range(3))
@@ -26,8 +27,8 @@ def _level(motion: Triple) -> int:
 class _LoopRenderer:
     """Reductions accumulate in doubles, whatever the precision."""
 
-    def __init__(self, kernel: Kernel, cell: str, whole_rows: bool) -> None:
-        self.whole_rows = whole_rows
+    def __init__(self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int]) -> None:
+        self.whole_rows, self.lanes = whole_rows, lanes
         self.kernel, self.cell, self.writer = kernel, cell, Writer()
         self.one = Vectors(self.writer, 1, cell)
         self.motions = [*kernel.loads, *(store.motion for store in kernel.stores)]
@@ -105,16 +106,16 @@ class _LoopRenderer:
         self.writer.close_loop(name)
 
     def _inner_loops(self, addresses: Sequence[str]) -> None:
-        wide, sums, one_sum = (
-            Vectors(self.writer, *each) for each in ((_LANES, self.cell), (_LANES, "double"), (1, "double"))
-        )
-        spread = {value: wide.pick(name, self.one, [0] * _LANES) for value, name in self.values.items()}
-        identities = [sums.constant(store.reduction.identity) for _, store in self.in_registers if store.reduction]
-        totals = self._inner_loop("wide", "%start2", wide, sums, spread, identities, addresses)
-        totals = [
-            self._fold_lanes(store, total, sums) for (_, store), total in zip(self.in_registers, totals, strict=True)
-        ]
-        totals = self._inner_loop("rest", "%wide.index", self.one, one_sum, dict(self.values), totals, addresses)
+        """Each takes what the one before it left, in shorter vectors."""
+        first, sums = "%start2", Vectors(self.writer, self.lanes[0], "double")
+        totals = [sums.constant(store.reduction.identity) for _, store in self.in_registers if store.reduction]
+        for lanes in self.lanes:
+            totals, sums = self._narrowed(totals, sums, lanes), Vectors(self.writer, lanes, "double")
+            vectors = Vectors(self.writer, lanes, self.cell)
+            spread = {value: vectors.pick(name, self.one, [0] * lanes) for value, name in self.values.items()}
+            totals = self._inner_loop(f"lanes{lanes}", first, vectors, sums, spread, totals, addresses)
+            first = f"%lanes{lanes}.index"
+        totals, one_sum = self._narrowed(totals, sums, 1), Vectors(self.writer, 1, "double")
         for (array, store), total in zip(self.in_registers, totals, strict=True):
             if self.whole_rows:
                 narrow = self.cell == "float"
@@ -151,20 +152,26 @@ class _LoopRenderer:
         self.writer.close_loop(name)
         return list(carried.values())
 
-    def _fold_lanes(self, store: Store, total: str, whole: Vectors) -> str:
-        assert store.reduction is not None
-        combine = store.reduction.combine
-        return whole.fold(total, lambda half, parts: half.apply(combine, parts))
+    def _narrowed(self, totals: Sequence[str], sums: Vectors, lanes: int) -> list[str]:
+        combiners = [store.reduction.combine for _, store in self.in_registers if store.reduction]
+        return [
+            sums.fold(total, lambda half, parts, op=op: half.apply(op, parts), lanes)  # type: ignore[misc]
+            for total, op in zip(totals, combiners, strict=True)
+        ]
 
     def _accumulate(self, store: Store, value: str, sums: Vectors, address: str) -> None:
         assert store.reduction is not None
         sums.store(sums.apply(store.reduction.combine, [sums.load(address), value]), address)
 
 
-def render_loop(kernel: Kernel, precision: str, whole_rows: bool = False) -> str:
+def render_loop(kernel: Kernel, precision: str, whole_rows: bool = False, inner: int | None = None) -> str:
     """The function takes the addresses and numbers, the strides, the range of each loop, and a chunk's offset.
 
     With `whole_rows`, each run of the inner loop finishes its reductions, and writes them like any other result.
+    If the inner loop always has the length `inner`, then short rows get vectors that fit them.
     """
-    renderer = _LoopRenderer(kernel, "float" if precision == "float32" else "double", whole_rows)
+    lanes = [_LANES, 1]
+    if inner is not None and inner < _SHORT_ROW:
+        lanes = [_LANES] * (inner >= _LANES) + [each for each in (4, 2, 1) if inner & each]
+    renderer = _LoopRenderer(kernel, "float" if precision == "float32" else "double", whole_rows, lanes)
     return renderer.writer.function(PARAMETERS)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dslc.backends.cpu.llvm_math import VECTORISED, Functions
 from dslc.lops.formulas import Renderer
 
 _INSTRUCTIONS = {
@@ -89,6 +90,8 @@ class Vectors:
         if primitive in ("select", "number"):
             test, yes, no = operands if primitive == "select" else (*operands, self.constant(1), self.constant(0))
             return let(f"select {truths} {test}, {self.type} {yes}, {self.type} {no}")
+        if primitive in VECTORISED:
+            return getattr(Functions(self), primitive)(*operands)
         function = f"{self.type} @llvm.{primitive}.v{self.lanes}f{32 if self.cell == 'float' else 64}"
         self.writer.declarations.add(f"declare {function}({', '.join([self.type] * len(operands))})")
         return let(f"call {function}({', '.join(f'{self.type} {operand}' for operand in operands)})")
@@ -97,13 +100,13 @@ class Vectors:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.writer.let(f"shufflevector {source.type} {vector}, {source.type} poison, {mask}")
 
-    def fold(self, vector: str, combine: Callable[[Vectors, Sequence[str]], str]) -> str:
-        """Combines halves until one lane is left."""
-        if self.lanes == 1:
+    def fold(self, vector: str, combine: Callable[[Vectors, Sequence[str]], str], lanes: int = 1) -> str:
+        """Combines halves until this many lanes are left."""
+        if self.lanes == lanes:
             return vector
         half = Vectors(self.writer, self.lanes // 2, self.cell)
         parts = [half.pick(vector, self, range(start, start + half.lanes)) for start in (0, half.lanes)]
-        return half.fold(combine(half, parts), combine)
+        return half.fold(combine(half, parts), combine, lanes)
 
     def load(self, address: str) -> str:
         return self.writer.let(f"load {self.type}, ptr {address}, align 4")

@@ -22,7 +22,6 @@ CALL_WORDS = 9  # the function, where its values start, its strides, and for eac
 _SUMS = 12  # vectors that stay in registers
 _DOT_ROWS = 4
 _ROWS = "%stop0"
-_CACHE_LINE = 64
 
 
 class _Emitter:
@@ -48,9 +47,9 @@ class _ProductRenderer(_Emitter):
     def __init__(self, shape: TileProduct, precision: str, vector_bytes: int) -> None:
         super().__init__()
         self.shape = shape
-        self.cell, self.cell_bytes = ("float", 4) if precision == "float32" else ("double", 8)
+        self.cell, cell_bytes = ("float", 4) if precision == "float32" else ("double", 8)
         along = shape.left if shape.by_dots else shape.right
-        lanes = min(vector_bytes // self.cell_bytes, 1 << along.bit_length() - 1)
+        lanes = min(vector_bytes // cell_bytes, 1 << along.bit_length() - 1)
         self.one, self.wide = Vectors(self.writer, 1, self.cell), Vectors(self.writer, lanes, self.cell)
         self.left, self.right, self.result = (self.word("%values", array, "ptr") for array in range(3))
         if shape.by_dots:
@@ -80,10 +79,6 @@ class _ProductRenderer(_Emitter):
             self.writer.do(f"{total}.next = bitcast {kind} {self.wide.emit('fmuladd', [*factors, total])} to {kind}")
         self.writer.close_loop(name)
         return sums
-
-    def _prefetch(self, address: str, cells: int) -> None:
-        self.writer.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.writer.do(f"call void @llvm.prefetch.p0(ptr {self._cell(address, cells)}, i32 0, i32 3, i32 1)")
 
     def _panels(self) -> None:
         """Vectors run along the result's rows. The last one overlaps its neighbour rather than pass the end."""

@@ -1,0 +1,112 @@
+"""exp, log and tanh on whole vectors, within a few units in the last place. The C library takes one lane at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from dslc.backends.cpu.llvm_text import Vectors
+
+VECTORISED = ("exp", "log", "tanh")
+
+
+class _Format(NamedTuple):
+    bits: int
+    fraction: int  # bits after the point
+    bias: int
+    ln2: tuple[float, float]  # the first part is so short that its product with any exponent is exact
+    exp_terms: int  # of each series, until the next is lost in rounding
+    log_terms: int
+
+
+_FORMATS = {
+    "double": _Format(64, 52, 1023, (float.fromhex("0x1.62e42feep-1"), 1.9082149292705877e-10), 13, 10),
+    "float": _Format(32, 23, 127, (float.fromhex("0x1.62e4p-1"), 1.4286068203094173e-06), 7, 4),
+}
+
+
+class Functions:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors, self._format = vectors, _FORMATS[vectors.cell]
+        self._integers = f"<{vectors.lanes} x i{self._format.bits}>"
+        # Adding this rounds to a whole number, which then stands in the lowest bits.
+        self._rounder = 1.5 * 2.0**self._format.fraction
+
+    def exp(self, x: str) -> str:
+        limit = (self._format.bias + self._format.fraction + 2) * math.log(2)
+        exponent, growth = self._split_exp(self._clamp(">", self._clamp("<", x, -limit), limit))
+        # Two factors, since one would overflow or underflow before the result does.
+        half = self._rounded_product(exponent, 0.5)
+        scaled = self._do("*", self._do("+", growth, 1), self._power_of_two(half))
+        return self._do("*", scaled, self._power_of_two(self._do("-", exponent, half)))
+
+    def tanh(self, x: str) -> str:
+        """From exp(2|x|) - 1, which is formed without cancelling."""
+        size = self._clamp(">", self._do("fabs", x), 20)
+        exponent, growth = self._split_exp(self._do("+", size, size))
+        power = self._power_of_two(exponent)
+        excess = self._do("fmuladd", power, growth, self._do("-", power, 1))
+        return self._do("copysign", self._do("/", excess, self._do("+", excess, 2)), x)
+
+    def log(self, x: str) -> str:
+        """With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s)."""
+        do, (_, fraction, bias, (high, low), _, terms) = self._do, self._format
+        subnormal = do("<", x, 2.0 ** (1 - bias))
+        bits = self._as_bits(do("select", subnormal, do("*", x, 2.0**fraction), x))
+        root_half = ((bias - 1) << fraction) + int((math.sqrt(2) - 1) * 2**fraction)
+        bits = self._on_bits("add", bits, (bias << fraction) - root_half)
+        f = do("-", self._as_number(self._on_bits("add", self._on_bits("and", bits, 2**fraction - 1), root_half)), 1)
+        shifted = self._on_bits("or", self._on_bits("lshr", bits, fraction), (bias + fraction) << fraction)
+        offset = 2.0**fraction + bias
+        k = do("-", self._as_number(shifted), do("select", subnormal, offset + fraction, offset))
+
+        s = do("/", f, do("+", f, 2))
+        s_squared, half_square = do("*", s, s), do("*", do("*", f, f), 0.5)
+        series = self._polynomial(s_squared, [2 / (2 * n + 3) for n in range(terms)])
+        small = do("fmuladd", s, do("fmuladd", series, s_squared, half_square), do("*", k, low))
+        result = do("fmuladd", k, high, do("-", f, do("-", half_square, small)))
+        result = do("select", do("<", x, math.inf), result, x)
+        return do("select", do(">", x, 0), result, do("select", do("==", x, 0), -math.inf, math.nan))
+
+    def _split_exp(self, x: str) -> tuple[str, str]:
+        """A whole n and a small g, such that exp(x) is 2^n (1 + g)."""
+        high, low = self._format.ln2
+        exponent = self._rounded_product(x, 1 / math.log(2))
+        rest = self._do("fmuladd", exponent, -low, self._do("fmuladd", exponent, -high, x))
+        series = self._polynomial(rest, [1 / math.factorial(n) for n in range(2, self._format.exp_terms + 1)])
+        return exponent, self._do("fmuladd", self._do("*", rest, rest), series, rest)
+
+    def _polynomial(self, x: str, coefficients: Sequence[str | float]) -> str:
+        """In pairs, so that few steps wait for one another."""
+        pairs = zip(coefficients[::2], coefficients[1::2], strict=False)
+        merged = [self._do("fmuladd", x, upper, lower) for lower, upper in pairs]
+        if len(coefficients) == 2:
+            return merged[0]
+        return self._polynomial(self._do("*", x, x), [*merged, *coefficients[2 * len(merged) :]])
+
+    def _clamp(self, beyond: str, x: str, limit: float) -> str:
+        """NaN passes."""
+        return self._do("select", self._do(beyond, x, limit), limit, x)
+
+    def _rounded_product(self, x: str, factor: float) -> str:
+        return self._do("-", self._do("fmuladd", x, factor, self._rounder), self._rounder)
+
+    def _power_of_two(self, exponent: str) -> str:
+        biased = self._as_bits(self._do("+", exponent, self._rounder + self._format.bias))
+        return self._as_number(self._on_bits("shl", biased, self._format.fraction))
+
+    def _do(self, primitive: str, *operands: str | float) -> str:
+        names = [each if isinstance(each, str) else self._vectors.constant(each) for each in operands]
+        return self._vectors.emit(primitive, names)
+
+    def _on_bits(self, instruction: str, bits: str, constant: int) -> str:
+        spread = ", ".join([f"i{self._format.bits} {constant}"] * self._vectors.lanes)
+        return self._vectors.writer.let(f"{instruction} {self._integers} {bits}, <{spread}>")
+
+    def _as_bits(self, number: str) -> str:
+        return self._vectors.writer.let(f"bitcast {self._vectors.type} {number} to {self._integers}")
+
+    def _as_number(self, bits: str) -> str:
+        return self._vectors.writer.let(f"bitcast {self._integers} {bits} to {self._vectors.type}")
