@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dslc.backends.cpu import gemm_convolution
 from dslc.backends.cpu.conv_tiles import tiles_of
 from dslc.backends.cpu.threads import pieces
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _SECONDS_PER_PRODUCT = 5e-11
 _CHANNELS_PER_TASK = 64
+_CELLS_PER_COPY = 50_000
 _TASKS = 8  # of the filters' gradient
 
 
@@ -109,11 +112,40 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
         first, *rest = totals[part * shares : (part + 1) * shares]
         for other in rest:
             first += other
-        target = _filters(result, window)[:, parts[part]]
-        # One tap at a time, as NumPy is slow along a short innermost axis.
-        for row in range(window.down.taps):
-            for col in range(window.across.taps):
-                target[..., row, col] = first[:, row, col]
+        _copy_by_tap(first.transpose(0, 3, 1, 2), _filters(result, window)[:, parts[part]])
 
     host.threads.map(collect, range(len(parts)))
+    return result
+
+
+def _copy_taps(host: Host, source: Array, target: Array, blank: Array | None = None) -> None:
+    """Both are filter x channel x tap x tap. `blank` is zeroed first."""
+
+    def copy(part: slice) -> None:
+        if blank is not None:
+            blank[part] = 0
+        _copy_by_tap(source[part], target[part])
+
+    host.threads.map(copy, pieces(len(source), (source if blank is None else blank).size // _CELLS_PER_COPY))
+
+
+def _copy_by_tap(source: Array, target: Array) -> None:
+    """NumPy is slow along a short innermost axis."""
+    for tap in np.ndindex(source.shape[2:]):
+        target[..., *tap] = source[..., *tap]
+
+
+@nn.crop_taps.tune(CPU)
+def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: range) -> Array:
+    kept = _filters(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    result = host.empty(kept.shape)
+    _copy_taps(host, kept, result)
+    return result.reshape(len(filters), -1)
+
+
+@nn.pad_taps.tune(CPU)
+def pad_taps(host: Host, cropped: Array, window: Window, rows: range, cols: range) -> Array:
+    result = host.empty((len(cropped), window.channels * window.area))
+    kept = _filters(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    _copy_taps(host, cropped.reshape(kept.shape), kept, blank=result)
     return result

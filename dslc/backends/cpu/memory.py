@@ -15,7 +15,7 @@ from dslc.values.matrix import Array
 
 _POOLED_FROM = 128 << 10
 _ALIGNMENT = 64
-_SLACK = 1.3  # the pool may hold this much times the most that was ever in use at once
+_SLACK = 1.6  # the pool may hold this much times the most that was ever in use at once
 
 
 def _size_class(size: int) -> int:
