@@ -31,6 +31,7 @@ f = function(matrix[double] X, matrix[double] W) return (matrix[double] H, matri
 
 @pytest.fixture
 def tile_everything(monkeypatch, plan_everything):
+    monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
     for name, value in {"MIN_CELLS": 1, "MIN_LOOP_ROWS": 2, "MIN_PRODUCT_ROWS": 2, "TALLNESS": 1.1}.items():
         monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", value)
     for name, value in {"_COMPILED_TILE_BYTES": 600, "_NUMPY_TILE_BYTES": 900, "_BLAS_TILE_ROWS": 7}.items():

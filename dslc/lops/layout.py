@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.hops.node import Hop, in_order, matrix_input
+from dslc.hops.products import check_reordered
 from dslc.ops import linalg, nn, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
@@ -28,6 +29,7 @@ _FIXED: dict[Op, tuple[str, str]] = {
     nn.avg_pool: ("F", "F"),
     nn.avg_pool_backward: ("F", "F"),
     linalg.matmul: ("", "C"),
+    check_reordered: ("", "C"),
     reorg.reshape: ("", "C"),
 }
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dslc.base.config import Config
 from dslc.hops import rules
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
+from dslc.hops.products import PRODUCTS, reorder_chains
 from dslc.hops.rewrite import rewrite
 from dslc.lops.buffers import Buffers
 from dslc.lops.fusion import Step, fuse
@@ -23,6 +24,8 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = graph_of(work.entries, work.wanted)
     outputs = rewrite(outputs, rules.SIMPLIFY, fired)
     outputs = rewrite(outputs, rules.ABSORB, fired)
+    if not use_gpu:
+        outputs = reorder_chains(rewrite(outputs, PRODUCTS, fired), fired)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
     placements = place(hops, config, use_gpu)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,8 +36,27 @@ def matmul(host: Host, left: Array, right: Array) -> Array:
         host.threads.map(lambda task: np.matmul(left[:, task[0]], right[task[0]], out=task[1]), tasks)
         return partials.sum(axis=0, out=result)
     count = min(worth, host.threads.count)
-    if rows >= cols:
+    if _is_transpose_of(left, right):
+        _symmetric_product(host, left, result, count)
+    elif rows >= cols:
         host.threads.map(lambda part: np.matmul(left[part], right, out=result[part]), pieces(rows, count, 8))
     else:
         host.threads.map(lambda part: np.matmul(left, right[:, part], out=result[:, part]), pieces(cols, count, 8))
     return result
+
+
+def _is_transpose_of(left: Array, right: Array) -> bool:
+    return left.ctypes.data == right.ctypes.data and (left.shape, left.strides) == (right.T.shape, right.T.strides)
+
+
+def _symmetric_product(host: Host, left: Array, result: Array, threads: int) -> None:
+    """Computes the blocks of one triangle. NumPy does half the work for those on the diagonal, which go last."""
+    parts = pieces(len(left), 2 * math.ceil(math.sqrt(threads)) if threads > 1 else 1, 8)
+
+    def block(place: tuple[slice, slice]) -> None:
+        rows, cols = place
+        np.matmul(left[rows], left[cols].T, out=result[rows, cols])
+        if rows != cols:
+            result[cols, rows] = result[rows, cols].T
+
+    host.threads.map(block, [*combinations(parts, 2), *zip(parts, parts, strict=True)])

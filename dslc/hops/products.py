@@ -1,0 +1,176 @@
+"""Rewrites of matrix products for the CPU: transposes, diagonals, and the cheapest order of a chain.
+
+In the examples X is 4x18 and W is 5x18.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import TypeAlias
+
+from dslc.base.memory import require_memory
+from dslc.hops.node import Hop, in_order, matrix_input
+from dslc.hops.rewrite import RuleSet
+from dslc.ops import cell, linalg, reduce, reorg, structure
+from dslc.ops.op import op, same_shape
+from dslc.values.matrix import Array
+
+PRODUCTS = RuleSet()
+
+MIN_SAVING = 100_000  # multiply-adds
+_COST_OF_A_CELL = 10  # read or written, in multiply-adds
+_MAX_FACTORS = 12
+
+Bracketing: TypeAlias = "int | tuple[Bracketing, Bracketing]"  # over the positions of a chain's factors
+
+
+def _transposed(hop: Hop) -> Hop:
+    if hop.shape.cells == 1:
+        return hop
+    return hop.inputs[0] if hop.op is reorg.transpose else hop.derive(reorg.transpose, [hop])
+
+
+@PRODUCTS.rule(structure.diagonal, example="diag(X %*% t(X + 1))", absorbs=True)
+def form_only_the_diagonal(hop: Hop) -> Hop | None:
+    """This serves `trace` too."""
+    match hop:
+        case Hop(_, [Hop(linalg.matmul, [left, right])]):
+            return hop.derive(reduce.total, [hop.derive(cell.multiply, [left, _transposed(right)])], reduce.EACH_ROW)
+    return None
+
+
+@PRODUCTS.rule(reorg.transpose, example="t(W %*% t(X))", absorbs=True)
+def transpose_factors(hop: Hop) -> Hop | None:
+    """The result is then row-major, and can be computed in row tiles."""
+    match hop:
+        case Hop(_, [Hop(linalg.matmul, [left, right])]) if reorg.transpose in (left.op, right.op):
+            return hop.derive(linalg.matmul, [_transposed(right), _transposed(left)])
+    return None
+
+
+@PRODUCTS.rule(linalg.matmul, example="(t(X) / 4) %*% X", absorbs=True)
+def transpose_after_cell_op(hop: Hop) -> Hop | None:
+    """The product then reads row tiles of the cell op's result, which is never stored."""
+    left, right = hop.inputs
+    if type(left.op) is not cell.CellOp or left.shape.is_vector:
+        return None
+    whole = [each for each in left.inputs if not each.shape.is_vector]
+    if not whole or any(each.op is not reorg.transpose for each in whole):
+        return None
+    upright = left.derive(left.op, [_transposed(each) for each in left.inputs])
+    return hop.derive(linalg.matmul, [_transposed(upright), right])
+
+
+@op(same_shape, view=True)
+def check_reordered(xp: Array, reordered: Array, *rest: Array) -> Array:
+    """Takes the factors, their bracketing in the script, and the scope of a sum over the product or None.
+
+    Whether infinite factors give Inf or NaN depends on the order of the products, so they get the script's own.
+    """
+    *factors, bracketing, scope = rest
+    if xp.isfinite(reordered).all() or not any(xp.isinf(factor).any() for factor in factors):
+        return reordered
+
+    def as_written(part: Bracketing) -> Array:
+        if isinstance(part, int):
+            return factors[part]
+        left, right = map(as_written, part)
+        require_memory(len(left) * right.shape[1] * left.itemsize, f"a {len(left)}x{right.shape[1]} product")
+        return left @ right
+
+    return as_written(bracketing) if scope is None else reduce.total.kernel(xp, as_written(bracketing), scope)
+
+
+def reorder_chains(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
+    """Brackets each chain of products anew, if that is much cheaper. A sum over one is a product with ones."""
+    hops = in_order(outputs)
+    uses = Counter([*outputs, *(operand for hop in hops for operand in hop.inputs)])
+    lengths: dict[Hop, int] = {}  # of the chain that ends in each product or sum
+    inner: set[Hop] = set()
+    for hop in hops:
+        links = [each for each in hop.inputs if each.op is linalg.matmul and uses[each] == 1]
+        if hop.op is linalg.matmul or (hop.op is reduce.total and links and not hop.params[0].channels):
+            length = len(hop.inputs) + sum(lengths[link] - 1 for link in links)
+            lengths[hop] = length if length <= _MAX_FACTORS else len(hop.inputs)
+            inner.update(links if length <= _MAX_FACTORS else ())
+    if not inner:
+        return list(outputs)
+
+    rebuilt: dict[Hop, Hop] = {}
+    for hop in hops:
+        inputs = tuple([rebuilt[operand] for operand in hop.inputs])
+        rebuilt[hop] = hop if inputs == hop.inputs else Hop(hop.op, inputs, hop.params, hop.shape, hop.origin, hop.pin)
+        is_last = hop not in inner and not inner.isdisjoint(hop.inputs)
+        if is_last and (cheaper := _Chain(hop, inner, rebuilt).reordered()):
+            rebuilt[hop] = cheaper
+            fired["reorder_chain"] += 1
+    return [rebuilt[hop] for hop in outputs]
+
+
+class _Chain:
+    def __init__(self, last: Hop, inner: set[Hop], rebuilt: dict[Hop, Hop]) -> None:
+        self._last = last
+        self._scope = last.params[0] if last.op is reduce.total else None
+        self._factors: list[Hop] = []
+
+        def bracketing_of(hop: Hop) -> Bracketing:
+            if hop in inner or hop is last:
+                return bracketing_of(hop.inputs[0]), bracketing_of(hop.inputs[1])
+            self._factors.append(rebuilt[hop])
+            return len(self._factors) - 1
+
+        self._written = bracketing_of(last if self._scope is None else last.inputs[0])
+        # Factor i is sides[i] x sides[i + 1]. The ones of a sum stand before the first factor and after the last.
+        self._sides = dict(enumerate([self._factors[0].shape.rows, *(each.shape.cols for each in self._factors)]))
+        self._sides[-1] = self._sides[len(self._factors) + 1] = 1
+
+    def reordered(self) -> Hop | None:
+        factors, written = self._factors, self._written
+        if self._scope in (reduce.ALL, reduce.EACH_ROW):
+            written = (written, len(factors))
+        if self._scope in (reduce.ALL, reduce.EACH_COLUMN):
+            written = (-1, written)
+        old_cost, first, stop = self._cost(written)
+        new_cost, best = self._cheapest(first, stop)
+        # The check needs the result and the factors whole, where the script's order might have stored none of them.
+        checked = [self._last, *(each for each in factors if not _is_given(each))]
+        new_cost += 2 * _COST_OF_A_CELL * sum(each.shape.cells for each in checked)
+        if not all(self._sides.values()) or old_cost < max(1.25 * new_cost, new_cost + MIN_SAVING):
+            return None
+        return self._last.derive(check_reordered, [self._build(best), *factors], self._written, self._scope)
+
+    def _step(self, first: int, middle: int, stop: int) -> int:
+        rows, depth, cols = self._sides[first], self._sides[middle], self._sides[stop]
+        return rows * depth * cols + _COST_OF_A_CELL * (rows * depth + depth * cols + rows * cols)
+
+    def _cost(self, part: Bracketing) -> tuple[int, int, int]:
+        """With the range of factors that it covers."""
+        if isinstance(part, int):
+            return 0, part, part + 1
+        (left, first, middle), (right, _, stop) = map(self._cost, part)
+        return left + right + self._step(first, middle, stop), first, stop
+
+    def _cheapest(self, first: int, stop: int) -> tuple[int, Bracketing]:
+        @cache
+        def best(first: int, stop: int) -> tuple[int, Bracketing]:
+            splits = [(best(first, middle), best(middle, stop), middle) for middle in range(first + 1, stop)]
+            options = [(a[0] + b[0] + self._step(first, middle, stop), (a[1], b[1])) for a, b, middle in splits]
+            return min(options, key=lambda option: option[0], default=(0, first))
+
+        return best(first, stop)
+
+    def _build(self, part: Bracketing) -> Hop:
+        if isinstance(part, int):
+            return self._factors[part]
+        left, right = part
+        if left == -1:
+            return self._last.derive(reduce.total, [self._build(right)], reduce.EACH_COLUMN)
+        if right == len(self._factors):
+            return self._last.derive(reduce.total, [self._build(left)], reduce.EACH_ROW)
+        return self._last.derive(linalg.matmul, [self._build(left), self._build(right)])
+
+
+def _is_given(hop: Hop) -> bool:
+    return (hop.inputs[0] if hop.op is reorg.transpose else hop).op is matrix_input
