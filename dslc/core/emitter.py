@@ -7,33 +7,21 @@ Each line of the source remembers the statement that it stems from, which is how
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from dslc.base.source import Span
 from dslc.core import ir
-from dslc.core.inference import Inference
+from dslc.core.hot.heat import HotLoop
+from dslc.core.linker import Linker
 from dslc.core.liveness import Liveness
 from dslc.core.support import Unset
-from dslc.core.units import Binding, Routine, Unit
+from dslc.core.units import Routine
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values.kinds import DECLARED, SCALAR_TYPES, Kind
-from dslc.values.scalars import Scalar
 
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
-
-
-class Linker(Protocol):
-    """What the emitter needs of the program. Its methods give names that the generated code can use."""
-
-    arguments: Mapping[str, Scalar]
-    bindings: Mapping[ir.Call, Binding]
-
-    def constant(self, value: Any) -> str: ...
-    def entry(self, routine: Routine) -> str: ...
-    def scope(self, unit: Unit) -> str: ...
-    def inference(self, routine: Routine) -> Inference: ...
 
 
 class Site(NamedTuple):
@@ -51,10 +39,9 @@ class Emitter:
         self._routine = routine
         self._linker = linker
         self._types = linker.inference(routine)
-        self._liveness = Liveness(function.body, {result.name for result in function.results})
-        self._written = {
-            each.targets[0] for each in ir.walk(function.body) if isinstance(each, ir.Assign) and each.updates
-        }
+        self._liveness = linker.liveness(routine)
+        self._written = routine.written
+        self._enclosing: HotLoop | None = None
         self._site = Site(function.span)
         self._depth = 0
         self._renamed: dict[str, str] = {}
@@ -106,7 +93,7 @@ class Emitter:
                 if parameter.default:
                     with self._suite(f"if {local} is None"):
                         self._default(parameter, parameter.default)
-                if parameter.name in self._written:
+                if parameter.name in self._written and not self._routine.continues_caller:
                     self._line(f"share({local})")
             self._release(set(names) - self._liveness.live_on_entry)
             self._block(function.body)
@@ -125,7 +112,7 @@ class Emitter:
         self._site = Site(result.span)
         local, role = self._local(result.name), f"{function.name}: result {result.name}"
         value = self._converted(local, self._types.at_exit.get(result.name), DECLARED[result.kind], role)
-        value = f"share({value})" if result.name in self._written else value
+        value = f"share({value})" if result.name in self._written and not self._routine.continues_caller else value
         if result.name not in self._types.at_exit:
             value = f"{value} if {local!r} in locals() else {self._linker.constant(Unset(function.name, result.name))}"
         if value != local:
@@ -203,16 +190,20 @@ class Emitter:
         return isinstance(callee, Builtin) and callee.total and on_doubles and len(statement.targets) == 1
 
     def _loop(self, loop: ir.For | ir.While) -> None:
-        token = f"loop{self._depth}"
+        token, turns, cursor = (f"{name}{self._depth}" for name in ("loop", "turns", "cursor"))
         if isinstance(loop, ir.For):
             self._site = Site(loop.turns.span)
             self._line(f"{token} = enter_loop(turn_count({self._atom(loop.turns)}))")
-            header = f"for {self._local(loop.variable)} in {self._atom(loop.turns)}"
+            self._line(f"{cursor} = iter({turns} := {self._atom(loop.turns)})")
+            header = f"for {self._local(loop.variable)} in {cursor}"
         else:
             self._line(f"{token} = enter_loop(None)")
             header = "while True"
-        site = self._site
+        site, outer = self._site, self._enclosing
         with self._suite(header):
+            if not self._linker.session.config.eager:
+                self._enclosing = HotLoop(self._linker, self._routine, loop, self._local, outer)
+                self._hand_over(self._enclosing, f", {turns}, {cursor}" if isinstance(loop, ir.For) else "")
             if isinstance(loop, ir.While):
                 self._block(loop.prelude)
                 self._line(f"if not {self._test(loop)}: break")
@@ -220,7 +211,19 @@ class Emitter:
             self._block(loop.body)
             self._site = site
             self._line(f"if recorded: end_turn({token})")
+        self._enclosing = outer
         self._release(self._liveness.dead_after[loop])
+
+    def _hand_over(self, hot: HotLoop, turns: str) -> None:
+        """Count the turn, and from time to time offer the rest of the loop to native code."""
+        count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
+        offer = f"{self._linker.constant(hot.take_over)}(locals(){turns})"
+        self._line(f"global {count}")
+        with self._suite(f"if ({count} := {count} - 1) < 0 and (taken := {offer})"):
+            self._line(f"{', '.join(['taken', *outputs])}, = taken")
+            for local in outputs:
+                self._line(f"if {local} is NO_VALUE: del {local}")
+            self._line("if taken: break")
 
     def _assign(self, statement: ir.Assign) -> None:
         value, targets = statement.value, statement.targets

@@ -30,9 +30,12 @@ class Liveness:
     def live_after(self, statement: ir.If | ir.For | ir.While, among: Iterable[str]) -> set[str]:
         return self._decode(self._after[statement] & self._encode(among))
 
-    def read_before_set(self, loop: ir.For | ir.While, among: Iterable[str]) -> set[str]:
+    def read_before_set(self, loop: ir.For | ir.While, among: Iterable[str] | None = None) -> set[str]:
         """The variables that a turn may read before it has assigned them."""
-        return self._decode(self._exposed[loop] & self._encode(among))
+        return self._decode(self._exposed[loop] & (-1 if among is None else self._encode(among)))
+
+    def live_between_turns(self, loop: ir.For | ir.While, among: Iterable[str]) -> set[str]:
+        return self._decode((self._exposed[loop] | self._after[loop]) & self._encode(among))
 
     def _encode(self, names: Iterable[str]) -> _Bits:
         bits = 0

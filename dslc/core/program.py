@@ -18,8 +18,9 @@ from dslc.core import ir
 from dslc.core.checker import Checker
 from dslc.core.emitter import Emitter, Site
 from dslc.core.inference import Inference
+from dslc.core.liveness import Liveness
 from dslc.core.support import Unset, namespace_for
-from dslc.core.units import Binding, Callee, Loader, Routine, Unit, bind, resolve_at_run_time
+from dslc.core.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
 from dslc.library.builtin import Parameter
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -60,10 +61,11 @@ class Program:
         self.loader = loader
         self.arguments = arguments
         self._checker = Checker(loader, arguments)
-        self.bindings: Mapping[ir.Call, Binding] = self._checker.bindings
-        self._namespace = namespace_for(session)
+        self.bindings = self._checker.bindings
+        self.namespace = namespace_for(session)
         self._names: dict[Any, str] = {}
         self._inferences: dict[Routine, Inference] = {}
+        self._livenesses: dict[Routine, Liveness] = {}
         self._compiled: dict[str, _Compiled] = {}
         self._script: Unit | None = None
         session.current_place = self._current_place
@@ -82,13 +84,13 @@ class Program:
     def _checked_entry(self, routine: Routine) -> Any:
         for error in self._checker.check(routine):
             raise error
-        return self._namespace[self.entry(routine)]
+        return self.namespace[self.entry(routine)]
 
     def constant(self, value: Any) -> str:
         key = (type(value), repr(value) if type(value) is float else value)
         if key not in self._names:
             self._names[key] = f"k{len(self._names)}"
-            self._namespace[self._names[key]] = value
+            self.namespace[self._names[key]] = value
         return self._names[key]
 
     def scope(self, unit: Unit) -> str:
@@ -99,6 +101,12 @@ class Program:
             self._inferences[routine] = Inference(routine, self.bindings)
         return self._inferences[routine]
 
+    def liveness(self, routine: Routine) -> Liveness:
+        if routine not in self._livenesses:
+            function = routine.function
+            self._livenesses[routine] = Liveness(function.body, {result.name for result in function.results})
+        return self._livenesses[routine]
+
     def entry(self, routine: Routine) -> str:
         if routine not in self._names:
             name = self._names[routine] = f"f{len(self._names)}"
@@ -107,10 +115,10 @@ class Program:
                 emitter = Emitter(routine, self)
                 filename = f"<script {name}>"
                 self._compiled[filename] = _Compiled(routine, emitter.sites, emitter.locals)
-                exec(compile("\n".join(emitter.lines), filename, "exec"), self._namespace)
-                return self._namespace[name](*arguments)
+                exec(compile("\n".join(emitter.lines), filename, "exec"), self.namespace)
+                return self.namespace[name](*arguments)
 
-            self._namespace[name] = compile_then_call
+            self.namespace[name] = compile_then_call
         return self._names[routine]
 
     def callee(self, unit: Unit, name: str) -> Callee:
@@ -150,7 +158,7 @@ class Program:
 
     def _activations(self, frames: Iterable[tuple[FrameType, int]]) -> Iterable[_Activation]:
         for frame, line in frames:
-            if frame.f_globals is self._namespace:
+            if frame.f_globals is self.namespace:
                 compiled = self._compiled[frame.f_code.co_filename]
                 yield _Activation(compiled, compiled.sites[line - 1], frame)
 
@@ -161,6 +169,7 @@ class Program:
         calls = list(self._activations(traceback.walk_tb(cause.__traceback__)))[::-1]
         if not calls:
             return cause
+        calls[1:] = [caller for callee, caller in pairwise(calls) if not callee.compiled.routine.continues_caller]
         innermost = calls[0]
         if isinstance(cause, ScriptError):
             error = cause

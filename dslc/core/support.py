@@ -13,6 +13,8 @@ from dslc.values import kinds, scalars
 from dslc.values.kinds import Lazy, settle
 from dslc.values.matrix import Matrix, Pending, share
 
+NO_VALUE = object()  # how a hot loop speaks of a variable that has not been assigned
+
 
 class Unset(NamedTuple):
     """Stands for a result that the path taken through a function did not assign."""
@@ -57,4 +59,5 @@ def turn_count(turns: Any) -> int | None:
 def namespace_for(session: Session) -> dict[str, Any]:
     helpers: list[Any] = [all_doubles, refuse_argument, select, share, truth, turn_count, Pending, Unset]
     helpers += [scalars.overflow, scalars.divide, session.enter_loop, session.end_turn, session.pin]
-    return {"session": session, "recorded": session.tape.entries, **{helper.__name__: helper for helper in helpers}}
+    values = {"session": session, "recorded": session.tape.entries, "NO_VALUE": NO_VALUE}
+    return {**values, **{helper.__name__: helper for helper in helpers}}

@@ -17,9 +17,16 @@ from dslc.values.kinds import DECLARED
 class Routine:
     """A function written in a script, or the top level of one."""
 
+    continues_caller = False
+
     def __init__(self, function: ir.Function, unit: Unit) -> None:
         self.function = function
         self.unit = unit
+
+    @cached_property
+    def written(self) -> set[str]:
+        """The variables that are written by index."""
+        return {each.targets[0] for each in ir.walk(self.function.body) if isinstance(each, ir.Assign) and each.updates}
 
     @cached_property
     def signature(self) -> Signature:
@@ -28,6 +35,18 @@ class Routine:
         ]
         results = [DECLARED[each.kind] for each in self.function.results]
         return Signature(tuple(parameters), tuple(None if kind.lazy else kind.exact for kind in results))
+
+
+class Remainder(Routine):
+    """What is left to do of a call that compiled code began.
+
+    One that continues its caller takes over the caller's variables and gives them back, and is no call to the user.
+    """
+
+    def __init__(self, function: ir.Function, unit: Unit, written: set[str], continues_caller: bool) -> None:
+        super().__init__(function, unit)
+        self.written = written
+        self.continues_caller = continues_caller
 
 
 Callee: TypeAlias = Builtin | Routine

@@ -73,12 +73,14 @@ class Builtin:
         inline: Mapping[tuple[type | None, ...], Inline] | None = None,
         total: bool = False,
         any_labels: bool = False,
+        pure: bool = False,
     ) -> None:
         self.name = name
         self.function = function
         self.inline = inline or {}
         self.total = total  # on doubles it cannot fail and has no effect
         self.any_labels = any_labels
+        self.pure = pure  # it acts only through its session, so a compiled loop may run it on symbols
 
     @cached_property
     def wants_scope(self) -> bool:

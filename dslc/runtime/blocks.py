@@ -39,10 +39,8 @@ def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: in
 
         matrix = write_sparse_block(session, matrix, block, top, left)
     elif _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
+        matrix = exclusively_held(session, matrix)
         storage = session.storage(matrix)
-        if not (matrix.exclusive and storage.owned):
-            storage = Storage(_copy(session, matrix), owned=True)
-            matrix = Matrix(matrix.shape, storage)
         if isinstance(block, Matrix):
             reorg.overwrite(storage.host, session.peek(block), top, left)
         else:
@@ -53,6 +51,15 @@ def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: in
             matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
         matrix = session.apply(reorg.insert, (matrix, cells, top, left))
     matrix.exclusive = True
+    return matrix
+
+
+def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
+    """The matrix if its cells on the host may be changed in place, or else a copy whose cells may."""
+    storage = session.storage(matrix)
+    if not (matrix.exclusive and storage.owned and storage.device is None):
+        matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
+        matrix.exclusive = True
     return matrix
 
 

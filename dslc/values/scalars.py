@@ -13,7 +13,7 @@ from dslc.base.errors import ScriptError
 Scalar: TypeAlias = bool | int | float | str
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
-_ROUNDING_SLACK = 2.0**-53
+ROUNDING_SLACK = 2.0**-53
 _INT = re.compile(r"[-+]?[0-9]+")
 _DOUBLE = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Inf(inity)?)")
 
@@ -57,7 +57,7 @@ def cut(value: float) -> int:
     """Toward zero, forgiving the rounding error of a double just under 1."""
     if not abs(value) < 2.0**63:
         raise ScriptError(f"{double_text(value)} cannot be used as an integer")
-    return int(value + _ROUNDING_SLACK) if value >= 0 else int(value - _ROUNDING_SLACK)
+    return int(value + ROUNDING_SLACK) if value >= 0 else int(value - ROUNDING_SLACK)
 
 
 def number(value: Scalar) -> float:

@@ -28,23 +28,28 @@ class _Compiler:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
         self._addresses: dict[bytes, int] = {}
 
-    def address_of(self, text: str) -> int:
+    def address_of(self, text: str, optimise: bool = False) -> int:
         """The entry of the function that `text` calls @kernel."""
         key = disk_cache.digest(self._identity, text.encode())
         if key not in self._addresses:
             name = f"kernel_{key.hex()}"
             code = disk_cache.cached(
-                "machine-code", key, lambda: self._object_code(text.replace("@kernel", f"@{name}"))
+                "machine-code", key, lambda: self._object_code(text.replace("@kernel", f"@{name}"), optimise)
             )
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self._addresses[key] = self._engine.get_function_address(name)
         return self._addresses[key]
 
-    def _object_code(self, text: str) -> bytes:
+    def _object_code(self, text: str, optimise: bool) -> bytes:
         module = llvm.parse_assembly(text)
         module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
         module.verify()
+        if optimise:
+            tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+            tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+            passes = llvm.create_pass_builder(self._machine, tuning)
+            passes.getModulePassManager().run(module, passes)
         return self._machine.emit_object(module)
 
 
@@ -64,6 +69,11 @@ def address_of(text: str) -> int:
 def compile_function(text: str, prototype: Any) -> Callable[..., None]:
     """Calls of the result release the GIL."""
     return prototype(_compiler().address_of(text))
+
+
+def compile_optimised(text: str, prototype: Any) -> Callable[..., int]:
+    """For text that keeps its variables in memory. Its vectors must still be explicit."""
+    return prototype(_compiler().address_of(text, optimise=True))
 
 
 def compile_loop(kernel: Kernel, precision: str) -> Callable[..., None]:

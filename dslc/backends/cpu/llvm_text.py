@@ -75,6 +75,7 @@ class Vectors:
     def __init__(self, writer: Writer, lanes: int, cell: str) -> None:
         self.writer, self.lanes, self.cell = writer, lanes, cell
         self.type = f"<{lanes} x {cell}>"
+        self.truths, self.suffix = f"<{lanes} x i1>", f"v{lanes}f{32 if cell == 'float' else 64}"
         self.apply = Renderer(self.emit, self.constant).apply
 
     def constant(self, value: float) -> str:
@@ -82,7 +83,7 @@ class Vectors:
         return f"<{', '.join([f'{self.cell} 0x{bits}'] * self.lanes)}>"
 
     def emit(self, primitive: str, operands: Sequence[str]) -> str:
-        truths, let = f"<{self.lanes} x i1>", self.writer.let
+        truths, let = self.truths, self.writer.let
         if primitive in _INSTRUCTIONS:
             return let(f"{_INSTRUCTIONS[primitive]} {self.type} {', '.join(operands)}")
         if primitive in _CONNECTIVES:
@@ -92,7 +93,7 @@ class Vectors:
             return let(f"select {truths} {test}, {self.type} {yes}, {self.type} {no}")
         if primitive in VECTORISED:
             return getattr(Functions(self), primitive)(*operands)
-        function = f"{self.type} @llvm.{primitive}.v{self.lanes}f{32 if self.cell == 'float' else 64}"
+        function = f"{self.type} @llvm.{primitive}.{self.suffix}"
         self.writer.declarations.add(f"declare {function}({', '.join([self.type] * len(operands))})")
         return let(f"call {function}({', '.join(f'{self.type} {operand}' for operand in operands)})")
 

@@ -19,13 +19,20 @@ _POSITIONAL = {
     *("aggregates", "batch_norm", "bitwise", "casts", "cell_functions", "decompositions", "fourier", "lstm"),
     *("moments", "quantiles", "scans", "solvers", "tables"),
 }
+# These families reach nothing but their arguments and their session.
+_PURE = {
+    *("aggregates", "casts", "cell_functions", "constructors", "lists", "operators"),
+    *("scans", "selection", "structure", "tables"),
+}
 
 
 def builtin(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
     """Register a function under a name and its aliases. See `Builtin` for the conventions."""
 
     def register(function: _Function) -> _Function:
-        traits.setdefault("any_labels", function.__module__.rpartition(".")[2] in _POSITIONAL)
+        family = function.__module__.rpartition(".")[2]
+        traits.setdefault("any_labels", family in _POSITIONAL)
+        traits.setdefault("pure", family in _PURE)
         definition = Builtin(names[0], function, **traits)
         for name in names:
             assert name not in _REGISTERED, f"{name} is defined twice"

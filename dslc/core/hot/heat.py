@@ -1,0 +1,168 @@
+"""Decides when a loop runs as native code. Work is counted, never timed, so that a seeded run repeats exactly.
+
+The unit of work is about what the interpreter needs for one statement on scalars.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
+from operator import length_hint
+from typing import TYPE_CHECKING, Any
+
+from dslc.base.source import Place
+from dslc.core import ir
+from dslc.core.linker import Linker
+from dslc.core.support import NO_VALUE
+from dslc.core.units import Routine
+from dslc.values.matrix import Matrix, Pending
+
+if TYPE_CHECKING:
+    from dslc.core.hot.native import NativeLoop
+
+HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
+_CALL_WORK = 30
+_ENTRY_WORK = 300  # going into native code and out again
+_INNER_TURNS = 8  # a guess
+_ENTRIES_THAT_HEAT_THE_OUTER_LOOP = 100
+_MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
+_MAX_LOSS = 600_000
+_MAX_FILLED_CELLS = 1 << 22
+_MAX_VERSIONS = 4
+_MAX_WAIT = 1024
+_MAX_BOUND = 2**61
+_NEVER = 2**29
+
+
+def statement_work(on_scalars: bool) -> int:
+    return 2 if on_scalars else _CALL_WORK
+
+
+def _block_work(block: ir.Block, routine: Routine, linker: Linker, seen: dict[Routine, int]) -> int:
+    work, inlined = 0, linker.inference(routine).inlined
+    for statement in block:
+        if not isinstance(statement, ir.Assign):
+            parts = [_block_work(each, routine, linker, seen) for each in ir.blocks_in(statement)]
+            work += sum(parts) // 2 if isinstance(statement, ir.If) else sum(parts) * _INNER_TURNS
+        elif isinstance(statement.value, ir.Call):
+            work += statement_work(on_scalars=statement in inlined)
+            if isinstance(callee := linker.bindings[statement.value].callee, Routine):
+                if callee not in seen:
+                    seen[callee] = 0
+                    seen[callee] = _block_work(callee.function.body, callee, linker, seen)
+                work += seen[callee]
+    return work + 1
+
+
+class HotLoop:
+    """Generated code counts down a global at the start of each turn, and calls `take_over` once it is below zero."""
+
+    def __init__(
+        self,
+        linker: Linker,
+        routine: Routine,
+        loop: ir.For | ir.While,
+        local: Callable[[str], str],
+        outer: HotLoop | None,
+    ) -> None:
+        self.linker, self.routine, self.loop = linker, routine, loop
+        self._changing = ir.assigned_in([loop])
+        liveness = linker.liveness(routine)
+        names = liveness.live_between_turns(loop, self._changing) | liveness.read_before_set(loop)
+        self._names = sorted(names | {loop.variable} if isinstance(loop, ir.For) else names)
+        self._locals = list(map(local, self._names))
+        self.outputs = [(position, name) for position, name in enumerate(self._names) if name in self._changing]
+        self._outer = outer
+        self._versions: list[NativeLoop] = []
+        self._may_compile = True
+        self._entries = self._turns = self._work = self._gain = 0
+        self._wait = 1
+        self.countdown = f"countdown{len(linker.namespace)}"
+        self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
+
+    @cached_property
+    def _turn_work(self) -> int:
+        block = [each for part in ir.blocks_in(self.loop) for each in part]
+        return min(_block_work(block, self.routine, self.linker, {}), _MAX_TURN_WORK)
+
+    def _count_down(self, turns: int) -> None:
+        self._turns = self.linker.namespace[self.countdown] = turns
+
+    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
+        """Run turns natively, if that pays. Gives whether the loop has ended, then the values of `outputs`."""
+        values = [variables.get(local, NO_VALUE) for local in self._locals]
+        variables.clear()  # Python holds on to this copy of the frame's variables, which would keep matrices alive
+        self._work += (self._turns + 1) * self._turn_work
+        if not (self._versions or self._may_compile):
+            self._count_down(_NEVER)
+        elif not self._versions and self._work < HOT_WORK:
+            self._count_down((HOT_WORK - self._work) // self._turn_work)
+        elif self.linker.session.offloads or not (turns is None or _is_plain_range(turns)):
+            self._count_down(_MAX_WAIT)
+        elif version := self._version_for(values):
+            ended = self._run(version, values, turns and turns[-length_hint(cursor) - 1 :], cursor)
+            return [ended, *(values[position] for position, _ in self.outputs)]
+        return None
+
+    def _run(self, version: NativeLoop | None, values: list[Any], turns: range | None, cursor: Iterator[int]) -> bool:
+        left = turns
+        while version is not None:
+            work, ended, left = version.run(values, left)
+            self._account(work)
+            if ended:
+                return True
+            version = self._version_for(values)
+        if turns and left and isinstance(self.loop, ir.For):
+            values[self._names.index(self.loop.variable)] = next(islice(cursor, len(turns) - len(left) - 1, None))
+        return False
+
+    def _account(self, work: int) -> None:
+        """Give up on code that is left so soon, or fits so seldom, that interpreting would be faster."""
+        self._gain = min(self._gain + work - _ENTRY_WORK, _MAX_LOSS)
+        if self._gain < -_MAX_LOSS:
+            self._versions, self._may_compile = [], False
+        self._entries += 1
+        outer = self._outer
+        if self._entries == _ENTRIES_THAT_HEAT_THE_OUTER_LOOP and outer and outer._may_compile:
+            outer._work += HOT_WORK
+            outer._count_down(0)
+
+    def _version_for(self, values: list[Any]) -> NativeLoop | None:
+        session = self.linker.session
+        session.flush()
+        for position, value in enumerate(values):
+            if type(value) is Pending:
+                values[position] = value.value()
+            elif type(value) is Matrix:
+                storage = session.storage(value)
+                if storage.constant is not None and value.shape.cells <= _MAX_FILLED_CELLS:
+                    session.peek(value)
+        version = next((each for each in self._versions if each.accepts(values)), None)
+        if version is None and self._may_compile and self._work >= HOT_WORK:
+            version = self._compile(values)
+        if version is None:
+            self._account(0)
+            self._count_down(self._wait - 1)
+            self._wait = min(2 * self._wait, _MAX_WAIT)
+        else:
+            self._count_down(-1)
+            self._wait = 1
+        return version
+
+    def _compile(self, values: list[Any]) -> NativeLoop | None:
+        from dslc.core.hot.boundary import Entry
+        from dslc.core.hot.native import compile_loop
+
+        version = compile_loop(self, Entry(self._names, values, self._changing))
+        self._work = 0
+        self._versions += [version] if version else []
+        self._may_compile = version is not None and len(self._versions) < _MAX_VERSIONS
+        if version and self.linker.session.config.explain:
+            span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
+            self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")
+        return version
+
+
+def _is_plain_range(turns: Any) -> bool:
+    return type(turns) is range and max(abs(turns.start), abs(turns.stop), abs(turns.step)) < _MAX_BOUND

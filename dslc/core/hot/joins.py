@@ -1,0 +1,107 @@
+"""Where paths meet, each variable that differs between them gets a home, into which every path moves its value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from dslc.backends.cpu.whole_loops.code import Code, Slot
+from dslc.core.hot.matrices import Matrices
+from dslc.core.hot.numbers import Numbers
+from dslc.core.hot.state import State, Variables
+from dslc.core.hot.symbols import (
+    Mixed,
+    Number,
+    Symbol,
+    Unsupported,
+    View,
+    is_number,
+    kind_of,
+    layout_of,
+    likeliest_form,
+    options_of,
+    views_in,
+)
+from dslc.core.support import NO_VALUE
+
+_MAX_LAYOUTS = 4
+Layouts = dict[str, dict[Hashable, Symbol]]  # by variable, with a sample of each
+
+
+def widen(layouts: Layouts, variables: Variables) -> bool:
+    """Add the layouts that the variables have now. Tells whether any was new."""
+    before = sum(map(len, layouts.values()))
+    for name, known in layouts.items():
+        for option in options_of(variables.get(name, NO_VALUE)):
+            known.setdefault(layout_of(option), option)
+        if len(known) > _MAX_LAYOUTS:
+            raise Unsupported
+    return sum(map(len, layouts.values())) > before
+
+
+class _Home(NamedTuple):
+    places: dict[Hashable, Slot | Symbol]  # by layout: a slot for a number, a matrix, or the one value with that layout
+    tag: Slot | None
+
+
+class Join:
+    def __init__(self, code: Code, numbers: Numbers, matrices: Matrices, state: State) -> None:
+        self._code, self._numbers, self._matrices, self._state = code, numbers, matrices, state
+        self._homes: dict[str, _Home] = {}
+
+    def make_homes(self, layouts: Layouts, paths: Sequence[Variables]) -> None:
+        for name, samples in layouts.items():
+            places = {layout: self._place(name, sample, paths) for layout, sample in samples.items()}
+            self._homes[name] = _Home(places, self._code.slot(int) if len(places) > 1 else None)
+
+    def _place(self, name: str, sample: Symbol, paths: Sequence[Variables]) -> Slot | Symbol:
+        if is_number(sample):
+            return self._code.slot(kind_of(sample))
+        if not isinstance(sample, View):
+            return sample
+        # A matrix that nothing else can see stays where it is. The oldest is the likeliest to be on several paths.
+        held = [view for path in paths for view in views_in(path.get(name))]
+        for view in sorted(held, key=lambda view: view.buffer.offset):
+            fits = all(other.shape == sample.shape for other in held if other.buffer is view.buffer)
+            if fits and not any(self._state.is_shared(view.buffer, name, path) for path in paths):
+                return view
+        return self._matrices.new(sample.shape)
+
+    def move_in(self, variables: Variables) -> None:
+        """All moves happen at once, so a matrix that lies in a home is first taken out of harm's way."""
+        code, copies = self._code, []
+        occupied = {each.buffer for home in self._homes.values() for each in home.places.values() if type(each) is View}
+        for name, home in self._homes.items():
+            value = variables.get(name, NO_VALUE)
+            for option in options_of(value):
+                place = home.places[layout_of(option)]
+                if isinstance(place, Slot):
+                    code.put(place, self._numbers.name(option))
+                elif isinstance(place, View) and place != option:
+                    safe = self._matrices.filled(option.shape, option) if option.buffer in occupied else option
+                    copies.append((place, safe))
+            if home.tag:
+                code.put(home.tag, self._tag(value, list(home.places)))
+        for place, source in copies:
+            self._matrices.overwrite(place, source)
+
+    def _tag(self, value: Symbol, layouts: list[Hashable]) -> str | int:
+        tags = [layouts.index(layout_of(option)) for option in options_of(value)]
+        tag: str | int = tags[0]
+        for old, new in enumerate(tags[1:], 1):
+            tag = self._code.select(self._code.integer("==", value.tag.name, old), int, new, tag)
+        return tag
+
+    def values(self, guides: Mapping[str, Sequence[Symbol]] | None = None) -> Variables:
+        """`guides` has, for each variable, the values from which this one may be guessed."""
+        variables = {}
+        for name, home in self._homes.items():
+            form = likeliest_form(*guides[name]) if guides and not home.tag else None
+            options = [
+                Number(layout, self._code.get(place), (), form)  # type: ignore[arg-type]
+                if isinstance(place, Slot)
+                else place
+                for layout, place in home.places.items()
+            ]
+            variables[name] = Mixed(Number(int, self._code.get(home.tag)), tuple(options)) if home.tag else options[0]
+        return variables

@@ -1,0 +1,140 @@
+"""Compiled ops on small matrices. Each result has its own part of the arena, which every turn uses again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dslc.backends.cpu.whole_loops.code import Code
+from dslc.backends.cpu.whole_loops.grids import Grid, Grids
+from dslc.core.hot.numbers import Numbers
+from dslc.core.hot.symbols import Buffer, Number, Symbol, Unsupported, View
+from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
+from dslc.ops.cell import CellOp
+from dslc.ops.op import Op
+from dslc.values.matrix import ONE_CELL, Shape
+
+ALIGNMENT = 16  # cells
+_MAX_ARENA_CELLS = 1 << 22
+# Past these, NumPy's vector functions and BLAS win back more than their calls cost.
+_MAX_COSTLY_CELLS = 2048
+_MAX_PRODUCT_TERMS = 1 << 20
+_SCANS = {
+    scans.running_sum: cell.add,
+    scans.running_product: cell.multiply,
+    scans.running_minimum: cell.minimum,
+    scans.running_maximum: cell.maximum,
+}
+
+
+class Matrices:
+    def __init__(self, code: Code, numbers: Numbers, precision: str, small_cells: float) -> None:
+        self.grids = Grids(code, precision)
+        self.arena_cells = 0
+        self._code = code
+        self._numbers = numbers
+        self._small_cells = max(small_cells, 2)
+
+    def new(self, shape: Shape) -> View:
+        if not 0 < shape.cells < self._small_cells or self.arena_cells > _MAX_ARENA_CELLS:
+            raise Unsupported
+        buffer = Buffer(self.arena_cells)
+        self.arena_cells += shape.cells + -shape.cells % ALIGNMENT
+        return View(buffer, shape)
+
+    def grid(self, view: View) -> Grid:
+        rows, cols = view.shape
+        address = view.buffer.address or self.grids.in_arena(view.buffer.offset)
+        return Grid(address, rows, cols, *((1, rows) if view.by_column else (cols, 1)))
+
+    def _operand(self, symbol: Symbol) -> Grid | str:
+        return self.grid(symbol) if isinstance(symbol, View) else self._numbers.name(symbol, float)
+
+    def _require_small(self, symbol: Symbol) -> None:
+        if isinstance(symbol, View) and not 0 < symbol.shape.cells < self._small_cells:
+            raise Unsupported
+
+    def filled(self, shape: Shape, source: Symbol) -> View:
+        """A new matrix with the cells of another, or with one number."""
+        result = self.new(shape)
+        self.overwrite(result, source)
+        return result
+
+    def overwrite(self, target: View, source: Symbol) -> None:
+        self._require_small(target)
+        target.buffer.written = True
+        self.grids.copy(self.grid(target), self._operand(source))
+
+    def only_cell(self, view: View) -> Number:
+        return Number(float, self.grids.first_as_double(self.grid(view)))
+
+    def read_block(self, view: View, top: str, left: str, shape: Shape) -> View:
+        result = self.new(shape)
+        self.grids.copy(self.grid(result), self.grids.block(self.grid(view), top, left, *shape))
+        return result
+
+    def write_block(self, view: View, top: str | int, left: str | int, block: Symbol) -> None:
+        self._require_small(block)
+        view.buffer.written = True
+        shape = block.shape if isinstance(block, View) else ONE_CELL
+        self.grids.copy(self.grids.block(self.grid(view), top, left, *shape), self._operand(block))
+
+    def _by_row(self, view: View) -> View:
+        return self.filled(view.shape, view) if view.by_column else view
+
+    def apply(self, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...] = ()) -> View:
+        assert op.shape_rule is not None
+        shape = op.shape_rule(*[each.shape if isinstance(each, View) else ONE_CELL for each in operands], *params)
+        for operand in operands:
+            self._require_small(operand)
+        first = operands[0]
+        if op is reorg.transpose:
+            return View(first.buffer, shape, not (first.by_column or shape.is_vector))
+        if op is reorg.reshape:
+            return View(self._by_row(first).buffer, shape)
+        if op is reduce.mean or op is reduce.variance:
+            return self._moment(op, first, *params)
+        result = self.new(shape)
+        self._compute(result, op, operands, params)
+        return result
+
+    def _moment(self, op: Op, view: View, scope: reduce.Scope) -> View:
+        mean = self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), float(scope.count(view.shape))])
+        if op is reduce.mean:
+            return mean
+        deviations = self.apply(cell.subtract, [view, mean])
+        squares = self.apply(reduce.total, [self.apply(cell.square, [deviations])], (scope,))
+        return self.apply(cell.divide, [squares, reduce.degrees_of_freedom(view.shape, scope)])
+
+    def _compute(self, result: View, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...]) -> None:
+        grids, target, first = self.grids, self.grid(result), operands[0]
+        if isinstance(op, CellOp) and not op.per_channel:
+            if op.costly and result.shape.cells > _MAX_COSTLY_CELLS:
+                raise Unsupported
+            grids.apply(target, op, [self._operand(each) for each in operands])
+        elif isinstance(op, reduce.Reduction) and not params[0].channels:
+            grids.reduce(target, op, self.grid(first))
+        elif op is linalg.matmul and result.shape.cells * first.shape.cols <= _MAX_PRODUCT_TERMS:
+            right = operands[1] if result.shape.is_vector else self._by_row(operands[1])
+            grids.multiply(target, self.grid(first), self.grid(right))
+        elif op is reorg.join_rows or op is reorg.join_columns:
+            top = left = 0
+            for part in operands:
+                self.write_block(result, top, left, part)
+                top, left = (top + part.shape.rows, 0) if op is reorg.join_rows else (0, left + part.shape.cols)
+        elif op in _SCANS:
+            source = self.grid(first)
+            if params[0] == scans.ACROSS:
+                target, source = target.transposed, source.transposed
+            grids.scan(target, _SCANS[op], source)
+        elif op is selection.column_of_largest or op is selection.column_of_smallest:
+            grids.find_extremes(target, self.grid(first), largest=op is selection.column_of_largest)
+        elif op is reorg.sequence:
+            grids.sequence(target, *(self._numbers.name(each, float) for each in operands))
+        elif op is structure.diagonal:
+            grids.copy(target, self.grid(first)._replace(cols=1, row_step=first.shape.rows + 1))
+        elif op is structure.reverse_rows:
+            last_row = grids.block(self.grid(first), first.shape.rows - 1, 0, *first.shape)
+            grids.copy(target, last_row._replace(row_step=-last_row.row_step))
+        else:
+            raise Unsupported

@@ -1,0 +1,128 @@
+"""A compiled loop, and the running of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dslc.backends.cpu.whole_loops import code
+from dslc.core import ir
+from dslc.core.hot.boundary import FIRST_INPUT_WORD, Entry, Exit, Word, guard_of
+from dslc.core.hot.heat import HotLoop
+from dslc.core.hot.matrices import ALIGNMENT
+from dslc.core.hot.remainder import Remainders
+from dslc.core.hot.specialiser import Specialiser, TooLarge
+from dslc.core.hot.state import turns_variable
+from dslc.core.hot.symbols import Mixed, NeedsConstants, Opaque, Symbol, Turns, Unsupported, View
+from dslc.core.support import NO_VALUE
+from dslc.runtime.blocks import exclusively_held
+from dslc.values.matrix import Matrix, Storage, share
+
+
+class NativeLoop:
+    """Code for one combination of kinds and shapes, and for the values of the inputs that decide a shape."""
+
+    def __init__(self, hot: HotLoop, entry: Entry, specialiser: Specialiser, fixed: frozenset[int]) -> None:
+        self._hot, self._session = hot, hot.linker.session
+        self._guards = list(map(guard_of, entry.values))
+        self._fixed = [(position, repr(entry.values[position])) for position in fixed]
+        self._exits = specialiser.boundary.exits
+        self._remainders = Remainders(hot)
+        self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
+        self._function = code.compile_code(specialiser.code)
+
+        words = np.zeros(specialiser.boundary.word_count, np.int64)
+        words[code.SIGNAL_CHECK_WORD] = code.signal_check_address()
+        self._ints: Any = words.data
+        self._doubles: Any = words.view(np.float64).data
+        self._numbers = [
+            (position, self._doubles if guard is float else self._ints)
+            for position, guard in enumerate(self._guards)
+            if guard in (int, float, bool)
+        ]
+        arena = np.zeros(specialiser.matrices.arena_cells + ALIGNMENT, self._session.dtype)
+        self._arena = arena[-arena.ctypes.data // arena.itemsize % ALIGNMENT :]
+        self._addresses = words.ctypes.data, self._arena.ctypes.data
+
+    def accepts(self, values: Sequence[Any]) -> bool:
+        fits = list(map(guard_of, values)) == self._guards
+        return fits and all(repr(values[position]) == text for position, text in self._fixed)
+
+    def run(self, values: list[Any], turns: range | None) -> tuple[int, bool, range | None]:
+        """Run to the end of the loop, or of a turn that needs the interpreter, and bring the values up to date.
+
+        Gives the work that was done natively, whether the loop has ended, and the turns that are left.
+        """
+        ints, loop = self._ints, self._hot.loop
+        if turns is not None:
+            for word, bound in enumerate((turns.start, turns[-1] + turns.step, turns.step), code.FIRST_FREE_WORD):
+                ints[word] = bound
+        for position, words in self._numbers:
+            words[FIRST_INPUT_WORD + position] = values[position]
+        for position, written in self._matrices:
+            if written:
+                values[position] = exclusively_held(self._session, values[position])
+            ints[FIRST_INPUT_WORD + position] = values[position].storage.host.ctypes.data
+
+        number = self._function(*self._addresses)
+        taken, work = self._exits[number], ints[code.WORK_WORD]
+        frames = self._variables_at(taken, values)
+        variables, finished = frames[0], taken.finished
+        if not finished:
+            turns = variables.pop(turns_variable(loop)) if isinstance(loop, ir.For) else None
+            variables, goes_on = self._remainders.run(number, taken.frames, frames)
+            finished = not goes_on or (turns is not None and not turns)
+        for position, name in self._hot.outputs:
+            values[position] = variables.get(name, NO_VALUE)
+        return work, finished, turns
+
+    def _variables_at(self, taken: Exit, inputs: Sequence[Any]) -> list[dict[str, Any]]:
+        frames = []
+        for frame in taken.frames:
+            variables, seen = {}, set()
+            for name, symbol in frame.variables.items():
+                value = self._value(symbol, inputs)
+                if type(value) is Matrix:
+                    seen.add(share(value) if value in seen else value)
+                if value is not NO_VALUE:
+                    variables[name] = value
+            frames.append(variables)
+        return frames
+
+    def _value(self, symbol: Symbol, inputs: Sequence[Any]) -> Any:
+        kind = type(symbol)
+        if kind is Word:
+            return symbol.kind((self._doubles if symbol.kind is float else self._ints)[symbol.position])
+        if kind is View:
+            return self._matrix(symbol, inputs)
+        if kind is Mixed:
+            return self._value(symbol.options[self._value(symbol.tag, inputs)], inputs)
+        if kind is Turns:
+            return range(*(self._value(each, inputs) for each in symbol))
+        return inputs[symbol.position] if kind is Opaque else symbol
+
+    def _matrix(self, view: View, inputs: Sequence[Any]) -> Matrix:
+        buffer, shape, by_column = view
+        if buffer.given is None:
+            cells = self._arena[buffer.offset : buffer.offset + shape.cells]
+        elif buffer.given[1:] == (shape, by_column):
+            return inputs[buffer.given[0]]
+        else:
+            cells = inputs[buffer.given[0]].storage.host.ravel("K")
+        matrix = Matrix(shape, Storage(cells.copy().reshape(shape, order="F" if by_column else "C"), owned=True))
+        matrix.exclusive = True
+        return matrix
+
+
+def compile_loop(hot: HotLoop, entry: Entry) -> NativeLoop | None:
+    """None if its turns cannot run natively."""
+    fixed: frozenset[int] = frozenset()
+    while True:
+        try:
+            return NativeLoop(hot, entry, Specialiser(hot, entry, fixed), fixed)
+        except NeedsConstants as need:
+            fixed |= need.inputs
+        except (Unsupported, TooLarge):
+            return None

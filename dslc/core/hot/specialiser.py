@@ -1,0 +1,342 @@
+"""Walks a loop with the kinds and shapes of its variables, inlining calls, and writes its native code.
+
+Whatever cannot be done natively, a failed check included, becomes an exit just before its statement. The interpreter
+carries on from there, so errors have a single source.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from dslc.backends.cpu.whole_loops.code import Code
+from dslc.base.errors import ScriptError
+from dslc.core import ir
+from dslc.core.hot.boundary import Boundary, Entry
+from dslc.core.hot.calls import Calls
+from dslc.core.hot.heat import HotLoop, statement_work
+from dslc.core.hot.joins import Join, Layouts, widen
+from dslc.core.hot.matrices import Matrices
+from dslc.core.hot.numbers import Numbers
+from dslc.core.hot.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
+from dslc.core.hot.symbols import Mixed, Number, Symbol, Turns, Unsupported, View, demand_constants, is_number
+from dslc.core.liveness import Liveness
+from dslc.core.support import NO_VALUE
+from dslc.core.units import Binding, Routine
+from dslc.library.builtin import Builtin
+from dslc.values.kinds import DECLARED, MATRIX, SCALAR, STRING, VALUE, Kind
+
+_MAX_STATEMENTS = 1500  # in the code; more would take too long to compile
+_MAX_VISITS = 30_000  # which counts the attempts that were thrown away too
+
+Action: TypeAlias = Callable[[], bool]  # writes some code, and tells whether its end can be reached
+
+
+class TooLarge(Exception):
+    """The loop as a whole is not worth compiling."""
+
+
+class Specialiser:
+    def __init__(self, hot: HotLoop, entry: Entry, fixed: frozenset[int]) -> None:
+        session = hot.linker.session
+        self.code = Code()
+        self._hot = hot
+        self._state = State(hot.routine)
+        self._numbers = Numbers(self.code, self._require)
+        self.matrices = Matrices(self.code, self._numbers, session.dtype.name, session.small_cells)
+        self._calls = Calls(self.code, self._numbers, self.matrices, self._state)
+        self._join = partial(Join, self.code, self._numbers, self.matrices, self._state)
+        self._layouts: dict[Hashable, Layouts] = {}  # remembered, or nested loops would take exponential time
+        self._statements = self._visits = self._work = 0
+        self.boundary = Boundary(self.code, entry, fixed)
+
+        self._state.restore(self.boundary.inputs)
+        self._loop(hot.loop, self.boundary.turns)
+        self.boundary.leave([Frame(hot.routine, None, self._state.variables, [])], finished=True)
+
+    @property
+    def _liveness(self) -> Liveness:
+        return self._hot.linker.liveness(self._state.frames[-1].routine)
+
+    def _require(self, truth: str) -> None:
+        with self.code.unless(truth):
+            self.boundary.leave(self._state.frames)
+
+    def _checkpoint(self) -> Callable[[], None]:
+        """Gives a way to undo all that is written from here on."""
+        lines, variables = len(self.code.lines), dict(self._state.variables)
+        counts = self.matrices.arena_cells, self._statements, self._work
+
+        def undo() -> None:
+            del self.code.lines[lines:]
+            self.matrices.arena_cells, self._statements, self._work = counts
+            self._state.restore(variables)
+
+        return undo
+
+    def _attempt(self, action: Action) -> bool:
+        undo = self._checkpoint()
+        try:
+            return action()
+        except (Unsupported, ScriptError):
+            undo()
+            self.boundary.leave(self._state.frames)
+            return False
+
+    def _block(self, block: ir.Block) -> bool:
+        self._state.forget(self._liveness.dead_on_entry.get(id(block), ()))
+        for position, statement in enumerate(block):
+            self._statements += 1
+            self._visits += 1
+            if self._statements > _MAX_STATEMENTS or self._visits > _MAX_VISITS:
+                raise TooLarge
+            with self._state.followed_by(Rest(block, position)):
+                if not self._attempt(partial(self._statement, statement)):
+                    return False
+        return True
+
+    def _inside(self, action: Action) -> bool:
+        """Once part of a statement has run, what remains of its block starts after it."""
+        steps = self._state.frames[-1].steps
+        before = steps[-1]
+        assert isinstance(before, Rest)
+        steps[-1] = before._replace(start=before.start + 1)
+        try:
+            return action()
+        finally:
+            steps[-1] = before
+
+    def _statement(self, statement: ir.Statement) -> bool:
+        match statement:
+            case ir.Assign():
+                return self._assign(statement)
+            case ir.If():
+                arms = [partial(self._block, arm) for arm in (statement.then, statement.otherwise)]
+                truth = self._truth(statement.condition)
+                if isinstance(truth, bool):
+                    return self._inside(arms[not truth])
+                return self._inside(lambda: self._fork(truth, *arms))
+            case ir.For():
+                turns = self._read(statement.turns)
+                self._state.forget([statement.turns.name])
+                return self._inside(partial(self._loop, statement, turns))
+            case ir.While():
+                return self._inside(partial(self._loop, statement, None))
+        raise Unsupported
+
+    def _read(self, atom: ir.Atom) -> Symbol:
+        value = atom.value if isinstance(atom, ir.Const) else self._state.variables.get(atom.name, NO_VALUE)
+        if value is NO_VALUE:
+            raise Unsupported
+        return value
+
+    def _truth(self, condition: ir.Atom) -> bool | str:
+        value = self._read(condition)
+        if not isinstance(value, Mixed):
+            return self._numbers.name(value, bool) if isinstance(value, Number) or not is_number(value) else bool(value)
+        truth = "false"
+        for tag, option in enumerate(value.options):
+            holds = self.code.integer("==", value.tag.name, tag)
+            if is_number(option):
+                truth = self.code.select(holds, bool, self._numbers.name(option, bool), truth)
+            else:
+                self._require(self.code.negation(holds))
+        return truth
+
+    def _fork(self, truth: str, *arms: Action) -> bool:
+        code, before, paths = self.code, dict(self._state.variables), {}
+        for label, arm in zip(code.branch(truth), arms, strict=True):
+            code.label(label)
+            self._state.restore(before)
+            if arm():
+                code.jump(end := code.fresh_name())
+                paths[end] = self._state.variables
+        if len(paths) < 2:
+            for end, variables in paths.items():
+                code.label(end)
+                self._state.restore(variables)
+            return bool(paths)
+
+        one, other = paths.values()
+        values = {name: (one.get(name, NO_VALUE), other.get(name, NO_VALUE)) for name in {**one, **other}}
+        layouts: Layouts = {name: {} for name, (left, right) in values.items() if left is not right}
+        for variables in paths.values():
+            widen(layouts, variables)
+        join, joined = self._join(), code.fresh_name()
+        join.make_homes(layouts, [other, one])
+        for end, variables in paths.items():
+            code.label(end)
+            join.move_in(variables)
+            code.jump(joined)
+        code.label(joined)
+        self._state.restore({**one, **join.values(values)})
+        return True
+
+    def _for_each_kind(self, names: Sequence[str], action: Action) -> bool:
+        """Write the action once for each kind or shape that these variables may have."""
+        name = next((name for name in names if isinstance(self._state.variables.get(name), Mixed)), None)
+        if name is None:
+            return action()
+        mixed = self._state.variables[name]
+
+        def from_option(tag: int) -> bool:
+            def with_option() -> bool:
+                self._statements += 1
+                self._state.variables[name] = mixed.options[tag]
+                return self._attempt(lambda: self._for_each_kind(names, action))
+
+            if tag == len(mixed.options) - 1:
+                return with_option()
+            return self._fork(self.code.integer("==", mixed.tag.name, tag), with_option, lambda: from_option(tag + 1))
+
+        return from_option(0)
+
+    def _loop(self, loop: ir.For | ir.While, turns: Symbol) -> bool:
+        if isinstance(loop, ir.For) and not isinstance(turns, Turns):
+            raise Unsupported
+        carried = self._liveness.live_between_turns(loop, ir.assigned_in([loop]))
+        key = (loop, *(frame.call for frame in self._state.frames))
+        layouts = self._layouts.setdefault(key, {name: {} for name in sorted(carried)})
+        widen(layouts, self._state.variables)
+        undo = self._checkpoint()
+        while not self._turn(loop, turns, layouts):
+            undo()
+        self._state.forget(self._liveness.dead_after[loop])
+        return True
+
+    def _turn(self, loop: ir.For | ir.While, turns: Symbol, layouts: Layouts) -> bool:
+        """Fails if a turn leaves a variable with a layout that its start did not allow for."""
+        code, state, join, head = self.code, self._state, self._join(), self.code.fresh_name()
+        join.make_homes(layouts, [state.variables])
+        join.move_in(state.variables)
+        counter, work = code.slot(int), self._work
+        code.put(counter, self._numbers.name(turns.first) if turns else 0)
+        code.jump(head)
+        code.label(head)
+        state.variables.update(join.values())
+
+        if isinstance(loop, ir.For):
+            current = Number(int, code.get(counter))
+            following = Number(int, code.integer("+", current.name, self._numbers.name(turns.step)))
+            code.put(counter, following.name)
+            truth: bool | str = code.integer("!=", current.name, self._numbers.name(turns.end))
+        else:
+            with state.followed_by(Test(loop)):
+                if not self._block(loop.prelude):
+                    raise Unsupported
+                truth = self._truth(loop.condition)
+        body, end = code.branch(code.literal(truth) if isinstance(truth, bool) else truth)
+        at_end = dict(state.variables)
+        code.label(body)
+        if isinstance(loop, ir.For):
+            state.variables[turns_variable(loop)] = turns._replace(first=following)
+            state.variables[loop.variable] = current
+        with state.followed_by(LaterTurns(loop)):
+            if not self._block(loop.body):
+                raise Unsupported
+        if widen(layouts, state.variables):
+            return False
+        join.move_in(state.variables)
+        code.end_turn(self._work - work + 1)
+        code.jump(head)
+        code.label(end)
+        self._work = work
+        state.restore(at_end)
+        return True
+
+    def _assign(self, statement: ir.Assign) -> bool:
+        value, read = statement.value, [variable.name for variable in ir.variables_in(statement.value)]
+        if isinstance(value, ir.Call):
+            binding = self._hot.linker.bindings[value]
+            if isinstance(binding.callee, Routine):
+                return self._inline(statement, value, binding, binding.callee)
+            return self._for_each_kind(read, partial(self._call_builtin, statement, value, binding))
+        if isinstance(value, ir.Const | ir.Var):
+            return self._for_each_kind(read, lambda: self._store(statement, [self._read(value)]))
+        arguments = self._hot.linker.arguments
+        if isinstance(value, ir.Given):
+            return self._store(statement, [value.name in arguments])
+        if isinstance(value, ir.Argument) and value.name in arguments:
+            return self._store(statement, [arguments[value.name]])
+        raise Unsupported
+
+    def _store(self, statement: ir.Assign, results: Sequence[Symbol]) -> bool:
+        self._state.variables.update(zip(statement.targets, results, strict=False))
+        self._state.forget(self._liveness.dead_after[statement])
+        return True
+
+    def _call_builtin(self, statement: ir.Assign, call: ir.Call, binding: Binding) -> bool:
+        builtin, passed = binding.callee, [self._read(atom) for atom in call.arguments]
+        assert isinstance(builtin, Builtin)
+        if binding.named_rest:
+            raise Unsupported
+        parameters = zip(binding.fixed, builtin.signature.parameters, strict=True)
+        arguments = [each.default if at is None else passed[at] for at, each in parameters]
+        arguments += [passed[at] for at in binding.rest]
+        self._work += statement_work(on_scalars=all(map(is_number, arguments)))
+        if statement.updates:
+            return self._store(statement, [self._calls.write_indexed(statement.targets[0], *arguments)])
+        if builtin.name == "ifelse" and is_number(arguments[0]) and View not in map(type, arguments):
+            arms = [partial(self._store, statement, [picked]) for picked in arguments[1:]]
+            return self._fork(self._numbers.name(arguments[0], bool), *arms)
+        return self._store(statement, [self._calls.result_of(builtin, arguments)])
+
+    def _convert(self, atom: ir.Atom, declaration: ir.Declaration, into: str) -> bool:
+        """Give a variable the value of an argument or result, as its declared kind."""
+        kind = DECLARED[declaration.kind]
+
+        def convert() -> bool:
+            value = self._read(atom)
+            if kind.exact in (int, float, bool):
+                value = self._numbers.converted(value, kind.exact)
+            elif not _passes_as(kind, value):
+                raise demand_constants(value) if kind is STRING else Unsupported
+            self._state.variables[into] = value
+            return True
+
+        return self._for_each_kind([atom.name] if isinstance(atom, ir.Var) else [], convert)
+
+    def _inline(self, statement: ir.Assign, call: ir.Call, binding: Binding, callee: Routine) -> bool:
+        state, function = self._state, callee.function
+        if any(frame.routine is callee for frame in state.frames):
+            raise Unsupported
+        for position, parameter in zip(binding.fixed, function.parameters, strict=True):
+            atom = _constant_default(parameter) if position is None else call.arguments[position]
+            if not self._convert(atom, parameter, f"%argument {parameter.name}"):
+                return False
+        passed: Variables = {each.name: state.variables.pop(f"%argument {each.name}") for each in function.parameters}
+        state.forget([*self._liveness.dead_after[statement], *statement.targets])
+        wanted = function.results[: len(statement.targets)]
+
+        def run_body() -> bool:
+            state.forget(passed.keys() - self._liveness.live_on_entry)
+            return self._block(function.body) and all(self._result(each, each in wanted) for each in function.results)
+
+        self._work += statement_work(on_scalars=True) * (1 + len(passed))
+        state.frames.append(Frame(callee, statement, dict(passed), []))
+        try:
+            returns, results = run_body(), state.variables
+        finally:
+            state.frames.pop()
+        return returns and self._store(statement, [results[each.name] for each in wanted])
+
+    def _result(self, result: ir.Declaration, wanted: bool) -> bool:
+        def convert() -> bool:
+            is_left_out = not wanted and self._state.variables.get(result.name, NO_VALUE) is NO_VALUE
+            return is_left_out or self._convert(ir.Var(result.name, result.span), result, result.name)
+
+        return self._attempt(lambda: self._for_each_kind([result.name], convert))
+
+
+def _passes_as(kind: Kind, value: Symbol) -> bool:
+    if type(value) is str:
+        return kind in (STRING, SCALAR, VALUE)
+    return kind is VALUE or (kind is SCALAR and is_number(value)) or (kind is MATRIX and isinstance(value, View))
+
+
+def _constant_default(parameter: ir.Declaration) -> ir.Const:
+    match parameter.default:
+        case [ir.Assign(value=ir.Const() as constant)]:
+            return constant
+    raise Unsupported

@@ -1,0 +1,130 @@
+"""What is known of a value while a loop is being compiled. A Python scalar stands for itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from dslc.values.matrix import Shape
+
+Symbol: TypeAlias = Any
+Form: TypeAlias = dict["Number | None", float]  # the weight of each term of a sum; None is the constant term
+
+
+class Unsupported(Exception):
+    """The statement is left to the interpreter, which may run it or find its error."""
+
+
+class NeedsConstants(Exception):
+    """Start again, with these inputs fixed at their present values."""
+
+    def __init__(self, inputs: frozenset[int]) -> None:
+        self.inputs = inputs
+
+
+class Number:
+    """An int, double or boolean that only the run knows."""
+
+    def __init__(self, kind: type, name: str, operands: Sequence[Symbol] = (), form: Form | None = None) -> None:
+        numbers = [each for each in operands if isinstance(each, Number)]
+        self.kind = kind
+        self.name = name
+        self.inputs: frozenset[int] = frozenset().union(*(each.inputs for each in numbers))  # unchanging ones behind it
+        self.varies: bool = not numbers or any(each.varies for each in numbers)  # it depends on more than those
+        # A guess, used only to find the size of a range of indices. The compiled code checks that size.
+        self.form: Form = {self: 1} if form is None else form
+
+
+@dataclass(eq=False)
+class Buffer:
+    """The memory of a matrix: part of the arena, or the cells of one of the loop's inputs."""
+
+    offset: int = 0
+    address: str | None = None
+    given: tuple[int, Shape, bool] | None = None  # the input's position, shape and order
+    written: bool = False
+
+
+class View(NamedTuple):
+    """A matrix. It covers the whole of its buffer."""
+
+    buffer: Buffer
+    shape: Shape
+    by_column: bool = False  # never true of a vector
+
+
+class Opaque(NamedTuple):
+    """An input that compiled code only passes along."""
+
+    position: int
+    can_be_fixed: bool
+
+
+class Turns(NamedTuple):
+    """A range of ints that meets its end exactly."""
+
+    first: Symbol
+    end: Symbol
+    step: Symbol
+
+
+class Mixed(NamedTuple):
+    """A variable whose kind or shape depends on the path taken."""
+
+    tag: Symbol  # the position of the option that holds
+    options: tuple[Symbol, ...]
+
+
+def kind_of(symbol: Symbol) -> type:
+    return symbol.kind if isinstance(symbol, Number) else type(symbol)
+
+
+def is_number(symbol: Symbol) -> bool:
+    return kind_of(symbol) in (int, float, bool)
+
+
+def options_of(symbol: Symbol) -> tuple[Symbol, ...]:
+    return symbol.options if isinstance(symbol, Mixed) else (symbol,)
+
+
+def layout_of(symbol: Symbol) -> Any:
+    """Values with the same layout can be kept in the same place."""
+    if isinstance(symbol, View):
+        return symbol.shape
+    if isinstance(symbol, Turns):
+        raise Unsupported
+    return kind_of(symbol) if is_number(symbol) else (type(symbol), symbol)
+
+
+def views_in(symbol: Symbol) -> Iterator[View]:
+    return (option for option in options_of(symbol) if isinstance(option, View))
+
+
+def form_of(symbol: Symbol) -> Form:
+    return symbol.form if isinstance(symbol, Number) else {None: symbol}
+
+
+def weighted_sum(*terms: tuple[float, Symbol]) -> Form:
+    total: Form = {}
+    for factor, symbol in terms:
+        for term, weight in form_of(symbol).items():
+            total[term] = total.get(term, 0) + factor * weight
+    return {term: weight for term, weight in total.items() if weight}
+
+
+def likeliest_form(*candidates: Symbol) -> Form | None:
+    """Where a moving value is clipped at a fixed limit, as the end of a batch is, it is seldom at the limit."""
+    moving = [each for each in candidates if isinstance(each, Number) and each.varies]
+    return moving[0].form if len(moving) == 1 else None
+
+
+def demand_constants(*symbols: Symbol) -> Exception:
+    """What to raise where these values must be known."""
+    inputs: frozenset[int] = frozenset()
+    for symbol in symbols:
+        if isinstance(symbol, Number):
+            inputs |= symbol.inputs
+        elif isinstance(symbol, Opaque) and symbol.can_be_fixed:
+            inputs |= {symbol.position}
+    return NeedsConstants(inputs) if inputs else Unsupported()

@@ -1,0 +1,86 @@
+"""Runs a real builtin on symbols, to learn which ops it applies. Its own checks and shape rules run as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from dslc.core.hot.matrices import Matrices
+from dslc.core.hot.numbers import Numbers
+from dslc.core.hot.symbols import Number, Opaque, Symbol, Unsupported, View, demand_constants, is_number, kind_of
+from dslc.library.builtin import Builtin
+from dslc.ops.cell import CellOp
+from dslc.ops.op import Op
+from dslc.values.matrix import ONE_CELL, Matrix, Pending
+
+
+class Tracer:
+    """Stands in for the session. To the builtin, a matrix is yet to be computed, and a number is a pending scalar."""
+
+    def __init__(self, numbers: Numbers, matrices: Matrices) -> None:
+        self._numbers = numbers
+        self._matrices = matrices
+        self._symbols: dict[Any, Symbol] = {}
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Unsupported
+
+    def call(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
+        if not builtin.pure or builtin.wants_scope or len(builtin.signature.results) != 1:
+            raise Unsupported
+        signature = builtin.signature
+        parameters = [*signature.parameters, *[signature.rest] * len(arguments)]
+        # Among scalars a constant goes in disguise too, or the builtin would make a double of an int.
+        disguised = any(isinstance(each, Number) for each in arguments) and View not in map(type, arguments)
+        values = []
+        for symbol, parameter in zip(arguments, parameters, strict=False):
+            assert parameter is not None
+            value = self._value(symbol, disguised and parameter.kind is None)
+            values.append(parameter.kind.convert(value, "") if parameter.kind and value is not None else value)
+        result = builtin.function(self, *values)
+        if type(result) is Matrix:
+            symbol = self._symbol(result)
+            return symbol if isinstance(symbol, View) else self._matrices.filled(ONE_CELL, symbol)
+        return self._symbol(result)
+
+    def _value(self, symbol: Symbol, disguised: bool) -> Any:
+        if isinstance(symbol, Opaque):
+            raise demand_constants(symbol)
+        if isinstance(symbol, View):
+            return self._handle(symbol)
+        return self._pending(symbol) if isinstance(symbol, Number) or (disguised and is_number(symbol)) else symbol
+
+    def _handle(self, symbol: Symbol) -> Matrix:
+        matrix = Matrix(symbol.shape if isinstance(symbol, View) else ONE_CELL, None)
+        self._symbols[matrix] = symbol
+        return matrix
+
+    def _pending(self, symbol: Symbol) -> Pending:
+        def fetch(_: Matrix) -> NoReturn:
+            raise demand_constants(symbol)
+
+        return Pending(self._handle(symbol), kind_of(symbol) is bool, fetch)
+
+    def _symbol(self, value: Any) -> Symbol:
+        if type(value) is Pending:
+            return self._symbols[value.cell]
+        if type(value) is not Matrix:
+            if not is_number(value) and type(value) is not str:
+                raise Unsupported
+            return value
+        if value.storage is None:
+            return self._symbols[value]
+        if value.storage.constant is None:
+            raise Unsupported
+        return self._matrices.filled(value.shape, value.storage.constant)
+
+    def apply(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Matrix:
+        symbols = [self._symbol(operand) for operand in operands]
+        if isinstance(op, CellOp) and all(map(is_number, symbols)):
+            return self._handle(self._numbers.apply(op, symbols))
+        return self._handle(self._matrices.apply(op, symbols, params))
+
+    def scalar(self, cell: Matrix, boolean: bool = False) -> Pending:
+        symbol = self._symbol(cell)
+        symbol = self._matrices.only_cell(symbol) if isinstance(symbol, View) else symbol
+        return self._pending(self._numbers.converted(symbol, bool) if boolean else symbol)

@@ -1,0 +1,146 @@
+"""What compiles, what is handed back to the interpreter, and when."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dslc as package
+
+WHOLLY_NATIVE = {
+    "cells of a large matrix": """
+        D = matrix(0, 300, 200); before = D
+        for (i in 2:300) for (j in 200:2) D[i, j] = max(as.scalar(D[i - 1, j]), as.scalar(D[i, j - 1])) + i %% j
+        print(sum(D) + " " + sum(before))""",
+    "while with ints": """
+        n = 27; steps = 0
+        while (n != 1) { if (n %% 2 == 0) n = n %/% 2 else n = 3 * n + 1; steps += 1 }
+        print(steps + " " + n)""",
+    "a stride that varies": """
+        P = matrix(1, 100, 1)
+        for (i in 2:20) if (as.scalar(P[i]) == 1) for (j in seq(i * i, 100, i)) P[j] = 0
+        print(sum(P) + " " + j)""",
+    "kinds that depend on the path": """
+        best = 0; other = 0
+        for (i in 1:9) { s = 0; for (j in seq(1, i - 5, 1)) s = s + 0.5; if (i == 2) other = s; best = max(best, s) }
+        print(best + " " + other)""",
+    "signs of quotients": """
+        for (i in -1:-1) { a = i %/% 2; b = i %/% 2.0; c = i * 7 %% -3; d = i / 0; e = (i * 8) ^ (1 / 3); f = 1 / b }
+        print(a + " " + b + " " + c + " " + d + " " + e + " " + f)""",
+    "sizes from variables": """
+        X = matrix(seq(1, 200), 40, 5); size = 8; total = matrix(0, 1, 5)
+        for (i in 1:5) total = total + colMeans(X[(i - 1) * size + 1:i * size,] * seq(1, size) + matrix(i, size, 5))
+        print(toString(total))""",
+    "swapped and transposed matrices": """
+        A = matrix(seq(1, 9), 3, 3); B = A * 2; kept = A
+        for (i in 1:5) { old = A; A = t(B); B = old; B[1, 2] = i }
+        print(toString(cbind(A, B, kept)))""",
+    "a function that writes into a large argument": """
+        mark = function(matrix[double] M, int i, string mode) return (matrix[double] M) {
+          if (mode == "row") M[i,] = M[i,] + i else M[i, i] = -1
+        }
+        X = matrix(1, 300, 200); kept = X; mode = "row"
+        for (i in 1:9) { X = mark(X, i, mode); X = mark(X, i + 0.5, "cell") }
+        print(sum(X) + " " + sum(kept))""",
+    "layers": """
+        source("nn/layers/affine.dml") as affine
+        source("nn/layers/softmax.dml") as softmax
+        X = rand(rows=90, cols=21, seed=1); [W, b] = affine::init(21, 19, 2); hits = 0
+        for (i in 1:10) {
+          x = X[i * 9 - 8:i * 9,]
+          p = softmax::forward(affine::forward(x, W, b))
+          [dx, dW, db] = affine::backward(softmax::backward(p, x %*% W), x, W, b)
+          W = W - dW; b = b - db; hits += sum(rowIndexMax(p)) + sd(dx) + trace(t(W) %*% W)
+        }
+        print(sum(W ^ 2) + " " + hits)""",
+    "NaN in reductions": """
+        X = matrix("1 NaN 3 4 5 Inf", 2, 3)
+        for (i in 1:2) R = cbind(rowMaxs(X), rowMins(X), rowIndexMax(X), rowSums(replace(X, NaN, i)), t(colMins(t(X))))
+        print(toString(R))""",
+}
+
+FAULTS = {
+    "row 5 is outside a 4x3 matrix": "s = s + as.scalar(X[i, 1])",
+    "column range 3:4 is outside": "X[1, i:i + 1] = matrix(i, 1, 2)",
+    "integer overflow": "n = n * 1000000",
+    "cannot be used as an integer": "n = as.integer(1 / (4 - i))",
+    "cannot multiply 4x3 by 4x3": "if (i == 4) X = X %*% X",
+    "never has no value here": "if (i == 9) never = 1; if (i == 4) s = never",
+    "assertion failed": "assert(i < 4)",
+    "in pick, called at main.dml:2": "s = s + outer_call(X, i)",
+    "never ends": "for (j in seq(1, 3, 4 - i)) s = s + j",
+}
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("name", WHOLLY_NATIVE)
+def test_a_loop_runs_natively_from_start_to_end(loops, name, precision):
+    loops.agree_natively(WHOLLY_NATIVE[name], "--precision", precision)
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_in_native_code_gives_the_interpreters_error(loops, message):
+    outcome = loops.agree(f"""pick = function(matrix[double] M, int i) return (double v) {{ v = as.scalar(M[i, 2]) }}
+        outer_call = function(matrix[double] M, int i) return (double v) {{ for (k in 1:i) v = pick(M, k) }}
+        run = function(matrix[double] X) return (double s) {{
+          s = 0; n = 1
+          for (i in 1:9) {{
+            {FAULTS[message]}
+          }}
+          s = s + n + sum(X)
+        }}
+        print(run(matrix(1, 4, 3)))""")
+    assert message in outcome.err
+    assert "in run, called at main.dml:10" in outcome.err
+    assert loops.runs
+
+
+def test_the_interpreter_takes_only_the_turns_that_need_it(loops):
+    outcome = loops.agree("""
+        X = matrix(seq(1, 100), 50, 2); s = 0
+        for (i in 1:7) {
+          last = min(nrow(X), i * 8)
+          s = s + sum(X[i * 8 - 7:last,])
+          if (i == 3) print("so far " + s)
+        }
+        print(s)""")
+    assert outcome.out.splitlines() == ["so far 1176.0", "5050.0"]
+    assert loops.runs == [False, True]
+
+
+def test_a_loop_goes_on_at_the_right_turn_when_a_shape_changes_for_good(loops):
+    script = "X = matrix(1, 1, 1)\nfor (i in 30:1) { if (i %% 3 == 0) X = rbind(X, table(1, 1) * i); X[1, 1] += i }"
+    assert loops.agree(script + "\nprint(sum(X))").out == "631.0\n"
+    assert loops.runs
+
+
+def test_only_a_loop_with_much_work_is_compiled(watched):
+    script = "s = 0\nfor (i in 1:$n) s = s + i %% 3\nprint(s)"
+    assert watched.agree(script, "n=3000").out == "3000\n"
+    assert watched.runs == []
+    assert watched.agree_natively(script, "n=300000").out == "300000\n"
+    assert "main.dml:2: this loop is compiled whole" in watched.dslc.script(script, "--explain", "n=300000").err
+
+
+def test_code_that_is_left_on_every_turn_is_given_up(loops):
+    assert loops.agree('for (i in 1:9000) if (i > 0) word = "a" + i\nprint(word)').out == "a9000\n"
+    assert 0 < len(loops.runs) < 3000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGINT to send")
+def test_ctrl_c_stops_a_native_loop(tmp_path):
+    (tmp_path / "spin.dml").write_text('i = 0\nwhile (TRUE) { i += 1; if (i == 5000000) print("spinning") }')
+    command = [sys.executable, "-u", "-m", "dslc", "run", tmp_path / "spin.dml"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=Path(package.__file__).parent.parent, **pipes) as process:
+        try:
+            assert process.stdout.readline() == "spinning\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.2)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
