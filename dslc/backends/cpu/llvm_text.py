@@ -91,7 +91,7 @@ class Vectors:
         if primitive in ("select", "number"):
             test, yes, no = operands if primitive == "select" else (*operands, self.constant(1), self.constant(0))
             return let(f"select {truths} {test}, {self.type} {yes}, {self.type} {no}")
-        if primitive in VECTORISED:
+        if primitive in VECTORISED and self.type != self.cell:
             return getattr(Functions(self), primitive)(*operands)
         function = f"{self.type} @llvm.{primitive}.{self.suffix}"
         self.writer.declarations.add(f"declare {function}({', '.join([self.type] * len(operands))})")

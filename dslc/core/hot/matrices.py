@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dslc.backends.cpu.llvm_math import VECTORISED
 from dslc.backends.cpu.whole_loops.code import Code
 from dslc.backends.cpu.whole_loops.grids import Grid, Grids
 from dslc.core.hot.numbers import Numbers
@@ -109,7 +110,7 @@ class Matrices:
     def _compute(self, result: View, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...]) -> None:
         grids, target, first = self.grids, self.grid(result), operands[0]
         if isinstance(op, CellOp) and not op.per_channel:
-            if op.costly and result.shape.cells > _MAX_COSTLY_CELLS:
+            if op.costly and op.name not in VECTORISED and result.shape.cells > _MAX_COSTLY_CELLS:
                 raise Unsupported
             grids.apply(target, op, [self._operand(each) for each in operands])
         elif isinstance(op, reduce.Reduction) and not params[0].channels:
