@@ -135,6 +135,7 @@ class TallProgram(Program):
             *[(kind, pick(_BINARY[:6]).format(name, fitting))] * 2,
             (kind, pick(_ROW_WISE).format(name)),
             ((rows, None), pick(_TO_COLUMN).format(name)),
+            (kind, f"cbind({name}, rowSums({name})); v{number} = v{number}[, 2:ncol(v{number})]"),
             ((None, cols), pick(_TO_ROW).format(name)),
             ((None, None), f"as.matrix({pick(_TO_SCALAR).format(name)})"),
         ]

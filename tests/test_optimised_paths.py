@@ -5,7 +5,7 @@ import pytest
 
 from dslc.base.config import Config
 from dslc.hops.products import PRODUCTS
-from dslc.hops.rules import ABSORB, SIMPLIFY
+from dslc.hops.rules import ABSORB, FOR_ROW_TILES, SIMPLIFY
 from dslc.ops import cell
 from dslc.runtime.session import Session
 from tests.programs import Program
@@ -85,7 +85,7 @@ def test_threaded_product(shapes, orders):
     np.testing.assert_allclose(product, left @ right, atol=1e-10)
 
 
-@pytest.mark.parametrize("rule", [*SIMPLIFY, *ABSORB, *PRODUCTS], ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", [*SIMPLIFY, *ABSORB, *PRODUCTS, *FOR_ROW_TILES], ids=lambda rule: rule.name)
 def test_rule_fires_on_its_example_and_keeps_the_result(dslc, plan_everything, rule):
     script = f"X = rand(4, 18, -1, seed=1)\nW = rand(5, 18, -1, seed=2)\nprint(toString({rule.example}, decimal=9))"
     outcome = dslc.script(script, "--explain")

@@ -46,7 +46,7 @@ def test_generated_program_through_numpy(tile_everything, seed):
 @pytest.mark.parametrize("seed", range(120, 160))
 def test_generated_program_through_machine_code(tile_everything, compile_everything, monkeypatch, seed):
     if seed % 4 == 0:  # leave the wider products to BLAS
-        monkeypatch.setattr("dslc.backends.cpu.tile_products._FEW_COLUMNS", 2)
+        monkeypatch.setattr("dslc.backends.cpu.tile_products.FEW_COLUMNS", 2)
         monkeypatch.setattr("dslc.backends.cpu.tile_products._SMALL_CELLS", 0)
     (TallProgram if seed % 5 else Program)(seed).check(threads=1 + seed % 2)
 
@@ -67,6 +67,13 @@ def test_results_do_not_depend_on_the_threads(tile_everything, compile_everythin
     program = TallProgram(seed)
     for ours, theirs in zip(program.results(threads=1), program.results(threads=3), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["rowIndexMax", "rowIndexMin"])
+@pytest.mark.parametrize("shape", [(400, 1), (400, 3), (1, 9), (0, 2), (60, 11)], ids=str)
+def test_column_of_an_extreme_among_ties_and_nans(tile_everything, name, shape):
+    x = np.random.default_rng(1).choice([0, 1, np.nan, np.inf, -np.inf], shape)
+    np.testing.assert_array_equal(Module().call(name, x), Module(eager=True).call(name, x))
 
 
 def test_tall_intermediates_are_never_stored(dslc):
@@ -93,6 +100,9 @@ def test_explanations_and_statistics_show_the_group(dslc):
     ("statements", "stages"),
     [
         ("R = t(X) %*% (X[, 1] * (X %*% t(X[1, ])))", 3),
+        ("R = t(X) %*% exp(X[, 2:50])", 3),
+        ("R = rowIndexMax(X %*% X[1:50, 1:10])", 3),
+        ("R = (t(X) / 9000) %*% X", 2),
         ("R = t(X) %*% (X %*% t(X[1, ]))", 2),
         ("E = exp(X - rowMaxs(X)); R = E / rowSums(E)", 3),
         ("R = (X - rowMeans(X)) / sqrt(rowVars(X) + 1e-5)", 3),

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from dslc.hops.node import Hop, literal
 from dslc.hops.rewrite import RuleSet
-from dslc.ops import cell, nn, reduce, reorg
+from dslc.ops import cell, nn, reduce, reorg, selection
 from dslc.ops.windows import Axis, Window
-from dslc.values.matrix import ONE_CELL
+from dslc.values.matrix import ONE_CELL, Shape
 
 SIMPLIFY = RuleSet()
 # These run afterwards, when it is known which results are used twice.
 ABSORB = RuleSet()
+# These pay only where passes over the same rows share a tile, which is on the CPU.
+FOR_ROW_TILES = RuleSet()
 
 _REDUCTIONS = (reduce.total, reduce.product, reduce.smallest, reduce.largest)
 _POOL = "input_shape=[4, 2, 3, 3], pool_size=[2, 2]"
@@ -149,3 +151,15 @@ def add_bias_in_convolution(hop: Hop) -> Hop | None:
         case Hop(_, [Hop(nn.conv2d, [images, filters], [window]), bias]) if bias.shape.rows == filters.shape.rows:
             return hop.derive(nn.conv2d_bias, [images, filters, bias], window)
     return None
+
+
+@FOR_ROW_TILES.rule(selection.column_of_largest, selection.column_of_smallest, example="rowIndexMax(X)")
+def expand_column_of_extreme(hop: Hop) -> Hop | None:
+    """Into two passes that fuse: one finds the extreme, passing over NaN, and one its last column."""
+    (cells,) = hop.inputs
+    extreme = reduce.largest if hop.op is selection.column_of_largest else reduce.smallest
+    numbers = hop.derive(cell.select, [hop.derive(cell.is_nan, [cells]), hop.literal(extreme.identity), cells])
+    matches = hop.derive(cell.equal, [cells, hop.derive(extreme, [numbers], reduce.EACH_ROW)])
+    columns = hop.derive(reorg.sequence, [hop.literal(1.0), hop.literal(1.0)], Shape(cells.shape.cols, 1))
+    candidates = hop.derive(cell.select, [matches, hop.derive(reorg.transpose, [columns]), hop.literal(1.0)])
+    return hop.derive(reduce.largest, [candidates], reduce.EACH_ROW)

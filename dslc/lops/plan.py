@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dslc.hops.node import Hop
 from dslc.lops.loops import Loop
+from dslc.ops import linalg
 from dslc.values.matrix import Shape
 
 
@@ -35,9 +36,10 @@ class Lop:
 
 
 class Stage(NamedTuple):
-    """A fused loop or a product that can run on any range of `rows`. A matrix with those rows is called tall.
+    """A fused loop, a product, or a choice of columns, that can run on any range of `rows`.
 
-    A product is either `tall %*% small`, or `t(tall) %*% tall`, whose first input is the matrix under the `t`.
+    A matrix with those rows is called tall. A product is either `tall %*% small`, or `t(tall) %*% tall`, whose first
+    input is the matrix under the `t`.
     """
 
     lop: Lop
@@ -46,6 +48,10 @@ class Stage(NamedTuple):
     tall_results: tuple[bool, ...]
     row_major: bool = True  # all that is tall
     flipped: bool = False  # the first input comes transposed already
+
+    @property
+    def is_product(self) -> bool:
+        return self.lop.results[0].op is linalg.matmul
 
     @property
     def widths(self) -> dict[int, int]:

@@ -25,7 +25,7 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = rewrite(outputs, rules.SIMPLIFY, fired)
     outputs = rewrite(outputs, rules.ABSORB, fired)
     if not use_gpu:
-        outputs = reorder_chains(rewrite(outputs, PRODUCTS, fired), fired)
+        outputs = reorder_chains(rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired), fired)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
     placements = place(hops, config, use_gpu)

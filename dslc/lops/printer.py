@@ -40,7 +40,7 @@ def describe_plan(plan: Plan, places: Mapping[int, str]) -> str:
 
 def _title(lop: Lop) -> str:
     if lop.stages:
-        return f"row tiles over {lop.stages[0].rows} rows, in {len(lop.stages)} stages"
+        return f"row tiles over {lop.stages[0].rows} rows, in {plural(len(lop.stages), 'stage')}"
     if lop.loop:
         return f"fused loop over {'x'.join(str(extent) for extent in lop.loop.extents if extent > 1) or 1}"
     return lop.name

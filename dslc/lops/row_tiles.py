@@ -21,6 +21,7 @@ MIN_CELLS = 200_000  # in a group's widest matrix; anything smaller stays in cac
 MIN_LOOP_ROWS = 64
 MIN_PRODUCT_ROWS = 2048
 TALLNESS = 4  # how many times longer than its other two sides the tiled side of a product must be
+FEW_COLUMNS = 24  # on one side of a product, for which BLAS is slow
 _MAX_STAGES = 48
 
 
@@ -36,7 +37,7 @@ def tile_rows(
     units: list[Lop | list[Stage]] = []
     for group in _groups(lops, stages):
         members = [stage for position in sorted(group.positions) if (stage := stages[position])]
-        if len(members) > 1 and max(map(_widest, members)) >= MIN_CELLS:
+        if _pays(members):
             units.append(members)
         else:
             units += [lops[position] for position in sorted(group.positions)]
@@ -56,8 +57,23 @@ def _as_stage(step: Step, lop: Lop, slots: dict[Hop, int], orders: Orders) -> St
     if lop.loop is not None:
         by_rows = step.order != "F" and all(orders[hop] != "F" for hop in step.read)
         return _loop_stage(lop, lop.loop, step.domain.rows) if by_rows else None
-    if lop.results[0].op is not linalg.matmul:
-        return None
+    hop = lop.results[0]
+    if hop.op in (reorg.window, reorg.join_columns):
+        return _column_stage(lop, orders)
+    return _product_stage(lop, slots, orders) if hop.op is linalg.matmul else None
+
+
+def _column_stage(lop: Lop, orders: Orders) -> Stage | None:
+    (hop,) = lop.results
+    rows, cols = hop.shape
+    for each in (hop, *hop.inputs[: len(lop.inputs)]):
+        # A few columns out of many would make tiles with next to no work in them.
+        if each.shape.rows != rows or not 0 < each.shape.cols <= 4 * cols or orders[each] == "F":
+            return None
+    return Stage(lop, rows, (True,) * len(lop.inputs), (True,)) if rows >= MIN_PRODUCT_ROWS else None
+
+
+def _product_stage(lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | None:
     left, right = lop.results[0].inputs
     (rows, depth), cols = left.shape, right.shape.cols
     if not rows * depth * cols:
@@ -83,6 +99,17 @@ def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
         if store.reduction and tall and (axis != 1 or store.motion[2]):
             return None  # one run of the inner loop does not finish a row
     return Stage(lop, rows, tuple(bool(strides[axis]) for strides in loop.load_strides), tall_results)
+
+
+def _pays(stages: Sequence[Stage]) -> bool:
+    if max(map(_widest, stages), default=0) < MIN_CELLS:
+        return False
+    if len(stages) > 1:
+        return True
+    (stage,) = stages
+    narrow, wide = min(stage.widths.values()), max(stage.widths.values())
+    # BLAS is good at long rows times a vector.
+    return stage.is_product and stage.row_major and narrow <= FEW_COLUMNS and (narrow > 1 or wide <= 2 * FEW_COLUMNS)
 
 
 def _widest(stage: Stage) -> int:

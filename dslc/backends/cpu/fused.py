@@ -24,13 +24,17 @@ if TYPE_CHECKING:
 HOT_WORK = 20_000_000  # cells times ops; NumPy needs about as long for this as compiling takes
 _FIRST_COMPILE_FACTOR = 4  # which also has to load the compiler
 _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
+_CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
 _CHUNK_CELLS = 100_000
 _MAX_CHUNKS = 32
 _MAX_KERNELS = 10_000
 
 
-def work_of(loop: Loop) -> int:
-    return (loop.cells + _CELLS_PER_CALL) * (len(loop.kernel.code) + len(loop.kernel.stores))
+def work_of(loop: Loop, calls: int = 1) -> int:
+    runs = loop.extents[0] * loop.extents[1]
+    return (loop.cells + runs * _CELLS_PER_RUN + calls * _CELLS_PER_CALL) * (
+        len(loop.kernel.code) + len(loop.kernel.stores)
+    )
 
 
 class _Heat:

@@ -49,18 +49,20 @@ class RowTiles:
         self._row_bytes = (whole_width + self._scratch_width) * host.dtype.itemsize
 
         self._kernels = [stage.lop.loop.kernel if stage.lop.loop else tile_product(stage) for stage in lop.stages]
+        self._uses_blas = any(stage.is_product and not tile_product(stage) for stage in lop.stages)
         self._heat = host.kernels.heat_of(tuple(self._kernels))
+        self._tile = self._tile_rows(_NUMPY_TILE_BYTES)
+        tiles = -(-self._rows // self._tile)
         self._work = sum(
-            work_of(stage.lop.loop) if stage.lop.loop else self._rows * sum(stage.widths.values())
+            work_of(stage.lop.loop, tiles) if stage.lop.loop else self._rows * sum(stage.widths.values())
             for stage in lop.stages
         )
         self._is_compiled = False
         self._parts: list[Part] = [self._through_numpy(stage) for stage in lop.stages]
-        self._tile = self._tile_rows(_NUMPY_TILE_BYTES)
 
         cells = self._rows * max(self._widths.values())
         count = min(_MAX_CHUNKS, cells // _CHUNK_CELLS)
-        if None in self._kernels:
+        if self._uses_blas:
             count = min(count, self._rows // _BLAS_TILE_ROWS)
         # Each chunk has its own copy of whatever is folded over the rows.
         folded_cells = sum(stage.lop.results[position].shape.cells for stage, position in self._folded.values())
@@ -69,9 +71,9 @@ class RowTiles:
 
     def _tile_rows(self, size: int) -> int:
         rows = size // self._row_bytes
-        if None in self._kernels:
+        if self._uses_blas:
             rows = max(rows, _BLAS_TILE_ROWS)
-        if rows >= _ROW_BLOCK or not all(stage.lop.loop for stage in self._lop.stages):
+        if rows >= _ROW_BLOCK or any(stage.is_product for stage in self._lop.stages):
             rows = max(1, rows // _ROW_BLOCK) * _ROW_BLOCK
         return max(1, rows)
 
@@ -81,16 +83,20 @@ class RowTiles:
         self._is_compiled, self._parts = True, []
         if None not in self._kernels:
             self._tile = self._tile_rows(_COMPILED_TILE_BYTES)
-        for by_blas, run in groupby(zip(self._lop.stages, self._kernels, strict=True), lambda pair: pair[1] is None):
+        for by_numpy, run in groupby(zip(self._lop.stages, self._kernels, strict=True), lambda pair: pair[1] is None):
             stages = [stage for stage, _ in run]
-            if by_blas:
+            if by_numpy:
                 self._parts += map(self._through_numpy, stages)
             else:
                 self._parts.append(CompiledStages(stages, self._scratch, self._tile, self._host.dtype))
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
         host, lop = self._host, self._lop
-        if not self._is_compiled and host.kernels.is_hot_after(self._heat, self._work, len(lop.stages)):
+        if (
+            not self._is_compiled
+            and any(self._kernels)
+            and host.kernels.is_hot_after(self._heat, self._work, len(lop.stages))
+        ):
             self._compile()
         values: Values = dict(zip([*lop.inputs, *lop.numbers], [*arrays, *numbers], strict=True))
         for position, (slot, hop) in enumerate(zip(lop.outputs, lop.results, strict=True)):
@@ -136,12 +142,12 @@ class RowTiles:
     def _through_numpy(self, stage: Stage) -> Part:
         lop, dtype = stage.lop, self._host.dtype
         slots, tall = [*lop.inputs, *lop.outputs], stage.tall_inputs + stage.tall_results
-        swapped = lop.loop is None and is_swapped(stage)
+        swapped = stage.is_product and is_swapped(stage)
 
         def prepare(values: Values, first_row: int) -> Callable[[int, int], None]:
             arrays = [values[slot] for slot in slots]
             arrays[0] = arrays[0].T if stage.flipped else arrays[0]
-            numbers = [dtype.type(values[slot]) for slot in lop.numbers]
+            numbers = [dtype.type(values[slot]) if lop.loop else values[slot] for slot in lop.numbers]
 
             def run(start: int, stop: int) -> None:
                 tiles = [
@@ -150,6 +156,8 @@ class RowTiles:
                 ]
                 if lop.loop:
                     _run_loop(stage, stop - start, tiles, numbers, dtype)
+                elif not stage.is_product:
+                    tiles[-1][...] = lop.results[0].op.kernel(np, *tiles[:-1], *numbers, *lop.results[0].params)
                 elif stage.tall_results[0]:
                     np.matmul(tiles[0], tiles[1], out=tiles[2])
                 else:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from dslc.lops.plan import Stage
+from dslc.lops.row_tiles import FEW_COLUMNS
 
-_FEW_COLUMNS = 24
 _SMALL_CELLS = 8192  # of an operand or result that stays in the fastest caches without being packed
-_SYMMETRY_PAYS_FROM = 48  # columns; BLAS does half the work for t(X) %*% X
+_SYMMETRY_PAYS_FROM = 24  # columns; BLAS does half the work for t(X) %*% X
 _LANES = 4
 
 
@@ -32,11 +32,13 @@ def is_swapped(stage: Stage) -> bool:
 
 
 def tile_product(stage: Stage) -> TileProduct | None:
-    """None if BLAS does it better."""
+    """None if BLAS does it better, or if it is no product."""
+    if not stage.is_product:
+        return None
     folds, (first, second) = not stage.tall_results[0], stage.lop.inputs
     left, right = stage.widths[first], stage.lop.shapes[1].cols
     if not stage.row_major or (first == second and left >= _SYMMETRY_PAYS_FROM):
         return None
-    if min(left, right) > _FEW_COLUMNS and left * right > _SMALL_CELLS:
+    if min(left, right) > FEW_COLUMNS and left * right > _SMALL_CELLS:
         return None
     return TileProduct(folds, right, left) if is_swapped(stage) else TileProduct(folds, left, right)
