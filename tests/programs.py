@@ -95,7 +95,9 @@ class Program:
 
     def results(self, **settings):
         inputs = [each.copy(order="K") for each in self.inputs]
-        (results,) = Module(self.text, **settings).call("f", *inputs)
+        module = Module(self.text, **settings)
+        module.call("f", *[each * -0.5 for each in inputs])  # so that the plans are cached, from other values
+        (results,) = module.call("f", *inputs)
         for given, original in zip(inputs, self.inputs, strict=True):
             np.testing.assert_array_equal(given, original, "the program changed its caller's matrix")
         return results

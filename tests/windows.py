@@ -36,7 +36,10 @@ def check_windows(seed, tolerance=1e-11, **settings):
     X = np.asarray(draw.integers(-3, 4, (images, channels * size[0] * size[1])) / 4, order=pick.choice("CF"))
     W = np.asarray(draw.normal(size=(filters, channels * taps[0] * taps[1])) / channels, order=pick.choice("CF"))
     b = draw.normal(size=(filters, 1))
-    (results,), (reference,) = Module(text, **settings).call("f", X, W, b), Module(text, eager=True).call("f", X, W, b)
+    module = Module(text, **settings)
+    if settings.get("force_gpu"):
+        module.call("f", -X, -W, -b)  # the second call is replayed as a batch
+    (results,), (reference,) = module.call("f", X, W, b), Module(text, eager=True).call("f", X, W, b)
     for number, (got, wanted) in enumerate(zip(results, reference, strict=True)):
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, err_msg=f"result {number} of {text}")

@@ -30,7 +30,7 @@ _FIXED: dict[Op, tuple[str, str]] = {
     nn.avg_pool_backward: ("F", "F"),
     linalg.matmul: ("", "C"),
     check_reordered: ("", "C"),
-    reorg.reshape: ("", "C"),
+    reorg.reshape: ("C", "C"),
 }
 
 Orders = dict[Hop, str | None]  # None: a vector, or a value that is the same in either order

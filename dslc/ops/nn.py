@@ -101,14 +101,14 @@ def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
     return slice(rows.start, rows.stop), slice(cols.start, cols.stop)
 
 
-@op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)), portable=True)
+@op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)))
 def crop_taps(xp: Array, filters: Array, window: Window, rows: range, cols: range) -> Array:
     """The filters without the taps outside these rows and columns."""
     kept = _filters(filters, window)[..., *_kept_taps(rows, cols)]
     return kept.copy().reshape(filters.shape[0], window.channels * len(rows) * len(cols))
 
 
-@op(lambda cropped, window, rows, cols: Shape(cropped.rows, window.channels * window.area), portable=True)
+@op(lambda cropped, window, rows, cols: Shape(cropped.rows, window.channels * window.area))
 def pad_taps(xp: Array, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     """Undoes `crop_taps`, with zeros."""
     result = xp.zeros((cropped.shape[0], window.channels * window.area), cropped.dtype)

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.threads import blas_threads
 from dslc.lops.placement import CPU, GPU
 from dslc.lops.plan import Lop, Plan, Transfer
+from dslc.runtime.gpu_steps import Step, in_batches, single_step
+from dslc.runtime.residency import Residency
 from dslc.runtime.statistics import Statistics
 from dslc.values.matrix import Storage
-
-if TYPE_CHECKING:
-    from dslc.runtime.residency import Residency
-
-Step = Callable[[list[Any]], None]
 
 
 class Executable:
     def __init__(self, plan: Plan, host: Host, gpu: Residency | None, statistics: Statistics | None) -> None:
         self._plan, self._host, self._gpu = plan, host, gpu
         self._initial: list[Any] = [plan.literals.get(slot) for slot in range(len(plan.slots))]
-        self._steps = [
-            self._transfer(each) if isinstance(each, Transfer) else self._step(each, statistics)
-            for each in plan.instructions
-        ]
+        self._steps = [self._step(each, statistics) for each in plan.instructions]
+        if gpu and statistics is None:
+            self._steps = in_batches(gpu, plan.instructions, self._steps)
         # Idle BLAS threads spin, which would starve the pool's.
         self._uses_blas = any(
             isinstance(each, Lop) and each.device == CPU and any(hop.op.tuned for hop in each.hops)
@@ -56,14 +51,18 @@ class Executable:
             self._gpu.end_plan(results)
         return results
 
-    def _transfer(self, transfer: Transfer) -> Step:
-        assert self._gpu is not None
-        move = self._gpu.prefetch if transfer.device == GPU else self._gpu.download
-        return lambda slots: move(slots[transfer.slot])
-
-    def _step(self, lop: Lop, statistics: Statistics | None) -> Step:
-        step = self._on_gpu(lop) if lop.device == GPU else self._on_host(lop)
-        return step if statistics is None else self._timed(step, lop, statistics)
+    def _step(self, instruction: Lop | Transfer, statistics: Statistics | None) -> Step:
+        gpu = self._gpu
+        if isinstance(instruction, Transfer):
+            assert gpu is not None
+            move = gpu.prefetch if instruction.device == GPU else gpu.download
+            return lambda slots: move(slots[instruction.slot])
+        step = (
+            single_step(gpu, instruction, self._on_host)
+            if gpu and instruction.device == GPU
+            else self._on_host(instruction)
+        )
+        return step if statistics is None else self._timed(step, instruction, statistics)
 
     def _on_host(self, lop: Lop) -> Step:
         run = self._host.prepare(lop)
@@ -74,26 +73,6 @@ class Executable:
                 slots[slot] = Storage(cells)
             for slot in lop.frees:
                 slots[slot] = None
-
-        return step
-
-    def _on_gpu(self, lop: Lop) -> Step:
-        gpu = self._gpu
-        assert gpu is not None
-        run = gpu.device.prepare(lop)
-        inputs, numbers, outputs, frees = lop.inputs, lop.numbers, lop.outputs, lop.frees
-
-        def step(slots: list[Any]) -> None:
-            operands = [slots[slot] for slot in inputs]
-            results = gpu.run(run, operands, [slots[slot] for slot in numbers])
-            if results is None:
-                gpu.give_up(lop.name, operands)
-                return self._on_host(lop)(slots)
-            for slot, cells in zip(outputs, results):  # noqa: B905  (strict costs time here)
-                slots[slot] = Storage(None, cells)
-            for slot in frees:
-                slots[slot] = None
-            return None
 
         return step
 

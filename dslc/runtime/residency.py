@@ -72,6 +72,15 @@ class Residency:
             if not self._spill(room, operands):
                 return None
 
+    def resident_arrays(self, storages: Sequence[Storage]) -> list[Array] | None:
+        """Their cells, if all are on the device."""
+        self._clock += 1
+        for storage in storages:
+            if storage.device is None:
+                return None
+            storage.last_use = self._clock
+        return [storage.device for storage in storages]
+
     def prefetch(self, storage: Storage) -> None:
         if storage.device is None:
             self.run(lambda arrays, numbers: None, [storage], ())

@@ -48,7 +48,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._cells.ctypes.data)
+        return SimpleNamespace(ptr=self._cells.ctypes.data, cells=self._cells)
 
     def get(self, order="C"):
         self._gpu.wait()
@@ -130,6 +130,7 @@ class StandIn(_Functions):
         self._limit = 0
         self._busy = False
         self._allocations = {}
+        self._functions = []
 
         device = SimpleNamespace(attributes={"MultiProcessorCount": 1}, cublas_handle=1, synchronize=self.wait)
         cublas = SimpleNamespace(setMathMode=lambda handle, mode: self.calls.update([f"math mode {mode}"]))
@@ -141,8 +142,9 @@ class StandIn(_Functions):
             getDeviceCount=lambda: 1,
             getDeviceProperties=lambda number: {"name": b"stand-in", "totalGlobalMem": 10**9, "major": 9, "minor": 0},
         )
-        driver = SimpleNamespace(get_build_version=lambda: 13000)
+        driver = SimpleNamespace(get_build_version=lambda: 13000, launchKernel=self._launch_by_address)
         self.cuda = SimpleNamespace(Device=lambda: device, cublas=cublas, runtime=runtime, driver=driver)
+        self.cuda.get_current_stream = lambda: SimpleNamespace(ptr=0)
         for part in ("cublas", "runtime", "driver"):
             for name in vars(getattr(self.cuda, part)) if part != "cublas" or _has_cublas() else ():
                 _check_against_cupy(f"cuda.{part}.{name}")
@@ -178,7 +180,9 @@ class StandIn(_Functions):
     def _free(self, key):
         self.used -= self._allocations.pop(key)[1]
 
-    def ndarray(self, shape, dtype, order="C"):
+    def ndarray(self, shape, dtype, memptr=None, order="C"):
+        if memptr:
+            return self.wrap(memptr.cells.ravel("K").reshape(shape, order=order))
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         memory = bytearray(b"\xff") * (size + 2 * _GUARD_BYTES)
         cells = np.ndarray(shape, dtype, memoryview(memory)[_GUARD_BYTES:-_GUARD_BYTES], order=order)
@@ -244,19 +248,30 @@ class StandIn(_Functions):
 
     def RawKernel(self, code, name, options):
         self.sources.add((code, options))
-        return partial(self._launch, code, name)
+        launch = partial(self._launch, code, name)
+        launch.kernel = SimpleNamespace(ptr=len(self._functions))
+        self._functions.append((code, name))
+        return launch
 
     def _launch(self, code, name, grid, block, arguments):
-        sizes = [*(*grid, 1)[:2], *(*block, 1)[:2]]
-        assert min(sizes) >= 1 and sizes[0] < 2**31 and sizes[1] < 2**16 and sizes[2] * sizes[3] <= 1024
-        library, declared = built_for_host(code), (ctypes.c_long * 64)()
-        getattr(library, f"describe_{name}")(declared)
+        declared = (ctypes.c_long * 64)()
+        getattr(built_for_host(code), f"describe_{name}")(declared)
         values = list(map(_as_parameter, arguments))
         given = [-8 if isinstance(each, ctypes.c_double) else ctypes.sizeof(each) for each in values]
         assert given == [size for size in declared if size] and sum(map(abs, given)) <= 4096, name
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        self._execute(code, name, [*(*grid, 1)[:2], *(*block, 1)[:2]], pointers)
+
+    def _launch_by_address(self, function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra):
+        assert (gz, bz, shared, stream, extra) == (1, 1, 0, 0, 0)
+        self.calls["replayed"] += 1
+        self._execute(*self._functions[function], [gx, gy, bx, by], ctypes.c_void_p(parameters))
+
+    def _execute(self, code, name, sizes, pointers):
+        assert min(sizes) >= 1 and sizes[0] < 2**31 and sizes[1] < 2**16 and sizes[2] * sizes[3] <= 1024
         stacks = _STACKS if "__syncthreads" in code else None
-        getattr(library, f"launch_{name}")(pointers, (ctypes.c_uint * 4)(*sizes), stacks, ctypes.c_bool(self.backwards))
+        launch = getattr(built_for_host(code), f"launch_{name}")
+        launch(pointers, (ctypes.c_uint * 4)(*sizes), stacks, ctypes.c_bool(self.backwards))
         self.backwards = not self.backwards
         self.calls[name] += 1
         self._launched()

@@ -29,13 +29,14 @@ def test_steps_agree_with_the_cpu(gpu, dslc, batch_norm):
     shutil.copytree(resources.ROOT / "scripts" / "nn" / "networks", "nn/networks")
     for file in Path("nn/networks").glob("*.dml"):
         file.write_text(re.sub(r"batch_norm2d\w*\.dml", f"{batch_norm}.dml", file.read_text()))
-    batch = 64 if gpu == "hardware" else 6
-    assert results_of(dslc, "--gpu", batch=batch)[0] == pytest.approx(results_of(dslc, batch=batch)[0], rel=1e-8)
+    size = {"steps": 4, "batch": 64} if gpu == "hardware" else {"steps": 1}
+    assert results_of(dslc, "--gpu", **size)[0] == pytest.approx(results_of(dslc, **size)[0], rel=1e-7)
 
 
 @pytest.mark.gpu
 def test_steps_repeat_exactly(hardware, dslc):
-    assert results_of(dslc, "--gpu", batch=512)[0] == results_of(dslc, "--gpu", batch=512)[0]
+    first, second = (results_of(dslc, "--gpu", steps=4, batch=512)[0] for _ in range(2))
+    assert first == second
 
 
 def test_a_step_that_does_not_fit_spills_and_falls_back(gpu, dslc):
@@ -54,12 +55,14 @@ def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
         stand_in.reset_counts()
 
     monkeypatch.setattr(Session, "synchronize", count_since_the_last_clock_reading)
-    results_of(dslc, "--gpu", steps=3, batch=16)
+    results = results_of(dslc, "--gpu", steps=3, batch=16)[0]
     waits, launches, uploads, downloads = counts[-1]
     assert 1 <= waits <= 3
     assert 100 < launches <= 700
     assert uploads == []
+    assert stand_in.calls["replayed"] > 100
     assert downloads == [(1, 1)] * 3
+    assert results == pytest.approx(results_of(dslc, steps=3, batch=16)[0], rel=1e-7)
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,7 @@ class Blas:
         self._handle = cupy.cuda.Device().cublas_handle
         cublas.setMathMode(self._handle, _TF32_MATH if tf32 else _DEFAULT_MATH)
         self._gemm, self._batched = getattr(cublas, f"{prefix}gemm"), getattr(cublas, f"{prefix}gemmStridedBatched")
+        self.call: Callable[..., None] = operator.call  # a recorder puts itself here
         self._factors = np.array([0, 1], dtype)
         self._zero = self._factors.ctypes.data
         self._one = self._zero + dtype.itemsize
@@ -46,7 +49,8 @@ class Blas:
         if max(rows, cols, depth) >= 2**31:
             raise MemoryError("this product is beyond 32-bit indices")
         # cuBLAS is column-major, so it computes the transposed product.
-        self._gemm(
+        self.call(
+            self._gemm,
             *(self._handle, right.transposed, left.transposed, cols, rows, depth, self._one),
             *(right.address, right.pitch, left.address, left.pitch),
             *(self._one if add else self._zero, out.address, out.pitch),
@@ -58,7 +62,8 @@ class Blas:
             depth * (left.pitch if left.transposed else 1),
             depth * (1 if right.transposed else right.pitch),
         )
-        self._batched(
+        self.call(
+            self._batched,
             *(self._handle, right.transposed, left.transposed, cols, rows, depth, self._one),
             *(right.address, right.pitch, right_step, left.address, left.pitch, left_step),
             *(self._zero, out, cols, rows * cols, parts),

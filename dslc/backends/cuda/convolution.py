@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dslc.backends.cuda.blas import Block, multiply
-from dslc.backends.cuda.source import THREADS, channel_grid, geometry
+from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
 from dslc.lops.placement import GPU
 from dslc.ops import nn
 from dslc.ops.windows import Window
@@ -17,6 +17,8 @@ from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
     from dslc.backends.cuda.device import Device
+
+Taps = tuple[int, int]  # down and across
 
 
 class _Columns:
@@ -90,3 +92,23 @@ def conv2d_backward_filter(device: Device, images: Array, gradients: Array, filt
         columns.gather(first, stop)
         multiply(device, filter_count, stop - first, columns.width, maps, gathered, _from_column(result, first))
     return result
+
+
+def _move_taps(device: Device, filters: Array, channels: int, new: Taps, old: Taps, first: Taps) -> Array:
+    result = device.empty((len(filters), channels * new[0] * new[1]))
+    device.function("move_taps")(
+        (blocks_for(result.size),), (THREADS,), (filters, result, result.size, *new, *old, *first)
+    )
+    return result
+
+
+@nn.crop_taps.tune(GPU)
+def crop_taps(device: Device, filters: Array, window: Window, rows: range, cols: range) -> Array:
+    whole = (window.down.taps, window.across.taps)
+    return _move_taps(device, filters, window.channels, (len(rows), len(cols)), whole, (rows.start, cols.start))
+
+
+@nn.pad_taps.tune(GPU)
+def pad_taps(device: Device, cropped: Array, window: Window, rows: range, cols: range) -> Array:
+    whole = (window.down.taps, window.across.taps)
+    return _move_taps(device, cropped, window.channels, whole, (len(rows), len(cols)), (-rows.start, -cols.start))

@@ -102,6 +102,17 @@ extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict_
     result[cell / width * pitch + cell % width] = total;
 }
 
+// Cuts a block of taps out of each filter of each channel. With negative offsets it surrounds them with zeros.
+extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict__ target, Index cells, Index rows,
+                                     Index cols, Index source_rows, Index source_cols, Index top, Index left) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
+    if (cell >= cells) return;
+    Index filter = cell / (rows * cols);
+    int tap = cell - filter * rows * cols, row = tap / (int)cols + top, col = tap % (int)cols + left;
+    bool inside = row >= 0 && row < source_rows && col >= 0 && col < source_cols;
+    target[cell] = inside ? source[(filter * source_rows + row) * source_cols + col] : 0;
+}
+
 template <bool MAXIMUM>
 __device__ void pool(const T* __restrict__ images, T* __restrict__ maps, const Window& w) {
     Cell cell(w.across.out, w.images);
