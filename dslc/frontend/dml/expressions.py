@@ -54,6 +54,11 @@ def concatenated(parts: list[Code]) -> ir.Block:
     return block
 
 
+def _is_comparison(code: Code) -> bool:
+    value = code.last.value if code.last else None
+    return isinstance(value, ir.Call) and value.name in ("==", "!=", "<", "<=", ">", ">=")
+
+
 class ExpressionLowering(Transformer):
     """Each public method is called with the children of the grammar rule of its name."""
 
@@ -145,7 +150,10 @@ class ExpressionLowering(Transformer):
             return self._ifdef(operands, span)
         if name == "exists":
             return self._exists(operands, span)
-        return self._apply(str(name), operands, span, tuple(label for label, _ in passed))
+        of_comparison = name == "as.scalar" and len(operands) == 1 and _is_comparison(operands[0])
+        result = self._apply(str(name), operands, span, tuple(label for label, _ in passed))
+        # As in SystemDS, the value of a comparison that is written right there is a boolean, not a cell's double.
+        return self._apply("!=", [result, Code([], ir.Const(0, span))], span) if of_comparison else result
 
     def _ifdef(self, operands: list[Code], span: Span) -> Code:
         asked = operands[0].last if len(operands) == 2 else None
