@@ -55,6 +55,27 @@ WHOLLY_NATIVE = {
           W = W - dW; b = b - db; hits += sum(rowIndexMax(p)) + sd(dx) + trace(t(W) %*% W)
         }
         print(sum(W ^ 2) + " " + hits)""",
+    "blocks whose size varies": """
+        A = rand(rows=21, cols=21, seed=1); A = A %*% t(A) + diag(matrix(9, 21, 1)); L = matrix(0, 21, 21); U = A; m = 0
+        for (i in 1:21) {
+          for (j in 1:i) {
+            s = 0
+            if (j > 1) s = sum(L[i, 1:j - 1] * L[j, 1:j - 1])
+            if (i == j) L[i, j] = sqrt(A[i, i] - s) else L[i, j] = (A[i, j] - s) / L[j, j]
+          }
+          if (i < 21) U[i + 1:21, i:21] = U[i + 1:21, i:21] - U[i + 1:21, i] %*% U[i, i:21] / U[i, i]
+          m += mean(t(A[1:i, i:21])) + ncol(A[, 1:i]) + sum(colMeans(A[1:i,]) %*% A[, 1:i] %*% L[1:i, 2:3])
+        }
+        print(round(max(abs(L %*% t(L) - A))) + " " + sum(diag(U)) + " " + m)""",
+    "lists": """
+        descend = function(list[unknown] model, list[unknown] options) return (list[unknown] model) {
+          W = as.matrix(model["W"])
+          if (as.scalar(options["mode"]) == "plain") W = W - as.double(options["rate"]) * W
+          model = list(W=W, old=as.matrix(model[1]), steps=as.scalar(model[length(model)]) + 1)
+        }
+        W = matrix(seq(1, 4), 2, 2); model = list(W=W, old=W, steps=0); options = list(rate=0.5, mode="plain")
+        for (i in 1:4) { model = descend(model, options); W[1, 1] = i; if (i == 2) model[1] = W + diag(W[, 1]) }
+        print(model); print(W)""",
     "NaN in reductions": """
         X = matrix("1 NaN 3 4 5 Inf", 2, 3)
         for (i in 1:2) R = cbind(rowMaxs(X), rowMins(X), rowIndexMax(X), rowSums(replace(X, NaN, i)), t(colMins(t(X))))
@@ -64,6 +85,9 @@ WHOLLY_NATIVE = {
 FAULTS = {
     "row 5 is outside a 4x3 matrix": "s = s + as.scalar(X[i, 1])",
     "column range 3:4 is outside": "X[1, i:i + 1] = matrix(i, 1, 2)",
+    "the sizes do not match: 1x3 and 1x2": "s = s + sum(X[1, 1:i] * X[2, 1:i - i %/% 3])",
+    "cannot write a 2x1 matrix into a 3x1 block": "X[1:i, 1] = X[1:i - i %/% 3, 2]",
+    "range 4:3 is backwards": "s = s + sum(X[1, i:3])",
     "integer overflow": "n = n * 1000000",
     "cannot be used as an integer": "n = as.integer(1 / (4 - i))",
     "cannot multiply 4x3 by 4x3": "if (i == 4) X = X %*% X",

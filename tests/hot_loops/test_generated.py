@@ -20,11 +20,11 @@ clip = function(int k, int top) return (int out) {
 }
 twice = function(double v) return (int out) { out = clip(v * 2, 5) + clip(v, 3) }
 A = matrix(seq(1, 9), 3, 3); B = t(A); C = matrix(seq(1, 33) %% 5, 3, 11); r = C[2,]; c = matrix(1, 3, 1)
-kept = A; i = 1; j = 2; x = 0.5; y = 3; flag = TRUE; word = "a"; sink = 0
+kept = A; pair = list(A, 1); i = 1; j = 2; x = 0.5; y = 3; flag = TRUE; word = "a"; sink = 0
 """
 END = """
 print(i + " " + j + " " + x + " " + y + " " + flag + " " + word + " " + sink + " " + exists(late))
-print(toString(cbind(A, B, C, c, kept) + 0)); print(toString(r + 0))
+print(toString(cbind(A, B, C, c, kept, as.matrix(pair[1])) + 0)); print(toString(r + 0))
 """
 
 
@@ -58,9 +58,17 @@ class Author:
             lambda: f"ifelse({self.condition(depth - 1)}, {a}, {b})",
             lambda: f"as.scalar(C[{self.index(3)}, {self.index(11)}])" if depth > 1 else "nrow(A)",
             lambda: f"{self.pick('sum', 'min', 'max')}({self.matrix(self.pick(*SHAPES.values()), depth - 1)})",
+            lambda: f"{self.pick('sum', 'max')}({self.part()} {self.pick('+', '*')} {self.pick(b, 'B[1, 1]')})",
+            lambda: "as.scalar(pair[2])",
             lambda: f"twice({a} %% 21)",
             lambda: f"{self.pick('bitwAnd', 'bitwXor', 'bitwShiftL', 'bitwShiftR')}(as.integer({a}), 3)",
         )()
+
+    def part(self):
+        """A block whose size varies."""
+        rows, cols = f"1:{self.pick('turn %% 3 + 1', 'abs(as.integer(i)) %% 3 + 1')}", "turn %% 11 + 1:11"
+        block = f"C[{rows}, {cols}]"
+        return self.pick(block, f"t({block})", f"({block} %*% t(r[, {cols}]))", f"(A[, {rows}] %*% {block})")
 
     def condition(self, depth=1):
         test = f"({self.number(depth)} {self.pick('<', '<=', '==', '!=', '>')} {self.number(depth)})"
@@ -106,6 +114,9 @@ class Author:
             lambda: f"{name}[{self.index(rows)},] = {self.matrix((1, cols), 1)} %% 7",
             lambda: f"{name}[, {self.index(cols)}] = {self.matrix((rows, 1), 1)} %% 7",
             lambda: f"[{name}, x] = step({name}, {self.index(rows)}{self.pick('', ', by=j')})",
+            lambda: self.pick(f"pair = list({self.matrix((3, 3), 0)}, x)", "A = as.matrix(pair[1])", "pair[1] = B"),
+            lambda: f"part = {self.part()}; if ({self.condition()}) print(part + 1); y = min(part) %% 5",
+            lambda: "C[1:turn %% 3 + 1, 2:turn %% 9 + 2] = C[3 - turn %% 3:3, 1:turn %% 9 + 1]",
             lambda: self.pick("kept = A", "old = A; A = B; B = old", "B = same(A)", "[kept, y] = step(B, 2)"),
             lambda: f"if ({self.condition()}) {self.pick('print(x)', 'word = word + i', 'print(sum(A))')}",
         ]

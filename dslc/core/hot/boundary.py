@@ -5,17 +5,42 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dslc.backends.cpu.whole_loops.code import FIRST_FREE_WORD, Code
+from dslc.backends.cpu.whole_loops.code import FIRST_FREE_WORD, Code, Extent
 from dslc.core.hot.state import Frame, Variables
-from dslc.core.hot.symbols import Buffer, Mixed, Number, Opaque, Symbol, Turns, View
+from dslc.core.hot.symbols import Buffer, Entries, Mixed, Number, Opaque, Symbol, Turns, View, room_for, varies_in_size
 from dslc.core.support import NO_VALUE
-from dslc.values.matrix import Matrix
+from dslc.runtime.session import Session
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Pending
 
 FIRST_INPUT_WORD = FIRST_FREE_WORD + len(Turns._fields)
+_MAX_ENTRIES = 64
+_MAX_FILLED_CELLS = 1 << 22
+
+
+def _is_short_list(value: Any) -> bool:
+    return type(value) is ListValue and value.length <= _MAX_ENTRIES
+
+
+def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any]:
+    """The values of the variables, then the entries of the lists among them, all computed."""
+    session.flush()
+    inputs = list(variables)
+    for position, value in enumerate(inputs):
+        if type(value) is Pending:
+            inputs[position] = value.value()
+        elif type(value) is Matrix:
+            if session.storage(value).constant is not None and value.shape.cells <= _MAX_FILLED_CELLS:
+                session.peek(value)
+        elif _is_short_list(value):
+            inputs += value.entries
+    return inputs
 
 
 def guard_of(value: Any) -> Any:
-    """All that compiled code may assume of an input: its type, or the shape and order of a dense matrix on the host."""
+    """All that compiled code assumes of an input: its type, a list's names, a dense matrix's shape and order."""
+    if _is_short_list(value):
+        return [value.length, value.names and tuple(value.names)]
     if type(value) is not Matrix:
         return type(value)
     storage = value.storage
@@ -28,8 +53,9 @@ class Entry(NamedTuple):
     """The variables with which a loop is entered."""
 
     names: Sequence[str]
-    values: Sequence[Any]
+    values: Sequence[Any]  # from `inputs_from`
     changing: set[str]
+    may_fix_sizes: bool  # whether to count on the values of the inputs that decide the size of a block
 
 
 class Word(NamedTuple):
@@ -37,6 +63,14 @@ class Word(NamedTuple):
 
     position: int
     kind: type
+
+
+class Corner(NamedTuple):
+    """The part of a matrix that is in use."""
+
+    whole: View
+    rows: Word | int
+    cols: Word | int
 
 
 class Exit(NamedTuple):
@@ -51,11 +85,23 @@ class Boundary:
         self.buffers: list[Buffer] = []
         self.exits: list[Exit] = []
         self.turns = Turns(*(self._number(word, int) for word in range(FIRST_FREE_WORD, FIRST_INPUT_WORD)))
-        self.inputs: Variables = {
-            name: value if position in fixed else self._input(position, value, name in entry.changing)
-            for position, (name, value) in enumerate(zip(entry.names, entry.values, strict=True))
-        }
-        self._first_output = self.word_count = FIRST_INPUT_WORD + len(entry.names)
+        self._first_output = self.word_count = FIRST_INPUT_WORD + len(entry.values)
+
+        changes, parts = [name in entry.changing for name in entry.names], {}
+        for position, value in enumerate(entry.values):
+            if _is_short_list(value):
+                parts[position] = range(len(changes), len(changes) + value.length)
+                changes += [changes[position]] * value.length
+
+        def symbol_at(position: int) -> Symbol:
+            value = entry.values[position]
+            if position in parts:
+                return Entries(
+                    tuple(map(symbol_at, parts[position])), None if value.names is None else tuple(value.names)
+                )
+            return value if position in fixed else self._input(position, value, changes[position])
+
+        self.inputs: Variables = {name: symbol_at(position) for position, name in enumerate(entry.names)}
 
     def _number(self, word: int, kind: type) -> Number:
         number = Number(kind, self._code.read_word(word, kind))
@@ -80,6 +126,11 @@ class Boundary:
         def stored(symbol: Symbol) -> Symbol:
             if isinstance(symbol, Mixed):
                 return Mixed(stored(symbol.tag), tuple(map(stored, symbol.options)))
+            if isinstance(symbol, Entries):
+                return symbol._replace(values=tuple(map(stored, symbol.values)))
+            if varies_in_size(symbol):
+                sizes = [Number(int, size.name) if isinstance(size, Extent) else size for size in symbol.shape]
+                return Corner(symbol._replace(shape=room_for(symbol.shape)), *map(stored, sizes))
             if isinstance(symbol, Turns):
                 return Turns(*map(stored, symbol))
             if not isinstance(symbol, Number):

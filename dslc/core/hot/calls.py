@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from dslc.backends.cpu.whole_loops.code import Code
+from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import State
 from dslc.core.hot.symbols import (
+    Entries,
     Number,
     Symbol,
     Turns,
@@ -18,15 +19,19 @@ from dslc.core.hot.symbols import (
     demand_constants,
     is_number,
     kind_of,
+    varies_in_size,
     weighted_sum,
 )
 from dslc.core.hot.tracing import Tracer
 from dslc.library.builtin import Builtin
 from dslc.values.matrix import ONE_CELL, Shape
 
+_MAX_EXTENT = 16_384
+
 
 class Calls:
-    def __init__(self, code: Code, numbers: Numbers, matrices: Matrices, state: State) -> None:
+    def __init__(self, code: Code, numbers: Numbers, matrices: Matrices, state: State, may_fix_sizes: bool) -> None:
+        self._may_fix_sizes = may_fix_sizes
         self._code, self._numbers, self._matrices, self._state = code, numbers, matrices, state
         bit_symbols = {"bitwAnd": "&", "bitwOr": "|", "bitwXor": "^", "bitwShiftL": "<<", "bitwShiftR": ">>"}
         self._special: dict[str, Callable[..., Symbol]] = {
@@ -41,11 +46,16 @@ class Calls:
         }
 
     def result_of(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
-        if builtin.name in self._special:
+        indexes_list = builtin.name in ("[]", "[]=") and isinstance(arguments[0], Entries)
+        if builtin.name in self._special and not indexes_list:
             return self._special[builtin.name](*arguments)
+        if not (builtin.pure or indexes_list):
+            raise Unsupported
         return Tracer(self._numbers, self._matrices).call(builtin, arguments)
 
     def _cast(self, kind: type, value: Symbol) -> Symbol:
+        while isinstance(value, Entries) and len(value.values) == 1:
+            value = value.values[0]
         if isinstance(value, View) and value.shape == ONE_CELL:
             value = self._matrices.only_cell(value)
         return self._numbers.converted(value, kind)
@@ -90,14 +100,16 @@ class Calls:
         return Turns(*(Number(int, each) for each in (start, code.select(is_empty, int, start, beyond), stride)))
 
     def _positions(self, first: Symbol, last: Symbol, size: int) -> tuple[str, int]:
-        """Where a range of indices starts, counted from 0, and its length, which must be a constant."""
+        """Where a range of indices starts, counted from 0, and its length."""
         if first is None:
             return "0", size
         if not is_number(first) or not (last is None or is_number(last)):
             raise Unsupported
         span = {} if last is None else weighted_sum((1, last), (-1, first))
-        if span.keys() - {None}:
-            raise demand_constants(*span)
+        if terms := [term for term in span if term]:
+            if self._may_fix_sizes and not any(term.varies for term in terms):
+                raise demand_constants(*terms)
+            return self._varying_positions(first, last, size)
         if not 0 <= span.get(None, 0) < size:
             raise Unsupported
         code, length = self._code, int(span.get(None, 0)) + 1
@@ -109,8 +121,18 @@ class Calls:
         self._numbers.require(holds)
         return code.integer("-", start, 1), length
 
+    def _varying_positions(self, first: Symbol, last: Symbol, size: int) -> tuple[str, Extent]:
+        code, limit = self._code, min(size, _MAX_EXTENT)
+        start, end = (self._numbers.name(self._numbers.converted(each, int)) for each in (first, last))
+        skipped = code.integer("-", start, 1)
+        length = code.integer("-", end, skipped)
+        self._numbers.require(
+            code.all_of(code.within(start, 1, size), code.within(end, 1, size), code.within(length, 1, limit))
+        )
+        return skipped, Extent(length, limit)
+
     def _area(self, target: Symbol, bounds: Sequence[Symbol]) -> tuple[str, str, Shape]:
-        if not isinstance(target, View) or not target.shape.cells:
+        if not isinstance(target, View) or not target.shape.cells or varies_in_size(target):
             raise Unsupported
         top, rows = self._positions(bounds[0], bounds[1], target.shape.rows)
         left, cols = self._positions(bounds[2], bounds[3], target.shape.cols)
@@ -123,6 +145,8 @@ class Calls:
         top, left, area = self._area(target, bounds)
         if (value.shape if isinstance(value, View) else ONE_CELL) != area:
             raise Unsupported
+        if isinstance(value, View):
+            self._matrices.require_equal(*zip(area, value.shape, strict=True))
         if self._state.is_shared(target.buffer, variable):
             target = self._matrices.filled(target.shape, target)
         self._matrices.write_block(target, top, left, value)

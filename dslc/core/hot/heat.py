@@ -16,7 +16,6 @@ from dslc.core import ir
 from dslc.core.linker import Linker
 from dslc.core.support import NO_VALUE
 from dslc.core.units import Routine
-from dslc.values.matrix import Matrix, Pending
 
 if TYPE_CHECKING:
     from dslc.core.hot.native import NativeLoop
@@ -28,7 +27,6 @@ _INNER_TURNS = 8  # a guess
 _ENTRIES_THAT_HEAT_THE_OUTER_LOOP = 100
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
 _MAX_LOSS = 600_000
-_MAX_FILLED_CELLS = 1 << 22
 _MAX_VERSIONS = 4
 _MAX_WAIT = 1024
 _MAX_BOUND = 2**61
@@ -129,15 +127,9 @@ class HotLoop:
             outer._count_down(0)
 
     def _version_for(self, values: list[Any]) -> NativeLoop | None:
-        session = self.linker.session
-        session.flush()
-        for position, value in enumerate(values):
-            if type(value) is Pending:
-                values[position] = value.value()
-            elif type(value) is Matrix:
-                storage = session.storage(value)
-                if storage.constant is not None and value.shape.cells <= _MAX_FILLED_CELLS:
-                    session.peek(value)
+        from dslc.core.hot.boundary import inputs_from
+
+        values[:] = inputs_from(self.linker.session, values[: len(self._names)])
         version = next((each for each in self._versions if each.accepts(values)), None)
         if version is None and self._may_compile and self._work >= HOT_WORK:
             version = self._compile(values)
@@ -154,7 +146,9 @@ class HotLoop:
         from dslc.core.hot.boundary import Entry
         from dslc.core.hot.native import compile_loop
 
-        version = compile_loop(self, Entry(self._names, values, self._changing))
+        # If the first version does not fit, its sizes may be what changes.
+        entries = [Entry(self._names, values, self._changing, fixes) for fixes in (False, True)[not self._versions :]]
+        version = next(filter(None, (compile_loop(self, entry) for entry in entries)), None)
         self._work = 0
         self._versions += [version] if version else []
         self._may_compile = version is not None and len(self._versions) < _MAX_VERSIONS

@@ -10,6 +10,8 @@ from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import State, Variables
 from dslc.core.hot.symbols import (
+    Entries,
+    Form,
     Mixed,
     Number,
     Symbol,
@@ -39,8 +41,13 @@ def widen(layouts: Layouts, variables: Variables) -> bool:
     return sum(map(len, layouts.values())) > before
 
 
+class _NumberPlace(NamedTuple):
+    kind: type
+    slot: Slot
+
+
 class _Home(NamedTuple):
-    places: dict[Hashable, Slot | Symbol]  # by layout: a slot for a number, a matrix, or the one value with that layout
+    places: dict[Hashable, Symbol]  # by layout. A value that has its layout to itself is its own place
     tag: Slot | None
 
 
@@ -54,13 +61,15 @@ class Join:
             places = {layout: self._place(name, sample, paths) for layout, sample in samples.items()}
             self._homes[name] = _Home(places, self._code.slot(int) if len(places) > 1 else None)
 
-    def _place(self, name: str, sample: Symbol, paths: Sequence[Variables]) -> Slot | Symbol:
+    def _place(self, name: str, sample: Symbol, paths: Sequence[Variables]) -> Symbol:
         if is_number(sample):
-            return self._code.slot(kind_of(sample))
+            return _NumberPlace(kind_of(sample), self._code.slot(kind_of(sample)))
+        if isinstance(sample, Entries):
+            return sample._replace(values=tuple(self._place(name, entry, ()) for entry in sample.values))
         if not isinstance(sample, View):
             return sample
         # A matrix that nothing else can see stays where it is. The oldest is the likeliest to be on several paths.
-        held = [view for path in paths for view in views_in(path.get(name))]
+        held = [each for path in paths for each in options_of(path.get(name)) if isinstance(each, View)]
         for view in sorted(held, key=lambda view: view.buffer.offset):
             fits = all(other.shape == sample.shape for other in held if other.buffer is view.buffer)
             if fits and not any(self._state.is_shared(view.buffer, name, path) for path in paths):
@@ -69,19 +78,24 @@ class Join:
 
     def move_in(self, variables: Variables) -> None:
         """All moves happen at once, so a matrix that lies in a home is first taken out of harm's way."""
-        code, copies = self._code, []
-        occupied = {each.buffer for home in self._homes.values() for each in home.places.values() if type(each) is View}
+        places = [place for home in self._homes.values() for place in home.places.values()]
+        occupied, copies = {view.buffer for place in places for view in views_in(place)}, []
+
+        def move(place: Symbol, value: Symbol) -> None:
+            if isinstance(place, _NumberPlace):
+                self._code.put(place.slot, self._numbers.name(value))
+            elif isinstance(place, Entries):
+                for pair in zip(place.values, value.values, strict=True):
+                    move(*pair)
+            elif isinstance(place, View) and place != value:
+                copies.append((place, self._matrices.filled(value.shape, value) if value.buffer in occupied else value))
+
         for name, home in self._homes.items():
             value = variables.get(name, NO_VALUE)
             for option in options_of(value):
-                place = home.places[layout_of(option)]
-                if isinstance(place, Slot):
-                    code.put(place, self._numbers.name(option))
-                elif isinstance(place, View) and place != option:
-                    safe = self._matrices.filled(option.shape, option) if option.buffer in occupied else option
-                    copies.append((place, safe))
+                move(home.places[layout_of(option)], option)
             if home.tag:
-                code.put(home.tag, self._tag(value, list(home.places)))
+                self._code.put(home.tag, self._tag(value, list(home.places)))
         for place, source in copies:
             self._matrices.overwrite(place, source)
 
@@ -97,11 +111,11 @@ class Join:
         variables = {}
         for name, home in self._homes.items():
             form = likeliest_form(*guides[name]) if guides and not home.tag else None
-            options = [
-                Number(layout, self._code.get(place), (), form)  # type: ignore[arg-type]
-                if isinstance(place, Slot)
-                else place
-                for layout, place in home.places.items()
-            ]
+            options = [self._value(place, form) for place in home.places.values()]
             variables[name] = Mixed(Number(int, self._code.get(home.tag)), tuple(options)) if home.tag else options[0]
         return variables
+
+    def _value(self, place: Symbol, form: Form | None = None) -> Symbol:
+        if isinstance(place, Entries):
+            return place._replace(values=tuple(map(self._value, place.values)))
+        return Number(place.kind, self._code.get(place.slot), (), form) if isinstance(place, _NumberPlace) else place

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from dslc.backends.cpu.llvm_math import VECTORISED
-from dslc.backends.cpu.whole_loops.code import Code
+from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid, Grids
 from dslc.core.hot.numbers import Numbers
-from dslc.core.hot.symbols import Buffer, Number, Symbol, Unsupported, View
+from dslc.core.hot.symbols import Buffer, Number, Symbol, Unsupported, View, room_for, varies_in_size
 from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
@@ -37,23 +38,49 @@ class Matrices:
         self._small_cells = max(small_cells, 2)
 
     def new(self, shape: Shape) -> View:
-        if not 0 < shape.cells < self._small_cells or self.arena_cells > _MAX_ARENA_CELLS:
+        cells = room_for(shape).cells
+        if not 0 < cells < self._small_cells or self.arena_cells > _MAX_ARENA_CELLS:
             raise Unsupported
         buffer = Buffer(self.arena_cells)
-        self.arena_cells += shape.cells + -shape.cells % ALIGNMENT
+        self.arena_cells += cells + -cells % ALIGNMENT
         return View(buffer, shape)
 
     def grid(self, view: View) -> Grid:
-        rows, cols = view.shape
+        rows, cols = room_for(view.shape)
         address = view.buffer.address or self.grids.in_arena(view.buffer.offset)
-        return Grid(address, rows, cols, *((1, rows) if view.by_column else (cols, 1)))
+        return Grid(address, *view.shape, *((1, rows) if view.by_column else (cols, 1)))
 
     def _operand(self, symbol: Symbol) -> Grid | str:
         return self.grid(symbol) if isinstance(symbol, View) else self._numbers.name(symbol, float)
 
     def _require_small(self, symbol: Symbol) -> None:
-        if isinstance(symbol, View) and not 0 < symbol.shape.cells < self._small_cells:
+        if isinstance(symbol, View) and not 0 < room_for(symbol.shape).cells < self._small_cells:
             raise Unsupported
+
+    def require_equal(self, *groups: Sequence[int]) -> None:
+        """Shape rules take any two extents to be equal, so the run must check those in each group."""
+        for group in groups:
+            names = dict.fromkeys(size.name for size in group if isinstance(size, Extent))
+            for one, other in pairwise(names):
+                self._numbers.require(self._code.integer("==", one, other))
+
+    def _check_extents(self, op: Op, views: Sequence[View]) -> None:
+        if isinstance(op, CellOp):
+            self.require_equal(*zip(*(view.shape for view in views), strict=True))
+        elif op is linalg.matmul:
+            self.require_equal([views[0].shape.cols, views[1].shape.rows])
+        elif op is not reorg.transpose and op is not reduce.mean and not isinstance(op, reduce.Reduction):
+            raise Unsupported
+
+    def diagonal_matrix(self, column: View) -> View:
+        if varies_in_size(column):
+            raise Unsupported
+        result = self.filled(Shape(column.shape.rows, column.shape.rows), 0.0)
+        self.grids.copy(self._diagonal(result), self.grid(column))
+        return result
+
+    def _diagonal(self, square: View) -> Grid:
+        return self.grid(square)._replace(cols=1, row_step=square.shape.rows + 1)
 
     def filled(self, shape: Shape, source: Symbol) -> View:
         """A new matrix with the cells of another, or with one number."""
@@ -89,6 +116,10 @@ class Matrices:
         for operand in operands:
             self._require_small(operand)
         first = operands[0]
+        if any(map(varies_in_size, operands)):
+            self._check_extents(op, [each for each in operands if isinstance(each, View)])
+            if isinstance(op, reduce.Reduction) and shape == ONE_CELL and not first.shape.is_vector:
+                operands = [self.apply(op, operands, (reduce.EACH_ROW,))]
         if op is reorg.transpose:
             return View(first.buffer, shape, not (first.by_column or shape.is_vector))
         if op is reorg.reshape:
@@ -99,8 +130,19 @@ class Matrices:
         self._compute(result, op, operands, params)
         return result
 
+    def _count(self, view: View, scope: reduce.Scope) -> Symbol:
+        if not varies_in_size(view):
+            return scope.count(view.shape)
+        rows, cols = view.shape
+        return Number(
+            int,
+            self._code.integer(
+                "*", 1 if scope == reduce.EACH_ROW else rows, 1 if scope == reduce.EACH_COLUMN else cols
+            ),
+        )
+
     def _moment(self, op: Op, view: View, scope: reduce.Scope) -> View:
-        mean = self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), float(scope.count(view.shape))])
+        mean = self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), self._count(view, scope)])
         if op is reduce.mean:
             return mean
         deviations = self.apply(cell.subtract, [view, mean])
@@ -110,12 +152,12 @@ class Matrices:
     def _compute(self, result: View, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...]) -> None:
         grids, target, first = self.grids, self.grid(result), operands[0]
         if isinstance(op, CellOp) and not op.per_channel:
-            if op.costly and op.name not in VECTORISED and result.shape.cells > _MAX_COSTLY_CELLS:
+            if op.costly and op.name not in VECTORISED and room_for(result.shape).cells > _MAX_COSTLY_CELLS:
                 raise Unsupported
             grids.apply(target, op, [self._operand(each) for each in operands])
         elif isinstance(op, reduce.Reduction) and not params[0].channels:
             grids.reduce(target, op, self.grid(first))
-        elif op is linalg.matmul and result.shape.cells * first.shape.cols <= _MAX_PRODUCT_TERMS:
+        elif op is linalg.matmul and room_for(result.shape).cells * room_for(first.shape).cols <= _MAX_PRODUCT_TERMS:
             right = operands[1] if result.shape.is_vector else self._by_row(operands[1])
             grids.multiply(target, self.grid(first), self.grid(right))
         elif op is reorg.join_rows or op is reorg.join_columns:
@@ -133,7 +175,7 @@ class Matrices:
         elif op is reorg.sequence:
             grids.sequence(target, *(self._numbers.name(each, float) for each in operands))
         elif op is structure.diagonal:
-            grids.copy(target, self.grid(first)._replace(cols=1, row_step=first.shape.rows + 1))
+            grids.copy(target, self._diagonal(first))
         elif op is structure.reverse_rows:
             last_row = grids.block(self.grid(first), first.shape.rows - 1, 0, *first.shape)
             grids.copy(target, last_row._replace(row_step=-last_row.row_step))

@@ -9,15 +9,16 @@ import numpy as np
 
 from dslc.backends.cpu.whole_loops import code
 from dslc.core import ir
-from dslc.core.hot.boundary import FIRST_INPUT_WORD, Entry, Exit, Word, guard_of
+from dslc.core.hot.boundary import FIRST_INPUT_WORD, Corner, Entry, Exit, Word, guard_of
 from dslc.core.hot.heat import HotLoop
 from dslc.core.hot.matrices import ALIGNMENT
 from dslc.core.hot.remainder import Remainders
 from dslc.core.hot.specialiser import Specialiser, TooLarge
 from dslc.core.hot.state import turns_variable
-from dslc.core.hot.symbols import Mixed, NeedsConstants, Opaque, Symbol, Turns, Unsupported, View
+from dslc.core.hot.symbols import Entries, Mixed, NeedsConstants, Opaque, Symbol, Turns, Unsupported, View
 from dslc.core.support import NO_VALUE
 from dslc.runtime.blocks import exclusively_held
+from dslc.values.lists import list_of
 from dslc.values.matrix import Matrix, Storage, share
 
 
@@ -99,6 +100,11 @@ class NativeLoop:
             return self._matrix(symbol, inputs)
         if kind is Mixed:
             return self._value(symbol.options[self._value(symbol.tag, inputs)], inputs)
+        if kind is Entries:
+            return list_of([self._value(each, inputs) for each in symbol.values], symbol.names)
+        if kind is Corner:
+            rows, cols = (self._value(size, inputs) for size in (symbol.rows, symbol.cols))
+            return self._session.matrix(self._session.peek(self._matrix(symbol.whole, inputs))[:rows, :cols].copy())
         if kind is Turns:
             return range(*(self._value(each, inputs) for each in symbol))
         return inputs[symbol.position] if kind is Opaque else symbol

@@ -20,12 +20,12 @@ from dslc.core.hot.joins import Join, Layouts, widen
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
-from dslc.core.hot.symbols import Mixed, Number, Symbol, Turns, Unsupported, View, demand_constants, is_number
+from dslc.core.hot.symbols import Entries, Mixed, Number, Symbol, Turns, Unsupported, View, demand_constants, is_number
 from dslc.core.liveness import Liveness
 from dslc.core.support import NO_VALUE
 from dslc.core.units import Binding, Routine
 from dslc.library.builtin import Builtin
-from dslc.values.kinds import DECLARED, MATRIX, SCALAR, STRING, VALUE, Kind
+from dslc.values.kinds import DECLARED, LIST, MATRIX, SCALAR, STRING, VALUE, Kind
 
 _MAX_STATEMENTS = 1500  # in the code; more would take too long to compile
 _MAX_VISITS = 30_000  # which counts the attempts that were thrown away too
@@ -45,7 +45,7 @@ class Specialiser:
         self._state = State(hot.routine)
         self._numbers = Numbers(self.code, self._require)
         self.matrices = Matrices(self.code, self._numbers, session.dtype.name, session.small_cells)
-        self._calls = Calls(self.code, self._numbers, self.matrices, self._state)
+        self._calls = Calls(self.code, self._numbers, self.matrices, self._state, entry.may_fix_sizes)
         self._join = partial(Join, self.code, self._numbers, self.matrices, self._state)
         self._layouts: dict[Hashable, Layouts] = {}  # remembered, or nested loops would take exponential time
         self._statements = self._visits = self._work = 0
@@ -269,13 +269,17 @@ class Specialiser:
     def _call_builtin(self, statement: ir.Assign, call: ir.Call, binding: Binding) -> bool:
         builtin, passed = binding.callee, [self._read(atom) for atom in call.arguments]
         assert isinstance(builtin, Builtin)
+        if builtin.name == "list":
+            labels = [""] * len(binding.rest) + list(binding.named_rest)
+            entries = tuple(passed[at] for at in (*binding.rest, *binding.named_rest.values()))
+            return self._store(statement, [Entries(entries, tuple(labels) if binding.named_rest else None)])
         if binding.named_rest:
             raise Unsupported
         parameters = zip(binding.fixed, builtin.signature.parameters, strict=True)
         arguments = [each.default if at is None else passed[at] for at, each in parameters]
         arguments += [passed[at] for at in binding.rest]
         self._work += statement_work(on_scalars=all(map(is_number, arguments)))
-        if statement.updates:
+        if statement.updates and not isinstance(arguments[0], Entries):
             return self._store(statement, [self._calls.write_indexed(statement.targets[0], *arguments)])
         if builtin.name == "ifelse" and is_number(arguments[0]) and View not in map(type, arguments):
             arms = [partial(self._store, statement, [picked]) for picked in arguments[1:]]
@@ -330,9 +334,8 @@ class Specialiser:
 
 
 def _passes_as(kind: Kind, value: Symbol) -> bool:
-    if type(value) is str:
-        return kind in (STRING, SCALAR, VALUE)
-    return kind is VALUE or (kind is SCALAR and is_number(value)) or (kind is MATRIX and isinstance(value, View))
+    own = {str: STRING, View: MATRIX, Entries: LIST}.get(type(value))
+    return kind in (VALUE, own) or (kind is SCALAR and (own is STRING or is_number(value)))
 
 
 def _constant_default(parameter: ir.Declaration) -> ir.Const:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from dslc.backends.cpu.whole_loops.code import Extent
 from dslc.values.matrix import Shape
 
 Symbol: TypeAlias = Any
@@ -47,7 +48,7 @@ class Buffer:
 
 
 class View(NamedTuple):
-    """A matrix. It covers the whole of its buffer."""
+    """A matrix. It starts where its buffer does, and is laid out as if it filled the room for its shape."""
 
     buffer: Buffer
     shape: Shape
@@ -59,6 +60,13 @@ class Opaque(NamedTuple):
 
     position: int
     can_be_fixed: bool
+
+
+class Entries(NamedTuple):
+    """A list."""
+
+    values: tuple[Symbol, ...]
+    names: tuple[str, ...] | None
 
 
 class Turns(NamedTuple):
@@ -90,15 +98,30 @@ def options_of(symbol: Symbol) -> tuple[Symbol, ...]:
 
 def layout_of(symbol: Symbol) -> Any:
     """Values with the same layout can be kept in the same place."""
-    if isinstance(symbol, View):
+    if isinstance(symbol, View) and not varies_in_size(symbol):
         return symbol.shape
-    if isinstance(symbol, Turns):
+    if isinstance(symbol, Entries):
+        return Entries(tuple(map(layout_of, symbol.values)), symbol.names)
+    if isinstance(symbol, Turns | View):
         raise Unsupported
     return kind_of(symbol) if is_number(symbol) else (type(symbol), symbol)
 
 
 def views_in(symbol: Symbol) -> Iterator[View]:
-    return (option for option in options_of(symbol) if isinstance(option, View))
+    if isinstance(symbol, View):
+        yield symbol
+    elif isinstance(symbol, Mixed | Entries):
+        for part in symbol.options if isinstance(symbol, Mixed) else symbol.values:
+            yield from views_in(part)
+
+
+def varies_in_size(symbol: Symbol) -> bool:
+    return isinstance(symbol, View) and Extent in map(type, symbol.shape)
+
+
+def room_for(shape: Shape) -> Shape:
+    """The largest that a matrix of this shape can be."""
+    return Shape(*(size.limit if isinstance(size, Extent) else size for size in shape))
 
 
 def form_of(symbol: Symbol) -> Form:

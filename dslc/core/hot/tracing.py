@@ -5,13 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from dslc.backends.cpu.whole_loops.code import Extent
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
-from dslc.core.hot.symbols import Number, Opaque, Symbol, Unsupported, View, demand_constants, is_number, kind_of
+from dslc.core.hot.symbols import (
+    Entries,
+    Number,
+    Opaque,
+    Symbol,
+    Unsupported,
+    View,
+    demand_constants,
+    is_number,
+    kind_of,
+    varies_in_size,
+    views_in,
+)
 from dslc.library.builtin import Builtin
+from dslc.ops import structure
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
+from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending
+
+
+def _is_only_passed_on(symbol: Symbol) -> bool:
+    return isinstance(symbol, Opaque) and not symbol.can_be_fixed
 
 
 class Tracer:
@@ -26,7 +45,7 @@ class Tracer:
         raise Unsupported
 
     def call(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
-        if not builtin.pure or builtin.wants_scope or len(builtin.signature.results) != 1:
+        if builtin.wants_scope or len(builtin.signature.results) != 1:
             raise Unsupported
         signature = builtin.signature
         parameters = [*signature.parameters, *[signature.rest] * len(arguments)]
@@ -38,12 +57,19 @@ class Tracer:
             value = self._value(symbol, disguised and parameter.kind is None)
             values.append(parameter.kind.convert(value, "") if parameter.kind and value is not None else value)
         result = builtin.function(self, *values)
+        if isinstance(result, Extent):
+            return Number(int, result.name)
+        if type(result) is int and any(varies_in_size(view) for each in arguments for view in views_in(each)):
+            raise Unsupported  # it may have been computed from an extent
         if type(result) is Matrix:
             symbol = self._symbol(result)
             return symbol if isinstance(symbol, View) else self._matrices.filled(ONE_CELL, symbol)
         return self._symbol(result)
 
     def _value(self, symbol: Symbol, disguised: bool) -> Any:
+        if isinstance(symbol, Entries):
+            entries = [each if _is_only_passed_on(each) else self._value(each, False) for each in symbol.values]
+            return ListValue(entries, symbol.names)
         if isinstance(symbol, Opaque):
             raise demand_constants(symbol)
         if isinstance(symbol, View):
@@ -64,8 +90,10 @@ class Tracer:
     def _symbol(self, value: Any) -> Symbol:
         if type(value) is Pending:
             return self._symbols[value.cell]
+        if type(value) is ListValue:
+            return Entries(tuple(map(self._symbol, value.entries)), None if value.names is None else tuple(value.names))
         if type(value) is not Matrix:
-            if not is_number(value) and type(value) is not str:
+            if not is_number(value) and type(value) not in (str, Opaque):
                 raise Unsupported
             return value
         if value.storage is None:
@@ -79,6 +107,11 @@ class Tracer:
         if isinstance(op, CellOp) and all(map(is_number, symbols)):
             return self._handle(self._numbers.apply(op, symbols))
         return self._handle(self._matrices.apply(op, symbols, params))
+
+    def evaluate(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Matrix:
+        if op is not structure.diagonal_matrix:
+            raise Unsupported
+        return self._handle(self._matrices.diagonal_matrix(self._symbol(operands[0])))
 
     def scalar(self, cell: Matrix, boolean: bool = False) -> Pending:
         symbol = self._symbol(cell)

@@ -51,7 +51,8 @@ def _aggregate(session: Session, op: Op, target: Matrix, scope: Scope, root: boo
 
 
 def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = False) -> Lazy:
-    if op is not reduce.variance and type(target) in (float, int, Pending):
+    is_number = type(target) in (float, int) or (type(target) is Pending and not target.boolean)
+    if is_number and op is not reduce.variance:
         return target
     return session.scalar(
         _aggregate(session, op, kinds.MATRIX.convert(target, f"{name}: the argument"), reduce.ALL, root)

@@ -11,7 +11,7 @@ from dslc.values import kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import ONE_CELL, Matrix, Shape
+from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
 
 
 def _positions(first: Lazy, last: Lazy, size: int, noun: str, target: Value) -> range:
@@ -44,8 +44,19 @@ def _entries(target: ListValue, first: Lazy, last: Lazy, column: Lazy) -> range:
     return _positions(first, last, target.length, "entry", target)
 
 
+def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
+    """Whether these are plain indices into a dense matrix on the host, which loops use more than any others."""
+    if type(target) is not Matrix or type(top) is not int or type(left) is not int:
+        return False
+    storage, (rows, cols) = target.storage, target.shape
+    is_plain = storage is not None and storage.host is not None and storage.constant is None and not storage.is_sparse
+    return is_plain and 0 < top <= rows and 0 < left <= cols
+
+
 @builtin("[]")
 def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
+    if bottom is None and right is None and _is_cell(target, top, left):
+        return Matrix(ONE_CELL, Storage(target.storage.host[top - 1 : top, left - 1 : left].copy()))
     if type(target) is ListValue:
         if type(top) is int and bottom is None and left is None and 1 <= top <= target.length:
             return target.sliced(top - 1, top)
@@ -63,6 +74,8 @@ def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: 
 def write_indexed(
     session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
 ) -> Value:
+    if type(value) is float and bottom is None and right is None and _is_cell(target, top, left):
+        return write_block(session, target, value, top - 1, left - 1)
     if type(target) is ListValue:
         return _write_entries(target, settle(value), _entries(target, top, bottom, left))
     rows, cols = _area(target, top, bottom, left, right)

@@ -40,6 +40,24 @@ _CONVERSIONS = {
 }
 
 
+class Extent(int):
+    """A size that only the run knows, from 1 up to a limit.
+
+    As an int it equals any other extent and no real size, so shape rules work on it, but arithmetic means nothing.
+    """
+
+    name: str
+    limit: int
+
+    def __new__(cls, name: str, limit: int) -> Extent:
+        extent = super().__new__(cls, 2**64)
+        extent.name, extent.limit = name, limit
+        return extent
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Slot(NamedTuple):
     """A place for a value that differs by path. The optimiser makes it a register."""
 
@@ -89,19 +107,21 @@ class Code(Writer):
         self.label(onward)
 
     @contextmanager
-    def counting(self, stop: int, step: int = 1) -> Iterator[str]:
-        """A loop from 0 to a positive multiple of the step."""
-        if stop == step:
+    def counting(self, stop: str | int, step: int = 1, start: str = "0") -> Iterator[str]:
+        """A loop whose length is a multiple of the step."""
+        if (start, stop) == ("0", step):
             yield "0"
             return
-        counter, head, end = self.slot(int), self.fresh_name(), self.fresh_name()
-        self.put(counter, 0)
+        counter, head = self.slot(int), self.fresh_name()
+        self.put(counter, start)
         self.jump(head)
         self.label(head)
         index = self.get(counter)
+        body, end = self.branch(self.integer("<", index, stop))
+        self.label(body)
         yield index
-        self.put(counter, following := self.integer("+", index, step))
-        self.do(f"br i1 {self.integer('<', following, stop)}, label %{head}, label %{end}")
+        self.put(counter, self.integer("+", index, step))
+        self.jump(head)
         self.label(end)
 
     def leave(self, exit_number: int) -> None:

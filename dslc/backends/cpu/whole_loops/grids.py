@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from dslc.backends.cpu.whole_loops.code import Code, Reals
-from dslc.ops import cell
+from dslc.backends.cpu.whole_loops.code import Code, Extent, Reals
+from dslc.ops import reduce
 from dslc.ops.cell import CellOp
 from dslc.ops.reduce import Reduction
 
@@ -34,7 +34,9 @@ class Grid(NamedTuple):
     @property
     def flat(self) -> Grid | None:
         """The same cells as one row, if they lie evenly."""
-        if self.rows > 1 and self.row_step != self.cols * self.col_step:
+        if self.rows == 1:
+            return self
+        if Extent in (type(self.rows), type(self.cols)) or self.row_step != self.cols * self.col_step:
             return None
         return Grid(self.address, 1, self.rows * self.cols, 0, self.col_step)
 
@@ -69,6 +71,12 @@ class Grids:
 
     def _strips(self, length: int, width: int) -> Iterator[tuple[str, int]]:
         """The start and width of the parts of a length. The caller's code for the whole parts lands in a loop."""
+        if isinstance(length, Extent):
+            end = self._code.integer("&", length, -width)
+            for first, stop, step in (("0", end, width), (end, length.name, 1)):
+                with self._code.counting(stop, step, first) as start:
+                    yield start, step
+            return
         whole = length - length % width
         if whole:
             with self._code.counting(whole, width) as start:
@@ -128,7 +136,7 @@ class Grids:
         elif result.cols > 1:
             result, source = result.transposed, source.transposed
         if source.col_step == 1 or source.rows == 1:
-            self._fold_rows(result, op.combine, source.cols, lambda reals, *at: self._load(reals, source, *at))
+            self._fold_rows(result, op, source.cols, lambda reals, *at: self._load(reals, source, *at))
             return
         result, source = result.transposed, source.transposed
         for col, reals in self._vectors(source.cols):
@@ -139,18 +147,18 @@ class Grids:
                 self._code.put(total, reals.apply(op.combine, terms))
             reals.store(self._code.get(total), self.at(result, 0, col), result.col_step)
 
-    def _fold_rows(self, result: Grid, combine: CellOp, length: int, terms: _Terms) -> None:
-        code, wide = self._code, Reals(self._code, self.one.cell, min(length, _LANES))
+    def _fold_rows(self, result: Grid, op: Reduction, length: int, terms: _Terms) -> None:
+        code, combine = self._code, op.combine
+        widths = [_LANES, 1] if isinstance(length, Extent) else [_LANES * (length >= _LANES), length % _LANES]
+        kinds = [Reals(code, self.one.cell, width) for width in widths if width]
+        totals = {reals.lanes: code.slot(reals.type) for reals in kinds}
         with code.counting(result.rows) as row:
-            total, rest = code.slot(wide.type), []
-            code.put(total, terms(wide, row, "0"))
-            for start, reals in self._vectors(length - wide.lanes):
-                values = terms(reals, row, code.integer("+", start, wide.lanes))
-                if reals.lanes == wide.lanes:
-                    code.put(total, wide.apply(combine, [code.get(total), values]))
-                else:
-                    rest = [reals.lane(values, lane) for lane in range(reals.lanes)]
-            parts = [wide.lane(code.get(total), lane) for lane in range(wide.lanes)] + rest
+            for reals in kinds:
+                code.put(totals[reals.lanes], reals.constant(op.identity))
+            for start, reals in self._vectors(length):
+                total = totals[reals.lanes]
+                code.put(total, reals.apply(combine, [code.get(total), terms(reals, row, start)]))
+            parts = [each.lane(code.get(totals[each.lanes]), lane) for each in kinds for lane in range(each.lanes)]
             while len(parts) > 1:
                 parts = [*parts[2:], self.one.apply(combine, parts[:2])]
             self.one.store(parts[0], self.at(result, row, 0))
@@ -181,7 +189,7 @@ class Grids:
                 factors = [self._load(reals, left, row, inner), self._load(reals, right.transposed, "0", inner)]
                 return reals.emit("*", factors)
 
-            self._fold_rows(result, cell.add, left.cols, products)
+            self._fold_rows(result, reduce.total, left.cols, products)
             return
         for col, reals in self._vectors(result.cols, 2 * _LANES):
             for top, height in self._strips(result.rows, _TILE_ROWS):
