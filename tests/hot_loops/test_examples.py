@@ -140,6 +140,23 @@ def test_a_loop_goes_on_at_the_right_turn_when_a_shape_changes_for_good(loops):
     assert loops.runs
 
 
+def test_recorded_work_sees_the_cells_from_before_the_loop(loops):
+    script = "X = matrix(1, 300, 200); X[1, 1] = 2; Y = X * 2; s = sum(X); for (i in 1:3) X[i, 1] = 0"
+    assert loops.agree_natively(script + "\nprint(sum(Y) - 2 * s)").out == "0.0\n"
+
+
+def test_a_version_for_one_size_does_not_run_for_another(loops):
+    outcome = loops.agree("""
+        windows = function(matrix[double] X, int size) return (double s) {
+          s = 0
+          for (i in 1:4) s = s + sum(X[i:i + size - 1,])
+        }
+        X = seq(1, 9)
+        print(windows(X, 2) + " " + windows(X, 3) + " " + windows(X, 5) + " " + windows(cbind(X, X), 2))""")
+    assert outcome.out == "24.0 42.0 90.0 48.0\n"
+    assert loops.runs == [True] * 4
+
+
 def test_only_a_loop_with_much_work_is_compiled(watched):
     script = "s = 0\nfor (i in 1:$n) s = s + i %% 3\nprint(s)"
     assert watched.agree(script, "n=3000").out == "3000\n"

@@ -24,12 +24,13 @@ def _is_short_list(value: Any) -> bool:
 
 def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any]:
     """The values of the variables, then the entries of the lists among them, all computed."""
-    session.flush()
     inputs = list(variables)
     for position, value in enumerate(inputs):
         if type(value) is Pending:
             inputs[position] = value.value()
         elif type(value) is Matrix:
+            if value.slot >= 0:  # recorded work computes it, or must still see its old cells
+                session.flush()
             if session.storage(value).constant is not None and value.shape.cells <= _MAX_FILLED_CELLS:
                 session.peek(value)
         elif _is_short_list(value):

@@ -24,7 +24,6 @@ HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
 _CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
 _INNER_TURNS = 8  # a guess
-_ENTRIES_THAT_HEAT_THE_OUTER_LOOP = 100
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
 _MAX_LOSS = 600_000
 _MAX_VERSIONS = 4
@@ -74,7 +73,7 @@ class HotLoop:
         self._outer = outer
         self._versions: list[NativeLoop] = []
         self._may_compile = True
-        self._entries = self._turns = self._work = self._gain = 0
+        self._turns = self._work = self._gain = 0
         self._wait = 1
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
@@ -120,11 +119,6 @@ class HotLoop:
         self._gain = min(self._gain + work - _ENTRY_WORK, _MAX_LOSS)
         if self._gain < -_MAX_LOSS:
             self._versions, self._may_compile = [], False
-        self._entries += 1
-        outer = self._outer
-        if self._entries == _ENTRIES_THAT_HEAT_THE_OUTER_LOOP and outer and outer._may_compile:
-            outer._work += HOT_WORK
-            outer._count_down(0)
 
     def _version_for(self, values: list[Any]) -> NativeLoop | None:
         from dslc.core.hot.boundary import inputs_from
@@ -152,6 +146,10 @@ class HotLoop:
         self._work = 0
         self._versions += [version] if version else []
         self._may_compile = version is not None and len(self._versions) < _MAX_VERSIONS
+        if version and (outer := self._outer) and outer._may_compile and not outer._versions:
+            # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
+            outer._work = HOT_WORK
+            outer._count_down(version.size // 2)
         if version and self.linker.session.config.explain:
             span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
             self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")

@@ -32,6 +32,7 @@ class NativeLoop:
         self._exits = specialiser.boundary.exits
         self._remainders = Remainders(hot)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
+        self.size = len(specialiser.code.lines)
         self._function = code.compile_code(specialiser.code)
 
         words = np.zeros(specialiser.boundary.word_count, np.int64)
