@@ -32,8 +32,9 @@ f = function(matrix[double] X, matrix[double] W) return (matrix[double] H, matri
 @pytest.fixture
 def tile_everything(monkeypatch, plan_everything):
     monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
-    for name, value in {"MIN_CELLS": 1, "MIN_LOOP_ROWS": 2, "MIN_PRODUCT_ROWS": 2, "TALLNESS": 1.1}.items():
-        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", value)
+    for name in ("MIN_CELLS", "MIN_LOOP_ROWS", "MIN_NARROW_ROWS", "MIN_PRODUCT_ROWS"):
+        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", 2)
+    monkeypatch.setattr("dslc.lops.row_tiles.TALLNESS", 1.1)
     for name, value in {"_COMPILED_TILE_BYTES": 600, "_NUMPY_TILE_BYTES": 900, "_BLAS_TILE_ROWS": 7}.items():
         monkeypatch.setattr(f"dslc.backends.cpu.row_tiles.{name}", value)
 
@@ -74,6 +75,15 @@ def test_results_do_not_depend_on_the_threads(tile_everything, compile_everythin
 def test_column_of_an_extreme_among_ties_and_nans(tile_everything, name, shape):
     x = np.random.default_rng(1).choice([0, 1, np.nan, np.inf, -np.inf], shape)
     np.testing.assert_array_equal(Module().call(name, x), Module(eager=True).call(name, x))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(600, 600), (300, 2000)], ids=str)
+def test_a_square_or_wide_matrix_is_tiled_too(compile_everything, capsys, shape, order):
+    x, p = np.asarray(np.random.default_rng(1).normal(size=shape), order=order), np.ones((shape[1], 1))
+    text = "f = function(matrix[double] X, matrix[double] p) return (matrix[double] q) { q = t(X) %*% (X %*% p) + p }"
+    np.testing.assert_allclose(*Module(text, explain=True).call("f", x, p), x.T @ (x @ p) + p, atol=1e-8)
+    assert order == "F" or f"{shape[0]}x1 one tile" in capsys.readouterr().err
 
 
 def test_tall_intermediates_are_never_stored(dslc):

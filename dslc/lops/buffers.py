@@ -75,7 +75,7 @@ def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
             for position in dying:
                 source = lop.inputs[position]
                 readers = [each for each in lop.stages if source in each.lop.inputs]
-                in_step = all(each.row_major and source in each.widths for each in readers)
+                in_step = all(each.row_major and not each.flipped and source in each.widths for each in readers)
                 if lop.shapes[position] == hop.shape and source not in later and in_step:
                     lop.overwrites[lop.outputs.index(slot)] = position
                     dying.remove(position)

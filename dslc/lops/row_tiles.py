@@ -6,6 +6,7 @@ from memory once. A stage may fold all rows into a small result, but no stage of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -19,9 +20,12 @@ from dslc.ops import linalg, reorg
 
 MIN_CELLS = 200_000  # in a group's widest matrix; anything smaller stays in cache as it is
 MIN_LOOP_ROWS = 64
+MIN_NARROW_ROWS = 256
 MIN_PRODUCT_ROWS = 2048
 TALLNESS = 4  # how many times longer than its other two sides the tiled side of a product must be
 FEW_COLUMNS = 24  # on one side of a product, for which BLAS is slow
+LONG_ROW = 256  # of a product's tall result, which BLAS writes faster
+_MAX_SMALL_CELLS = 200_000  # in the matrix of a narrow product that every tile meets
 _MAX_STAGES = 48
 
 
@@ -78,16 +82,22 @@ def _product_stage(lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | N
     (rows, depth), cols = left.shape, right.shape.cols
     if not rows * depth * cols:
         return None
-    if rows >= max(MIN_PRODUCT_ROWS, TALLNESS * depth, TALLNESS * cols):
-        return Stage(lop, rows, (True, False), (True,), row_major=orders[left] != "F")
-    if depth < max(MIN_PRODUCT_ROWS, TALLNESS * rows, TALLNESS * cols):
-        return None
+    along_rows = Stage(lop, rows, (True, False), (True,), row_major=orders[left] != "F")
     row_major = orders[right] != "F" and (left.shape.is_vector or orders[left] == "F")
-    if left.op is not reorg.transpose:
-        return Stage(lop, depth, (True, True), (False,), row_major, flipped=True)
-    (tall,) = left.inputs
-    direct = replace(lop, inputs=[slots[tall], slots[right]], shapes=[tall.shape, right.shape])
-    return Stage(direct, depth, (True, True), (False,), row_major=orders[tall] != "F" and orders[right] != "F")
+    along_depth = Stage(lop, depth, (True, True), (False,), row_major, flipped=left.op is not reorg.transpose)
+    if not along_depth.flipped:
+        (tall,) = left.inputs
+        direct = replace(lop, inputs=[slots[tall], slots[right]], shapes=[tall.shape, right.shape])
+        along_depth = along_depth._replace(lop=direct)
+    options = [(along_rows, depth, cols), (along_depth, rows, cols)]
+
+    # A narrow product is bound by memory, so it follows the layout however wide its other operand is.
+    for stage, *sides in options:
+        narrow = min(sides) <= FEW_COLUMNS and math.prod(sides) <= _MAX_SMALL_CELLS
+        if narrow and stage.row_major and stage.rows >= max(MIN_NARROW_ROWS, TALLNESS * min(sides)):
+            return stage
+    fitting = (stage for stage, *sides in options if stage.rows >= max(MIN_PRODUCT_ROWS, TALLNESS * max(sides)))
+    return next(fitting, None)
 
 
 def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
@@ -108,8 +118,9 @@ def _pays(stages: Sequence[Stage]) -> bool:
         return True
     (stage,) = stages
     narrow, wide = min(stage.widths.values()), max(stage.widths.values())
-    # BLAS is good at long rows times a vector.
-    return stage.is_product and stage.row_major and narrow <= FEW_COLUMNS and (narrow > 1 or wide <= 2 * FEW_COLUMNS)
+    if not (stage.is_product and stage.row_major) or (stage.tall_results[0] and stage.lop.shapes[1].cols > LONG_ROW):
+        return False
+    return narrow <= FEW_COLUMNS and (narrow > 1 or wide <= 2 * FEW_COLUMNS)  # BLAS is good at long rows times a vector
 
 
 def _widest(stage: Stage) -> int:

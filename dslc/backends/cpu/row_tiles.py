@@ -6,6 +6,7 @@ a compiled driver walks the tiles without the GIL. Chunks and tiles depend on th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 
 _COMPILED_TILE_BYTES = 96 << 10
 _NUMPY_TILE_BYTES = 1 << 20
-_BLAS_TILE_ROWS = 384  # at least, as BLAS packs the small operand again for each tile
+_BLAS_TILE_ROWS = 384  # for a wide product, as BLAS packs the small operand again for each tile
 _ROW_BLOCK = 24  # a multiple of the rows that any compiled product takes at once
-_CHUNK_CELLS = 100_000
+_CELLS_PER_SETUP = 20_000  # what it costs to start a chunk
 _MAX_CHUNKS = 64
 
 Values: TypeAlias = dict[int, Any]  # an array or a number for each slot
@@ -49,7 +50,8 @@ class RowTiles:
         self._row_bytes = (whole_width + self._scratch_width) * host.dtype.itemsize
 
         self._kernels = [stage.lop.loop.kernel if stage.lop.loop else tile_product(stage) for stage in lop.stages]
-        self._uses_blas = any(stage.is_product and not tile_product(stage) for stage in lop.stages)
+        by_blas = [min(stage.widths.values()) for stage in lop.stages if stage.is_product and not tile_product(stage)]
+        self._fewest_rows = min(_BLAS_TILE_ROWS, max(_ROW_BLOCK * 2, 4 * max(by_blas))) if by_blas else 1
         self._heat = host.kernels.heat_of(tuple(self._kernels))
         self._tile = self._tile_rows(_NUMPY_TILE_BYTES)
         tiles = -(-self._rows // self._tile)
@@ -61,21 +63,17 @@ class RowTiles:
         self._parts: list[Part] = [self._through_numpy(stage) for stage in lop.stages]
 
         cells = self._rows * max(self._widths.values())
-        count = min(_MAX_CHUNKS, cells // _CHUNK_CELLS)
-        if self._uses_blas:
-            count = min(count, self._rows // _BLAS_TILE_ROWS)
+        count = min(_MAX_CHUNKS, math.isqrt(cells // _CELLS_PER_SETUP), self._rows // self._fewest_rows)
         # Each chunk has its own copy of whatever is folded over the rows.
         folded_cells = sum(stage.lop.results[position].shape.cells for stage, position in self._folded.values())
         count = max(2, min(count, cells // (8 * folded_cells + 1)) // 2 * 2)
         self._chunks = pieces(self._rows, count, 8)
 
     def _tile_rows(self, size: int) -> int:
-        rows = size // self._row_bytes
-        if self._uses_blas:
-            rows = max(rows, _BLAS_TILE_ROWS)
-        if rows >= _ROW_BLOCK or any(stage.is_product for stage in self._lop.stages):
-            rows = max(1, rows // _ROW_BLOCK) * _ROW_BLOCK
-        return max(1, rows)
+        rows = max(size // self._row_bytes, self._fewest_rows)
+        narrow_sides = [min(stage.widths.values()) for stage in self._lop.stages if stage.is_product]
+        block = _ROW_BLOCK if rows >= _ROW_BLOCK or max(narrow_sides, default=0) > 1 else 4 if narrow_sides else 1
+        return max(1, rows // block) * block
 
     def _compile(self) -> None:
         from dslc.backends.cpu.compiled_stages import CompiledStages

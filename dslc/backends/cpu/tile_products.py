@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from dslc.lops.plan import Stage
-from dslc.lops.row_tiles import FEW_COLUMNS
+from dslc.lops.row_tiles import FEW_COLUMNS, LONG_ROW
 
 _SMALL_CELLS = 8192  # of an operand or result that stays in the fastest caches without being packed
 _SYMMETRY_PAYS_FROM = 24  # columns; BLAS does half the work for t(X) %*% X
@@ -38,6 +38,8 @@ def tile_product(stage: Stage) -> TileProduct | None:
     folds, (first, second) = not stage.tall_results[0], stage.lop.inputs
     left, right = stage.widths[first], stage.lop.shapes[1].cols
     if not stage.row_major or (first == second and left >= _SYMMETRY_PAYS_FROM):
+        return None
+    if not folds and right > LONG_ROW:
         return None
     if min(left, right) > FEW_COLUMNS and left * right > _SMALL_CELLS:
         return None
