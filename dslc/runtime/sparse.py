@@ -20,7 +20,7 @@ from dslc.ops.op import Op
 from dslc.runtime import unformed
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse_report import FALLBACK, KERNEL, MASKED, RECORDED, report
-from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
+from dslc.values.matrix import HUGE_CELLS, ONE_CELL, Array, Matrix, Shape, Storage
 from dslc.values.sparsity import prefers_sparse
 
 
@@ -83,9 +83,20 @@ def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, 
         storage.write_cell(top, left, _arguments(session, [block])[0].sum())
     elif not storage.write(_arguments(session, [block])[0], top, left):
         return session.apply(reorg.insert, (matrix, block, top, left))
-    if storage.is_due_for_merging and not prefers_sparse(matrix.shape, storage.at_hand()[0].nnz):
-        return _wrapped(session, storage.sparse)
+    if storage.is_due_for_merging:
+        cells = storage.at_hand()[0]
+        if not prefers_sparse(matrix.shape, cells.nnz):
+            return _wrapped(session, storage.sparse)
+        if matrix.shape.cells < HUGE_CELLS and _is_filling_up(cells):
+            return Matrix(matrix.shape, Storage(session.peek(matrix), owned=True))
     return matrix
+
+
+def _is_filling_up(cells: Csr) -> bool:
+    """Whether the rows or columns that have been written so far are dense, as those of a table are."""
+    rows, cols = cells.shape
+    used_rows, used_cols = int(np.count_nonzero(np.diff(cells.indptr))), len(np.unique(cells.indices))
+    return min(used_rows, used_cols) > 1 and 2 * cells.nnz > min(used_rows * cols, used_cols * rows)
 
 
 def _is_sparse(operand: Operand) -> bool:

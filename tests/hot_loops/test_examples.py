@@ -157,6 +157,23 @@ def test_a_version_for_one_size_does_not_run_for_another(loops):
     assert loops.runs == [True] * 4
 
 
+def test_recursion_through_a_native_loop_goes_as_deep_as_any(loops):
+    outcome = loops.agree("""
+        down = function(int n) return (int depth) {
+          depth = 0
+          for (i in 1:2) if (i == 2 & n > 0) depth = down(n - 1) + 1
+        }
+        print(down(9000))""")
+    assert outcome.out == "9000\n"
+    assert loops.runs
+
+
+def test_a_loop_compiles_once_its_large_table_of_zeros_fills_up(watched):
+    script = "D = matrix(0, 4200, 4200); for (i in 1:9) for (j in 1:4200) D[i, j] = i + j %% 2; print(sum(D))"
+    assert watched.dslc.prints(script) == ["207900.0"]
+    assert watched.runs
+
+
 def test_only_a_loop_with_much_work_is_compiled(watched):
     script = "s = 0\nfor (i in 1:$n) s = s + i %% 3\nprint(s)"
     assert watched.agree(script, "n=3000").out == "3000\n"

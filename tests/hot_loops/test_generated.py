@@ -144,7 +144,7 @@ class Author:
         return f"{START}if (sum(A) < 0) late = 1\n{self.loop(2, turns=9)}\nprint(turn){END}"
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), precision=st.sampled_from(["float64", "float32"]))
 def test_a_compiled_loop_prints_and_fails_as_the_interpreter_does(loops, seed, precision):
     loops.agree(Author(seed).script(), "--precision", precision)

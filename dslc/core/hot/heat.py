@@ -16,6 +16,7 @@ from dslc.core import ir
 from dslc.core.linker import Linker
 from dslc.core.support import NO_VALUE
 from dslc.core.units import Routine
+from dslc.values.matrix import Matrix
 
 if TYPE_CHECKING:
     from dslc.core.hot.native import NativeLoop
@@ -28,6 +29,7 @@ _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask 
 _MAX_LOSS = 600_000
 _MAX_VERSIONS = 4
 _MAX_WAIT = 1024
+_MAX_DEPTH = 16  # of recursion through a native loop, which takes more of Python's stack than a plain call
 _MAX_BOUND = 2**61
 _NEVER = 2**29
 
@@ -73,7 +75,7 @@ class HotLoop:
         self._outer = outer
         self._versions: list[NativeLoop] = []
         self._may_compile = True
-        self._turns = self._work = self._gain = 0
+        self._turns = self._work = self._gain = self._depth = 0
         self._wait = 1
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
@@ -95,10 +97,14 @@ class HotLoop:
             self._count_down(_NEVER)
         elif not self._versions and self._work < HOT_WORK:
             self._count_down((HOT_WORK - self._work) // self._turn_work)
-        elif self.linker.session.offloads or not (turns is None or _is_plain_range(turns)):
+        elif self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
             self._count_down(_MAX_WAIT)
         elif version := self._version_for(values):
-            ended = self._run(version, values, turns and turns[-length_hint(cursor) - 1 :], cursor)
+            self._depth += 1
+            try:
+                ended = self._run(version, values, turns and turns[-length_hint(cursor) - 1 :], cursor)
+            finally:
+                self._depth -= 1
             return [ended, *(values[position] for position, _ in self.outputs)]
         return None
 
@@ -145,7 +151,8 @@ class HotLoop:
         version = next(filter(None, (compile_loop(self, entry) for entry in entries)), None)
         self._work = 0
         self._versions += [version] if version else []
-        self._may_compile = version is not None and len(self._versions) < _MAX_VERSIONS
+        may_fill_up = any(name in self.routine.written and _is_sparse(values[at]) for at, name in self.outputs)
+        self._may_compile = (version is not None or may_fill_up) and len(self._versions) < _MAX_VERSIONS
         if version and (outer := self._outer) and outer._may_compile and not outer._versions:
             # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
             outer._work = HOT_WORK
@@ -156,5 +163,12 @@ class HotLoop:
         return version
 
 
-def _is_plain_range(turns: Any) -> bool:
-    return type(turns) is range and max(abs(turns.start), abs(turns.stop), abs(turns.step)) < _MAX_BOUND
+def _is_plain(turns: Any) -> bool:
+    """Whether native code can count these turns. A while loop has none."""
+    if type(turns) is not range:
+        return turns is None
+    return max(abs(turns.start), abs(turns.stop), abs(turns.step)) < _MAX_BOUND
+
+
+def _is_sparse(value: Any) -> bool:
+    return type(value) is Matrix and value.storage is not None and value.storage.is_sparse
