@@ -21,6 +21,8 @@ def _define(names: str, op: CellOp, help_text: str, on_scalar: Callable[[Any], A
     scalar_form = on_scalar or on_doubles(op, bool if boolean else float)
 
     def function(session: Session, target: Lazy) -> Lazy:
+        if type(target) is float:
+            return scalar_form(target)
         return cellwise(session, op, (target,), scalar_form, boolean)
 
     function.__doc__ = help_text

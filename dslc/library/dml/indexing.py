@@ -46,16 +46,17 @@ def _entries(target: ListValue, first: Lazy, last: Lazy, column: Lazy) -> range:
 
 def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
     """Whether these are plain indices into a dense matrix on the host, which loops use more than any others."""
-    if type(target) is not Matrix or type(top) is not int or type(left) is not int:
+    if type(target) is not Matrix or type(top) is not int:
         return False
     storage, (rows, cols) = target.storage, target.shape
     is_plain = storage is not None and storage.host is not None and storage.constant is None and not storage.is_sparse
-    return is_plain and 0 < top <= rows and 0 < left <= cols
+    return is_plain and 0 < top <= rows and (cols == 1 if left is None else type(left) is int and 0 < left <= cols)
 
 
 @builtin("[]")
 def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     if bottom is None and right is None and _is_cell(target, top, left):
+        left = left or 1
         return Matrix(ONE_CELL, Storage(target.storage.host[top - 1 : top, left - 1 : left].copy()))
     if type(target) is ListValue:
         if type(top) is int and bottom is None and left is None and 1 <= top <= target.length:
@@ -74,8 +75,8 @@ def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: 
 def write_indexed(
     session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
 ) -> Value:
-    if type(value) is float and bottom is None and right is None and _is_cell(target, top, left):
-        return write_block(session, target, value, top - 1, left - 1)
+    if type(value) in (float, int) and bottom is None and right is None and _is_cell(target, top, left):
+        return write_block(session, target, float(value), top - 1, (left or 1) - 1)
     if type(target) is ListValue:
         return _write_entries(target, settle(value), _entries(target, top, bottom, left))
     rows, cols = _area(target, top, bottom, left, right)
