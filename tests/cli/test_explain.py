@@ -81,7 +81,7 @@ def test_both_arms_of_an_unknown_branch_are_planned(dslc):
 def test_a_loop_over_layers_is_unrolled(dslc):
     script = """widths = list(300, 300, 300, 300, 300, 300, 200); X = rand(rows=500, cols=300)
     for (i in 1:length(widths)) X = abs(X) %*% rand(rows=ncol(X), cols=as.scalar(widths[i]))
-    print(sum(X))"""
+    print(max(X))"""
     assert re.search(r"matmul.* 500x200", explained(dslc, script))
 
 
