@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
@@ -40,6 +41,18 @@ def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) 
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = Session(config)
-    Program(session, loader, arguments).run(unit)
+    with _blas_limit(config.threads):
+        Program(session, loader, arguments).run(unit)
     if config.stats:
         session.note(session.engine.statistics.report())
+
+
+def _blas_limit(threads: int | None) -> AbstractContextManager[object]:
+    """For the ops that run at once, such as solvers."""
+    if threads is None:
+        return nullcontext()
+    import scipy.linalg  # noqa: F401  (it brings its own BLAS, which must be loaded to be limited)
+
+    from dslc.backends.cpu.threads import blas_threads
+
+    return blas_threads(threads)
