@@ -95,7 +95,9 @@ class DmlLoader:
     def _link(self, unit: Unit) -> None:
         for each in unit.module.imports:
             try:
-                imported = self.load_module(each.path, unit, each.folder)
+                # A file of the user's must not replace part of a builtin.
+                is_builtin = unit.folder.is_relative_to(resources.BUILTINS)
+                imported = self.load_module(each.path, unit, str(unit.folder) if is_builtin else each.folder)
                 if unit.imports.setdefault(each.prefix, imported) is not imported:
                     raise ScriptError(f"the prefix {each.prefix} already names {unit.imports[each.prefix].source.name}")
             except ScriptError as error:
@@ -108,8 +110,6 @@ class DmlLoader:
 
     def load_module(self, path: str, importer: Unit, working_folder: str | None = None) -> Unit:
         roots = [*([Path(working_folder)] if working_folder else []), Path(), importer.folder, *self._libraries]
-        if importer.folder.is_relative_to(resources.BUILTINS):
-            roots = [importer.folder]  # a user's file must not replace part of a builtin
         candidates = [root / spelling for root in (*roots, resources.ROOT) for spelling in _spellings(path)]
         for candidate in candidates:
             if os.path.isfile(candidate):
