@@ -17,7 +17,7 @@ VALUES = 'X = matrix(seq(1, 6), 2, 3); v = seq(1, 3); S = matrix("1 2 2 4", 2, 2
         ('removeEmpty(target=X, margin="row")', "did you mean rows?"),
         ('removeEmpty(target=X, margin="rows", select=v)', "each of the 2 rows"),
         ("rowIndexMax(t(E))", "1x0 matrix has no column"),
-        ('outer(v, v, "*")', "a column and a row"),
+        ('outer(t(v), v, "*")', "a column and a row"),
         ('ppred(1, 2, "<")', "needs a matrix"),
         ("diag(t(v))", "transpose it"),
         ("trace(X)", "must be square"),
