@@ -37,7 +37,10 @@ def compare(name: str, systemds: list[str], scratch: Path) -> None:
         arguments += ["-nvargs", f"file={scratch / 'numbers.csv'}"]
         (scratch / "make.dml").write_text(MAKE_CSV)
         subprocess.run([*DSLC, str(scratch / "make.dml"), *arguments[1:]], check=True)
-    (ours, our_result), (theirs, their_result) = best_time([*DSLC, *arguments]), best_time([*systemds, "-f", *arguments])
+    (ours, our_result), (theirs, their_result) = (
+        best_time([*DSLC, *arguments]),
+        best_time([*systemds, "-f", *arguments]),
+    )
     times = f"dslc {ours:6.2f} s  systemds {theirs:6.2f} s  {theirs / ours:5.2f}x"
     print(f"{name:12} {times}  {our_result} | {their_result}", flush=True)
 

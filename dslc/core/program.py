@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import sys
 import traceback
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from dslc.base import resources
 from dslc.base.errors import ScriptError, Stopped
@@ -74,7 +73,8 @@ class Program:
         self._script, limit = unit, sys.getrecursionlimit()
         sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
         try:
-            with np.errstate(all="ignore"):
+            # NumPy warns of overflow and NaN, which in a script are ordinary results.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 self._checked_entry(unit.main)()
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None

@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from dslc.base.errors import ScriptError
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2"}
@@ -91,7 +93,10 @@ def chunks(path: Path) -> Iterator[Chunk]:
             while content := stream.read(size):
                 content += stream.readline()
                 yield Chunk(content, start)
-                start, size = start.after(content.count(b"\n")), _CHUNK_BYTES
+                start, size = (
+                    start.after(int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))),
+                    _CHUNK_BYTES,
+                )
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[Line, str]]:

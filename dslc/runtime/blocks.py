@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
+from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.ops import reorg
 from dslc.runtime.session import Session

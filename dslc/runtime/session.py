@@ -9,9 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from weakref import ref
 
-import numpy as np
-
 from dslc.base.config import Config
+from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.hops.node import Form
 from dslc.ops.op import Op
@@ -37,7 +36,6 @@ class Session:
         self.config = config
         self.output = output or sys.stdout
         self.notes = notes or sys.stderr
-        self.dtype = np.dtype(config.precision)
         self.tape = Tape()
         self.current_place: Callable[[], str] = str  # set by the program that runs here
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
@@ -47,6 +45,10 @@ class Session:
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
         small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
         self.small_cells = math.inf if config.eager else small
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.config.precision)
 
     @cached_property
     def engine(self) -> Engine:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.lazy import np
 from dslc.library.builtin import Inline
 from dslc.library.dml import builtin
 from dslc.library.dml.cellwise import operand

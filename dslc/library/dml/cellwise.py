@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.lazy import np
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.runtime.session import Operand, Session

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.base.lazy import np
 from dslc.library.dml import builtin
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.cellwise import operand

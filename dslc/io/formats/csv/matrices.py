@@ -24,18 +24,26 @@ from dslc.values.frames import default_names
 from dslc.values.matrix import Array
 
 _MAX_THREADS = 8
+_BYTES_PER_CELL = 4
+_MAX_GUESS = 1 << 28  # cells
 
 
 def read(path: Path, settings: Settings) -> Cells:
     table = Table(settings)
-    content = bytearray()  # it grows in place, where joining arrays would need twice the memory
+    # Pages that are never written cost nothing, so the first guess is generous.
+    cells, count = np.empty(min(path.stat().st_size // _BYTES_PER_CELL, _MAX_GUESS)), 0
     for numbers in _all_numbers(table, chunks(path)):
-        require_memory(len(content) // 4, f"the rows after row {table.rows}")
-        content += numbers.data
+        require_memory(2 * count, f"the rows after row {table.rows}")
+        if count + len(numbers) > len(cells):
+            larger = np.empty(2 * (count + len(numbers)))
+            larger[:count] = cells[:count]
+            cells = larger
+        cells[count : count + len(numbers)] = numbers
+        count += len(numbers)
     table.finish()
     if not table.width:
         return np.empty((settings.rows or 0, settings.cols or 0))
-    return np.frombuffer(content).reshape(table.rows, table.width)
+    return cells[:count].reshape(table.rows, table.width)
 
 
 def _all_numbers(table: Table, remaining: Iterator[Chunk]) -> Iterator[Array]:

@@ -20,21 +20,32 @@ from dslc.io.parts import Chunk
 from dslc.values.columns import CellError
 from dslc.values.matrix import Array
 
+_MAX_COLUMNS = 1000  # beyond this, a chunk has too few rows to pay for setting up each column
 _NEWLINE = ord("\n")
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 
 
 def plain_numbers(table: Table, chunk: Chunk) -> Array | None:
-    """The cells of a matrix, row by row. They are parsed as one long column, which is as fast for any width."""
+    """The cells of a matrix, row by row."""
     content = chunk.content.replace(b"\r\n", b"\n") if b"\r" in chunk.content else chunk.content
     if (table.names and chunk.start.number == 1) or b"\r" in content or not _can_parse_numbers(table, content):
         return None
+    parsing = csv.ParseOptions(ignore_empty_lines=False, delimiter=table.sep)
+    if table.width <= _MAX_COLUMNS:
+        columns = _parse(table, content, [pa.float64()] * table.width, parsing)
+        if columns and not any(column.null_count for column in columns):
+            return np.stack([_values(column, float) for column in columns], axis=1).ravel()
+    return _numbers_as_one_column(table, content, parsing)
+
+
+def _numbers_as_one_column(table: Table, content: bytes, parsing: Any) -> Array | None:
+    """Slower, but as fast for any width, and it tells an empty field from a missing value."""
     text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8).copy()
     ends = np.flatnonzero((text == ord(table.sep)) | (text == _NEWLINE))
     if not np.array_equal(np.flatnonzero(text[ends] == _NEWLINE), np.arange(table.width - 1, len(ends), table.width)):
         return None
     text[ends] = _NEWLINE
-    parsed = _parse(table, text, [pa.float64()], csv.ParseOptions(ignore_empty_lines=False, delimiter=table.sep))
+    parsed = _parse(table, text, [pa.float64()], parsing)
     if parsed is None or len(parsed[0]) != len(ends):
         return None
     numbers = _doubles(parsed[0])
