@@ -13,7 +13,7 @@ from dslc.base.errors import ScriptError
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2"}
 _FIRST_CHUNK_BYTES = 1 << 16
-_CHUNK_BYTES = 1 << 21
+_CHUNK_BYTES = 1 << 22
 _QUOTED_LENGTH = 60
 
 
