@@ -1,4 +1,4 @@
-"""Writes docs/builtins.md, or the file named, from the definitions of the builtins. It runs on a bare Python."""
+"""Writes builtins.md and nn.md from the definitions, beside itself or into the folder named. Needs no packages."""
 
 from __future__ import annotations
 
@@ -17,18 +17,23 @@ if TYPE_CHECKING:
     from dslc.library.builtin import Builtin, Parameter
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "builtins.md"
 
 _CALLABLE_NAME = re.compile(r"[A-Za-z][\w.]*")  # operators are builtins too, under names that no call can have
 _INTRODUCTION = """\
 # Builtin functions
 
-<!-- Generated from the definitions: python docs/builtin_reference.py -->
+<!-- Generated from the definitions: python docs/reference.py -->
 
 Arguments may be given by position or by name. One in `[brackets]` may be left out, and a caller may take just the first
 few of several results. Where SystemDS ignores names, as in `seq(1, 9, by=2)`, an unknown name counts by its position.
 A script's own function hides a builtin of the same name. `exists(X)` and `ifdef($x, default)` belong to the language,
 and are not listed.
+"""
+_NN_INTRODUCTION = """# The nn library
+
+<!-- Generated from the definitions: python docs/reference.py -->
+
+Every public function of `scripts/nn`. [layers.md](layers.md) has the conventions and an overview.
 """
 
 
@@ -80,15 +85,29 @@ def _native_sections() -> Iterator[str]:
         yield ""
 
 
+def _commented_functions(path: Path) -> dict[str, str]:
+    """The signature of each function of a file, under the comment right above it."""
+    found = re.finditer(r"^((?:#.*\n)+)(\w+) *= *function *([^{]*)\{", path.read_text(encoding="utf-8"), re.M)
+    return {match[2]: f"{match[1]}{match[2]}{match[3].rstrip()}" for match in found}
+
+
 def _scripted_entry(path: Path) -> str:
-    pattern = rf"^((?:#.*\n)+){re.escape(path.stem)} *= *function *([^{{]*)\{{"
-    match = re.search(pattern, path.read_text(encoding="utf-8"), re.M)
-    if match is None:
-        raise ValueError(f"{path.name} needs a function of its name, with a comment right above it")
-    return f"### {path.stem}\n\n```r\n{match[1]}{path.stem}{match[2].rstrip()}\n```\n"
+    return f"### {path.stem}\n\n```r\n{_commented_functions(path)[path.stem]}\n```\n"
 
 
-def page() -> str:
+def _nn_entry(path: Path) -> str:
+    opening = re.match(r"((?:#.*\n)+)\n", path.read_text(encoding="utf-8"))
+    summary = " ".join(line.lstrip("# ") for line in opening[1].splitlines()) if opening else ""
+    functions = "\n\n".join(_commented_functions(path).values())
+    return f"## {path.relative_to(ROOT / 'scripts').as_posix()}\n\n{_escaped(summary)}\n\n```r\n{functions}\n```\n"
+
+
+def nn_page() -> str:
+    public = [path for path in sorted((ROOT / "scripts" / "nn").rglob("*.dml")) if not path.name.startswith("_")]
+    return "\n".join([_NN_INTRODUCTION, *map(_nn_entry, public)])
+
+
+def builtins_page() -> str:
     scripts = sorted((ROOT / "builtins").glob("*.dml"), key=lambda path: path.stem.lower())
     return "\n".join(
         [
@@ -120,4 +139,6 @@ if __name__ == "__main__":
     sys.path.insert(0, str(ROOT))
     if find_spec("numpy") is None:
         sys.meta_path.append(_MissingPackages())
-    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(page(), encoding="utf-8")
+    folder = Path(sys.argv[1] if sys.argv[1:] else ROOT / "docs")
+    for name, text in (("builtins.md", builtins_page()), ("nn.md", nn_page())):
+        (folder / name).write_text(text, encoding="utf-8")
