@@ -91,3 +91,20 @@ def test_rule_fires_on_its_example_and_keeps_the_result(dslc, plan_everything, r
     outcome = dslc.script(script, "--explain")
     assert f"{rule.name} x" in outcome.err
     assert outcome.out.splitlines() == dslc.prints(script, "--eager")
+
+
+def test_a_seeded_run_repeats_bit_for_bit(dslc, monkeypatch):
+    """Its kernels are promoted to machine code on the way, and its threads finish in any order."""
+    monkeypatch.setattr("dslc.backends.cpu.fused.HOT_WORK", 2_000_000)
+    monkeypatch.setattr("dslc.backends.cpu.host.HOT_SECONDS", 0.004)
+    script = """
+        W = rand(rows=12, cols=8 * 9, pdf="normal")
+        for (step in 1:8) {
+          X = rand(rows=64, cols=8 * 400)
+          out = tanh(conv2d(X, W, input_shape=[64, 8, 20, 20], filter_shape=[12, 8, 3, 3], padding=[1, 1]))
+          dW = conv2d_backward_filter(X, out, input_shape=[64, 8, 20, 20], filter_shape=[12, 8, 3, 3], padding=[1, 1])
+          W = W - dW / sqrt(sum(dW ^ 2))
+          print(sum(W) + " " + sum(out * out))
+        }"""
+    first, again, other = (dslc.prints(script, "--seed", seed, "--threads", 3) for seed in (1, 1, 2))
+    assert first == again != other
