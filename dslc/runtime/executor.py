@@ -8,6 +8,7 @@ from typing import Any
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.threads import blas_threads
+from dslc.base.errors import plural
 from dslc.lops.placement import CPU, GPU
 from dslc.lops.plan import Lop, Plan, Transfer
 from dslc.runtime.gpu_steps import Step, in_batches, single_step
@@ -79,7 +80,9 @@ class Executable:
     def _timed(self, step: Step, lop: Lop, statistics: Statistics) -> Step:
         name = lop.name
         if lop.loop or lop.stages:
-            name += f" {len(lop.hops)} ops into " + ", ".join(dict.fromkeys(hop.op.name for hop in lop.results))
+            name += f" {plural(len(lop.hops), 'op')} into " + ", ".join(
+                dict.fromkeys(hop.op.name for hop in lop.results)
+            )
 
         def timed(slots: list[Any]) -> None:
             start = time.perf_counter()
