@@ -68,6 +68,10 @@ class Hop:
         shape = op.shape_rule(*[hop.shape for hop in inputs], *params)
         return Hop(op, tuple(inputs), params, shape, self.origin, self.pin)
 
+    def with_inputs(self, inputs: tuple[Hop, ...]) -> Hop:
+        """The same op on other inputs of the same shapes."""
+        return self if inputs == self.inputs else Hop(self.op, inputs, self.params, self.shape, self.origin, self.pin)
+
     def literal(self, value: float) -> Hop:
         return Hop(literal, (), (value,), ONE_CELL, self.origin, None)
 

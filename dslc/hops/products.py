@@ -101,7 +101,7 @@ def reorder_chains(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
     rebuilt: dict[Hop, Hop] = {}
     for hop in hops:
         inputs = tuple([rebuilt[operand] for operand in hop.inputs])
-        rebuilt[hop] = hop if inputs == hop.inputs else Hop(hop.op, inputs, hop.params, hop.shape, hop.origin, hop.pin)
+        rebuilt[hop] = hop.with_inputs(inputs)
         is_last = hop not in inner and not inner.isdisjoint(hop.inputs)
         if is_last and (cheaper := _Chain(hop, inner, rebuilt).reordered()):
             rebuilt[hop] = cheaper

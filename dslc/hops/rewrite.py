@@ -51,8 +51,7 @@ def rewrite(outputs: Sequence[Hop], rules: Sequence[Rule], fired: Counter[str]) 
             inputs = tuple([simplified(operand) for operand in hop.inputs])
             key = (hop.op, inputs, hop.params, hop.pin)
             if key not in known:
-                fresh = hop if inputs == hop.inputs else Hop(hop.op, inputs, hop.params, hop.shape, hop.origin, hop.pin)
-                known[key] = result = first_match(fresh)
+                known[key] = result = first_match(hop.with_inputs(inputs))
                 done[result] = result
             done[hop] = known[key]
         return done[hop]

@@ -49,7 +49,7 @@ def assign_orders(outputs: Sequence[Hop]) -> tuple[list[Hop], Orders]:
                     copies[operand, needed] = old.derive(relayout, [operand])
                     orders[copies[operand, needed]] = needed
                 inputs[position] = copies[operand, needed]
-        rebuilt[old] = hop = Hop(old.op, tuple(inputs), old.params, old.shape, old.origin, old.pin)
+        rebuilt[old] = hop = old.with_inputs(tuple(inputs))
         orders[hop] = None if hop.shape.is_vector else _order_of(hop, orders)
     return [rebuilt[hop] for hop in outputs], orders
 
