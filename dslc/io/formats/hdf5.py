@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.extras import optional_module
 from dslc.io.cells import dense_bands, matrix_shape, require_numbers
 from dslc.io.data import Cells, Description
 from dslc.io.settings import DEFAULT_DATASET, Settings
@@ -17,10 +18,7 @@ from dslc.io.settings import DEFAULT_DATASET, Settings
 
 @contextmanager
 def _opened(path: Path, mode: str) -> Iterator[Any]:
-    try:
-        import h5py
-    except ImportError:
-        raise ScriptError("HDF5 files need the package h5py", 'install it with: pip install "dslc[hdf5]"') from None
+    h5py = optional_module("h5py", "hdf5", "the HDF5 format")
     if mode == "r" and not h5py.is_hdf5(path):
         raise ScriptError("it is not an HDF5 file")
     try:
