@@ -90,6 +90,7 @@ class For:
     span: Span
     independent: bool = False  # the script claims that the turns do not depend on each other
     checked: bool = False  # and that claim is to be verified
+    at_once: Expression | None = None  # the most turns that may run at the same time
 
 
 @dataclass(eq=False, slots=True)

@@ -192,12 +192,13 @@ class Lowering(ExpressionLowering):
         call.name = "seq in a loop"
         return first
 
-    def options(self, children: list[Any]) -> dict[str, ir.Atom]:
+    def options(self, children: list[Any]) -> dict[str, ir.Expression]:
         for name in children[::3]:
             if name not in _PARFOR_OPTIONS.split():
                 hint = did_you_mean(name, _PARFOR_OPTIONS.split())
                 raise self._error(f"a loop has no option {name}", span_of(name), hint)
-        return {str(name): value.atom for name, value in zip(children[::3], children[2::3], strict=True)}
+        given = zip(children[::3], children[2::3], strict=True)
+        return {str(name): value.last.value if value.last else value.atom for name, value in given}
 
     def for_loop(self, children: list[Any]) -> Lowered:
         keyword, name, turns, options, body = children
@@ -205,6 +206,7 @@ class Lowering(ExpressionLowering):
         unchecked = isinstance(check := options.get("check"), ir.Const) and not check.value
         variable = self.target([name, None]).variable.name
         loop = ir.For(variable, turns.atom, body.whole, span_of(keyword), independent, independent and not unchecked)
+        loop.at_once = options.get("par")
         return self._finished(span_of(keyword), Lowered([*turns.block, loop]))
 
     def source(self, children: list[Token]) -> Lowered:
