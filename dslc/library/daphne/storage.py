@@ -1,0 +1,82 @@
+"""Between the values of a run and NumPy arrays of their value type."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.lazy import np
+from dslc.ops.op import Op
+from dslc.runtime.session import Session
+from dslc.values.frames import Frame
+from dslc.values.matrix import ONE_CELL, Array, Matrix
+from dslc.values.value_types import HostMatrix, ValueType, value_type_of
+
+Cells: TypeAlias = Any  # a Matrix or a HostMatrix
+
+# The nearest of the types that a Frame's schema can name.
+_SCHEMA = {"bool": "BOOLEAN", "float32": "FP32", "float64": "FP64", "object": "STRING", "int32": "INT32"}
+_NOTHING = Op("data", None, lambda xp: xp.zeros((1, 1)))
+
+
+def exact_limit(session: Session) -> int:
+    """The session's floats hold every integer up to this."""
+    return 2**53 if session.config.precision == "float64" else 2**24
+
+
+def cells_of(session: Session, matrix: Cells, value_type: ValueType | None) -> Array:
+    """A dense array in the dtype of the matrix's value type, which the caller must not change."""
+    if type(matrix) is HostMatrix:
+        return matrix.cells
+    return session.array(matrix).astype(value_type.dtype if value_type else "float64", copy=False)
+
+
+def matrix_of(session: Session, cells: Array, known: bool = True) -> Cells:
+    """Wrap a two-dimensional array in the dtype of its value type. `known` says whether the compiler knew that type."""
+    if not known or cells.dtype == object:
+        return HostMatrix(cells)
+    if cells.dtype.kind in "iu" and cells.size and max(int(cells.max()), -int(cells.min())) > exact_limit(session):
+        return HostMatrix(cells)
+    return session.matrix(cells)
+
+
+def rearranged(
+    session: Session, op: Op, value_type: ValueType | None, operands: Sequence[Any], params: tuple[Any, ...] = ()
+) -> Cells:
+    """Apply an op that only moves or picks cells, to matrices in either form."""
+    if HostMatrix not in map(type, operands):
+        return session.apply(op, operands, params)
+    assert op.shape_rule is not None
+    op.shape_rule(*[getattr(each, "shape", ONE_CELL) for each in operands], *params)
+    arrays = [cells_of(session, each, value_type) if hasattr(each, "shape") else each for each in operands]
+    return matrix_of(session, op.kernel(np, *arrays, *params), value_type is not None)
+
+
+def needs_data(session: Session) -> None:
+    """Call this before reading a file, so that `dslc check` and `dslc explain` go no further."""
+    session.evaluate(_NOTHING, ())
+
+
+def default_labels(count: int) -> list[str]:
+    return [f"col_{position}" for position in range(count)]
+
+
+def frame_of(columns: Sequence[Array], labels: Sequence[str] | None = None) -> Frame:
+    """From one-dimensional arrays, each in the dtype of its value type."""
+    labels = default_labels(len(columns)) if labels is None else labels
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise ScriptError(f'the labels of a frame must differ, but "{label}" comes {count} times')
+    for label, column in zip(labels, columns, strict=True):
+        if len(column) != len(columns[0]):
+            raise ShapeError(
+                f'the columns of a frame must be equally long, but "{labels[0]}" has {len(columns[0])} rows'
+                f' and "{label}" has {len(column)}'
+            )
+    return Frame(columns, [_SCHEMA.get(column.dtype.name, "INT64") for column in columns], labels)
+
+
+def column_types(frame: Frame) -> list[ValueType]:
+    return [value_type_of(column) for column in frame.columns]

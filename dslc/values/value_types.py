@@ -1,0 +1,75 @@
+"""The types that a cell may have, and matrices whose cells a float cannot hold."""
+
+from __future__ import annotations
+
+import math
+import struct
+from enum import Enum
+from typing import Any
+
+from dslc.values.matrix import Array, Shape
+
+
+class ValueType(Enum):
+    """In the order of promotion: two operands give the later type."""
+
+    BOOL = "bool", "bool", "bool", 0, 1
+    SI8 = "si8", "int8_t", "int8", -(2**7), 2**7 - 1
+    UI8 = "ui8", "uint8_t", "uint8", 0, 2**8 - 1
+    SI32 = "si32", "int32_t", "int32", -(2**31), 2**31 - 1
+    UI32 = "ui32", "uint32_t", "uint32", 0, 2**32 - 1
+    SIZE = "size", "uint64_t", "uint64", 0, 2**64 - 1
+    SI64 = "si64", "int64_t", "int64", -(2**63), 2**63 - 1
+    UI64 = "ui64", "uint64_t", "uint64", 0, 2**64 - 1
+    F32 = "f32", "float", "float32", 0, 0
+    F64 = "f64", "double", "float64", 0, 0
+    STR = "str", "std::string", "object", 0, 0
+
+    def __init__(self, word: str, c_name: str, dtype: str, lowest: int, highest: int) -> None:
+        self.word = word  # as scripts write it
+        self.c_name = c_name
+        self.dtype = dtype
+        self.lowest = lowest
+        self.highest = highest
+        self.is_whole = highest > 0
+        self.is_float = dtype.startswith("float")
+
+    def __str__(self) -> str:
+        return self.word
+
+    def wrapped(self, number: int) -> int:
+        """What is left of an integer in this many bits."""
+        return (number - self.lowest) % (self.highest - self.lowest + 1) + self.lowest
+
+
+BOOL, SI8, UI8, SI32, UI32, SIZE, SI64, UI64, F32, F64, STR = ValueType
+BY_WORD = {each.word: each for each in ValueType}
+_BY_DTYPE = {each.dtype: each for each in ValueType}
+_RANKS = {each: rank for rank, each in enumerate(ValueType)}
+
+
+def promoted(*types: ValueType) -> ValueType:
+    return max(types, key=_RANKS.__getitem__)
+
+
+def value_type_of(cells: Array) -> ValueType:
+    """Of a NumPy array, such as a frame's column."""
+    return _BY_DTYPE[cells.dtype.name]
+
+
+def to_single(number: float) -> float:
+    """The nearest number that 32 bits can hold."""
+    try:
+        return struct.unpack("f", struct.pack("f", number))[0]
+    except OverflowError:
+        return math.copysign(math.inf, number)
+
+
+class HostMatrix:
+    """An immutable matrix in a NumPy array of its own value type. Its ops run at once, on the CPU."""
+
+    __slots__ = ("cells", "shape")
+
+    def __init__(self, cells: Any) -> None:
+        self.cells = cells
+        self.shape = Shape(*cells.shape)
