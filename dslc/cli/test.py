@@ -1,0 +1,107 @@
+"""dslc test."""
+
+from __future__ import annotations
+
+import copy
+import io
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dslc.base.config import Config
+from dslc.base.diagnostics import render
+from dslc.base.errors import ScriptError
+from dslc.base.source import Place
+from dslc.cli.options import config_option, configuration, library_option
+from dslc.core import ir
+from dslc.core.program import Program
+from dslc.core.units import Loader, Routine
+from dslc.frontend.dml.loader import DmlLoader
+from dslc.runtime.session import Session
+
+_FILE_PATTERNS = ("test_*.dml", "*_test.dml")
+_DEFAULT_SEED = 0
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[FILE | FOLDER]...", type=click.Path(exists=True, path_type=Path))
+@click.option("-k", "keyword", default="", metavar="TEXT", help="Run only the tests whose FILE::NAME contains this.")
+@click.option("-x", "--fail-fast", is_flag=True, help="Stop at the first failure.")
+@click.option("-s", "--show-output", is_flag=True, help="Show what passing tests print too.")
+@library_option
+@config_option
+@click.option("--seed", type=int, help=f"Each test starts from this seed. The default is {_DEFAULT_SEED}.")
+@click.option("--eager", is_flag=True, default=None, help="Run every operation at once, with its reference kernel.")
+@click.option("--gpu/--no-gpu", default=None, help="Run large operations on the GPU, if there is one.")
+@click.option("--force-gpu", is_flag=True, default=None, help="Run all that can run on the GPU there, or fail.")
+@click.option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells.")
+def test(paths: tuple[Path, ...], keyword: str, fail_fast: bool, show_output: bool, **settings: Any) -> int:
+    """Run the functions named test_* in the files. Folders are searched for test_*.dml and *_test.dml."""
+    config = configuration(settings)
+    if config.seed is None:
+        config = config._replace(seed=_DEFAULT_SEED)
+    counts: Counter[str] = Counter()
+    for name, printed, error in _outcomes(_test_files(paths or [Path()]), keyword, config):
+        counts["failed" if error else "passed"] += 1
+        click.echo(f"{click.style('FAIL', fg='red') if error else click.style('ok  ', fg='green')}  {name}")
+        if printed and (error or show_output):
+            click.echo(textwrap.indent(printed.removesuffix("\n"), "      "))
+        if error:
+            click.echo(textwrap.indent(render(error), "      "))
+            if fail_fast:
+                break
+    if not counts:
+        hint = "a test is a function named test_..., in a file that you name or one named test_*.dml or *_test.dml"
+        raise ScriptError(f'no test matches "{keyword}"' if keyword else "no tests found", hint)
+    click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed") if counts[outcome]))
+    return 1 if counts["failed"] else 0
+
+
+def _test_files(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = [path]
+        if path.is_dir():
+            matches = sorted(file for pattern in _FILE_PATTERNS for file in path.rglob(pattern))
+            found = [file for file in matches if not any(part[0] == "." for part in file.relative_to(path).parts)]
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def _outcomes(files: Sequence[Path], keyword: str, config: Config) -> Iterator[tuple[str, str, ScriptError | None]]:
+    """Each test's name, what it printed, and how it failed. A file that does not load counts as one failure."""
+    loader = DmlLoader(config.libraries)
+    for file in files:
+        try:
+            unit = loader.load(file)
+        except ScriptError as error:
+            yield str(file), "", error
+            continue
+        for name, routine in unit.routines.items():
+            if name.startswith("test_") and keyword in f"{file}::{name}":
+                output = io.StringIO()
+                failure = _failure(routine, Session(config._replace(data_folder=file.parent), output), loader)
+                yield f"{file}::{name}", output.getvalue(), failure
+
+
+def _failure(routine: Routine, session: Session, loader: Loader) -> ScriptError | None:
+    """Runs the test's file with a call of the test in place of its top level."""
+    function = routine.function
+    for parameter in function.parameters:
+        if not parameter.default:
+            place = Place(routine.unit.source, parameter.span)
+            return ScriptError(f"a test gets no arguments, but {parameter.name} needs one", "give it a default", place)
+    script = copy.copy(routine.unit)
+    call = ir.Assign((), ir.Call(function.name, (), (), function.span))
+    script.main = Routine(ir.Function(script.main.function.name, (), (), [call], function.span), script)
+    try:
+        Program(session, loader, {}).run(script)
+    except ScriptError as error:
+        del error.stack[-1:]  # the call that was made up here
+        return error
+    return None
