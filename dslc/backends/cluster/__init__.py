@@ -1,0 +1,1 @@
+"""Worker processes behind a Dask scheduler. The only importer of `distributed`."""

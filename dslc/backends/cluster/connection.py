@@ -1,0 +1,237 @@
+"""The driver's connection to a cluster, which it starts or joins."""
+
+from __future__ import annotations
+
+import atexit
+import concurrent.futures
+import logging
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from dslc.backends.cluster.address import LOCAL, checked_address
+from dslc.backends.cluster.versions import PACKAGES, require_same_versions
+from dslc.base.config import Config
+from dslc.base.errors import ScriptError
+from dslc.base.extras import optional_module
+
+if TYPE_CHECKING:
+    from dslc.backends.cluster.local import LocalWorkers
+
+Future: TypeAlias = Any  # Dask's. As an argument of a task, or in a list that is one, it stands for its value
+
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 20  # after which a scheduler that does not answer counts as lost
+NO_WORKER_SECONDS = 60
+_POLL_SECONDS = 0.5
+
+
+class Sealed:
+    """Keeps Dask from searching a task's argument for futures, and from rebuilding the containers in it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unseal(sealed: Sealed) -> Any:
+    return sealed.value
+
+
+class Cluster:
+    """Every method that waits ends with a ScriptError if the scheduler is lost. A dead worker's tasks run again."""
+
+    def __init__(self, config: Config) -> None:
+        address = None if config.cluster in (None, LOCAL) else checked_address(config.cluster or "", config.insecure)
+        self._dask = optional_module("distributed", "cluster", "running on a cluster")
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # what matters becomes a ScriptError
+        warnings.filterwarnings("ignore", "Sending large graph")  # as `share` does on purpose
+        self.local: LocalWorkers | None = None
+        self.workers: dict[str, int] = {}  # the threads of each, by address
+        self._client: Any = None
+        self._is_lost = False
+        self._last_worker_seen = time.monotonic()
+        atexit.register(self.close)
+        try:
+            if address is None:
+                from dslc.backends.cluster import local
+
+                self.local = local.LocalWorkers(config)
+                address = self.local.address
+            self.address = address
+            self._connect()
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> None:
+        security = self._dask.Security(require_encryption=self.address.startswith("tls:"))
+        if security.require_encryption and not (security.tls_ca_file and security.tls_client_cert):
+            raise ScriptError(
+                f"--cluster: {self.address} needs certificates",
+                "name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, ..._TLS__CLIENT__CERT and ..._CLIENT__KEY",
+            )
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of versions, which are checked below
+                self._client = self._dask.Client(
+                    self.address,
+                    timeout=CONNECT_SECONDS,
+                    security=security,
+                    set_as_default=False,
+                    direct_to_workers=self.local is not None,
+                )
+        except (OSError, ImportError) as error:
+            raise ScriptError(
+                f"cannot connect to a scheduler at {self.address}: {error.__cause__ or error}",
+                "start one with `dask scheduler`, or use --cluster local",
+            ) from None
+        self._check_health()
+        while len(self.workers) < (self.local.count if self.local else 1):
+            time.sleep(0.05)
+            self._check_health()
+
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+        return max(1, sum(self.workers.values()))
+
+    def share(self, value: Any) -> Future:
+        """Send a value once, for any number of tasks. The scheduler keeps it, so it outlives every worker."""
+        return self.share_each([value])[0]
+
+    def share_each(self, values: Iterable[Any], worker: str | None = None) -> list[Future]:
+        return self.map(_unseal, [(Sealed(value),) for value in values], worker)
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Start a task. It runs again if its result is lost, and stops mattering once its future is dropped."""
+        self._require_scheduler()
+        return self._translated(lambda: self._client.submit(function, *arguments, pure=False))
+
+    def map(
+        self, function: Callable[..., Any], calls: Sequence[Sequence[Any]], worker: str | None = None
+    ) -> list[Future]:
+        """Start a task for each list of arguments, if possible on the given worker."""
+        if not calls:
+            return []
+        self._require_scheduler()
+        placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        columns = zip(*calls, strict=True)
+        return self._translated(lambda: self._client.map(function, *columns, pure=False, **placement))
+
+    def gather(self, futures: Sequence[Future]) -> list[Any]:
+        """The results. If a task has raised an exception, so does this."""
+        return self._watched(lambda: self._client.gather(list(futures)))
+
+    def wait(self, futures: Sequence[Future]) -> None:
+        """As `gather`, but the results stay on the workers."""
+        self._ended(futures, "ALL_COMPLETED")
+        self.gather([future for future in futures if future.status in ("error", "cancelled")][:1])
+
+    def wait_for_any(self, futures: Sequence[Future]) -> list[Future]:
+        """Those that have ended, well or not, once one has."""
+        done = self._ended(futures, "FIRST_COMPLETED")
+        return [future for future in futures if future in done]
+
+    def _ended(self, futures: Sequence[Future], condition: str) -> set[Future]:
+        def wait() -> set[Future]:
+            with self._client.as_current():
+                return self._dask.wait(list(futures), return_when=condition).done
+
+        return self._watched(wait)
+
+    def holders(self, futures: Sequence[Future]) -> list[str | None]:
+        """For each future, a worker that has its result."""
+        known = self._watched(lambda: self._client.who_has(list(futures)))
+        return [min(known.get(future.key, ()), default=None) for future in futures]
+
+    def on_each_worker(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """The results of a quick call on every worker that answers."""
+        return list(self._watched(lambda: self._client.run(function, *arguments, on_error="ignore")).values())
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        client, local, self._client, self.local = self._client, self.local, None, None
+        try:
+            if client is not None:
+                with suppress(OSError):
+                    client.close(timeout=1 if self._is_lost else 5)
+        finally:
+            if local is not None:
+                local.close()
+
+    def _watched(self, call: Callable[[], Any]) -> Any:
+        """Dask's calls can block for ever, so they run beside a watch on the cluster."""
+        self._require_scheduler()
+        outcome = _in_background(call)
+        while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
+            self._check_health()
+        return self._translated(outcome.result)
+
+    def _translated(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except self._dask.KilledWorker:
+            raise ScriptError(
+                "every worker that tried one part of this work has died", "the workers may be out of memory"
+            ) from None
+        except (ScriptError, MemoryError):
+            raise
+        except Exception as error:
+            self._check_health()  # which also explains a failure on a new worker of another version
+            if isinstance(error, concurrent.futures.CancelledError):
+                raise self._lost() from None
+            if isinstance(error, OSError):
+                raise ScriptError(f"a worker failed: {error}") from None
+            raise
+
+    def _check_health(self) -> None:
+        if self.local:
+            self.local.replace_dead()
+        client = self._client
+        listed = self._ask(lambda: client.sync(client.scheduler.ncores))
+        if listed.keys() - self.workers.keys():
+            require_same_versions(self._ask(lambda: client.get_versions(packages=PACKAGES)))
+        self.workers = listed
+        if listed:
+            self._last_worker_seen = time.monotonic()
+        elif time.monotonic() - self._last_worker_seen > NO_WORKER_SECONDS:
+            raise ScriptError(
+                f"the scheduler at {self.address} has no workers", f"start some with: dask worker {self.address}"
+            )
+
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        answer, deadline = _in_background(question), time.monotonic() + SILENCE_SECONDS
+        while not concurrent.futures.wait([answer], _POLL_SECONDS).done:
+            self._require_scheduler()
+            if time.monotonic() > deadline and not self.local:
+                raise self._lost()
+        if answer.exception():
+            raise self._lost()
+        return answer.result()
+
+    def _require_scheduler(self) -> None:
+        if self._is_lost or self._client.status != "running":
+            raise self._lost()
+
+    def _lost(self) -> ScriptError:
+        self._is_lost = True
+        return ScriptError(
+            f"lost the connection to the scheduler at {self.address}",
+            "what the workers held is gone; check the scheduler, then run the script again",
+        )
+
+
+def _in_background(call: Callable[[], Any]) -> concurrent.futures.Future[Any]:
+    """On a daemon thread, unlike an executor's, so that a call which never returns does not hold up the exit."""
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

@@ -1,0 +1,90 @@
+"""A scheduler in this process and one worker process per core, all on loopback.
+
+Dask's own supervisor starts workers through multiprocessing, which runs the main module of a Python program again.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import dask
+import distributed
+
+import dslc
+from dslc.backends.cluster.address import LOOPBACK
+from dslc.backends.cpu.threads import core_count
+from dslc.base.config import Config
+from dslc.base.errors import ScriptError
+from dslc.base.memory import free_bytes
+
+_PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and the blocks in hand
+_MAX_RESTARTS = 5  # for each worker
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.worker-ttl": None,  # a dead process closes its socket, and a busy one is not dead
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
+
+
+class LocalWorkers:
+    def __init__(self, config: Config) -> None:
+        budget = config.memory or free_bytes()
+        self.count = config.threads or min(core_count(), max(2, budget // (2 * _PROCESS_BYTES)))
+        self._room = max(0, budget // (2 * self.count) - _PROCESS_BYTES // 2)  # the other half is the driver's
+        self._restarts = 0
+        with dask.config.set(_SETTINGS):
+            self._scheduler = distributed.LocalCluster(
+                n_workers=0,
+                processes=True,
+                host=LOOPBACK,
+                protocol="tcp://",
+                security=distributed.Security(require_encryption=False),
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=False,
+            )
+        self.address: str = self._scheduler.scheduler_address
+        self.folder = Path(tempfile.mkdtemp(prefix="dslc-cluster-"))
+        self.processes = [self._start() for _ in range(self.count)]
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        search_path = filter(None, [str(Path(dslc.__file__).parent.parent), os.environ.get("PYTHONPATH")])
+        program = [sys.executable, "-P", "-m", "dslc.backends.cluster.worker"]
+        return subprocess.Popen(
+            [*program, self.address, self.folder, str(self._room)],
+            stdin=subprocess.PIPE,
+            env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(search_path)},
+            start_new_session=True,  # Ctrl-C is for the driver alone
+        )
+
+    def replace_dead(self) -> None:
+        for position, process in enumerate(self.processes):
+            if process.poll() is not None:
+                self._restarts += 1
+                if self._restarts > _MAX_RESTARTS * self.count:
+                    raise ScriptError(
+                        f"the local workers keep dying, the last with status {process.returncode}",
+                        "they may be out of memory: lower --memory or --threads",
+                    )
+                self._end(process)
+                self.processes[position] = self._start()
+
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        process.kill()
+        process.communicate()
+        for folder in self.folder.glob(f"worker-{process.pid}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def close(self) -> None:
+        for process in self.processes:
+            self._end(process)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._scheduler.close()

@@ -1,0 +1,57 @@
+"""The program of a local worker. Its arguments are the scheduler's address, a folder, and the bytes it may keep."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import dask
+from distributed import Security, Worker
+
+from dslc.backends.cluster.address import LOOPBACK
+from dslc.backends.cluster.spill import SpillStore
+
+_SETTINGS = {
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
+
+
+def _end_with_driver(folder: str) -> None:
+    """The driver holds the other end of standard input, which therefore closes however the driver ends."""
+    os.read(0, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+async def _serve(scheduler: str, folder: str, room: int) -> None:
+    own = tempfile.mkdtemp(prefix=f"worker-{os.getpid()}-", dir=folder)
+    worker = Worker(
+        scheduler,
+        host=LOOPBACK,
+        protocol="tcp",
+        security=Security(require_encryption=False),
+        dashboard=False,
+        dashboard_address=f"{LOOPBACK}:0",
+        nthreads=1,
+        memory_limit=0,
+        data=SpillStore(Path(own), room),
+        local_directory=own,
+    )
+    worker.state.transfer_incoming_bytes_limit = 32 << 20
+    async with worker:
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    logging.disable()  # errors reach the driver with their tasks
+    dask.config.set(_SETTINGS)
+    threading.Thread(target=_end_with_driver, args=(sys.argv[2],), daemon=True).start()
+    asyncio.run(_serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))
