@@ -4,10 +4,24 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
+from dslc.base.errors import plural
 from dslc.base.memory import byte_count
+from dslc.lops.plan import Lop, Transfer
+
+# Told of each instruction once it has finished, with the plan's slots and the seconds that it took.
+Observer: TypeAlias = Callable[[Lop | Transfer, list[Any], float], None]
 
 _HEAVIEST = 15
+
+
+def instruction_name(lop: Lop) -> str:
+    if not (lop.loop or lop.stages):
+        return lop.name
+    results = ", ".join(dict.fromkeys(hop.op.name for hop in lop.results))
+    return f"{lop.name} {plural(len(lop.hops), 'op')} into {results}"
 
 
 class Statistics:
@@ -23,6 +37,10 @@ class Statistics:
     def count_call(self, device: str, instruction: str, seconds: float) -> None:
         self.seconds[device, instruction] += seconds
         self.calls[device, instruction] += 1
+
+    def count_instruction(self, instruction: Lop | Transfer, slots: list[Any], seconds: float) -> None:
+        if isinstance(instruction, Lop):
+            self.count_call(instruction.device, instruction_name(instruction), seconds)
 
     def count_transfer(self, direction: str, size: int) -> None:
         self.transfers[direction] += 1
