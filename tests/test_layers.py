@@ -10,7 +10,8 @@ import pytest
 import dslc
 
 ROOT = Path(dslc.__file__).parent
-LAYERS = ["base", "values", "ops", "hops", "lops", "backends", "runtime", "io", "library", "core", "frontend", "cli"]
+LAYERS = ["base", "values", "ops", "hops", "lops", "backends", "runtime", "io", "library", "core", "frontend"]
+LAYERS += ["interactive", "api", "cli"]
 OWNERS = {"lark": "dslc.frontend.", "cupy": "dslc.backends.cuda.", "llvmlite": "dslc.backends.cpu."}
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
@@ -70,21 +71,35 @@ class Program:
         session.current_place = self._current_place
 
     def run(self, unit: Unit) -> None:
+        with self.running(unit):
+            self._checked_entry(unit.main)()
+
+    @contextmanager
+    def running(self, unit: Unit) -> Iterator[None]:
+        """What any call into the script's code needs around it."""
         self._script, limit = unit, sys.getrecursionlimit()
         sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
         try:
             # NumPy warns of overflow and NaN, which in a script are ordinary results.
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                self._checked_entry(unit.main)()
+                yield
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None
         finally:
             sys.setrecursionlimit(limit)
 
     def _checked_entry(self, routine: Routine) -> Any:
-        for error in self._checker.check(routine):
-            raise error
+        self.check(routine)
         return self.namespace[self.entry(routine)]
+
+    def check(self, routine: Routine) -> None:
+        """Raise the first error in the routine or in what it calls, and do so again when asked again."""
+        checked = self._checker.checked
+        passed = len(checked)
+        for error in self._checker.check(routine):
+            while len(checked) > passed:
+                checked.popitem()
+            raise error
 
     def constant(self, value: Any) -> str:
         key = (type(value), repr(value) if type(value) is float else value)

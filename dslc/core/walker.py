@@ -69,15 +69,15 @@ class Walker:
         self._last_stop: ScriptError | None = None
         session.current_place = lambda: str(self._frames[-1].place)
 
-    def walk(self, routine: Routine) -> None:
-        """Walk a script, or a function with unknown arguments. It must have passed the checker."""
+    def walk(self, routine: Routine, arguments: list[Lazy] | None = None) -> tuple[Lazy, ...]:
+        """Walk a script, or a function, whose arguments are unknown unless given. It must have passed the checker."""
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _PYTHON_FRAMES)
         self._effort = Effort()
-        arguments = [unknown_of(DECLARED[each.kind].exact) for each in routine.function.parameters]
+        arguments = arguments or [unknown_of(DECLARED[each.kind].exact) for each in routine.function.parameters]
         try:
             with np.errstate(all="ignore"):
-                self._enter(routine, routine.function.name, arguments)
+                return self._enter(routine, routine.function.name, arguments)
         except _Stopped:
             self.stop = self._last_stop
         except ScriptError as error:
@@ -85,6 +85,7 @@ class Walker:
             self.faults.append(error)
         finally:
             sys.setrecursionlimit(limit)
+        return ()
 
     def _enter(self, routine: Routine, name: str, arguments: list[Lazy]) -> tuple[Lazy, ...]:
         function = routine.function
