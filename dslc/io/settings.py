@@ -22,6 +22,7 @@ class Format(NamedTuple):
     module: str
     extensions: tuple[str, ...]
     holds: tuple[str, ...]
+    writable: bool = True
 
 
 FORMATS = {
@@ -34,6 +35,9 @@ FORMATS = {
     "parquet": Format("parquet", (".parquet",), ("matrix", "frame")),
     "npy": Format("npy", (".npy",), ("matrix",)),
     "npz": Format("npz", (".npz",), ("matrix", "list")),
+    "safetensors": Format("safetensors", (".safetensors",), ("matrix", "list")),
+    "image": Format("image", (".png", ".jpg", ".jpeg"), ("matrix",), writable=False),
+    "json": Format("json", (".json",), ("list",), writable=False),
 }
 
 
@@ -59,6 +63,11 @@ class Settings(NamedTuple):
     dataset: str | None = None
     description: str | None = None
     author: str | None = None
+    height: int | None = None
+    width: int | None = None
+    channels: int = 3
+    crop: float | None = None
+    interpolation: str = "bicubic"
 
     @property
     def verbatim(self) -> bool:
@@ -70,6 +79,12 @@ def _size(value: Any) -> int | None:
     if isinstance(value, bool) or not float(value).is_integer() or float(value) >= 2**53:
         raise ValueError
     return None if float(value) < 0 else int(float(value))
+
+
+def _share(value: Any) -> float:
+    if not 0.01 <= float(value) <= 1:
+        raise ValueError
+    return float(value)
 
 
 def _flag(value: Any) -> bool:
@@ -105,7 +120,8 @@ def _choice(*names: str, **aliases: str) -> tuple[Callable[[Any], str], str]:
     return (lambda value: known[_text(value).lower()]), f"one of {', '.join(names)}"
 
 
-_SIZES = ("rows", "cols", "nnz", "rows_in_block", "cols_in_block")
+_SIZES = ("rows", "cols", "nnz", "rows_in_block", "cols_in_block", "height", "width")
+_IMAGE_KEYS = ("height", "width", "channels", "crop", "interpolation")
 _FIELDS = {"naStrings": "na_strings", "indSep": "index_sep"}
 _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "format": _choice(*FORMATS, ijv="text"),
@@ -119,6 +135,9 @@ _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     **dict.fromkeys(("header", "fill", "sparse"), (_flag, "TRUE or FALSE")),
     **dict.fromkeys(("sep", "indSep"), (_separator, "one or more characters, with no quote or line end")),
     **dict.fromkeys(("dataset", "description", "author"), (str, "a string")),
+    "channels": ({1: 1, 3: 3}.__getitem__, "1 or 3"),
+    "crop": (_share, "from 0.01 to 1"),
+    "interpolation": _choice("bicubic", "bilinear", "nearest", "lanczos"),
     "default": (float, "a number"),
     "naStrings": (_words, 'strings in brackets, such as ["NA", "?"]'),
     "schema": (_schema, 'the types of the columns, such as "STRING,FP64"'),
@@ -165,7 +184,13 @@ def _settings(path: Path, fields: dict[str, Any]) -> Settings:
 
 
 def for_writing(path: Path, options: Mapping[str, Any]) -> Settings:
-    return _settings(path, _checked(options))
+    given = _checked(options)
+    settings = _settings(path, given)
+    if FORMATS[settings.format].writable:
+        return settings
+    if "format" in given:
+        raise ScriptError(f"the format {settings.format} can only be read")
+    return settings._replace(format="text")
 
 
 def for_reading(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Settings:
@@ -179,7 +204,10 @@ def for_reading(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Set
                 f"the call says {key}={json.dumps(given[key])}, but its .mtd says {json.dumps(stored[key])}",
                 f"leave {key} out of the call, or delete the .mtd if it is out of date",
             )
-    return _settings(path, stored | given)
+    settings = _settings(path, stored | given)
+    if settings.format != "image" and (key := next((key for key in _IMAGE_KEYS if key in given), None)):
+        raise ScriptError(f"{key} applies to images, but the format is {settings.format}", 'add format="image"')
+    return settings
 
 
 def mtd_text(data: Data, settings: Settings) -> str:

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.io import list_folder
+from dslc.io import hub, list_folder
 from dslc.io.atomic import current_files, mtd_of, replacing
 from dslc.io.data import Data, Description, description_of
 from dslc.io.parts import open_bytes
@@ -29,7 +29,7 @@ _READ_ATTEMPTS = 5
 def load(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
     with _failing_as(f"cannot read {name}"):
-        target = _find(name, fallback_folder)
+        target = _find(name, fallback_folder, may_download=True)
         if _is_stream(target):
             with tempfile.TemporaryDirectory() as folder:
                 _copy(target, copy := Path(folder, target.name))
@@ -68,7 +68,7 @@ def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
     """The kind and size of what `load` would give, from metadata or the start of the file. It checks no cells."""
     with _failing_as(f"cannot read {name}"):
-        target = _find(name, fallback_folder)
+        target = _find(name, fallback_folder, may_download=False)
         if _is_stream(target):
             return _stated(for_reading(target, None, options))
         path, mtd = current_files(target)
@@ -81,7 +81,7 @@ def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None
 def _stated(settings: Settings) -> Description:
     if settings.data_type == "scalar":
         return Description("scalar", value_type=settings.value_type or "double")
-    return Description(settings.data_type or "matrix", settings.rows, settings.cols)
+    return Description(settings.data_type or FORMATS[settings.format].holds[0], settings.rows, settings.cols)
 
 
 @contextmanager
@@ -107,7 +107,9 @@ def _local_path(name: str) -> Path:
     return Path(name)
 
 
-def _find(name: str, fallback_folder: Path | None) -> Path:
+def _find(name: str, fallback_folder: Path | None, may_download: bool) -> Path:
+    if name.startswith(hub.SCHEME):
+        return hub.local_copy(name, may_download)
     path = _local_path(name)
     for candidate in [path, fallback_folder / path] if fallback_folder else [path]:
         if current_files(candidate)[0].exists():
@@ -142,17 +144,21 @@ def _module(settings: Settings) -> ModuleType:
     if settings.data_type == "scalar":
         return import_module("dslc.io.formats.scalar")
     if settings.data_type not in (None, *FORMATS[settings.format].holds):
-        fitting = ", ".join(name for name, each in FORMATS.items() if settings.data_type in each.holds)
+        fitting = ", ".join(
+            name for name, each in FORMATS.items() if settings.data_type in each.holds and each.writable
+        )
         raise ScriptError(f"the format {settings.format} cannot hold a {settings.data_type}", f"these can: {fitting}")
     return import_module(f"dslc.io.formats.{FORMATS[settings.format].module}")
 
 
 def _is_list_folder(settings: Settings) -> bool:
-    return settings.data_type == "list" and settings.format != "npz"
+    return settings.data_type == "list" and "list" not in FORMATS[settings.format].holds
 
 
 def _reading_settings(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Settings:
     settings = for_reading(path, mtd, options)
+    if settings.dataset is not None and settings.data_type == "list" and not _is_list_folder(settings):
+        return settings._replace(data_type=None, rows=None, cols=None)  # the .mtd speaks of the whole archive
     if settings.data_type is None and path.is_dir() and list_folder.looks_like_one(path):
         return settings._replace(data_type="list")
     if settings.format == "text" and settings.data_type != "scalar" and path.is_file():

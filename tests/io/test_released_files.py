@@ -28,6 +28,10 @@ CONTENTS = {
         "names": ["layer/W_1", "null", ""],
     },
     "list.npz": {"entries": [MATRIX, plain(3)], "names": ["W", "epoch"]},
+    "list.safetensors": {
+        "entries": [MATRIX, {"entries": [plain(3), plain(True), plain(0.5), plain("adam")], "names": None}],
+        "names": ["W", "state"],
+    },
 }
 
 

@@ -51,7 +51,7 @@ def assert_survives(data, name="data", **options):
     assert describe(name, {}) == description_of(data)
 
 
-@pytest.mark.parametrize("format_", FORMATS)
+@pytest.mark.parametrize("format_", [name for name, each in FORMATS.items() if each.writable])
 @settings(max_examples=25)
 @given(cells=matrices, as_sparse=st.booleans())
 def test_matrices(format_, cells, as_sparse):

@@ -35,11 +35,17 @@ def read(
     dataset: str | None = None,
     rows_in_block: int | None = None,
     cols_in_block: int | None = None,
+    height: int | None = None,
+    width: int | None = None,
+    channels: int | None = None,
+    crop: float | None = None,
+    interpolation: str | None = None,
 ) -> Value:
     """The matrix, frame, scalar or list in a file.
 
     What the call leaves out comes from the .mtd beside the file, and the format at last from the extension. The formats
-    are csv, text, mm, libsvm, binary, hdf5, parquet, npy and npz.
+    are csv, text, mm, libsvm, binary, hdf5, parquet, npy, npz, safetensors, image and json. A name such as
+    hf://OWNER/MODEL/FILE is a file on the Hugging Face Hub.
     """
     options = dict(locals())
     del options["session"], options["iofilename"]

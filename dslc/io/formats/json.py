@@ -1,0 +1,37 @@
+"""JSON, such as the settings beside a model's weights, as nested lists."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from dslc.base.errors import ScriptError
+from dslc.io.data import Data
+from dslc.io.parts import open_bytes
+from dslc.io.settings import Settings
+from dslc.values.lists import ListValue
+
+
+def read(path: Path, settings: Settings) -> Data:
+    try:
+        with open_bytes(path) as stream:
+            content = json.load(stream, parse_int=_whole_number)
+        return _value(content if isinstance(content, dict | list) else [content])
+    except (ValueError, RecursionError) as error:
+        raise ScriptError(
+            f"it is not valid JSON: {error}", 'to read it as text, add data_type="scalar", value_type="string"'
+        ) from None
+
+
+def _whole_number(digits: str) -> int | float:
+    return int(digits) if abs(float(digits)) < 2**64 and -(2**63) <= int(digits) < 2**63 else float(digits)
+
+
+def _value(content: Any) -> Data:
+    if isinstance(content, dict):
+        return ListValue(list(map(_value, content.values())), list(content) or None)
+    if isinstance(content, list):
+        return ListValue(list(map(_value, content)))
+    return math.nan if content is None else content
