@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dslc.base.memory import require_memory
+from dslc.base.memory import hoarders, require_memory
 from dslc.values.matrix import Array
 
 _POOLED_FROM = 128 << 10
@@ -27,10 +27,11 @@ def _size_class(size: int) -> int:
 class BufferPool:
     def __init__(self, dtype: np.dtype) -> None:
         self._dtype = dtype
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._idle: dict[int, list[Array]] = {}  # by size, least recently wanted first
         self._returned: deque[Array] = deque()  # finalizers may run at any time, so they only append here
         self._held = self._in_use = self._peak = 0
+        hoarders.add(self)
 
     def empty(self, shape: Sequence[int], order: str = "C") -> Array:
         cells = math.prod(shape)
@@ -43,11 +44,24 @@ class BufferPool:
         weakref.finalize(flat, self._returned.append, buffer).atexit = False
         return flat.reshape(shape, order=order)  # type: ignore[call-overload]
 
-    def _take(self, size: int, shape: Sequence[int]) -> Array:
+    def release_idle(self) -> None:
+        # Waiting could deadlock with a thread that holds this pool and is asking ours for the same.
+        if self._lock.acquire(blocking=False):
+            try:
+                self._gather_returned()
+                self._idle.clear()
+                self._held = self._in_use
+            finally:
+                self._lock.release()
+
+    def _gather_returned(self) -> None:
         while self._returned:
             buffer = self._returned.popleft()
             self._idle.setdefault(buffer.size, []).append(buffer)
             self._in_use -= buffer.size
+
+    def _take(self, size: int, shape: Sequence[int]) -> Array:
+        self._gather_returned()
         fitting = self._idle[size] = self._idle.pop(size, [])
         buffer = fitting.pop() if fitting else self._allocate(size, shape)
         self._in_use += size
