@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -17,20 +19,29 @@ from dslc.lops.loops import Kernel
 _LOOP = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * 7)
 
 
+def _processor_features() -> str:
+    try:
+        return llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot ask on every system, and then goes by the processor's name
+        return ""
+
+
 class _Compiler:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        processor, features = llvm.get_host_cpu_name(), _processor_features()
         self.vector_bytes = 64 if "+avx512f" in features else 32
-        self._identity = f"{llvmlite.__version__} {processor} {features}".encode()
+        versions = f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_default_triple()}"
+        # This file chooses the passes, so code that an earlier form of it made is stale.
+        self._identity = disk_cache.digest(f"{versions} {processor} {features}".encode(), Path(__file__).read_bytes())
         self._machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=2, jit=True)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
         self._addresses: dict[bytes, int] = {}
 
     def address_of(self, text: str, optimise: bool = False) -> int:
         """The entry of the function that `text` calls @kernel."""
-        key = disk_cache.digest(self._identity, text.encode())
+        key = disk_cache.digest(self._identity, bytes([optimise]), text.encode())
         if key not in self._addresses:
             name = f"kernel_{key.hex()}"
             code = disk_cache.cached(
@@ -54,26 +65,29 @@ class _Compiler:
 
 
 _compiler = cache(_Compiler)
+_lock = threading.Lock()  # there is one engine, and its code dies with it
 
 
 def vector_bytes() -> int:
     """The widest vector of which the registers hold sixteen."""
-    return _compiler().vector_bytes
+    with _lock:
+        return _compiler().vector_bytes
 
 
-def address_of(text: str) -> int:
+def address_of(text: str, optimise: bool = False) -> int:
     """For machine code that calls this function."""
-    return _compiler().address_of(text)
+    with _lock:
+        return _compiler().address_of(text, optimise)
 
 
 def compile_function(text: str, prototype: Any) -> Callable[..., None]:
     """Calls of the result release the GIL."""
-    return prototype(_compiler().address_of(text))
+    return prototype(address_of(text))
 
 
 def compile_optimised(text: str, prototype: Any) -> Callable[..., int]:
     """For text that keeps its variables in memory. Its vectors must still be explicit."""
-    return prototype(_compiler().address_of(text, optimise=True))
+    return prototype(address_of(text, optimise=True))
 
 
 def compile_loop(kernel: Kernel, precision: str) -> Callable[..., None]:
