@@ -1,0 +1,34 @@
+"""Runs each fuzz target on its seeds and on every input that once broke it. This needs no atheris."""
+
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from dslc.base.errors import ScriptError
+from tests.fuzz.mutation import TokenMutator
+from tests.fuzz.targets import TARGETS
+
+FINDINGS = sorted((Path(__file__).parent / "findings").glob("*/*"))
+MAX_SEEDS = 40  # most of the scripts are conformance cases, which have their own test
+
+pytestmark = [pytest.mark.usefixtures("dslc"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_seeds_are_accepted_and_their_mutants_at_worst_refused(name):
+    target, dice = TARGETS[name], random.Random(1)
+    seeds = target.seeds()
+    assert len(seeds) >= 3
+    mutator = TokenMutator(seeds)
+    for seed in dice.sample(seeds, min(len(seeds), MAX_SEEDS)):
+        target.run(seed)
+        with suppress(ScriptError):
+            target.run(mutator.mutated(seed, dice) if target.is_text else seed[: dice.randrange(len(seed))])
+
+
+@pytest.mark.parametrize("finding", FINDINGS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_finding_gives_a_result_or_our_own_error(finding):
+    with suppress(ScriptError):
+        TARGETS[finding.parent.name].run(finding.read_bytes())
