@@ -12,7 +12,12 @@ import dslc
 ROOT = Path(dslc.__file__).parent
 LAYERS = ["base", "values", "ops", "hops", "lops", "backends", "runtime", "io", "library", "core", "frontend"]
 LAYERS += ["interactive", "api", "cli"]
-OWNERS = {"lark": "dslc.frontend.", "cupy": "dslc.backends.cuda.", "llvmlite": "dslc.backends.cpu."}
+OWNERS = {
+    "lark": "dslc.frontend.",
+    "cupy": "dslc.backends.cuda.",
+    "llvmlite": "dslc.backends.cpu.",
+    "distributed": "dslc.backends.cluster.",
+}
 
 
 def imports():

@@ -20,5 +20,9 @@ class Config(NamedTuple):
     gpu_memory: int | None = None  # bytes
     tf32: bool = False
 
+    cluster: str | None = None  # "local", or the address of a scheduler
+    insecure: bool = False
+    memory: int | None = None  # bytes
+
     explain: bool = False
     stats: bool = False

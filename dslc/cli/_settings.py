@@ -15,7 +15,8 @@ from dslc.base.errors import did_you_mean
 _WRITTEN_AS: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("gpu", "force_gpu", "tf32", "eager", "explain", "stats"), ((bool,), "true or false")),
     **dict.fromkeys(("gpu_threshold", "seed", "threads"), ((int,), "a whole number")),
-    "gpu_memory": ((str, int), 'a size, such as "2GB"'),
+    **dict.fromkeys(("gpu_memory", "memory"), ((str, int), 'a size, such as "2GB"')),
+    "cluster": ((str,), '"local" or an address, such as "tls://host:8786"'),
     "precision": ((str,), '"float64" or "float32"'),
     "libraries": ((list,), 'a list of folders, such as ["lib"]'),
 }

@@ -57,6 +57,9 @@ _SCRIPT_OPTIONS = [
     click.option("--gpu-threshold", type=click.IntRange(0), metavar="CELLS", help="The size from which --gpu applies."),
     click.option("--gpu-memory", type=_ByteSize(), help="The most GPU memory to use, such as 2GB."),
     click.option("--tf32", is_flag=True, default=None, help="Let float32 products on the GPU round to TF32."),
+    click.option("--cluster", metavar="ADDRESS", help='A Dask scheduler for parfor and large matrices, or "local".'),
+    click.option("--insecure", is_flag=True, default=None, help="Allow a --cluster off loopback without TLS."),
+    click.option("--memory", type=_ByteSize(), help="The memory to use, such as 8GB. Larger matrices are partitioned."),
     click.option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells."),
 ]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 import click
@@ -41,7 +41,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) 
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = Session(config)
-    with _blas_limit(config.threads):
+    with closing(session), _blas_limit(config.threads):
         Program(session, loader, arguments).run(unit)
     if config.stats:
         session.note(session.engine.statistics.report())

@@ -18,6 +18,7 @@ from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, Storage
 
 if TYPE_CHECKING:
+    from dslc.backends.cluster.connection import Cluster
     from dslc.backends.sparse.multiplier import Multiplier
     from dslc.runtime.engine import Engine
 
@@ -33,6 +34,10 @@ _NUMBER_ENTRY = (Form.NUMBER,)
 
 class Session:
     def __init__(self, config: Config, output: TextIO | None = None, notes: TextIO | None = None) -> None:
+        if config.cluster not in (None, "local"):  # refused now, and not in the middle of the script
+            from dslc.backends.cluster.address import checked_address
+
+            checked_address(config.cluster or "", config.insecure)
         self.config = config
         self.output = output or sys.stdout
         self.notes = notes or sys.stderr
@@ -61,6 +66,18 @@ class Session:
         from dslc.backends.sparse.multiplier import Multiplier
 
         return Multiplier(self.config, self.engine.host.threads)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """The cluster that --cluster names, or else a local one. It is started or joined on first use."""
+        from dslc.backends.cluster.connection import Cluster
+
+        return Cluster(self.config)
+
+    def close(self) -> None:
+        """End the processes and connections that the run has started."""
+        if "cluster" in vars(self):
+            vars(self).pop("cluster").close()
 
     @cached_property
     def _seeds(self) -> np.random.Generator:
