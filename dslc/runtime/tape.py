@@ -53,3 +53,9 @@ class Tape:
             used.clear()
         self.generation += 1
         return work, inputs, waiting
+
+    def discard(self) -> None:
+        """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
+        for used in (self.entries, self.inputs, self.results, self.places, self._leaves):
+            used.clear()
+        self.generation += 1

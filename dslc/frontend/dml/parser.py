@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from functools import cache
 
-from lark import Lark, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from dslc.base import cache as disk_cache
 from dslc.base import resources
@@ -52,11 +52,15 @@ def _parser() -> tuple[Lark, Lowering]:
     return parser, lowering
 
 
-def parse(source: Source) -> ir.Module:
+def parse(source: Source, opening: Sequence[Token] = ()) -> ir.Module:
+    """`opening` are tokens that count as standing before the text."""
     parser, lowering = _parser()
     lowering.begin(source)
     try:
-        return parser.parse(source.text)  # type: ignore[return-value]
+        reader = parser.parse_interactive(source.text)
+        for token in opening:
+            reader.feed_token(token)
+        return reader.resume_parse()
     except UnexpectedCharacters as error:
         raise _stray_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
