@@ -22,6 +22,7 @@ from dslc.core.liveness import Liveness
 from dslc.core.support import Unset, namespace_for
 from dslc.core.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
 from dslc.library.builtin import Parameter
+from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
@@ -63,12 +64,13 @@ class Program:
         self._checker = Checker(loader, arguments)
         self.bindings = self._checker.bindings
         self.namespace = namespace_for(session)
+        self.emitter: type[Emitter] = Emitter  # a probe puts a subclass here
         self._names: dict[Any, str] = {}
         self._inferences: dict[Routine, Inference] = {}
         self._livenesses: dict[Routine, Liveness] = {}
         self._compiled: dict[str, _Compiled] = {}
         self._script: Unit | None = None
-        session.current_place = self._current_place
+        session.current_place, session.current_origin = self._current_place, self._current_origin
 
     def run(self, unit: Unit) -> None:
         with self.running(unit):
@@ -127,7 +129,7 @@ class Program:
             name = self._names[routine] = f"f{len(self._names)}"
 
             def compile_then_call(*arguments: Lazy) -> Any:
-                emitter = Emitter(routine, self)
+                emitter = self.emitter(routine, self)
                 filename = f"<script {name}>"
                 self._compiled[filename] = _Compiled(routine, emitter.sites, emitter.locals)
                 exec(compile("\n".join(emitter.lines), filename, "exec"), self.namespace)
@@ -180,11 +182,19 @@ class Program:
     def _current_place(self) -> str:
         return next((str(each.place) for each in self._activations(traceback.walk_stack(sys._getframe()))), "")
 
-    def _located(self, cause: Exception) -> Exception:
-        calls = list(self._activations(traceback.walk_tb(cause.__traceback__)))[::-1]
-        if not calls:
-            return cause
+    def _calls(self, innermost_first: Iterable[tuple[FrameType, int]]) -> list[_Activation]:
+        calls = list(self._activations(innermost_first))
         calls[1:] = [caller for callee, caller in pairwise(calls) if not callee.compiled.routine.continues_caller]
+        return calls
+
+    def _current_origin(self) -> Origin | None:
+        calls = self._calls(traceback.walk_stack(sys._getframe()))
+        return Origin(calls[0].place, _stack_of(calls)) if calls else None
+
+    def _located(self, cause: Exception) -> Exception:
+        calls = self._calls(list(traceback.walk_tb(cause.__traceback__))[::-1])
+        if not calls or (isinstance(cause, LateError) and cause.place):
+            return cause
         innermost = calls[0]
         if isinstance(cause, ScriptError):
             error = cause
@@ -208,14 +218,20 @@ class Program:
             error.place = innermost.place
             sized = [(each.span, value) for each, value in innermost.variables() if isinstance(value, Matrix | Frame)]
             error.labels = [(span, f"is {value.shape}") for span, value in sized]
-        places = {(id(call.compiled), call.site.span): call for call in calls[1:]}
-        lines = {key: str(call.place) for key, call in places.items()}
-        for callee, caller in pairwise(calls):
-            written = caller.site.expression
-            name = callee.compiled.routine.function.name
-            name = written.name if isinstance(written, ir.Call) and written.name.endswith(f"::{name}") else name
-            error.stack.append(f"in {name}, called at {lines[id(caller.compiled), caller.site.span]}")
+        error.stack += _stack_of(calls)
         return error
+
+
+def _stack_of(calls: Sequence[_Activation]) -> list[str]:
+    places = {(id(call.compiled), call.site.span): call for call in calls[1:]}
+    lines = {key: str(call.place) for key, call in places.items()}
+    stack = []
+    for callee, caller in pairwise(calls):
+        written = caller.site.expression
+        name = callee.compiled.routine.function.name
+        name = written.name if isinstance(written, ir.Call) and written.name.endswith(f"::{name}") else name
+        stack.append(f"in {name}, called at {lines[id(caller.compiled), caller.site.span]}")
+    return stack
 
 
 class _Scope(NamedTuple):

@@ -20,7 +20,7 @@ from dslc.lops.printer import describe_plan
 from dslc.ops.op import Op
 from dslc.runtime.executor import Executable
 from dslc.runtime.replay import replay
-from dslc.runtime.statistics import Statistics
+from dslc.runtime.statistics import Observer, Statistics
 from dslc.values.matrix import Matrix, Shape, Storage
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Engine:
     def __init__(self, config: Config, note: Callable[[str], None]) -> None:
         self.config = config
         self.statistics = Statistics()
+        self.observer: Observer | None = self.statistics.count_instruction if config.stats else None
         self.gpu: Residency | None = None
         self._note = note
         self._plans: dict[Work, Executable] = {}
@@ -79,7 +80,7 @@ class Engine:
     def _plan(self, work: Work, places: dict[int, str]) -> Executable:
         start = time.perf_counter()
         plan = make_plan(work, self.config, self.gpu is not None)
-        executable = Executable(plan, self.host, self.gpu, self.statistics if self.config.stats else None)
+        executable = Executable(plan, self.host, self.gpu, self.observer)
         self.statistics.plans += 1
         self.statistics.planning += time.perf_counter() - start
         if self.config.explain:

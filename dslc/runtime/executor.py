@@ -8,21 +8,25 @@ from typing import Any
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.threads import blas_threads
-from dslc.base.errors import plural
+from dslc.base.errors import ScriptError
 from dslc.lops.placement import CPU, GPU
 from dslc.lops.plan import Lop, Plan, Transfer
 from dslc.runtime.gpu_steps import Step, in_batches, single_step
+from dslc.runtime.origins import failure_of
 from dslc.runtime.residency import Residency
-from dslc.runtime.statistics import Statistics
+from dslc.runtime.statistics import Observer
 from dslc.values.matrix import Storage
 
 
 class Executable:
-    def __init__(self, plan: Plan, host: Host, gpu: Residency | None, statistics: Statistics | None) -> None:
+    def __init__(self, plan: Plan, host: Host, gpu: Residency | None, observer: Observer | None) -> None:
         self._plan, self._host, self._gpu = plan, host, gpu
         self._initial: list[Any] = [plan.literals.get(slot) for slot in range(len(plan.slots))]
-        self._steps = [self._step(each, statistics) for each in plan.instructions]
-        if gpu and statistics is None:
+        self._steps = [self._step(each) for each in plan.instructions]
+        if observer:
+            self._steps = [self._timed(*each, observer) for each in zip(self._steps, plan.instructions, strict=True)]
+        self._instructions = dict(zip(self._steps, plan.instructions, strict=True))
+        if gpu and observer is None:
             self._steps = in_batches(gpu, plan.instructions, self._steps)
         # Idle BLAS threads spin, which would starve the pool's.
         self._uses_blas = any(
@@ -41,8 +45,12 @@ class Executable:
         if self._gpu:
             self._gpu.begin_plan(slots)
         with blas_threads(1) if self._uses_blas else nullcontext():
-            for step in self._steps:
-                step(slots)
+            try:
+                for step in self._steps:
+                    step(slots)
+            except (ScriptError, MemoryError) as error:
+                failed = self._instructions.get(step)
+                raise failure_of(failed.results if isinstance(failed, Lop) else (), error) from None
 
         results = []
         for slot, _, owned in plan.outputs:
@@ -52,18 +60,15 @@ class Executable:
             self._gpu.end_plan(results)
         return results
 
-    def _step(self, instruction: Lop | Transfer, statistics: Statistics | None) -> Step:
+    def _step(self, instruction: Lop | Transfer) -> Step:
         gpu = self._gpu
         if isinstance(instruction, Transfer):
             assert gpu is not None
             move = gpu.prefetch if instruction.device == GPU else gpu.download
             return lambda slots: move(slots[instruction.slot])
-        step = (
-            single_step(gpu, instruction, self._on_host)
-            if gpu and instruction.device == GPU
-            else self._on_host(instruction)
-        )
-        return step if statistics is None else self._timed(step, instruction, statistics)
+        if gpu and instruction.device == GPU:
+            return single_step(gpu, instruction, self._on_host)
+        return self._on_host(instruction)
 
     def _on_host(self, lop: Lop) -> Step:
         run = self._host.prepare(lop)
@@ -77,18 +82,12 @@ class Executable:
 
         return step
 
-    def _timed(self, step: Step, lop: Lop, statistics: Statistics) -> Step:
-        name = lop.name
-        if lop.loop or lop.stages:
-            name += f" {plural(len(lop.hops), 'op')} into " + ", ".join(
-                dict.fromkeys(hop.op.name for hop in lop.results)
-            )
-
+    def _timed(self, step: Step, instruction: Lop | Transfer, observer: Observer) -> Step:
         def timed(slots: list[Any]) -> None:
             start = time.perf_counter()
             step(slots)
-            if self._gpu and lop.device == GPU:
+            if self._gpu and instruction.device == GPU:
                 self._gpu.device.synchronize()
-            statistics.count_call(lop.device, name, time.perf_counter() - start)
+            observer(instruction, slots, time.perf_counter() - start)
 
         return timed

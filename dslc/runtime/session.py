@@ -14,6 +14,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.hops.node import Form
 from dslc.ops.op import Op
+from dslc.runtime.origins import VAST_CELLS, LateError, Origin
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, Storage
 
@@ -43,6 +44,8 @@ class Session:
         self.notes = notes or sys.stderr
         self.tape = Tape()
         self.current_place: Callable[[], str] = str  # set by the program that runs here
+        self.current_origin: Callable[[], Origin | None] = lambda: None  # likewise
+        self.traced_cells = VAST_CELLS  # from this size on, a recorded op's origin is kept
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
         self._pin: str | None = None
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
@@ -143,6 +146,9 @@ class Session:
         small = all(each.cells < self.small_cells for each in (shape, *shapes))
         if small:
             require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
+        elif any(each.cells >= self.traced_cells for each in (shape, *shapes)):
+            self.tape.origins[len(self.tape.entries)] = self.current_origin()
+            return shape, small  # without a memo, so that every such op comes here
         if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
             self._shape_memos.clear()
         self._shape_memos[key] = shape, small
@@ -232,9 +238,15 @@ class Session:
         if not self.tape.entries:
             return
         places, self.tape.places = self.tape.places, {}
+        origins = self.tape.origins
         work, inputs, waiting = self.tape.take()
         if waiting:
-            for matrix, storage in zip(waiting, self.engine.run(work, inputs, places), strict=True):
+            try:
+                storages = self.engine.run(work, inputs, places)
+            except LateError as error:
+                error.locate(work.entries, origins)
+                raise
+            for matrix, storage in zip(waiting, storages, strict=True):
                 matrix.storage = storage
 
     def synchronize(self) -> None:

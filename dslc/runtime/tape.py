@@ -10,6 +10,7 @@ from typing import Any
 from weakref import ref
 
 from dslc.hops.node import Entry, Form, Work
+from dslc.runtime.origins import Origin
 from dslc.values.matrix import Matrix, Storage
 
 
@@ -19,6 +20,7 @@ class Tape:
         self.inputs: dict[int, Any] = {}  # a Storage or a number for each input slot
         self.results: list[ref[Matrix]] = []
         self.places: dict[int, str] = {}  # the script line of each slot, kept only for --explain
+        self.origins: dict[int, Origin | None] = {}  # kept only for ops that may run out of memory
         self.generation = 0
         self._leaves: list[tuple[int, ref[Matrix]]] = []
 
@@ -48,7 +50,7 @@ class Tape:
         work = Work(tuple(self.entries), tuple([matrix.slot for matrix in waiting]), tuple(donated))
         for matrix in waiting:
             matrix.slot = -1
-        inputs, self.inputs = self.inputs, {}
+        inputs, self.inputs, self.origins = self.inputs, {}, {}
         for used in (self.entries, self.results, self._leaves):
             used.clear()
         self.generation += 1
