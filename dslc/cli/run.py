@@ -27,8 +27,9 @@ from dslc.runtime.session import Session
 @click.option(
     "--stats", is_flag=True, default=None, help="At the end, print the heaviest instructions and the transfers."
 )
+@click.option("--progress/--no-progress", default=True, help="On a terminal, show a bar for each long loop.")
 @click.pass_obj
-def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) -> None:
+def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, **settings: Any) -> None:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
     config, arguments = configuration(settings), script_arguments(words)
     loader = DmlLoader(config.libraries)
@@ -41,10 +42,18 @@ def run(text: str | None, script: str, words: tuple[str, ...], **settings: Any) 
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = Session(config)
-    with closing(session), _blas_limit(config.threads):
+    with closing(session), _blas_limit(config.threads), _bars(session, progress):
         Program(session, loader, arguments).run(unit)
     if config.stats:
         session.note(session.engine.statistics.report())
+
+
+def _bars(session: Session, wanted: bool) -> AbstractContextManager[object]:
+    if not (wanted and session.output.isatty()):
+        return nullcontext()
+    from dslc.runtime.progress import showing_progress
+
+    return showing_progress(session)
 
 
 def _blas_limit(threads: int | None) -> AbstractContextManager[object]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from dslc.base.source import Span
+from dslc.base.source import Place, Span
 from dslc.core import ir
 from dslc.core.hot.heat import HotLoop
 from dslc.core.linker import Linker
@@ -200,7 +200,7 @@ class Emitter:
             self._line(f"{token} = enter_loop(None)")
             header = "while True"
         site, outer = self._site, self._enclosing
-        with self._suite(header):
+        with self._with_progress(loop, turns, cursor), self._suite(header):
             if not self._linker.session.config.eager:
                 self._enclosing = HotLoop(self._linker, self._routine, loop, self._local, outer)
                 self._hand_over(self._enclosing, f", {turns}, {cursor}" if isinstance(loop, ir.For) else "")
@@ -211,8 +211,22 @@ class Emitter:
             self._block(loop.body)
             self._site = site
             self._line(f"if recorded: end_turn({token})")
+            if isinstance(loop, ir.For) and loop.until:
+                self._line(f"if {self._atom(loop.until)}: break")
         self._enclosing = outer
         self._release(self._liveness.dead_after[loop])
+
+    @contextmanager
+    def _with_progress(self, loop: ir.For | ir.While, turns: str, cursor: str) -> Iterator[None]:
+        progress, key = self._linker.session.progress, f"bar{self._depth}"
+        if progress:
+            word, span = (loop.variable, loop.span) if isinstance(loop, ir.For) else ("while", loop.condition.span)
+            label = self._linker.constant((word, Place(self._routine.unit.source, span)))
+            counted = f", {turns}, {cursor}" if isinstance(loop, ir.For) else ""
+            self._line(f"{key} = {self._linker.constant(progress.enter)}({label}{counted})")
+        yield
+        if progress:
+            self._line(f"{self._linker.constant(progress.leave)}({key})")
 
     def _hand_over(self, hot: HotLoop, turns: str) -> None:
         """Count the turn, and from time to time offer the rest of the loop to native code."""

@@ -91,6 +91,7 @@ class For:
     independent: bool = False  # the script claims that the turns do not depend on each other
     checked: bool = False  # and that claim is to be verified
     at_once: Expression | None = None  # the most turns that may run at the same time
+    until: Var | None = None  # a boolean that every turn assigns. If it is true, no further turn follows
 
 
 @dataclass(eq=False, slots=True)

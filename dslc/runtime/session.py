@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dslc.backends.cluster.connection import Cluster
     from dslc.backends.sparse.multiplier import Multiplier
     from dslc.runtime.engine import Engine
+    from dslc.runtime.progress import Progress
 
 Operand: TypeAlias = Matrix | float
 
@@ -47,6 +48,7 @@ class Session:
         self.current_origin: Callable[[], Origin | None] = lambda: None  # likewise
         self.traced_cells = VAST_CELLS  # from this size on, a recorded op's origin is kept
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
+        self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self._pin: str | None = None
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()

@@ -165,6 +165,10 @@ class Code(Writer):
         stored = float if kind is float else int
         self.put(Slot(self._word(index), _TYPES[stored]), self.convert(value, kind, stored))
 
+    def publish_word(self, index: int, value: str) -> None:
+        """Write an int that a signal handler may read while the function runs."""
+        self.do(f"store volatile i64 {value}, ptr {self._word(index)}")
+
     def literal(self, value: float) -> str:
         return self.doubles.constant(value) if type(value) is float else str(value).lower()
 
