@@ -32,8 +32,8 @@ def digits(dslc):
     return write
 
 
-def test_every_example_has_a_test_here():
-    tests = Path(__file__).read_text(encoding="utf-8")
+def test_every_example_has_a_test():
+    tests = "".join(file.read_text(encoding="utf-8") for file in Path(__file__).parent.rglob("test_*.py"))
     assert [file.name for file in resources.EXAMPLES.glob("*.dml") if f'"{file.name}"' not in tests] == []
 
 
