@@ -33,7 +33,7 @@ def frame(session: Session, data: Value, rows: int, cols: int, schema: Value = "
     shape = Shape(rows, cols)
     if min(shape) < 0:
         raise ShapeError(f"a frame cannot be {shape}: sizes must not be negative")
-    require_memory(shape.cells * 8 + cols * 200, f"a {shape} frame")
+    require_memory(shape.cells * 8 + cols * tables.COLUMN_BYTES, f"a {shape} frame")
     types = [columns.column_type(word) for word in _words(schema, "frame: each type")]
     if len(types) not in (1, cols):
         raise ShapeError(f"frame: the schema has {plural(len(types), 'type')} for {plural(cols, 'column')}")

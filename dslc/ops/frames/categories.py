@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dslc.base.memory import require_memory
 from dslc.values import columns
 from dslc.values.matrix import Array
 
@@ -25,6 +26,7 @@ class Categories(NamedTuple):
 
 
 def categories(column: Array) -> Categories:
+    require_memory(len(column) * (16 if column.dtype == object else 48), f"the distinct values of {len(column)} cells")
     if column.dtype == object:
         cells = column.tolist()
         distinct = dict.fromkeys(cells)

@@ -60,6 +60,7 @@ def _cells(body: lambdas.Node, frame: Frame, j: int) -> Array:
 
 
 def _grid(frame: Frame) -> Array:
+    require_memory(frame.shape.cells * 16, f"the text of a {frame.shape} frame")
     grid = np.full(frame.shape, None)
     for j in range(frame.shape.cols):
         grid[:, j] = columns.converted_column(frame, j, "STRING")

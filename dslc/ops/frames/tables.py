@@ -9,11 +9,14 @@ from contextlib import suppress
 import numpy as np
 
 from dslc.base.errors import ShapeError
+from dslc.base.memory import require_memory
 from dslc.values import columns, scalars
 from dslc.values.columns import FLOATS, INTEGERS, CellError
 from dslc.values.frames import DTYPES, Frame
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 from dslc.values.scalars import Scalar
+
+COLUMN_BYTES = 200  # for the array object and the name of a column, beside its cells
 
 
 def text_frame(cells: Sequence[Array], names: Sequence[str] | None = None) -> Frame:
@@ -58,6 +61,8 @@ def side_by_side(frames: Sequence[Frame]) -> Frame:
     for frame in frames:
         if frame.shape.rows != frames[0].shape.rows:
             raise ShapeError(f"frames side by side need the same number of rows: {frames[0].shape} and {frame.shape}")
+    cols = sum(frame.shape.cols for frame in frames)
+    require_memory(cols * COLUMN_BYTES // 2, f"a frame of {cols} columns")  # the arrays are shared
     named = not all(frame.has_default_names for frame in frames)
     return Frame(
         [column for frame in frames for column in frame.columns],
@@ -74,6 +79,8 @@ def stacked(frames: Sequence[Frame]) -> Frame:
         if frame.shape.cols != first.shape.cols:
             raise ShapeError(f"stacked frames need the same number of columns: {first.shape} and {frame.shape}")
     frames = [frame for frame in frames if frame.shape.rows] or [first]
+    shape = Shape(sum(frame.shape.rows for frame in frames), first.shape.cols)
+    require_memory(shape.cells * 8, f"a {shape} frame")
     schema = [common_type(types) for types in zip(*(frame.schema for frame in frames), strict=True)]
     joined = [
         _concatenated([columns.converted_column(frame, j, type_) for frame in frames], type_)
@@ -92,6 +99,7 @@ def _in_one_type(column: Array, type_: str, cells: Array, cells_type: str) -> tu
 
 
 def with_block(frame: Frame, block: Frame, top: int, left: int) -> Frame:
+    require_memory(frame.shape.rows * block.shape.cols * 8, f"new columns for a {frame.shape} frame")
     cells, schema = list(frame.columns), list(frame.schema)
     for j, (new, new_type) in enumerate(zip(block.columns, block.schema, strict=True), left):
         old, new, schema[j] = _in_one_type(cells[j], schema[j], new, new_type)

@@ -14,6 +14,7 @@ from dslc.base.memory import require_memory
 from dslc.ops.frames.java import patterns
 from dslc.ops.frames.java.values import hash_code
 from dslc.ops.frames.specs import Section, column_position, parse_spec
+from dslc.ops.frames.tables import COLUMN_BYTES
 from dslc.values import columns
 from dslc.values.frames import DTYPES, Frame
 from dslc.values.matrix import Array
@@ -29,9 +30,9 @@ _LONG_FORMS = {
 }
 
 
-def _words(text: str, separator: Any) -> Iterator[Token]:
+def _words(text: str, separator: str) -> Iterator[Token]:
     start = 0
-    for left, right in chain((gap.span() for gap in separator.finditer(text)), [(len(text), len(text))]):
+    for left, right in [*patterns.spans(text, separator), (len(text), len(text))]:
         if left > start:
             yield start + 1, text[start:left]
         start = right
@@ -53,7 +54,8 @@ def _letter_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
 
 def _splitter(spec: Section) -> Callable[[str], Iterator[Token]]:
     options = spec.section("algo_params")
-    separator = patterns.compiled(options.get("regex", str, r"\s+"))
+    separator = options.get("regex", str, r"\s+")
+    patterns.compiled(separator)  # a wrong one is refused even if there is no text
     if spec.choice("algo", ("split", "ngram")) == "split":
         return lambda text: _words(text, separator)
     sizes = range(options.count("min_gram", 1), options.count("max_gram", 2) + 1)
@@ -80,7 +82,9 @@ def tokenize(frame: Frame, spec_text: str, limit: int) -> Frame:
     if wide and out == "count":
         raise ScriptError('"format_wide" needs "out" to be position or hash')
     if wide or padded:
-        require_memory(max(frame.shape.rows, 32) * limit * 16, f"{limit} tokens for each of {frame.shape.rows} rows")
+        require_memory(
+            max(frame.shape.rows * 24, COLUMN_BYTES * 2) * limit, f"{limit} tokens for each of {frame.shape.rows} rows"
+        )
     text, *ids = [_text_column(frame, number) for number in (spec.get("tokenize_col", str), *spec.get("id_cols", list))]
     split, summarise = _splitter(spec), _summariser(out, spec.section("out_params"))
     documents = [list(islice(summarise(split(cell or "")), limit)) for cell in text]

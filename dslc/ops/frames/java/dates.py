@@ -38,8 +38,10 @@ def _parts(pattern: str) -> Iterator[tuple[str | None, str]]:
 
 def _parse(text: str, pattern: str) -> datetime:
     layout = "".join(f"%{letter}" if letter else own.replace("%", "%%") for letter, own in _parts(pattern))
+    # As in Java, a date without a year is in 1970. Python warns of its own default.
+    year, year_layout = ("", "") if any(letter in ("Y", "y") for letter, _ in _parts(pattern)) else ("1970;", "%Y;")
     try:
-        moment = datetime.strptime(text.strip(), layout)
+        moment = datetime.strptime(year + text.strip(), year_layout + layout)
     except (ValueError, re.error):
         raise ScriptError(f'"{text[:60]}" is not a date of the form {pattern}') from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

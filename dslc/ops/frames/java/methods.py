@@ -18,7 +18,7 @@ from dslc.base.memory import require_memory
 from dslc.ops.frames import words
 from dslc.ops.frames.java import dates, patterns
 from dslc.ops.frames.java.values import GAP, Char, Long, arithmetic, cast, hash_code, text, to_int, to_long, type_name
-from dslc.values import columns, formatting, scalars
+from dslc.values import columns, formatting, scalars, strings
 
 _ACCEPTS = {
     "s": ("String",),
@@ -43,8 +43,23 @@ def _compare(a: str, b: str) -> int:
 
 
 def _repeat(word: str, times: int) -> str:
-    require_memory(len(word) * times, f"{times:d} copies of a string")
+    strings.require_characters(len(word) * times, word)
     return word * times
+
+
+def _replace(word: str, old: Any, new: Any) -> str:
+    old, new = text(old), text(new)
+    strings.require_characters(len(word) + word.count(old) * (len(new) - len(old)), word, new)
+    return word.replace(old, new)
+
+
+def _join(glue: str, parts: Sequence[Any]) -> str:
+    return strings.joined(glue, [*map(text, parts)])
+
+
+def _letters(word: str) -> list[Char]:
+    require_memory(len(word) * 56, f"an array of length {len(word)}")
+    return [Char(ord(letter)) for letter in word]
 
 
 def _parse_double(word: Any) -> float:
@@ -85,7 +100,7 @@ def _summary(function: Callable[[list[float]], float]) -> Callable[[list[Any]], 
 def _ends(array: list[Any], start: int, end: int) -> list[Any]:
     if not 0 <= start <= min(end, len(array)):
         raise ScriptError(f"elements {start:d} to {end:d} are outside an array of length {len(array)}")
-    require_memory(end * 8, f"an array of length {end:d}")
+    require_memory(end * 16, f"an array of length {end:d}")
     return array[start:end] + [None] * (end - len(array))
 
 
@@ -102,7 +117,7 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
     "charAt si": lambda word, index: Char(ord(_substring(word, index, index + 1))),
     "codePointAt si": lambda word, index: ord(_substring(word, index, index + 1)),
     "substring si sii": _substring,
-    "concat ss": lambda a, b: a + b,
+    "concat ss": lambda a, b: strings.joined("", (a, b)),
     "repeat si": _repeat,
     "contains ss": lambda word, part: part in word,
     "startsWith ss ssi": str.startswith,
@@ -114,12 +129,12 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
     "compareTo ss": _compare,
     "compareToIgnoreCase ss": lambda a, b: _compare(a.lower(), b.lower()),
     "hashCode s": hash_code,
-    "replace sss scc": lambda word, old, new: word.replace(text(old), text(new)),
+    "replace sss scc": _replace,
     "replaceAll sss": patterns.replace,
     "replaceFirst sss": partial(patterns.replace, count=1),
-    "matches ss": lambda word, pattern: patterns.compiled(pattern).fullmatch(word) is not None,
+    "matches ss": patterns.matches,
     "split ss ssi": patterns.split,
-    "toCharArray s": lambda word: [Char(ord(letter)) for letter in word],
+    "toCharArray s": _letters,
     "toString o": text,
     "intValue d": partial(cast, "int"),
     "longValue d": partial(cast, "long"),
@@ -136,8 +151,8 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
 
 _OF_CLASSES: dict[str, Callable[..., Any]] = {
     "String.valueOf o": text,
-    "String.join sa": lambda glue, parts: glue.join(map(text, parts)),
-    "String.join s*": lambda glue, *parts: glue.join(map(text, parts)),
+    "String.join sa": _join,
+    "String.join s*": lambda glue, *parts: _join(glue, parts),
     "String.format s*": _format,
     "Integer.parseInt s": partial(_parse_integer, to_int),
     "Integer.valueOf s i": lambda value: _parse_integer(to_int, value) if isinstance(value, str) else int(value),
@@ -174,7 +189,7 @@ _OF_CLASSES: dict[str, Callable[..., Any]] = {
         for name in ("floor", "ceil", "rint", "sqrt", "cbrt", "exp", "log", "log10", "log1p", "sin", "cos", "tan")
     },
     "Arrays.stream a": list,
-    "Arrays.toString a": lambda array: f"[{', '.join(map(text, array))}]",
+    "Arrays.toString a": lambda array: f"[{_join(', ', array)}]",
     "Arrays.copyOf ai": lambda array, size: _ends(array, 0, size),
     "Arrays.copyOfRange aii": _ends,
     "PorterStemmer.stem s": words.stem,

@@ -7,6 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from dslc.base.errors import ScriptError
+from dslc.values import strings
+
+MAX_UNROLLED_SIZE = 100_000
+MAX_SECONDS = 10  # of CPU time, for one pattern on one text
 
 # In Java these classes are ASCII only, while \p{L} and its like are Unicode.
 _ASCII_CLASSES = {
@@ -33,6 +37,8 @@ _ESCAPE = re.compile(
 )
 _REPLACEMENT_PART = re.compile(r"\\(?P<escaped>.)|\$(?P<digits>\d+)|\$\{(?P<name>\w+)\}|(?P<plain>[^\\$]+)|.", re.S)
 
+_ELEMENT = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\{(?P<least>\d{1,12})\d*(?:,\d*)?\}|.", re.S)
+
 
 def _respelt(escape: re.Match[str]) -> str:
     if escape["quoted"] is not None:
@@ -46,12 +52,35 @@ def _respelt(escape: re.Match[str]) -> str:
     return _RESPELT.get(escape[0], escape[0])
 
 
+def _unrolled_size(pattern: str) -> int:
+    """The package writes out the least number of every repeat, so nested ones multiply."""
+    groups, last = [0], 0
+    for element in _ELEMENT.finditer(pattern):
+        if element[0] == "(":
+            groups.append(last := 0)
+        elif element["least"]:
+            groups[-1] += last * (times := int(element["least"]))
+            last *= times + 1
+        else:
+            last = groups.pop() if element[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+        if groups[-1] > MAX_UNROLLED_SIZE:
+            break
+    return sum(groups)
+
+
 @lru_cache(256)
 def compiled(pattern: str) -> Any:
     import regex
 
+    respelt = _ESCAPE.sub(_respelt, pattern)
+    if _unrolled_size(respelt) > MAX_UNROLLED_SIZE:
+        raise ScriptError(
+            f'the regular expression "{pattern[:60]}" is too large: '
+            f"with its repeats written out, the limit is {MAX_UNROLLED_SIZE} elements"
+        )
     try:
-        return regex.compile(_ESCAPE.sub(_respelt, pattern), regex.VERSION1)
+        return regex.compile(respelt, regex.VERSION1)
     except (regex.error, RecursionError) as error:
         raise ScriptError(
             f'"{pattern[:60]}" is not a regular expression: {getattr(error, "msg", "it is nested too deeply")}',
@@ -59,16 +88,44 @@ def compiled(pattern: str) -> Any:
         ) from None
 
 
+@lru_cache(256)
+def _patience(pattern: str) -> float | None:
+    """Watching the clock is slow, and only a repeated group can take exponential time."""
+    return MAX_SECONDS if re.search(r"\)[*+{]", pattern) else None
+
+
+def _too_slow(text: str, pattern: str) -> ScriptError:
+    return ScriptError(
+        f'the regular expression "{pattern[:60]}" takes more than {MAX_SECONDS} seconds on "{text[:60]}"',
+        "repeats that can match the same text in many ways, as in (a|aa)+, try every one of them",
+    )
+
+
+def matches(text: str, pattern: str) -> bool:
+    try:
+        return compiled(pattern).fullmatch(text, timeout=_patience(pattern)) is not None
+    except TimeoutError:
+        raise _too_slow(text, pattern) from None
+
+
+def spans(text: str, pattern: str) -> list[tuple[int, int]]:
+    """Where each match starts and ends."""
+    try:
+        return [match.span() for match in compiled(pattern).finditer(text, timeout=_patience(pattern))]
+    except TimeoutError:
+        raise _too_slow(text, pattern) from None
+
+
 def split(text: str, pattern: str, limit: int = 0) -> list[str]:
     """A positive limit is the most parts to give. With 0, empty parts at the end are dropped."""
     parts: list[str] = []
     start = 0
-    for gap in compiled(pattern).finditer(text):
+    for left, right in spans(text, pattern):
         if len(parts) + 1 == limit:
             break
-        if gap.end() > 0:
-            parts.append(text[start : gap.start()])
-            start = gap.end()
+        if right > 0:
+            parts.append(text[start:left])
+            start = right
     if not parts:
         return [text]
     parts.append(text[start:])
@@ -100,4 +157,12 @@ def _template(pattern: str, replacement: str) -> str:
 
 
 def replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:
-    return compiled(pattern).sub(_template(pattern, replacement), text, count=count)
+    if len(text) * len(replacement) >= strings.LONG_STRING:
+        found = count or len(spans(text, pattern))
+        strings.require_characters(
+            len(text) * (1 + replacement.count("$")) + found * len(replacement), text, replacement
+        )
+    try:
+        return compiled(pattern).sub(_template(pattern, replacement), text, count=count, timeout=_patience(pattern))
+    except TimeoutError:
+        raise _too_slow(text, pattern) from None

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dslc.base.errors import ScriptError
-from dslc.values import scalars
+from dslc.values import scalars, strings
 
 
 class Long(int):
@@ -104,7 +104,7 @@ _add_numbers = arithmetic("+", operator.add, operator.add)
 
 
 def _add(a: Any, b: Any) -> Any:
-    return text(a) + text(b) if isinstance(a, str) or isinstance(b, str) else _add_numbers(a, b)
+    return strings.joined("", (text(a), text(b))) if isinstance(a, str) or isinstance(b, str) else _add_numbers(a, b)
 
 
 def _remainder(a: float, b: float) -> float:
