@@ -127,6 +127,8 @@ class _RoutineCheck:
         callee = resolve(call.name, self.unit, self.checker.loader)
         if isinstance(callee, Routine):
             self.callees.setdefault(callee, call)
+        else:
+            callee = callee.taking(len(statement.targets))
         self.checker.bindings[call] = bind(callee, call.name, call.labels)
         results = len(callee.signature.results)
         if not results and isinstance(callee, Routine) and self._is_never_read(statement):

@@ -19,7 +19,7 @@ from dslc.core.liveness import Liveness
 from dslc.core.support import Unset
 from dslc.core.units import Routine
 from dslc.library.builtin import Builtin, Parameter
-from dslc.values.kinds import DECLARED, SCALAR_TYPES, Kind
+from dslc.values.kinds import DECLARED, SCALAR_TYPES, STORED, VALUE, Kind
 
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
 
@@ -76,10 +76,10 @@ class Emitter:
             self._line(" = ".join(map(self._local, names)) + " = None")
 
     def _converted(self, value: str, known: type | None, kind: Kind | None, role: str) -> str:
-        if kind is None or (known is not None and (known is kind.exact or kind is DECLARED["unknown"])):
+        if kind is None or (known is not None and (known is kind.exact or kind in (VALUE, STORED))):
             return value
         convert = f"{self._linker.constant(kind.convert)}({value}, {self._linker.constant(role)})"
-        if kind is DECLARED["unknown"]:
+        if kind in (VALUE, STORED):
             return f"({convert} if type({value}) is Pending else {value})"
         if kind.exact is None:
             return convert
@@ -233,7 +233,7 @@ class Emitter:
         count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
         offer = f"{self._linker.constant(hot.take_over)}(locals(){turns})"
         self._line(f"global {count}")
-        with self._suite(f"if ({count} := {count} - 1) < 0 and (taken := {offer})"):
+        with self._suite(f"if ({count} := {count} - 1) < 0 and not session.traces and (taken := {offer})"):
             self._line(f"{', '.join(['taken', *outputs])}, = taken")
             for local in outputs:
                 self._line(f"if {local} is NO_VALUE: del {local}")

@@ -21,7 +21,7 @@ from dslc.core.inference import Inference
 from dslc.core.liveness import Liveness
 from dslc.core.support import Unset, namespace_for
 from dslc.core.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
-from dslc.library.builtin import Parameter
+from dslc.library.builtin import Parameter, Signature
 from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -187,6 +187,11 @@ class Program:
         calls[1:] = [caller for callee, caller in pairwise(calls) if not callee.compiled.routine.continues_caller]
         return calls
 
+    def running_call(self) -> tuple[str, Signature] | None:
+        current = next(iter(self._activations(traceback.walk_stack(sys._getframe()))), None)
+        call = current and current.site.expression
+        return (call.name, self.bindings[call].callee.signature) if isinstance(call, ir.Call) else None
+
     def _current_origin(self) -> Origin | None:
         calls = self._calls(traceback.walk_stack(sys._getframe()))
         return Origin(calls[0].place, _stack_of(calls)) if calls else None
@@ -245,3 +250,9 @@ class _Scope(NamedTuple):
     def result_names(self, name: str) -> list[str] | None:
         callee = self.program.callee(self.unit, name)
         return [each.name for each in callee.function.results] if isinstance(callee, Routine) else None
+
+    def signature(self, name: str) -> Signature:
+        return self.program.callee(self.unit, name).signature
+
+    def running(self) -> tuple[str, Signature] | None:
+        return self.program.running_call()

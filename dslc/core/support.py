@@ -10,7 +10,7 @@ from dslc.core.checker import missing_argument
 from dslc.ops import cell
 from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
-from dslc.values.kinds import Lazy, settle
+from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Pending, share
 
 NO_VALUE = object()  # how a hot loop speaks of a variable that has not been assigned
@@ -40,7 +40,7 @@ def all_doubles(*values: Lazy) -> bool:
 def select(session: Session, condition: Pending, yes: Lazy, no: Lazy) -> Lazy:
     """The outcome of a branch, without waiting for its condition if the kind of that outcome is the same either way."""
     if condition.cell.storage is not None or not all_doubles(yes, no):
-        return yes if settle(condition) else no
+        return yes if truth(condition) else no
     operands: list[Any] = [value.cell if type(value) is Pending else value for value in (condition, yes, no)]
     return session.scalar(session.apply(cell.select, operands))
 

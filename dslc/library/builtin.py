@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, NamedTuple, Protocol
 
+from dslc.base.errors import ScriptError, plural
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.kinds import Kind, Lazy
@@ -22,6 +23,7 @@ _KINDS: dict[str, Kind | None] = {
     "Frame": kinds.FRAME,
     "Dimensions": kinds.DIMENSIONS,
     "Value": kinds.VALUE,
+    "Stored": kinds.STORED,
     "Lazy": None,
 }
 
@@ -57,12 +59,18 @@ class Scope(Protocol):
 
     def result_names(self, name: str) -> list[str] | None: ...
 
+    def signature(self, name: str) -> Signature: ...
+
+    def running(self) -> tuple[str, Signature] | None:
+        """The name and the signature of what the current statement calls."""
+
 
 class Builtin:
     """The function takes a Session or a Scope, then the script's arguments, converted as their annotations say.
 
     A parameter `lambda_` is `lambda` to scripts, and `empty__return` is `empty.return`. The return annotation gives the
-    number of results: None, one type, or a tuple of types. The docstring is the help.
+    number of results: None, one type, a tuple of types, or `tuple[Lazy, ...]` for a number that only the run shows.
+    The docstring is the help.
     """
 
     def __init__(
@@ -81,6 +89,22 @@ class Builtin:
         self.total = total  # on doubles it cannot fail and has no effect
         self.any_labels = any_labels
         self.pure = pure  # it acts only through its session, so a compiled loop may run it on symbols
+
+    def taking(self, count: int) -> Builtin:
+        """The builtin as a call sees it that takes this many results."""
+        if self.function.__annotations__["return"] != "tuple[Lazy, ...]":
+            return self
+
+        @wraps(self.function)
+        def function(*arguments: Lazy, **named: Lazy) -> Lazy:
+            results = self.function(*arguments, **named)
+            if len(results) < count:
+                raise ScriptError(f"{self.name} gives {plural(len(results), 'result')} here, but {count} are taken")
+            return results[:count] if count > 1 else results[0]
+
+        fitted = Builtin(self.name, function)
+        fitted.signature = self.signature._replace(results=(None,) * max(count, 1))
+        return fitted
 
     @cached_property
     def wants_scope(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dslc.ops.cell import broadcast
-from dslc.ops.op import Op
+from dslc.ops.op import Op, stepwise
 from dslc.values.matrix import Array
 
 _LIMIT = 2.0**63
@@ -19,7 +19,9 @@ def _bit_op(name: str, combine: Callable[[Array, Array], Array]) -> Op:
         result = combine(*(np.asarray(each).astype(np.int64) for each in (left, right)))
         return np.where(fits, result, np.nan).astype(np.result_type(left, right), copy=False)
 
-    return Op(name, broadcast, kernel)
+    result = Op(name, broadcast, kernel)
+    result.gradient(stepwise)
+    return result
 
 
 def _shift_left(values: Array, places: Array) -> Array:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from dslc.base.errors import ShapeError
-from dslc.ops.op import Kernel, Op
+from dslc.ops.op import Gradient, Kernel, Op, stepwise
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -32,14 +35,31 @@ def per_channel(images: Shape, bias: Shape) -> Shape:
 
 
 class CellOp(Op):
-    """A formula may use arithmetic, comparisons, `&`, `|` and those functions of `xp` that `lops.formulas` lists."""
+    """A formula may use arithmetic, comparisons, `&`, `|` and those functions of `xp` that `lops.formulas` lists.
+
+    Its slopes are a gradient rule that need not mind repeated operands.
+    """
 
     per_channel = False
 
-    def __init__(self, name: str, formula: Kernel, *, costly: bool = False) -> None:
+    def __init__(self, name: str, formula: Kernel, slopes: Gradient | None = None, *, costly: bool = False) -> None:
         super().__init__(name, broadcast, formula, portable=True)
         self.formula = formula
         self.costly = costly  # worth storing rather than computing twice
+        if slopes is not None:
+            self.gradient(lambda g, y, *operands: list(map(_folded, slopes(g, y, *operands), operands)))
+
+
+def _folded(part: Term | None, operand: Term) -> Term | None:
+    """A repeated operand gets the sum over its repeats."""
+    from dslc.ops import reduce
+
+    if part is None or part.shape == operand.shape:
+        return part
+    scope = (
+        reduce.ALL if operand.shape.cells == 1 else reduce.EACH_ROW if operand.shape.cols == 1 else reduce.EACH_COLUMN
+    )
+    return reduce.total(part, params=[scope])
 
 
 class ChannelOp(CellOp):
@@ -47,7 +67,7 @@ class ChannelOp(CellOp):
 
     per_channel = True
 
-    def __init__(self, name: str, plain: CellOp) -> None:
+    def __init__(self, name: str, plain: CellOp, slopes: Gradient) -> None:
         def kernel(xp: Array, images: Array, bias: Array) -> Array:
             return plain.formula(xp, images, xp.repeat(bias.ravel(), images.shape[1] // bias.shape[0]))
 
@@ -56,57 +76,81 @@ class ChannelOp(CellOp):
         self.kernel = kernel
         self.plain = plain
 
+        @self.gradient
+        def by_channel(g: Term, y: Term, images: Term, bias: Term) -> Sequence[Term | None]:
+            from dslc.ops import reduce
+
+            of_images, of_repeats = slopes(g, images, bias)
+            assert of_repeats is not None
+            return of_images, reduce.total(of_repeats, params=[reduce.each_channel(bias.shape.rows)])
+
 
 def _round_half_up(xp: Array, a: Array) -> Array:
     below = xp.floor(a)
     return xp.where(a - below >= 0.5, below + 1.0, below)
 
 
-add = CellOp("add", lambda xp, a, b: a + b)
-subtract = CellOp("subtract", lambda xp, a, b: a - b)
-multiply = CellOp("multiply", lambda xp, a, b: a * b)
-divide = CellOp("divide", lambda xp, a, b: a / b)
-int_divide = CellOp("int_divide", lambda xp, a, b: xp.trunc(a / b))
-modulus = CellOp("modulus", lambda xp, a, b: a - xp.trunc(a / b) * b)
-power = CellOp("power", lambda xp, a, b: xp.power(a, b), costly=True)
-minimum = CellOp("minimum", lambda xp, a, b: xp.minimum(a, b))
-maximum = CellOp("maximum", lambda xp, a, b: xp.maximum(a, b))
+def _either(test: Term, g: Term) -> list[Term]:
+    return [select(test, g, 0.0), select(test, 0.0, g)]
 
-equal = CellOp("equal", lambda xp, a, b: a == b)
-not_equal = CellOp("not_equal", lambda xp, a, b: a != b)
-less = CellOp("less", lambda xp, a, b: a < b)
-less_equal = CellOp("less_equal", lambda xp, a, b: a <= b)
-greater = CellOp("greater", lambda xp, a, b: a > b)
-greater_equal = CellOp("greater_equal", lambda xp, a, b: a >= b)
-logical_and = CellOp("and", lambda xp, a, b: (a != 0.0) & (b != 0.0))
-logical_or = CellOp("or", lambda xp, a, b: (a != 0.0) | (b != 0.0))
-logical_xor = CellOp("xor", lambda xp, a, b: (a != 0.0) ^ (b != 0.0))
-logical_not = CellOp("not", lambda xp, a: a == 0.0)
-is_nan = CellOp("is_nan", lambda xp, a: a != a)
-is_infinite = CellOp("is_infinite", lambda xp, a: xp.abs(a) == float("inf"))
-select = CellOp("select", lambda xp, test, a, b: xp.where(test != 0.0, a, b))
-replace = CellOp("replace", lambda xp, a, old, new: xp.where((a == old) | ((a != a) & (old != old)), new, a))
 
-negate = CellOp("negate", lambda xp, a: -a)
-square = CellOp("square", lambda xp, a: a * a)
-relu = CellOp("relu", lambda xp, a: xp.maximum(a, 0.0))
-absolute = CellOp("abs", lambda xp, a: xp.abs(a))
-sign = CellOp("sign", lambda xp, a: xp.where(a > 0.0, 1.0, xp.where(a < 0.0, -1.0, a)))
-floor = CellOp("floor", lambda xp, a: xp.floor(a))
-ceil = CellOp("ceil", lambda xp, a: xp.ceil(a))
-round_half_up = CellOp("round", _round_half_up)
-sqrt = CellOp("sqrt", lambda xp, a: xp.sqrt(a))
-exp = CellOp("exp", lambda xp, a: xp.exp(a), costly=True)
-log = CellOp("log", lambda xp, a: xp.log(a), costly=True)
-sin = CellOp("sin", lambda xp, a: xp.sin(a), costly=True)
-cos = CellOp("cos", lambda xp, a: xp.cos(a), costly=True)
-tan = CellOp("tan", lambda xp, a: xp.tan(a), costly=True)
-asin = CellOp("asin", lambda xp, a: xp.arcsin(a), costly=True)
-acos = CellOp("acos", lambda xp, a: xp.arccos(a), costly=True)
-atan = CellOp("atan", lambda xp, a: xp.arctan(a), costly=True)
-sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), costly=True)
-cosh = CellOp("cosh", lambda xp, a: xp.cosh(a), costly=True)
-tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), costly=True)
+def _power_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
+    """0 * Inf would arise where the base or the exponent is 0."""
+    return [g * select(b, b * power(a, b - 1.0), 0.0), g * select(a, y * log(a), 0.0)]
 
-bias_add = ChannelOp("bias_add", add)
-bias_multiply = ChannelOp("bias_multiply", multiply)
+
+def _replace_slopes(g: Term, y: Term, a: Term, old: Term, new: Term) -> list[Term | None]:
+    replaced, kept = _either(logical_or(equal(a, old), logical_and(is_nan(a), is_nan(old))), g)
+    return [kept, None, replaced]
+
+
+add = CellOp("add", lambda xp, a, b: a + b, lambda g, y, a, b: [g, g])
+subtract = CellOp("subtract", lambda xp, a, b: a - b, lambda g, y, a, b: [g, -g])
+multiply = CellOp("multiply", lambda xp, a, b: a * b, lambda g, y, a, b: [g * b, g * a])
+divide = CellOp("divide", lambda xp, a, b: a / b, lambda g, y, a, b: [g / b, -(g / b * y)])
+int_divide = CellOp("int_divide", lambda xp, a, b: xp.trunc(a / b), stepwise)
+modulus = CellOp("modulus", lambda xp, a, b: a - xp.trunc(a / b) * b, lambda g, y, a, b: [g, -g * int_divide(a, b)])
+power = CellOp("power", lambda xp, a, b: xp.power(a, b), _power_slopes, costly=True)
+minimum = CellOp("minimum", lambda xp, a, b: xp.minimum(a, b), lambda g, y, a, b: _either(a <= b, g))
+maximum = CellOp("maximum", lambda xp, a, b: xp.maximum(a, b), lambda g, y, a, b: _either(a >= b, g))
+
+equal = CellOp("equal", lambda xp, a, b: a == b, stepwise)
+not_equal = CellOp("not_equal", lambda xp, a, b: a != b, stepwise)
+less = CellOp("less", lambda xp, a, b: a < b, stepwise)
+less_equal = CellOp("less_equal", lambda xp, a, b: a <= b, stepwise)
+greater = CellOp("greater", lambda xp, a, b: a > b, stepwise)
+greater_equal = CellOp("greater_equal", lambda xp, a, b: a >= b, stepwise)
+logical_and = CellOp("and", lambda xp, a, b: (a != 0.0) & (b != 0.0), stepwise)
+logical_or = CellOp("or", lambda xp, a, b: (a != 0.0) | (b != 0.0), stepwise)
+logical_xor = CellOp("xor", lambda xp, a, b: (a != 0.0) ^ (b != 0.0), stepwise)
+logical_not = CellOp("not", lambda xp, a: a == 0.0, stepwise)
+is_nan = CellOp("is_nan", lambda xp, a: a != a, stepwise)
+is_infinite = CellOp("is_infinite", lambda xp, a: xp.abs(a) == float("inf"), stepwise)
+select = CellOp("select", lambda xp, c, a, b: xp.where(c != 0.0, a, b), lambda g, y, c, a, b: [None, *_either(c, g)])
+replace = CellOp(
+    "replace", lambda xp, a, old, new: xp.where((a == old) | ((a != a) & (old != old)), new, a), _replace_slopes
+)
+
+negate = CellOp("negate", lambda xp, a: -a, lambda g, y, a: [-g])
+square = CellOp("square", lambda xp, a: a * a, lambda g, y, a: [2.0 * g * a])
+relu = CellOp("relu", lambda xp, a: xp.maximum(a, 0.0), lambda g, y, a: [select(y > 0.0, g, 0.0)])
+absolute = CellOp("abs", lambda xp, a: xp.abs(a), lambda g, y, a: [g * sign(a)])
+sign: CellOp = CellOp("sign", lambda xp, a: xp.where(a > 0.0, 1.0, xp.where(a < 0.0, -1.0, a)), stepwise)
+floor = CellOp("floor", lambda xp, a: xp.floor(a), stepwise)
+ceil = CellOp("ceil", lambda xp, a: xp.ceil(a), stepwise)
+round_half_up = CellOp("round", _round_half_up, stepwise)
+sqrt = CellOp("sqrt", lambda xp, a: xp.sqrt(a), lambda g, y, a: [g / (2.0 * y)])
+exp = CellOp("exp", lambda xp, a: xp.exp(a), lambda g, y, a: [g * y], costly=True)
+log = CellOp("log", lambda xp, a: xp.log(a), lambda g, y, a: [g / a], costly=True)
+sin = CellOp("sin", lambda xp, a: xp.sin(a), lambda g, y, a: [g * cos(a)], costly=True)
+cos: CellOp = CellOp("cos", lambda xp, a: xp.cos(a), lambda g, y, a: [-g * sin(a)], costly=True)
+tan = CellOp("tan", lambda xp, a: xp.tan(a), lambda g, y, a: [g * (1.0 + y * y)], costly=True)
+asin = CellOp("asin", lambda xp, a: xp.arcsin(a), lambda g, y, a: [g / sqrt(1.0 - a * a)], costly=True)
+acos = CellOp("acos", lambda xp, a: xp.arccos(a), lambda g, y, a: [-g / sqrt(1.0 - a * a)], costly=True)
+atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + a * a)], costly=True)
+sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], costly=True)
+cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
+tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - y * y)], costly=True)
+
+bias_add = ChannelOp("bias_add", add, lambda g, a, b: [g, g])
+bias_multiply: ChannelOp = ChannelOp("bias_multiply", multiply, lambda g, a, b: [bias_multiply(g, b), g * a])

@@ -6,8 +6,11 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.ops import cell
 from dslc.ops.op import op
-from dslc.ops.solvers import is_symmetric, rounding_noise
+from dslc.ops.solvers import is_symmetric, rounding_noise, solve
+from dslc.ops.structure import diagonal, diagonal_matrix
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 _WORKSPACE_COPIES = 6  # of the operand, in LAPACK's divide-and-conquer drivers
@@ -48,12 +51,35 @@ def thin_svd(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
     return left, values.reshape(-1, 1), right.T
 
 
+def _over(numerators: Term, gaps: Term) -> Term:
+    """Equal values leave a gap of 0. That does no harm as long as only the values are used, and not their vectors."""
+    return cell.select(gaps, numerators / gaps, 0.0)
+
+
+@thin_svd.gradient
+def _(g: tuple[Term, ...], y: tuple[Term, ...], cells: Term) -> list[Term]:
+    (of_left, of_values, of_right), (left, values, right) = g, y
+    gaps = cell.square(values).t - cell.square(values)
+    left_turn, right_turn = left.t @ of_left, right.t @ of_right
+    core = _over(left_turn - left_turn.t, gaps) * values.t + _over(right_turn - right_turn.t, gaps) * values
+    within = left @ (core + diagonal_matrix(of_values)) + _over(of_left - left @ left_turn, values.t)
+    return [within @ right.t + left @ _over(of_right - right @ right_turn, values.t).t]
+
+
 @op()
 def eigenpairs(xp: Array, cells: Array) -> tuple[Array, Array]:
     """The eigenvalues as an ascending column, and unit eigenvectors as columns."""
     _require_workspace(cells, "the eigenvalues")
     values, vectors = np.linalg.eigh(cells) if is_symmetric(np, cells) else _real_eigenpairs(cells)
     return values.reshape(-1, 1), vectors
+
+
+@eigenpairs.gradient
+def _(g: tuple[Term, ...], y: tuple[Term, ...], cells: Term) -> list[Term]:
+    (of_values, of_vectors), (values, vectors) = g, y
+    turn = vectors.t @ of_vectors
+    keeping_lengths = turn - (vectors.t @ vectors) * diagonal(turn).t
+    return [solve(vectors.t, (_over(keeping_lengths, values.t - values) + diagonal_matrix(of_values)) @ vectors.t)]
 
 
 def _real_eigenpairs(cells: Array) -> tuple[Array, Array]:

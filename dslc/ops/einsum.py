@@ -6,7 +6,10 @@ import re
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.ops import reorg
 from dslc.ops.op import op
+from dslc.ops.structure import diagonal_matrix
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 _EQUATION = re.compile(r"([A-Za-z]{0,2}(?:,[A-Za-z]{0,2})*)->([A-Za-z]{0,2})")
@@ -68,3 +71,16 @@ def contract(xp: Array, *operands_then_equation: Any) -> Array:
     tensors = map(xp.reshape, operands, map(_extents, equation.operands, shapes))
     result = xp.asarray(xp.einsum(str(equation), *tensors, optimize=True)).reshape(_result_shape(*shapes, equation))
     return result.copy()  # einsum may give a view
+
+
+@contract.gradient
+def _(g: Term, y: Term, *operands_then_equation: Any) -> list[Term]:
+    *operands, equation = operands_then_equation
+    parts = []
+    for position, letters in enumerate(equation.operands):
+        # Ones stand in for the operand, since an index may occur nowhere else.
+        shape, free = operands[position].shape, "".join(dict.fromkeys(letters))
+        factors = [*operands[:position], reorg.fill(1.0, params=[shape]), *operands[position + 1 :], g]
+        part = contract(*factors, params=[Equation((*equation.operands, equation.result), free)])
+        parts.append(reorg.reshape(part, params=[shape]) if free == letters else diagonal_matrix(part))
+    return parts

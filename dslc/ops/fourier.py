@@ -6,6 +6,7 @@ import numpy as np
 
 from dslc.base.memory import require_memory
 from dslc.ops.op import op
+from dslc.ops.terms import Part, Term
 from dslc.values.matrix import Array, Shape
 
 _BYTES_PER_CELL = 48  # the complex operand and result, and the two parts
@@ -28,6 +29,13 @@ def transform(xp: Array, real: Array, imaginary: Array | float, inverse: bool, e
     function = np.fft.ifftn if inverse else np.fft.fftn
     result = function(_complex(real, imaginary, real.shape[1]), axes=(1,) if each_row else (0, 1))
     return result.real, result.imag
+
+
+@transform.gradient
+def _(g: tuple[Term, Term], y: object, real: Term, imaginary: Term, inverse: bool, each_row: bool) -> list[Term]:
+    count = float(real.shape.cols if each_row else real.shape.cells)
+    back = transform(*g, params=[not inverse, each_row])
+    return [Part(back, position) * (1 / count if inverse else count) for position in (0, 1)]
 
 
 @op()

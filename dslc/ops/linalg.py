@@ -20,3 +20,6 @@ def _product_shape(left: Shape, right: Shape) -> Shape:
 @op(_product_shape, portable=True)
 def matmul(xp: Array, left: Array, right: Array) -> Array:
     return left @ right
+
+
+matmul.gradient(lambda g, y, left, right: [g @ right.t, left.t @ g])

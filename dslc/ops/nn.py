@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from dslc.base.errors import ShapeError
 from dslc.ops import cell
 from dslc.ops.op import op
-from dslc.ops.windows import Window
+from dslc.ops.terms import Term
+from dslc.ops.windows import Tap, Window
 from dslc.values.matrix import Array, Shape
 
 
@@ -97,6 +99,25 @@ def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_co
     return result
 
 
+# The three are the faces of one trilinear form, so each one's gradients are the other two.
+
+
+@conv2d.gradient
+def _(g: Term, y: Term, images: Term, filters: Term, window: Window) -> list[Term]:
+    of_filters = conv2d_backward_filter(images, g, params=[filters.shape.rows, window])
+    return [conv2d_backward_data(filters, g, params=[window]), of_filters]
+
+
+@conv2d_backward_data.gradient
+def _(g: Term, y: Term, filters: Term, maps: Term, window: Window) -> list[Term]:
+    return [conv2d_backward_filter(g, maps, params=[filters.shape.rows, window]), conv2d(g, filters, params=[window])]
+
+
+@conv2d_backward_filter.gradient
+def _(g: Term, y: Term, images: Term, maps: Term, filter_count: int, window: Window) -> list[Term]:
+    return [conv2d_backward_data(g, maps, params=[window]), conv2d(images, g, params=[window])]
+
+
 def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
     return slice(rows.start, rows.stop), slice(cols.start, cols.stop)
 
@@ -132,7 +153,7 @@ def _spread(gradients: Shape, images: int, window: Window) -> Shape:
     return Shape(images, window.channels * window.pixels)
 
 
-# The four functions below take arrays whose last two axes are the image's, so faster kernels can call them on tiles.
+# The five functions below take arrays whose last two axes are the image's, so faster kernels can call them on tiles.
 
 
 def take_maxima(xp: Array, source: Array, maps: Array, window: Window) -> None:
@@ -142,13 +163,18 @@ def take_maxima(xp: Array, source: Array, maps: Array, window: Window) -> None:
         xp.maximum(best, source[..., *tap.inputs], out=best)
 
 
-def route_to_maxima(xp: Array, source: Array, maxima: Array, maps: Array, target: Array, window: Window) -> None:
-    target[...] = 0
+def _winners(xp: Array, source: Array, maxima: Array, window: Window) -> Iterator[tuple[Tap, Array]]:
     undecided = xp.ones_like(maxima, dtype=bool)
     for tap in window.taps():
         seen, still_open = source[..., *tap.inputs], undecided[..., *tap.outputs]
         wins = ((seen == maxima[..., *tap.outputs]) | (seen != seen)) & still_open
         still_open ^= wins
+        yield tap, wins
+
+
+def route_to_maxima(xp: Array, source: Array, maxima: Array, maps: Array, target: Array, window: Window) -> None:
+    target[...] = 0
+    for tap, wins in _winners(xp, source, maxima, window):
         target[..., *tap.inputs] += xp.where(wins, maps[..., *tap.outputs], 0)
 
 
@@ -187,6 +213,24 @@ def max_pool_backward(
     return result
 
 
+@op(lambda images, pooled, values, window: pooled)
+def values_at_maxima(xp: Array, images: Array, pooled: Array, values: Array, window: Window) -> Array:
+    """For each window, the cell of `values` at the place that `max_pool_backward` picks."""
+    result = xp.zeros(pooled.shape, pooled.dtype)
+    maps = _outputs(result, window)
+    for tap, wins in _winners(xp, _inputs(images, window), _outputs(pooled, window), window):
+        maps[..., *tap.outputs] += xp.where(wins, _inputs(values, window)[..., *tap.inputs], 0)
+    return result
+
+
+max_pool.gradient(lambda g, y, images, window: [max_pool_backward(images, y, g, params=[window, False])])
+
+
+@max_pool_backward.gradient
+def _(g: Term, y: Term, images: Term, pooled: Term, maps: Term, window: Window, rectified: bool) -> list[Term | None]:
+    return [None, None, values_at_maxima(cell.relu(images) if rectified else images, pooled, g, params=[window])]
+
+
 @op(_pooled)
 def avg_pool(xp: Array, images: Array, window: Window) -> Array:
     """Padding counts as zeros."""
@@ -200,3 +244,7 @@ def avg_pool_backward(xp: Array, gradients: Array, images: int, window: Window) 
     result = xp.empty((images, window.channels * window.pixels), gradients.dtype)
     spread_evenly(xp, _outputs(gradients, window), _inputs(result, window), window)
     return result
+
+
+avg_pool.gradient(lambda g, y, images, window: [avg_pool_backward(g, params=[images.shape.rows, window])])
+avg_pool_backward.gradient(lambda g, y, maps, images, window: [avg_pool(g, params=[window])])

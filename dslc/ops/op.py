@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from dslc.ops.terms import Term
 from dslc.values.matrix import Shape
 
 ShapeRule: TypeAlias = Callable[..., Shape]
 Kernel: TypeAlias = Callable[..., Any]
+Gradient: TypeAlias = Callable[..., Sequence[Term | None]]
 
 
 class Op:
@@ -20,6 +22,10 @@ class Op:
 
     An op with a shape rule must not fail once the rule has passed, as it may be recorded and run later. An op with
     none runs at once: it may raise, choose its shape from the data, and give a tuple of results.
+
+    Its gradient is called as `rule(g, y, *operands, *parameters)` on terms, where `y` is the result and `g` the
+    gradient that reaches it; both are tuples if the results are. It gives a term for each operand. None, or leaving
+    out the last ones, says that small changes of that operand change nothing.
     """
 
     def __init__(
@@ -31,10 +37,18 @@ class Op:
         self.portable = portable  # the reference kernel runs on CuPy too
         self.view = view  # the result may share memory with the first operand
         self.tuned: dict[str, Kernel] = {}  # by device; these take their back end in place of `xp`
+        self.gradient_rule: Gradient | None = None
 
     def tune(self, device: str) -> Callable[[Kernel], Kernel]:
         """Register a faster kernel for "cpu" or "gpu"."""
         return lambda kernel: self.tuned.setdefault(device, kernel)
+
+    def gradient(self, rule: Gradient) -> Gradient:
+        self.gradient_rule = rule
+        return rule
+
+    def __call__(self, *operands: Term | float, params: Sequence[Any] = ()) -> Term:
+        return Term(self, operands, params)
 
     def __repr__(self) -> str:
         return self.name
@@ -47,3 +61,8 @@ def op(shape_rule: ShapeRule | None = None, *, portable: bool = False, view: boo
 
 def same_shape(first: Shape, *rest: object) -> Shape:
     return first
+
+
+def stepwise(*arguments: object) -> Sequence[None]:
+    """The gradient of an op whose result changes only in steps, such as a comparison or a position."""
+    return ()

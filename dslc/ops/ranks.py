@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.ops import cell, reduce, reorg
 from dslc.ops.op import op
+from dslc.ops.terms import Term
 from dslc.values import scalars
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 
 
 def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
@@ -38,11 +40,27 @@ def quantiles(xp: Array, values: Array, weights: Array | float, shares: Array | 
     return _at(ordered, ranks, np.reshape(shares, (-1, 1)) * ranks[-1])
 
 
+def _to_equal_values(g: Term, picked: Term, values: Term) -> Term:
+    matches = cell.equal(reorg.reshape(values, params=[Shape(values.shape.cells, 1)]), picked.t)
+    return reorg.reshape(matches @ (g / reduce.total(matches, params=[reduce.EACH_COLUMN]).t), params=[values.shape])
+
+
+quantiles.gradient(lambda g, y, values, weights, shares: [_to_equal_values(g, y, values)])
+
+
 @op()
 def median(xp: Array, values: Array, weights: Array | float) -> Array:
     ordered, ranks = _ranked(values, weights)
     low, high = _at(ordered, ranks, np.array([ranks[-1], ranks[-1] + 1]) / 2)
     return np.full((1, 1), low if low == high else low / 2 + high / 2)
+
+
+@median.gradient
+def _(g: Term, y: Term, values: Term, weights: Term) -> list[Term]:
+    lower, upper = (
+        _to_equal_values(g / 2.0, quantiles(values, weights, share), values) for share in (0.5, 0.5 + 1e-13)
+    )
+    return [lower + upper]
 
 
 @op()

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from dslc.ops import cell
 from dslc.ops.op import Op, op
+from dslc.ops.reorg import zeros
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -69,9 +71,36 @@ smallest = Reduction("min", cell.minimum, math.inf)
 largest = Reduction("max", cell.maximum, -math.inf)
 
 
+def _spread(results: Term, cells: Term, scope: Scope) -> Term:
+    """Each result at all the cells that it stems from."""
+    return (cell.bias_add if scope.channels else cell.add)(zeros(cells.shape), results)
+
+
+total.gradient(lambda g, y, cells, scope: [_spread(g, cells, scope)])
+
+
+@product.gradient
+def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
+    """The product of the other cells, found without dividing by zero."""
+    is_zero, nonzero = cell.logical_not(cells), cell.select(cells, cells, 1.0)
+    other_zeros = _spread(total(is_zero, params=[scope]), cells, scope) - is_zero
+    return [cell.select(other_zeros, 0.0, _spread(g * product(nonzero, params=[scope]), cells, scope) / nonzero)]
+
+
+@smallest.gradient
+@largest.gradient
+def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
+    """Equal extremes get equal shares."""
+    is_extreme = cell.equal(cells, _spread(y, cells, scope))
+    return [is_extreme * _spread(g / total(is_extreme, params=[scope]), cells, scope)]
+
+
 @op(reduced, portable=True)
 def mean(xp: Array, cells: Array, scope: Scope) -> Array:
     return total.kernel(xp, cells, scope) / float(scope.count(Shape(*cells.shape)))
+
+
+mean.gradient(lambda g, y, cells, scope: [_spread(g / float(scope.count(cells.shape)), cells, scope)])
 
 
 @op(reduced, portable=True)
@@ -80,6 +109,12 @@ def variance(xp: Array, cells: Array, scope: Scope) -> Array:
     centre = cell.bias_add if scope.channels else cell.add
     deviations = centre.kernel(xp, cells, -mean.kernel(xp, cells, scope))
     return total.kernel(xp, deviations * deviations, scope) / degrees_of_freedom(Shape(*cells.shape), scope)
+
+
+@variance.gradient
+def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
+    deviations = cells - _spread(mean(cells, params=[scope]), cells, scope)
+    return [deviations * _spread(g * (2.0 / degrees_of_freedom(cells.shape, scope)), cells, scope)]
 
 
 def degrees_of_freedom(operand: Shape, scope: Scope) -> float:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+
 from dslc.base.errors import ShapeError
 from dslc.ops.op import op, same_shape
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -16,6 +19,10 @@ def fill(xp: Array, value: float, shape: Shape) -> Array:
     return xp.full(shape, value)
 
 
+def zeros(shape: Shape) -> Term:
+    return fill(0.0, params=[shape])
+
+
 @op(given_shape, portable=True)
 def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
     return (first + step * xp.arange(shape.rows, dtype="float64")).reshape(shape)
@@ -24,6 +31,9 @@ def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
 @op(lambda cells: Shape(cells.cols, cells.rows), portable=True, view=True)
 def transpose(xp: Array, cells: Array) -> Array:
     return cells.T
+
+
+transpose.gradient(lambda g, y, cells: [g.t])
 
 
 def _same_cell_count(old: Shape, new: Shape) -> Shape:
@@ -38,6 +48,9 @@ def reshape(xp: Array, cells: Array, shape: Shape) -> Array:
     return cells.reshape(shape)
 
 
+reshape.gradient(lambda g, y, cells, shape: [reshape(g, params=[cells.shape])])
+
+
 @op(given_shape, portable=True)
 def window(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
     """The block of this shape whose first cell is at (top, left). The caller checks the bounds."""
@@ -48,6 +61,14 @@ def window(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
 def insert(xp: Array, cells: Array, block: Array, top: int, left: int) -> Array:
     """`cells` with `block` written at (top, left). The caller checks the bounds."""
     return overwrite(cells.copy(order="K"), block, top, left)
+
+
+window.gradient(lambda g, y, cells, top, left, shape: [insert(zeros(cells.shape), g, top, left)])
+
+
+@insert.gradient
+def _(g: Term, y: Term, cells: Term, block: Term, top: Term, left: Term) -> list[Term]:
+    return [insert(g, zeros(block.shape), top, left), window(g, top, left, params=[block.shape])]
 
 
 def overwrite(cells: Array, block: Array, top: int, left: int) -> Array:
@@ -74,6 +95,18 @@ def join_columns(xp: Array, *parts: Array) -> Array:
     return xp.concatenate(parts, axis=1)
 
 
+@join_columns.gradient
+def _(g: Term, y: Term, *parts: Term) -> list[Term]:
+    lefts = accumulate((part.shape.cols for part in parts), initial=0)
+    return [window(g, 0, left, params=[part.shape]) for part, left in zip(parts, lefts, strict=False)]
+
+
 @op(_stacked, portable=True)
 def join_rows(xp: Array, *parts: Array) -> Array:
     return xp.concatenate(parts, axis=0)
+
+
+@join_rows.gradient
+def _(g: Term, y: Term, *parts: Term) -> list[Term]:
+    tops = accumulate((part.shape.rows for part in parts), initial=0)
+    return [window(g, top, 0, params=[part.shape]) for part, top in zip(parts, tops, strict=False)]

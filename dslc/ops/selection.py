@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from dslc.base.errors import ShapeError
-from dslc.ops.op import op, same_shape
-from dslc.ops.reduce import ALL, EACH_COLUMN, Scope, reduced
+from dslc.ops import cell
+from dslc.ops.op import op, same_shape, stepwise
+from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
+from dslc.ops.scatter import counting, scatter_rows
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -40,6 +44,10 @@ def column_of_smallest(xp: Array, cells: Array) -> Array:
     return _last_match(xp, cells, xp.where(cells != cells, math.inf, cells).min(axis=1, keepdims=True))
 
 
+column_of_largest.gradient(stepwise)
+column_of_smallest.gradient(stepwise)
+
+
 def _permutation(cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
     """Stable in both directions. NaN counts as the largest value."""
     if descending:
@@ -61,6 +69,10 @@ def sort_rows(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) 
     return ascending[::-1].copy() if descending else ascending
 
 
+sorting_order.gradient(stepwise)
+sort_rows.gradient(lambda g, y, cells, *order: [scatter_rows(g, sorting_order(cells, params=order), cells.shape)])
+
+
 @op()
 def keep_marked(xp: Array, cells: Array, marks: Array, axis: int) -> Array:
     """The rows (axis 0) or columns (axis 1) whose cell in the vector `marks` is not zero."""
@@ -71,6 +83,17 @@ def keep_marked(xp: Array, cells: Array, marks: Array, axis: int) -> Array:
 def drop_empty(xp: Array, cells: Array, axis: int) -> Array:
     """Without the rows (axis 0) or columns (axis 1) that are all zero."""
     return np.compress(cells.any(axis=1 - axis), cells, axis=axis)
+
+
+@keep_marked.gradient
+def _put_back(g: Term, y: Term, cells: Term, marks: Term, axis: int) -> list[Term]:
+    kept = keep_marked(counting(cells.shape[axis]), marks, params=[0])
+    return [scatter_rows(g.t, kept, cells.t.shape).t if axis else scatter_rows(g, kept, cells.shape)]
+
+
+@drop_empty.gradient
+def _(g: Term, y: Term, cells: Term, axis: int) -> Sequence[Term | None]:
+    return _put_back(g, y, cells, total(cell.not_equal(cells, 0.0), params=[EACH_COLUMN if axis else EACH_ROW]), axis)
 
 
 def _sorted_with_firsts(lines: Array) -> tuple[Array, Array]:
@@ -89,6 +112,9 @@ def _as_rows(cells: Array, scope: Scope) -> Array:
 def distinct_count(xp: Array, cells: Array, scope: Scope) -> Array:
     counts = _sorted_with_firsts(_as_rows(cells, scope))[1].sum(axis=1)
     return counts.astype(cells.dtype).reshape(scope.result(Shape(*cells.shape)))
+
+
+distinct_count.gradient(stepwise)
 
 
 @op()

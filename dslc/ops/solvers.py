@@ -6,6 +6,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.ops.op import op
+from dslc.ops.structure import triangle
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array
 
 
@@ -26,6 +28,12 @@ def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     return xp.linalg.solve(coefficients, right_sides)
 
 
+@solve.gradient
+def _(g: Term, y: Term, coefficients: Term, right_sides: Term) -> list[Term]:
+    of_sides = solve(coefficients.t, g)
+    return [-(of_sides @ y.t), of_sides]
+
+
 @op()
 def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     """Of a singular system, if it has any."""
@@ -41,6 +49,9 @@ def inverse(xp: Array, cells: Array) -> Array:
     return xp.linalg.inv(cells)
 
 
+inverse.gradient(lambda g, y, cells: [-(y.t @ g @ y.t)])
+
+
 @op(portable=True)
 def cholesky(xp: Array, cells: Array) -> Array:
     """The lower factor."""
@@ -49,6 +60,17 @@ def cholesky(xp: Array, cells: Array) -> Array:
     return xp.linalg.cholesky(cells)
 
 
+@cholesky.gradient
+def _(g: Term, y: Term, cells: Term) -> list[Term]:
+    """Symmetric, like the operand."""
+    inner = y.t @ g
+    mirrored = triangle(inner, params=[True, True]) + triangle(inner, params=[True, False]).t
+    return [solve(y.t, solve(y.t, mirrored).t) / 2.0]
+
+
 @op(portable=True)
 def determinant(xp: Array, cells: Array) -> Array:
     return xp.asarray(xp.linalg.det(cells)).reshape(1, 1)
+
+
+determinant.gradient(lambda g, y, cells: [inverse(cells).t * (g * y)])

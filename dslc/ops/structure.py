@@ -33,6 +33,10 @@ def diagonal_matrix(xp: Array, column: Array) -> Array:
     return csr_array((column.ravel()[filled], (filled, filled)), shape=(side, side))
 
 
+diagonal.gradient(lambda g, y, cells: [diagonal_matrix(g)])
+diagonal_matrix.gradient(lambda g, y, column: [diagonal(g)])
+
+
 @op(same_shape, portable=True)
 def triangle(xp: Array, cells: Array, lower: bool, with_diagonal: bool) -> Array:
     """Zeros everywhere but in one triangle."""
@@ -40,9 +44,15 @@ def triangle(xp: Array, cells: Array, lower: bool, with_diagonal: bool) -> Array
     return xp.tril(cells, -gap) if lower else xp.triu(cells, gap)
 
 
+triangle.gradient(lambda g, y, cells, *sides: [triangle(g, params=sides)])
+
+
 @op(same_shape, portable=True)
 def reverse_rows(xp: Array, cells: Array) -> Array:
     return cells[::-1].copy()
+
+
+reverse_rows.gradient(lambda g, y, cells: [reverse_rows(g)])
 
 
 @op(same_shape, portable=True)
@@ -50,3 +60,6 @@ def roll_rows(xp: Array, cells: Array, shift: int) -> Array:
     """Moves every row down, wrapping round. `shift` is a run-time number from 0 up to the number of rows."""
     cut = cells.shape[0] - int(shift)
     return xp.concatenate((cells[cut:], cells[:cut]), axis=0)
+
+
+roll_rows.gradient(lambda g, y, cells, shift: [reverse_rows(roll_rows(reverse_rows(g), shift))])

@@ -7,6 +7,10 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.ops.op import op
+from dslc.ops.reduce import ALL, total
+from dslc.ops.reorg import zeros
+from dslc.ops.scatter import gather_cells
+from dslc.ops.terms import Term
 from dslc.values import scalars
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
@@ -59,3 +63,11 @@ def contingency(
     counts = csr_array((amounts, (down, across)), shape=shape, dtype=np.float64)
     counts.eliminate_zeros()
     return counts
+
+
+@contingency.gradient
+def _(g: Term, y: Term, rows: Term, cols: Term, weights: Term, *size: int | None) -> list[Term | None]:
+    picked = gather_cells(g, rows, cols)
+    if weights.shape == picked.shape:
+        return [None, None, picked]
+    return [None, None, total(picked, params=[ALL]) if weights.shape.cells == 1 else zeros(weights.shape) + picked]

@@ -6,7 +6,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.ops import reorg
 from dslc.runtime.session import Session
-from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage, constant_matrix
+from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Shape, Storage, constant_matrix
 
 _VIEW_FRACTION = 4  # a smaller block is copied, so that it does not keep the whole matrix alive
 _SPARSE_ZEROS_FROM = 1 << 24  # cells from which a matrix of zeros stays sparse under writes that are sparse too
@@ -33,7 +33,11 @@ def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Sha
 
 def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """`matrix` with the block, or with one cell, replaced. An exclusive matrix is changed in place."""
-    if matrix.storage is not None and matrix.storage.host is None and _stays_sparse(session, matrix, block):
+    if session.traces and (
+        traced := [each for each in (matrix, block) if type(each) is Matrix and each.slot == TRACED]
+    ):
+        matrix = traced[0].traced.trace.write(matrix, block, top, left)
+    elif matrix.storage is not None and matrix.storage.host is None and _stays_sparse(session, matrix, block):
         from dslc.runtime.sparse import write_sparse_block
 
         matrix = write_sparse_block(session, matrix, block, top, left)

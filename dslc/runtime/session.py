@@ -16,7 +16,7 @@ from dslc.hops.node import Form
 from dslc.ops.op import Op
 from dslc.runtime.origins import VAST_CELLS, LateError, Origin
 from dslc.runtime.tape import Tape
-from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, Storage
+from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage
 
 if TYPE_CHECKING:
     from dslc.backends.cluster.connection import Cluster
@@ -49,12 +49,18 @@ class Session:
         self.traced_cells = VAST_CELLS  # from this size on, a recorded op's origin is kept
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
+        self.traces = 0  # calls of `grad` that are recording
         self._pin: str | None = None
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
         small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
         self.small_cells = math.inf if config.eager else small
+
+    @property
+    def observed(self) -> bool:
+        """Whether something must see each op, in this process and in the script's order."""
+        return self.traces > 0
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -105,6 +111,8 @@ class Session:
                 signature.append(operand.shape)
                 storage = operand.storage
                 if storage is None:
+                    if operand.slot == TRACED:
+                        return operand.traced.trace.apply(op, operands, params)
                     at_hand = False
                 elif storage.host is None and (storage.constant is None or storage.is_sparse):
                     at_hand = False
@@ -177,6 +185,9 @@ class Session:
     def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Any:
         """Run an op that has no shape rule. Gives a Matrix, or a tuple of them."""
         matrices = [operand for operand in operands if type(operand) is Matrix]
+        for matrix in matrices:
+            if matrix.slot == TRACED:
+                return matrix.traced.trace.apply(op, operands, params)
         storages = [self.storage(matrix) for matrix in matrices]
         if any(storage.is_sparse for storage in storages):
             from dslc.runtime.sparse import evaluate_sparse
@@ -203,6 +214,8 @@ class Session:
 
     def storage(self, matrix: Matrix) -> Storage:
         if matrix.storage is None:
+            if matrix.slot == TRACED:
+                return self.storage(matrix.traced.trace.reveal(matrix))
             self.flush()
         assert matrix.storage is not None
         return matrix.storage

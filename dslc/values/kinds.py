@@ -9,10 +9,11 @@ from dslc.base.errors import ScriptError
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
-from dslc.values.matrix import Matrix, Pending
+from dslc.values.matrix import TRACED, Matrix, Pending, untraced
 
 Value: TypeAlias = Any  # a scalar, Matrix, ListValue or Frame
 Lazy: TypeAlias = Any  # a Value, or a Pending scalar
+Stored: TypeAlias = Any  # a Value, or a Pending scalar that carries a gradient
 Dimensions: TypeAlias = tuple[int, ...]  # what `[N, C, H, W]` gives
 
 SCALAR_TYPES = (float, int, bool, str)
@@ -20,6 +21,10 @@ SCALAR_TYPES = (float, int, bool, str)
 
 def settle(value: Lazy) -> Value:
     return value.value() if type(value) is Pending else value
+
+
+def stored(value: Lazy) -> Stored:
+    return value.value() if type(value) is Pending and value.cell.slot != TRACED else value
 
 
 def describe(value: Lazy) -> str:
@@ -45,11 +50,17 @@ class Kind(NamedTuple):
     adapt: Callable[[Any], Any]  # converts any other value, or gives None
     hint: str | None = None
     lazy: bool = False  # whether a pending double passes too
+    stores: bool = False  # whether one that carries a gradient does
 
     def convert(self, value: Lazy, role: str) -> Lazy:
         """`role` names the place that wants this kind, such as "f: argument X"."""
         if type(value) is self.exact or (self.lazy and type(value) is Pending and not value.boolean):
             return value
+        if type(value) is Pending and value.cell.slot == TRACED:
+            if self.stores:
+                return value
+            if self.exact in (int, bool, str):
+                value = untraced(value)
         converted = self.adapt(settle(value))
         if converted is None:
             raise ScriptError(f"{role} must be {self.name}, but it is {describe(value)}", self._hint_for(value))
@@ -84,6 +95,7 @@ LIST = Kind("a list", ListValue, _never, "list(...) makes one")
 FRAME = Kind("a frame", Frame, _never, "as.frame(...) makes one of a matrix or a list entry")
 DIMENSIONS = Kind("sizes in brackets", tuple, _sizes, "write them as [1, 1]")
 VALUE = Kind("a value", None, lambda value: value)
+STORED = VALUE._replace(stores=True)
 
 # What a script's signatures may declare.
 DECLARED = {
@@ -91,9 +103,9 @@ DECLARED = {
     "double": LAZY_DOUBLE,
     "boolean": BOOLEAN,
     "string": STRING,
-    "scalar": SCALAR,
+    "scalar": SCALAR._replace(stores=True),
     "matrix": MATRIX,
     "list": LIST,
     "frame": FRAME,
-    "unknown": VALUE,
+    "unknown": STORED,
 }

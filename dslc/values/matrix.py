@@ -25,6 +25,7 @@ class Shape(NamedTuple):
 
 
 ONE_CELL = Shape(1, 1)
+TRACED = -2  # the slot of a handle that stands for another while its gradient is being recorded
 HUGE_CELLS = 1 << 27  # from here on, memory matters more than the speed of dense kernels
 
 
@@ -46,12 +47,13 @@ class Storage:
 class Matrix:
     """An immutable matrix value. Its storage is None until the work that was recorded for it has run."""
 
-    __slots__ = ("__weakref__", "exclusive", "shape", "slot", "storage")
+    __slots__ = ("__weakref__", "exclusive", "shape", "slot", "storage", "traced")
+    traced: Any  # set only if the slot is TRACED; see runtime/gradients
 
     def __init__(self, shape: Shape, storage: Storage | None, slot: int = -1) -> None:
         self.shape = shape
         self.storage = storage
-        self.slot = slot  # its position on the session's tape, or -1
+        self.slot = slot  # its position on the session's tape, -1, or TRACED
         self.exclusive = False  # one variable alone holds this handle, so an indexed write may change it
 
 
@@ -75,6 +77,15 @@ class Pending:
     def value(self) -> float | bool:
         number = self.fetch(self.cell).item()
         return number != 0 if self.boolean else number
+
+
+def untraced(value: Any) -> Any:
+    """The same matrix or scalar, through which no gradient flows."""
+    if type(value) is Pending and value.cell.slot == TRACED:
+        return Pending(untraced(value.cell), value.boolean, value.fetch)
+    while type(value) is Matrix and value.slot == TRACED:
+        value = share(value.traced.value)
+    return value
 
 
 def share(value: Any) -> Any:

@@ -7,10 +7,11 @@ from dslc.base.lazy import np
 from dslc.library.builtin import Inline
 from dslc.library.dml import builtin
 from dslc.library.dml.cellwise import operand
+from dslc.ops import reorg
 from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
-from dslc.values.kinds import SCALAR_TYPES, Lazy, Value, describe, settle
+from dslc.values.kinds import SCALAR_TYPES, Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Pending, share
 
@@ -44,7 +45,10 @@ def as_matrix(session: Session, target: Lazy) -> Matrix:
 
         return frame_to_matrix(session, target)
     if type(target) is ListValue:
-        numbers = [_number("as.matrix", settle(as_scalar(session, entry))) for entry in target.entries]
+        entries = [stored(as_scalar(session, entry)) for entry in target.entries]
+        if Pending in map(type, entries):
+            return session.apply(reorg.join_rows, [as_matrix(session, entry) for entry in entries])
+        numbers = [_number("as.matrix", entry) for entry in entries]
         return session.matrix(np.array(numbers, float).reshape(-1, 1))
     number = operand(_number("as.matrix", target) if type(target) is str else target)
     return share(number) if type(number) is Matrix else session.matrix(np.full(ONE_CELL, number))

@@ -13,7 +13,7 @@ from dslc.runtime.session import Operand, Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle
-from dslc.values.matrix import Matrix, Pending, Shape
+from dslc.values.matrix import Matrix, Pending, Shape, untraced
 
 
 def operand(value: Lazy) -> Operand:
@@ -63,7 +63,7 @@ def cellwise(
         return session.apply(op, [operand(value) for value in values])
     if waiting and not text:
         return session.scalar(session.apply(op, [operand(value) for value in values]), boolean)
-    return on_scalars(*map(settle, values))
+    return on_scalars(*map(settle, map(untraced, values) if text else values))
 
 
 def _on_frames(session: Session, op: CellOp, values: Sequence[Lazy]) -> Lazy:

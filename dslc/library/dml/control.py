@@ -14,7 +14,7 @@ from dslc.library.dml.constructors import step_count
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
-from dslc.values.kinds import Lazy, Value, settle
+from dslc.values.kinds import Lazy, Value, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
 
@@ -58,7 +58,7 @@ def _call_by_name(scope: Scope, name: str, arguments: tuple[Lazy, ...], named: d
         labelled = list(zip(spread.names or [""] * spread.length, spread.entries, strict=True))
         arguments = tuple(entry for label, entry in labelled if not label)
         named = {label: entry for label, entry in labelled if label}
-    return [settle(result) for result in scope.call(name, arguments, named)]
+    return [stored(result) for result in scope.call(name, arguments, named)]
 
 
 @builtin("eval")

@@ -13,13 +13,13 @@ from dslc.library.dml.structure import diag
 from dslc.ops import decompositions
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Matrix, untraced
 
 
 def _factor(session: Session, name: str, op: Op, target: Matrix) -> Any:
     if not target.shape.cells:
         raise ShapeError(f"{name} needs at least one cell, but the matrix is {target.shape}")
-    if not np.isfinite(session.peek(target)).all():
+    if not np.isfinite(session.peek(untraced(target))).all():
         raise ScriptError(
             f"{name}: the {target.shape} matrix holds NaN or Inf",
             "replace(target=X, pattern=NaN, replacement=0) fills in missing values",

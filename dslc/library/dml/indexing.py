@@ -9,7 +9,7 @@ from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.frames import Frame
-from dslc.values.kinds import Lazy, Value, describe, settle
+from dslc.values.kinds import Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
 
@@ -78,7 +78,7 @@ def write_indexed(
     if type(value) in (float, int) and bottom is None and right is None and _is_cell(target, top, left):
         return write_block(session, target, float(value), top - 1, (left or 1) - 1)
     if type(target) is ListValue:
-        return _write_entries(target, settle(value), _entries(target, top, bottom, left))
+        return _write_entries(target, stored(value), _entries(target, top, bottom, left))
     rows, cols = _area(target, top, bottom, left, right)
     if type(target) is Frame:
         from dslc.library.dml.frame_overloads import write_frame_block

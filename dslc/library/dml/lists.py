@@ -8,15 +8,15 @@ from dslc.base.errors import ScriptError
 from dslc.library.dml import builtin
 from dslc.ops import reorg
 from dslc.runtime.session import Session
-from dslc.values import kinds, scalars
+from dslc.values import kinds
 from dslc.values.frames import Frame
-from dslc.values.kinds import SCALAR_TYPES, Value, describe
+from dslc.values.kinds import SCALAR_TYPES, Stored, Value, describe
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Matrix, Pending
 
 
 @builtin("list")
-def make_list(session: Session, /, *entries: Value, **named: Value) -> ListValue:
+def make_list(session: Session, /, *entries: Stored, **named: Stored) -> ListValue:
     """A list of the given values, which may have names."""
     return list_of([*entries, *named.values()], [""] * len(entries) + list(named) if named else None)
 
@@ -36,7 +36,7 @@ def remove(session: Session, target: ListValue, position: Value) -> tuple[ListVa
 
 
 @builtin("cbind", "append")
-def cbind(session: Session, first: Value, *others: Value) -> Value:
+def cbind(session: Session, first: Value, *others: Stored) -> Value:
     """Join matrices or frames side by side, add entries to a list, or join strings as lines.
 
     Given one list, join its entries. A list of one, such as L[i], is added as the entry that it holds.
@@ -45,7 +45,7 @@ def cbind(session: Session, first: Value, *others: Value) -> Value:
 
 
 @builtin("rbind")
-def rbind(session: Session, first: Value, *others: Value) -> Value:
+def rbind(session: Session, first: Value, *others: Stored) -> Value:
     """Stack matrices or frames, or add entries to a list. Given one list, stack its entries."""
     return _join(session, "rbind", first, others, by_columns=False)
 
@@ -61,8 +61,8 @@ def _join(session: Session, name: str, first: Value, others: Sequence[Value], by
     parts = first.entries if type(first) is ListValue else [first, *others]
     if not parts:
         raise ScriptError(f"{name}: the list is empty")
-    if type(first) is str and all(type(part) in SCALAR_TYPES for part in parts):
-        return "\n".join(map(scalars.text, parts))
+    if type(first) is str and all(type(part) in (*SCALAR_TYPES, Pending) for part in parts):
+        return "\n".join(kinds.STRING.convert(part, f"{name}: each part") for part in parts)
     if any(type(part) is Frame for part in parts):
         from dslc.library.dml.frame_overloads import join_frames
 

@@ -45,7 +45,7 @@ def to_string(
     if type(target) is ListValue:
         entries = [
             ("\nMatrix:\n" if type(entry) is Matrix else "\nFrame:\n" if type(entry) is Frame else "")
-            + to_string(session, entry, rows, cols, decimal, sparse, sep, linesep)
+            + to_string(session, kinds.settle(entry), rows, cols, decimal, sparse, sep, linesep)
             for entry in target.entries
         ]
         return f"List containing:\n[{', '.join(entries)}]"

@@ -10,7 +10,7 @@ from dslc.library.dml.moments import require_paired
 from dslc.ops import ranks, reduce, reorg
 from dslc.runtime.session import Operand, Session
 from dslc.values import kinds, scalars
-from dslc.values.kinds import Value
+from dslc.values.kinds import Lazy, Value
 from dslc.values.matrix import Array, Matrix
 
 _ROUNDING_SLACK = 1e-6  # lets shares that were added up reach 1
@@ -38,13 +38,13 @@ def _check_shares(name: str, shares: Array, limit: float) -> None:
 
 
 @builtin("median")
-def median(session: Session, X: Matrix, weights: Matrix | None = None) -> float:
+def median(session: Session, X: Matrix, weights: Matrix | None = None) -> Lazy:
     """The middle value of a vector, or the mean of the two in the middle. Weights are counts."""
-    return session.peek(session.evaluate(ranks.median, _observed("median", X, weights))).item()
+    return session.scalar(session.evaluate(ranks.median, _observed("median", X, weights)))
 
 
 @builtin("quantile")
-def quantile(session: Session, X: Matrix, weights: Value = None, p: Value = None) -> Value:
+def quantile(session: Session, X: Matrix, weights: Value = None, p: Value = None) -> Lazy:
     """The value of rank `ceil(p * n)` in a vector: `quantile(X, p)` or `quantile(X, weights, p)`. Weights are counts.
 
     A vector p gives a column. A scalar p of 0.5 gives the median.
@@ -58,7 +58,7 @@ def quantile(session: Session, X: Matrix, weights: Value = None, p: Value = None
     _check_shares("quantile", np.array([share]), 1)
     if share == 0.5:
         return median(session, X, weights)
-    return session.peek(session.evaluate(ranks.quantiles, (*observed, share))).item()
+    return session.scalar(session.evaluate(ranks.quantiles, (*observed, share)))
 
 
 @builtin("interQuartileMean")

@@ -10,6 +10,7 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.dml import builtin
 from dslc.ops import solvers
 from dslc.runtime.session import Session
+from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
 
 _REGULARISE = "its columns depend on each other; drop one, or add a small value to the diagonal"
@@ -58,10 +59,10 @@ def cholesky(session: Session, A: Matrix) -> Matrix:
 
 
 @builtin("det")
-def determinant(session: Session, A: Matrix) -> float:
+def determinant(session: Session, A: Matrix) -> Lazy:
     """The determinant of a square matrix."""
     require_square("det", A)
     try:
-        return session.peek(session.evaluate(solvers.determinant, (A,))).item()
+        return session.scalar(session.evaluate(solvers.determinant, (A,)))
     except np.linalg.LinAlgError:
         return 0.0

@@ -11,7 +11,7 @@ from dslc.ops import bitwise, cell, tables
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values import kinds
-from dslc.values.kinds import Lazy, Value
+from dslc.values.kinds import Lazy, Stored, Value
 from dslc.values.matrix import Matrix
 
 _COMPARISONS = {
@@ -49,7 +49,7 @@ def table(
     session: Session,
     A: Value,
     B: Value,
-    weights: Value = None,
+    weights: Stored = None,
     odim1: int | None = None,
     odim2: int | None = None,
     outputEmptyBlocks: bool = True,

@@ -1,0 +1,1 @@
+"""Reverse-mode gradients of the ops that a script asks for."""
