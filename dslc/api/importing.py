@@ -1,0 +1,166 @@
+"""Python's values as a script's. An array is used where it lies, and is marked so that nothing overwrites it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.runtime.session import Session
+from dslc.values import columns, scalars
+from dslc.values.frames import DTYPES, Frame
+from dslc.values.kinds import Value
+from dslc.values.lists import list_of
+from dslc.values.matrix import Array, Matrix, Shape, Storage
+
+_MAX_NESTING = 100
+_TAKEN = "pass a number, a string, a NumPy, SciPy or CuPy array, a DataFrame, or a list or dict of those"
+
+
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get")
+
+
+def any_on_gpu(values: Iterable[Any], depth: int = 0) -> bool:
+    for value in values if depth < _MAX_NESTING else ():
+        inner = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else None
+        if is_on_gpu(value) if inner is None else any_on_gpu(inner, depth + 1):
+            return True
+    return False
+
+
+def _is_from(value: Any, package: str, *classes: str) -> bool:
+    """A package that nobody has imported made none of the values."""
+    module = sys.modules.get(package)
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+
+
+def read_only(cells: Array) -> Array:
+    view = cells.view()
+    view.flags.writeable = False
+    return view
+
+
+class Importer:
+    def __init__(self, session: Session, lasting: bool) -> None:
+        """A `lasting` value outlives the call, so it gets a copy of any array that its owner could still change."""
+        self._session, self._lasting = session, lasting
+
+    def value(self, value: Any, role: str, wants_matrix: bool = False) -> Value:
+        try:
+            return self._matrix(value) if wants_matrix and _is_table(value) else self._value(value, 0)
+        except ScriptError as error:
+            raise ScriptError(f"{role}: {error.message}", error.hint) from None
+
+    def _value(self, value: Any, depth: int) -> Value:
+        if depth > _MAX_NESTING:
+            raise ScriptError(f"lists nest too deeply: the limit is {_MAX_NESTING}")
+        if isinstance(value, np.generic | np.ndarray) or is_on_gpu(value):
+            if value.ndim:
+                return self._matrix(value)
+            value = float(value) if value.dtype.kind == "f" else value.item()
+        for kind in (bool, int, float, str):
+            if isinstance(value, kind):
+                if kind is int and not scalars.INT_MIN <= int(value) <= scalars.INT_MAX:
+                    raise ScriptError("the integer does not fit in 64 bits", "pass it as a float")
+                return kind(value)
+        if isinstance(value, list | tuple):
+            return list_of([self._value(each, depth + 1) for each in value])
+        if isinstance(value, Mapping):
+            if not all(isinstance(name, str) for name in value):
+                raise ScriptError("the keys of a dict must be strings")
+            return list_of([self._value(each, depth + 1) for each in value.values()], list(value) or None)
+        if _is_from(value, "pandas", "DataFrame"):
+            return self._frame(value)
+        if _is_from(value, "pandas", "Series"):
+            return self._matrix(value) if value.dtype.kind in "biuf" else self._frame(value.to_frame())
+        if _is_from(value, "scipy.sparse", "sparray", "spmatrix"):
+            return self._sparse(value)
+        raise ScriptError(f"a script cannot take {'None' if value is None else f'a {type(value).__name__}'}", _TAKEN)
+
+    def _matrix(self, cells: Any) -> Matrix:
+        if _is_from(cells, "pandas", "DataFrame", "Series"):
+            return self._matrix(self._numbers_of(cells))
+        if isinstance(cells, list | tuple):
+            try:
+                cells = np.array(cells)
+            except ValueError:
+                raise ScriptError("the rows of a matrix must have the same length") from None
+        _require_matrix(cells)
+        if is_on_gpu(cells):
+            return self._device_matrix(cells) if self._session.has_gpu else self._matrix(read_only(cells.get()))
+        if isinstance(cells, np.ma.MaskedArray):
+            cells = cells.astype(self._session.dtype).filled(np.nan)
+        cells = np.asarray(cells)
+        cells = cells[:, None] if cells.ndim == 1 else cells
+        return self._session.matrix(self._held(cells, self._session.dtype))
+
+    def _numbers_of(self, table: Any) -> Array:
+        table = table.to_frame() if table.ndim == 1 else table
+        for name, dtype in table.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise ScriptError(f"a matrix holds numbers, but the column {name} holds {dtype}")
+        cells = table.to_numpy(self._session.dtype, na_value=np.nan)
+        return cells.copy(order="K") if self._lasting else cells  # pandas may still change what it marks read-only
+
+    def _held(self, cells: Array, dtype: Any) -> Array:
+        """A read-only array that kernels can use. It is the given one if that will do."""
+        fits = cells.dtype == dtype and cells.flags.forc and cells.flags.aligned
+        if not fits or (self._lasting and cells.flags.writeable):
+            return np.array(cells, dtype, order="F" if cells.flags.f_contiguous else "C")
+        return read_only(cells)
+
+    def _device_matrix(self, cells: Array) -> Matrix:
+        gpu = self._session.engine.gpu
+        assert gpu is not None
+        cells = cells.reshape(-1, 1) if cells.ndim == 1 else cells
+        order = "F" if cells.flags.f_contiguous else "C"
+        held = gpu.device.xp.asarray(cells, self._session.dtype, order)
+        if self._lasting and held.data.ptr == cells.data.ptr:
+            held = held.copy(order)
+        return Matrix(Shape(*held.shape), gpu.adopt(Storage(None, held)))
+
+    def _sparse(self, cells: Any) -> Matrix:
+        from scipy.sparse import csr_array
+
+        _require_matrix(cells)
+        rows = csr_array(cells.reshape(-1, 1) if cells.ndim == 1 else cells)
+        parts = [self._held(rows.data, self._session.dtype)]
+        parts += [self._held(part, part.dtype) for part in (rows.indices, rows.indptr)]
+        return self._session.matrix(csr_array(tuple(parts), rows.shape))
+
+    def _frame(self, table: Any) -> Frame:
+        typed = [self._column(table.iloc[:, position]) for position in range(table.shape[1])]
+        return Frame([cells for cells, _ in typed], [type_ for _, type_ in typed], list(map(str, table.columns)))
+
+    def _column(self, series: Any) -> tuple[Array, str]:
+        gaps = series.isna().to_numpy()
+        if series.dtype.kind not in "biuf":
+            series = series.astype(object)
+            series = series.convert_dtypes(convert_string=False) if not gaps.all() else series
+        kind = series.dtype.kind
+        if kind not in "biuf":
+            return columns.objects(None if gap else str(cell) for cell, gap in zip(series, gaps, strict=True)), "STRING"
+        size = series.dtype.itemsize
+        if kind == "u" and size == 8 and not gaps.all() and series.max() > scalars.INT_MAX:
+            raise ScriptError(f"the column {series.name} holds an integer that does not fit in 64 bits")
+        narrow = size <= 4 and (kind, size) != ("u", 4)
+        type_ = "BOOLEAN" if kind == "b" else ("FP" if kind == "f" else "INT") + ("32" if narrow else "64")
+        cells = series.to_numpy(DTYPES[type_], copy=self._lasting, na_value=np.nan if kind == "f" else 0)
+        return read_only(cells if kind == "f" else columns.with_gaps(cells, gaps)), type_
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list | tuple) or _is_from(value, "pandas", "DataFrame")
+
+
+def _require_matrix(cells: Any) -> None:
+    if cells.dtype.kind not in "biuf":
+        hint = "a DataFrame becomes a frame, which may hold text" if cells.dtype.kind in "OUST" else None
+        raise ScriptError(f"a matrix holds real numbers, but this array holds {cells.dtype}", hint)
+    if cells.ndim > 2:
+        hint = "give each item one row, with reshape(len(X), -1)"
+        raise ScriptError(f"a matrix has two dimensions, but this array is {'x'.join(map(str, cells.shape))}", hint)

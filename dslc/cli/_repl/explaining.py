@@ -1,0 +1,36 @@
+"""The plans of an entry, found by walking it with the sizes of the variables in place of their cells."""
+
+from __future__ import annotations
+
+from dslc.base.source import Source
+from dslc.cli.explain import explain_routine
+from dslc.core.dry_session import absent_matrix, is_small
+from dslc.interactive.workspace import Workspace
+from dslc.values.kinds import Value
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import Matrix, Storage
+
+
+def explain_entry(workspace: Workspace, source: Source) -> None:
+    workspace.reload_edited_files()
+    session, scope = workspace.session, workspace.scope
+    config = session.config._replace(gpu=session.has_gpu, force_gpu=session.offloads)
+    routines, imports = dict(scope.routines), dict(scope.imports)
+    with workspace.transaction():
+        routine = workspace.prepare(source).routine
+        sizes = list(map(_without_cells, workspace.variables.values()))
+        explain_routine(routine, workspace.loader, workspace.arguments, config, sizes)
+        workspace.define(routines, imports, replace=True)
+
+
+def _without_cells(value: Value) -> Value:
+    """Small matrices keep theirs, since they may decide a size or a branch."""
+    if type(value) is ListValue:
+        return list_of(map(_without_cells, value.entries), value.names)
+    if type(value) is not Matrix or (storage := value.storage) is None:
+        return value
+    if storage.constant is not None:
+        return Matrix(value.shape, storage)
+    if is_small(value) and storage.host is not None:
+        return Matrix(value.shape, Storage(storage.host))
+    return absent_matrix(value.shape, on_gpu=storage.device is not None)

@@ -1,0 +1,240 @@
+"""Runs what is entered, be it code or a command, and shows the outcome."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dslc.base.diagnostics import render
+from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.base.source import Source
+from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
+from dslc.interactive import display
+from dslc.interactive.frames import FailedCall, workspace_in
+from dslc.interactive.help import Help, function_help, module_help
+from dslc.interactive.workspace import Workspace
+from dslc.runtime.progress import showing_progress
+from dslc.values.kinds import Value
+
+_INPUT = "<input>"
+_LAST_SHOWN = "ans"
+_WORDS_FOR_COMMANDS = {"help": ":help", **dict.fromkeys(("exit", "quit", "q"), ":quit")}
+
+
+class Shell:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.has_quit = False
+        self._calls: list[tuple[FailedCall, Workspace]] = []  # the innermost first
+        self._depth = 0
+        self._last_shown: Value = None
+        self._out, self._err = (
+            Console(stderr=each, highlight=False, markup=False, emoji=False) for each in (False, True)
+        )
+
+    def is_unfinished(self, text: str) -> bool:
+        command, code = split_command(text)
+        if operand_of(command) != "CODE":
+            return False
+        return bool(self.workspace.language.open_brackets(code)) or self.workspace.loader.is_unfinished(code)
+
+    def enter(self, text: str) -> bool:
+        """Tells whether all went well. An interrupt is left to the caller."""
+        try:
+            self._dispatch(text)
+        except ScriptError as error:
+            self.report(error)
+            return False
+        finally:
+            sys.stdout.flush()
+        return True
+
+    def report(self, error: ScriptError) -> None:
+        sys.stdout.flush()
+        text = Text(render(error))
+        for pattern, style in ((r"\A.*?error:", "bold red"), (r"(?m)^ +\| .*", "red"), (r"(?m)^  hint:", "bold cyan")):
+            text.highlight_regex(pattern, style)
+        self._err.print(text, soft_wrap=True)
+
+    def _dispatch(self, text: str) -> None:
+        word = text.strip().removesuffix(";").removesuffix("()")
+        if word not in self.workspace.variables and word not in self.workspace.scope.routines:
+            text = _WORDS_FOR_COMMANDS.get(word, text)
+        command, rest = split_command(text)
+        if command is None:
+            self._show(self._run(text))
+        elif command == "?":
+            self._describe(rest.strip())
+        elif (name := command[1:]) not in COMMANDS:
+            hint = did_you_mean(command, [f":{each}" for each in COMMANDS]) or ":help lists the commands"
+            raise ScriptError(f"unknown command {command}", hint)
+        elif operand := operand_of(command):
+            if not rest.strip() and not operand.startswith("["):
+                raise ScriptError(
+                    f"{command} needs {'code' if operand == 'CODE' else 'a file'}", f"write {command} {operand}"
+                )
+            getattr(self, f"_{name}")(rest.strip())
+        elif rest.strip():
+            raise ScriptError(f"nothing may follow {command}")
+        else:
+            getattr(self, f"_{name}")()
+
+    def _run(self, code: str) -> list[tuple[str, Value]]:
+        with showing_progress(self.workspace.session):
+            return self.workspace.run(Source(_INPUT, code))
+
+    def _say(self, text: str | Text, style: str | None = None) -> None:
+        self._out.print(text, style=style, soft_wrap=True)
+
+    def _picture(self, value: Value, name: str) -> None:
+        picture = display.picture(self.workspace.session, value, self._out.width, name)
+        self._out.print(picture, soft_wrap=isinstance(picture, Text))
+
+    def _show(self, shown: list[tuple[str, Value]]) -> None:
+        with self.workspace.transaction():  # fetching corners records work
+            for name, value in shown:
+                self._picture(value, name)
+        if shown and self.workspace.variables.get(_LAST_SHOWN, self._last_shown) is self._last_shown:
+            self._last_shown = shown[0][1]
+            self.workspace.assign({_LAST_SHOWN: self._last_shown})
+
+    def _describe(self, name: str) -> None:
+        workspace, prefix = self.workspace, name.removesuffix(self.workspace.language.separator)
+        workspace.reload_edited_files()
+        if not name:
+            self._help()
+        elif prefix in workspace.scope.imports:
+            self._print_help(module_help(workspace.scope.imports[prefix], workspace.language))
+        elif name in workspace.variables:
+            self._say(f"{name} is a variable: {display.summary(workspace.variables[name])}")
+        else:
+            self._print_help(function_help(name, workspace.function(name), workspace.language))
+
+    def _print_help(self, found: Help) -> None:
+        self._say(found.heading, "bold")
+        if found.text:
+            self._say(found.text)
+        if found.origin:
+            self._say(f"({found.origin})", "dim")
+
+    def _rows(self, rows: Iterable[tuple[str, ...]], cuts_lines: bool = False) -> None:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="bold", no_wrap=True)
+        for row in rows:
+            table.add_row(*(Text(cell, no_wrap=cuts_lines, overflow="ellipsis") for cell in row))
+        for line in self._out.render_lines(table, pad=False):
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()
+            self._say(text)
+
+    def _help(self) -> None:
+        rows = [("EXPRESSION", "Show its value"), ("?NAME", "Show the help of a function or a module")]
+        self._rows([*rows, *((f":{name} {operand}", text) for name, (operand, text) in COMMANDS.items())])
+        self._say("Tab completes. Alt-Enter adds a line. Ctrl-R searches the history. Ctrl-C stops and undoes.", "dim")
+
+    def _vars(self) -> None:
+        workspace, rows = self.workspace, []
+        for name, value in sorted(workspace.variables.items()):
+            kind, summary = display.scalar_kind(value), display.summary(value)[:200]
+            rows.append((name, f"{kind} {summary}" if kind else summary))
+        for name, routine in sorted(workspace.scope.routines.items()):
+            rows.append((name, f"function({', '.join(each.name for each in routine.function.parameters)})"))
+        rows += [(prefix, f"module {unit.source.name}") for prefix, unit in sorted(workspace.scope.imports.items())]
+        self._rows(rows or [("", "nothing is defined")], cuts_lines=True)
+
+    def _time(self, code: str) -> None:
+        start = time.perf_counter()
+        shown = self._run(code)
+        seconds = time.perf_counter() - start
+        self._show(shown)
+        self._say(f"took {seconds:.2f} s" if seconds >= 1 else f"took {seconds * 1000:.1f} ms", "dim")
+
+    def _explain(self, code: str) -> None:
+        from dslc.cli._repl.explaining import explain_entry
+
+        explain_entry(self.workspace, Source(_INPUT, code))
+
+    def _gpu(self, switch: str) -> None:
+        if switch not in ("", "on", "off"):
+            raise ScriptError(f':gpu takes on or off, not "{switch}"')
+        workspace = self.workspace
+        if switch and workspace.session.has_gpu != (switch == "on"):
+            if self._calls:
+                raise ScriptError("the device cannot change while failed calls are open", ":reset closes them")
+            if workspace.session.config.eager:
+                raise ScriptError("--eager runs everything on the CPU")
+            workspace.configure(workspace.session.config._replace(gpu=switch == "on", force_gpu=False))
+        config = workspace.session.config
+        if not workspace.session.has_gpu:
+            self._say("the GPU is off")
+        else:
+            size = (
+                "all operations that it can run"
+                if config.force_gpu
+                else f"operations from {config.gpu_threshold:,} cells"
+            )
+            self._say(f"the GPU is on, for {size}")
+
+    def _load(self, file: str) -> None:
+        with showing_progress(self.workspace.session):
+            self.workspace.run_file(_path(file))
+
+    def _save(self, file: str) -> None:
+        from dslc.interactive.snapshots import save
+
+        save(self.workspace, _path(file))
+        self._say(f"saved {plural(len(self.workspace.variables), 'variable')} in {_path(file)}")
+
+    def _restore(self, file: str) -> None:
+        from dslc.interactive.snapshots import restore
+
+        self._say(f"restored {plural(len(restore(self.workspace, _path(file))), 'variable')}")
+
+    def _reset(self) -> None:
+        self.workspace.reset()
+        self._calls, self._last_shown = [], None
+
+    def _quit(self) -> None:
+        self.has_quit = True
+
+    def open_calls(self, calls: list[FailedCall]) -> None:
+        self._calls = [(call, workspace_in(call, self.workspace)) for call in calls]
+        self._go_to(0)
+
+    def _require_calls(self) -> None:
+        if not self._calls:
+            raise ScriptError("no failed call is open", "dslc run --debug FILE opens the calls in which a script fails")
+
+    def _go_to(self, depth: int) -> None:
+        self._require_calls()
+        if not 0 <= depth < len(self._calls):
+            raise ScriptError(f"this is the {'innermost call' if depth < 0 else 'top level'}")
+        self._depth, (call, self.workspace) = depth, self._calls[depth]
+        line = call.place.source.line_around(call.place.span.start)
+        self._say(f"in {call}", "bold")
+        self._say(f"{call.place.line:5} | {call.place.source.text[line.start : line.end][:160]}")
+        if call.lost:
+            self._say(f"the error cut short the work on {', '.join(call.lost)}; --eager would keep them", "dim")
+
+    def _where(self) -> None:
+        self._require_calls()
+        for depth, (call, _) in enumerate(self._calls):
+            self._say(f"{'>' if depth == self._depth else ' '} in {call}")
+
+    def _up(self) -> None:
+        self._go_to(self._depth + 1)
+
+    def _down(self) -> None:
+        self._go_to(self._depth - 1)
+
+
+def _path(word: str) -> Path:
+    is_quoted = len(word) > 1 and word[0] == word[-1] and word[0] in "\"'"
+    return Path(os.path.expanduser(word[1:-1] if is_quoted else word))

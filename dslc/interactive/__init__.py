@@ -1,0 +1,1 @@
+"""The workspace under the REPL and the Python API: variables that last, and ways to look at them."""

@@ -1,0 +1,119 @@
+"""What there is to say about a name: the help of functions, and the ways to complete one."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from dslc.base.errors import ScriptError
+from dslc.base.source import Place
+from dslc.core.units import Callee, Routine, Unit
+from dslc.frontend.entries import Language
+from dslc.interactive.workspace import Workspace
+from dslc.library.builtin import Parameter
+from dslc.values import scalars
+
+
+class Help(NamedTuple):
+    heading: str
+    text: str
+    origin: str
+
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, (self.heading, self.text)))
+
+
+def function_help(name: str, callee: Callee, language: Language) -> Help:
+    """A script's function is described by its own header and by the comment above it."""
+    if not isinstance(callee, Routine):
+        signature = callee.signature
+        parameters = [
+            *map(_parameter_text, signature.parameters),
+            *["..."] * bool(signature.rest or signature.named_rest),
+        ]
+        return Help(f"{name}({', '.join(parameters)})", inspect.getdoc(callee.function) or "", "builtin")
+    source, span = callee.unit.source, callee.function.span
+    start = source.line_around(span.start).start
+    body = next((token.start() for token in language.tokens(source.text[span.end :]) if token[0] == "{"), 0)
+    header = re.sub(r"^\s*(?:=|<-)\s*function\s*", "", source.text[span.end : span.end + body]).rstrip()
+    comment = _comment_at_end(source.text[:start], language) if ";" not in source.text[start : span.start] else ""
+    return Help(name + header, comment, str(Place(source, span)))
+
+
+def module_help(unit: Unit, language: Language) -> Help:
+    opening = re.match(rf"((?:(?:{language.line_comment}).*\n)+)\s*\n", unit.source.text)
+    text = _comment_at_end(opening[1], language) if opening else ""
+    headings = [function_help(name, routine, language).heading for name, routine in unit.routines.items()]
+    return Help(unit.source.name, "\n\n".join(filter(None, (text, "\n".join(headings)))), "")
+
+
+def _parameter_text(parameter: Parameter) -> str:
+    default = parameter.default
+    if not parameter.optional:
+        return parameter.name
+    if default is None:
+        return f"[{parameter.name}]"
+    text = '"' + default.encode("unicode_escape").decode() + '"' if isinstance(default, str) else scalars.text(default)
+    return f"{parameter.name}={text}"
+
+
+def _comment_at_end(text: str, language: Language) -> str:
+    """The comment that ends on the last line. SystemDS's own files put theirs in a block, or a blank line above."""
+    lines, comment = text.splitlines(), []
+    while lines and (
+        marked := re.match(rf"\s*(?:{language.line_comment}|/\*+|\*+/?)(?!@)(.*?)(?:\*/)?\s*$", lines[-1])
+    ):
+        comment.append(marked[1])
+        lines.pop()
+    return inspect.cleandoc("\n" + "\n".join(reversed(comment)))
+
+
+class Completion(NamedTuple):
+    text: str
+    typed: int  # how many of the characters before the cursor it replaces
+    note: str
+
+
+def completions(workspace: Workspace, before: str) -> list[Completion]:
+    """For the text before the cursor: argument names first, then variables, then functions."""
+    language = workspace.language
+    tokens = list(language.tokens(before))
+    last = tokens[-1] if tokens and tokens[-1].end() == len(before) else None
+    if last and last.lastgroup in ("comment", "string", "number"):
+        return []
+    word = last[0] if last and last.lastgroup == "name" else ""
+    found = dict(_argument_names(workspace, before[: len(before) - len(word)]))
+    if word or not found:
+        found |= {text: note for text, note in _names(workspace, word) if text not in found}
+    return [Completion(text, len(word), note) for text, note in found.items() if text.startswith(word)]
+
+
+def _argument_names(workspace: Workspace, before: str) -> Iterator[tuple[str, str]]:
+    language = workspace.language
+    opened, tokens = language.open_brackets(before), language.code_tokens(before)
+    if not opened or before[opened[-1]] != "(" or tokens[-1][0] not in ("(", ","):
+        return
+    name = language.code_tokens(before[: opened[-1]])[-1:]
+    given = re.findall(r"([\w.]+)\s*=(?!=)", before[opened[-1] :])
+    with suppress(ScriptError):
+        parameters = workspace.function(name[0][0]).signature.parameters if name else ()
+        yield from ((f"{each.name}=", "argument") for each in parameters if each.name not in given)
+
+
+def _names(workspace: Workspace, word: str) -> Iterator[tuple[str, str]]:
+    from dslc.interactive.display import summary
+
+    language, scope = workspace.language, workspace.scope
+    yield from ((name, summary(value).partition(",")[0][:30]) for name, value in sorted(workspace.variables.items()))
+    yield from ((name, "function") for name in sorted(scope.routines))
+    for prefix, unit in sorted(scope.imports.items()):
+        if word.startswith(qualifier := prefix + language.separator):
+            yield from ((qualifier + name, "function") for name in unit.routines)
+        else:
+            yield qualifier, unit.source.name.rpartition("/")[2]
+    callable_name = re.compile(language.identifier)
+    yield from ((name, "builtin") for name in sorted(workspace.loader.builtin_names()) if callable_name.fullmatch(name))
+    yield from ((name, "") for name in sorted(language.keywords | language.constants))

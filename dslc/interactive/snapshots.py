@@ -1,0 +1,199 @@
+"""Workspaces in files. One is a zip archive of workspace.json and a .npy file for each array. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.base.resources import ROOT
+from dslc.base.source import Source
+from dslc.core.units import Unit
+from dslc.interactive.workspace import Workspace
+from dslc.io.atomic import current_files, replacing
+from dslc.io.formats import npy
+from dslc.runtime.session import Session
+from dslc.values.columns import objects
+from dslc.values.frames import DTYPES, Frame
+from dslc.values.kinds import Value
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
+
+FORMAT, VERSION = "dslc workspace", 1
+_INDEX = "workspace.json"
+_SPARSE_PARTS = ("data", "indices", "indptr")
+_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError)
+
+
+def save(workspace: Workspace, path: Path) -> None:
+    """Variables are stored whole, functions as the text that defined them, and modules by their paths."""
+    definitions: dict[Unit, list[str]] = {}
+    for name, routine in workspace.scope.routines.items():
+        definitions.setdefault(routine.unit, []).append(name)
+    try:
+        if path.is_dir():
+            raise ScriptError("it is a folder", f"name a file inside it, such as {path / 'work.dslc'}")
+        with replacing(path) as draft, ZipFile(draft, "w") as archive:
+            writer = _Writer(workspace.session, archive)
+            index = {
+                "format": FORMAT,
+                "version": VERSION,
+                "dialect": workspace.language.name,
+                "modules": {prefix: _module_path(file, path) for prefix, file in workspace.module_files().items()},
+                "functions": [{"names": names, **unit.source._asdict()} for unit, names in definitions.items()],
+                "variables": {name: writer.number(value) for name, value in workspace.variables.items()},
+                "values": writer.values,
+            }
+            archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
+    except OSError as error:
+        raise ScriptError(f"cannot write {path}: {error.strerror}") from None
+    except ScriptError as error:
+        raise ScriptError(f"cannot write {path}: {error.message}", error.hint) from None
+
+
+def _module_path(file: Path, snapshot: Path) -> dict[str, str]:
+    """Neither moving a project's folder nor installing dslc elsewhere should break it."""
+    if file.is_relative_to(ROOT / "scripts"):
+        return {"bundled": file.relative_to(ROOT).as_posix()}
+    return {"beside": Path(os.path.relpath(file, snapshot.resolve().parent)).as_posix()}
+
+
+def restore(workspace: Workspace, path: Path) -> list[str]:
+    """Add what the file holds, in place of anything of the same name. None of its code runs. Gives its variables."""
+    try:
+        with ZipFile(current_files(path)[0]) as archive, workspace.transaction():
+            require_memory(sum(member.file_size for member in archive.infolist()), "its contents")
+            index = _read_index(archive, workspace)
+            values: list[Value] = []
+            for record in index["values"]:
+                values.append(_read_value(record, values, archive, workspace.session))
+            workspace.assign({name: values[number] for name, number in index["variables"].items()})
+            _restore_code(index, workspace, path)
+            return list(index["variables"])
+    except OSError as error:
+        raise ScriptError(f"cannot read {path}: {error.strerror}") from None
+    except _DAMAGE:
+        hint = "it must be a whole file that :save or Session.save wrote"
+        raise ScriptError(f"cannot read {path}: it is not a saved workspace, or it is damaged", hint) from None
+    except ScriptError as error:
+        raise ScriptError(f"cannot read {path}: {error.message}", error.hint) from None
+
+
+def _read_index(archive: ZipFile, workspace: Workspace) -> dict[str, Any]:
+    index = json.loads(archive.read(_INDEX))
+    _require(index["format"] == FORMAT)
+    if index["version"] > VERSION:
+        raise ScriptError(f"it has version {index['version']}, and this dslc reads up to {VERSION}", "upgrade dslc")
+    if index["dialect"] != workspace.language.name:
+        raise ScriptError("it was saved in another dialect", f"start with --dialect {index['dialect']}")
+    return index
+
+
+def _restore_code(index: dict[str, Any], workspace: Workspace, path: Path) -> None:
+    for prefix, where in index["modules"].items():
+        try:
+            file = ROOT / where["bundled"] if "bundled" in where else path.parent / where["beside"]
+            workspace.define({}, {prefix: workspace.loader.load(file)})
+        except ScriptError as error:
+            workspace.session.note(f"dslc: warning: the module {prefix} is left out: {error.message}")
+    for record in index["functions"]:
+        workspace.define_from(Source(record["name"], record["text"]), record["names"])
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError
+
+
+class _Writer:
+    """Lists each value once, and the entries of a list before the list."""
+
+    def __init__(self, session: Session, archive: ZipFile) -> None:
+        self.values: list[dict[str, Any]] = []
+        self._session, self._archive = session, archive
+        self._numbers: dict[int, int] = {}
+
+    def number(self, root: Value) -> int:
+        waiting = [root]
+        while waiting:
+            value = waiting[-1]
+            is_new_list = type(value) is ListValue and id(value) not in self._numbers
+            if is_new_list and (inner := [each for each in value.entries if id(each) not in self._numbers]):
+                waiting += reversed(inner)
+            elif id(waiting.pop()) not in self._numbers:
+                self._numbers[id(value)] = len(self.values)
+                self.values.append(self._record(value))
+        return self._numbers[id(root)]
+
+    def _record(self, value: Value) -> dict[str, Any]:
+        match value:
+            case Matrix():
+                return self._matrix(value)
+            case ListValue():
+                entries = [self._numbers[id(each)] for each in value.entries]
+                return {"kind": "list", "entries": entries, "names": value.names}
+            case Frame():
+                columns = [each.tolist() if each.dtype == object else self._array(each) for each in value.columns]
+                return {"kind": "frame", "columns": columns, "schema": value.schema, "names": value.names}
+            case float():
+                return {"kind": "double", "value": repr(value)}  # JSON has no NaN
+            case bool() | int() | str():
+                return {"kind": "scalar", "value": value}
+        raise ScriptError(f"a {type(value).__name__} cannot be saved")
+
+    def _matrix(self, matrix: Matrix) -> dict[str, Any]:
+        storage = self._session.storage(matrix)
+        if storage.constant is not None:
+            return {"kind": "constant", "shape": matrix.shape, "value": repr(float(storage.constant))}
+        if storage.is_sparse:
+            parts = {part: self._array(getattr(storage.sparse, part)) for part in _SPARSE_PARTS}
+            return {"kind": "sparse", "shape": matrix.shape, **parts}
+        return {"kind": "dense", "cells": self._array(self._session.peek(matrix))}
+
+    def _array(self, cells: Array) -> str:
+        name = f"{len(self._archive.filelist)}.npy"
+        with self._archive.open(name, "w", force_zip64=True) as stream:
+            np.save(stream, cells, allow_pickle=False)
+        return name
+
+
+def _read_value(record: dict[str, Any], earlier: list[Value], archive: ZipFile, session: Session) -> Value:
+    def array(name: str, dimensions: int) -> Array:
+        with archive.open(name) as stream:
+            sizes, dtype = npy.read_header(stream)
+            _require(len(sizes) == dimensions and dtype.kind in "biuf")
+            return npy.read_array(stream)
+
+    match record["kind"]:
+        case "double":
+            return float(record["value"])
+        case "scalar":
+            _require(type(record["value"]) in (bool, int, str))
+            return record["value"]
+        case "dense":
+            return session.matrix(array(record["cells"], 2))
+        case "constant":
+            _require(all(type(size) is int and size >= 0 for size in record["shape"]))
+            return constant_matrix(Shape(*record["shape"]), float(record["value"]))
+        case "sparse":
+            from scipy.sparse import csr_array
+
+            cells = csr_array(tuple(array(record[part], 1) for part in _SPARSE_PARTS), tuple(record["shape"]))
+            cells.check_format(full_check=True)
+            return session.matrix(cells)
+        case "list":
+            _require(record["names"] is None or len(record["names"]) == len(record["entries"]))
+            return list_of([earlier[number] for number in record["entries"]], record["names"])
+        case "frame":
+            columns = [array(each, 1) if isinstance(each, str) else objects(each) for each in record["columns"]]
+            _require(len(set(map(len, columns))) <= 1 and set(record["schema"]) <= DTYPES.keys())
+            _require(len(columns) == len(record["schema"]) == len(record["names"]))
+            return Frame(columns, record["schema"], record["names"])
+    raise ValueError
