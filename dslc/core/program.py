@@ -11,7 +11,7 @@ from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 
-from dslc.base import resources
+from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, Stopped
 from dslc.base.source import Place
 from dslc.core import ir
@@ -83,7 +83,7 @@ class Program:
         sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
         try:
             # NumPy warns of overflow and NaN, which in a script are ordinary results.
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning), memory.watched():
                 yield
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None
@@ -206,7 +206,7 @@ class Program:
         elif isinstance(cause, RecursionError):
             error = ScriptError(f"the recursion is too deep: the limit is about {MAX_CALL_DEPTH} calls")
         elif isinstance(cause, MemoryError):
-            error = ScriptError("out of memory")
+            error = memory.out_of_memory(cause)
         else:
             unset = [variable for variable, value in innermost.variables() if value is Unset]
             if not unset:

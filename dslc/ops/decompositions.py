@@ -5,22 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
-from dslc.base.memory import require_memory
 from dslc.ops import cell
 from dslc.ops.op import op
 from dslc.ops.solvers import is_symmetric, rounding_noise, solve
 from dslc.ops.structure import diagonal, diagonal_matrix
 from dslc.ops.terms import Term
-from dslc.values.matrix import Array, Shape
-
-_WORKSPACE_COPIES = 6  # of the operand, in LAPACK's divide-and-conquer drivers
-
-
-def _require_workspace(cells: Array, what: str) -> None:
-    require_memory(_WORKSPACE_COPIES * cells.nbytes, f"{what} of a {Shape(*cells.shape)} matrix")
+from dslc.ops.workspace import workspace
+from dslc.values.matrix import Array
 
 
 @op()
+@workspace(3.2)
 def householder_qr(xp: Array, cells: Array) -> tuple[Array, Array]:
     """The vector of each reflection, scaled so that its first cell is LAPACK's tau, and R."""
     packed, scales = np.linalg.qr(cells, mode="raw")
@@ -35,6 +30,7 @@ def householder_qr(xp: Array, cells: Array) -> tuple[Array, Array]:
 
 
 @op()
+@workspace(3)
 def pivoted_lu(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
     """P, L and U with P A = L U."""
     from scipy.linalg import lu
@@ -44,9 +40,9 @@ def pivoted_lu(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
 
 
 @op()
+@workspace(6)
 def thin_svd(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
     """U, the singular values as a descending column, and V."""
-    _require_workspace(cells, "the singular values")
     left, values, right = np.linalg.svd(cells, full_matrices=False)
     return left, values.reshape(-1, 1), right.T
 
@@ -67,9 +63,9 @@ def _(g: tuple[Term, ...], y: tuple[Term, ...], cells: Term) -> list[Term]:
 
 
 @op()
+@workspace(6)
 def eigenpairs(xp: Array, cells: Array) -> tuple[Array, Array]:
     """The eigenvalues as an ascending column, and unit eigenvectors as columns."""
-    _require_workspace(cells, "the eigenvalues")
     values, vectors = np.linalg.eigh(cells) if is_symmetric(np, cells) else _real_eigenpairs(cells)
     return values.reshape(-1, 1), vectors
 
@@ -98,8 +94,8 @@ def _real_eigenpairs(cells: Array) -> tuple[Array, Array]:
 
 
 @op()
+@workspace(6)
 def principal_root(xp: Array, cells: Array) -> Array:
-    _require_workspace(cells, "the square root")
     noise = rounding_noise(np, cells)
     if is_symmetric(np, cells):
         values, vectors = np.linalg.eigh(cells)

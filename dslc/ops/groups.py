@@ -10,6 +10,7 @@ import numpy as np
 from dslc.base.memory import require_memory
 from dslc.ops.op import op
 from dslc.ops.tables import check_positions, whole_numbers
+from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array
 
 
@@ -66,6 +67,7 @@ def by_group(
     xp: Array, cells: Array, labels: Array, weights: Array | float, statistic: Statistic, count: int | None, order: int
 ) -> Array:
     """One row for each label from 1 to `count`, or to the largest. Rows with a higher label, or no weight, drop out."""
+    require_memory(32 * labels.size, f"grouping {labels.size} rows")
     numbers, amounts = whole_numbers(labels.ravel()), np.broadcast_to(np.ravel(weights), labels.size)
     check_positions(numbers, "aggregate: groups")
     count = int(numbers.max(initial=0)) if count is None else count
@@ -81,6 +83,7 @@ def by_group(
 
 
 @op()
+@workspace(20)
 def class_meet(xp: Array, first: Array, second: Array) -> tuple[Array, Array]:
     """Cells of a row form a class if they have the same pair of labels, neither of them 0.
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
 from dslc.ops import cell, reduce, reorg
 from dslc.ops.op import op
 from dslc.ops.terms import Term
+from dslc.ops.workspace import workspace
 from dslc.values import scalars
 from dslc.values.matrix import Array, Shape
 
 
 def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
     """The values in order, NaN last, and the highest rank that each takes."""
+    require_memory(values.size * (40 if isinstance(weights, np.ndarray) else 16), f"sorting {values.size} values")
     if not isinstance(weights, np.ndarray):
         return np.sort(values, axis=None), np.arange(1.0, values.size + 1)
     values, counts = values.ravel(), weights.ravel().astype(np.float64)
@@ -64,6 +67,7 @@ def _(g: Term, y: Term, values: Term, weights: Term) -> list[Term]:
 
 
 @op()
+@workspace(5)
 def interquartile_mean(xp: Array, values: Array, weights: Array | float) -> Array:
     """A value that straddles a quartile counts by the part of it that lies inside."""
     ordered, ranks = _ranked(values, weights)
@@ -72,8 +76,10 @@ def interquartile_mean(xp: Array, values: Array, weights: Array | float) -> Arra
 
 
 @op()
+@workspace(5)
 def between_quantiles(xp: Array, values: Array, weights: Array | float, share: float) -> Array:
     """The sorted values whose rank is above ceil(share * count), up to ceil((1 - share) * count)."""
     ordered, ranks = _ranked(values, weights)
     low, high = np.ceil(share * ranks[-1]), np.ceil((1 - share) * ranks[-1])
+    require_memory(8 * int(high - low), f"the {high - low:.0f} values between the quantiles")
     return np.repeat(ordered, np.diff(np.clip(ranks, low, high), prepend=low).astype(np.int64)).reshape(-1, 1)

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from dslc.base.errors import ShapeError
+from dslc.base.memory import require_memory
 from dslc.ops import cell
 from dslc.ops.op import op, same_shape, stepwise
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
 from dslc.ops.scatter import counting, scatter_rows
 from dslc.ops.terms import Term
+from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
 
 
@@ -33,12 +35,14 @@ def _last_match(xp: Array, cells: Array, wanted: Array) -> Array:
 
 
 @op(_needs_a_column, portable=True)
+@workspace(1.2)
 def column_of_largest(xp: Array, cells: Array) -> Array:
     """For each row, counted from 1. The last of equal cells wins, and NaN is passed over."""
     return _last_match(xp, cells, xp.where(cells != cells, -math.inf, cells).max(axis=1, keepdims=True))
 
 
 @op(_needs_a_column, portable=True)
+@workspace(1.2)
 def column_of_smallest(xp: Array, cells: Array) -> Array:
     """As `column_of_largest`."""
     return _last_match(xp, cells, xp.where(cells != cells, math.inf, cells).min(axis=1, keepdims=True))
@@ -52,6 +56,7 @@ def _permutation(cells: Array, keys: tuple[int, ...], descending: bool) -> Array
     """Stable in both directions. NaN counts as the largest value."""
     if descending:
         return len(cells) - 1 - _permutation(cells[::-1], keys, False)[::-1]
+    require_memory(24 * len(cells), f"sorting {len(cells)} rows")
     return np.lexsort([cells[:, key] for key in reversed(keys)])
 
 
@@ -74,12 +79,14 @@ sort_rows.gradient(lambda g, y, cells, *order: [scatter_rows(g, sorting_order(ce
 
 
 @op()
+@workspace(1)
 def keep_marked(xp: Array, cells: Array, marks: Array, axis: int) -> Array:
     """The rows (axis 0) or columns (axis 1) whose cell in the vector `marks` is not zero."""
     return np.compress(marks.ravel() != 0, cells, axis=axis)
 
 
 @op()
+@workspace(1)
 def drop_empty(xp: Array, cells: Array, axis: int) -> Array:
     """Without the rows (axis 0) or columns (axis 1) that are all zero."""
     return np.compress(cells.any(axis=1 - axis), cells, axis=axis)
@@ -109,6 +116,7 @@ def _as_rows(cells: Array, scope: Scope) -> Array:
 
 
 @op(reduced)
+@workspace(1.5)
 def distinct_count(xp: Array, cells: Array, scope: Scope) -> Array:
     counts = _sorted_with_firsts(_as_rows(cells, scope))[1].sum(axis=1)
     return counts.astype(cells.dtype).reshape(scope.result(Shape(*cells.shape)))
@@ -118,6 +126,7 @@ distinct_count.gradient(stepwise)
 
 
 @op()
+@workspace(2.2)
 def distinct(xp: Array, cells: Array, scope: Scope) -> Array:
     """The distinct values in ascending order: a column of all, or those of each row or column, padded with zeros."""
     if scope == ALL:

@@ -8,6 +8,7 @@ from dslc.base.errors import ScriptError
 from dslc.ops.op import op
 from dslc.ops.structure import triangle
 from dslc.ops.terms import Term
+from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array
 
 
@@ -24,6 +25,7 @@ def is_symmetric(xp: Array, cells: Array) -> bool:
 
 
 @op(portable=True)
+@workspace(1)
 def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     return xp.linalg.solve(coefficients, right_sides)
 
@@ -35,6 +37,7 @@ def _(g: Term, y: Term, coefficients: Term, right_sides: Term) -> list[Term]:
 
 
 @op()
+@workspace(2)
 def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     """Of a singular system, if it has any."""
     if np.isfinite(coefficients).all():
@@ -45,6 +48,7 @@ def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Arr
 
 
 @op(portable=True)
+@workspace(3)
 def inverse(xp: Array, cells: Array) -> Array:
     return xp.linalg.inv(cells)
 
@@ -53,6 +57,7 @@ inverse.gradient(lambda g, y, cells: [-(y.t @ g @ y.t)])
 
 
 @op(portable=True)
+@workspace(3.2)
 def cholesky(xp: Array, cells: Array) -> Array:
     """The lower factor."""
     if not is_symmetric(xp, cells):
@@ -69,6 +74,7 @@ def _(g: Term, y: Term, cells: Term) -> list[Term]:
 
 
 @op(portable=True)
+@workspace(1)
 def determinant(xp: Array, cells: Array) -> Array:
     return xp.asarray(xp.linalg.det(cells)).reshape(1, 1)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dslc.base.errors import ShapeError
 from dslc.ops.op import op, same_shape
+from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
@@ -22,6 +23,7 @@ def diagonal(xp: Array, cells: Array) -> Array:
 
 
 @op()
+@workspace(5)
 def diagonal_matrix(xp: Array, column: Array) -> Array:
     """The square matrix with this column on its diagonal, sparse if it is large."""
     side = len(column)

@@ -11,6 +11,7 @@ from dslc.ops.reduce import ALL, total
 from dslc.ops.reorg import zeros
 from dslc.ops.scatter import gather_cells
 from dslc.ops.terms import Term
+from dslc.ops.workspace import workspace
 from dslc.values import scalars
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
@@ -32,6 +33,7 @@ def check_positions(positions: Array, what: str) -> None:
 
 
 @op()
+@workspace(6)
 def contingency(
     xp: Array, rows: Array | float, cols: Array | float, weights: Array | float, height: int | None, width: int | None
 ) -> Array:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError, plural
+from dslc.base.memory import require_memory
 from dslc.values import scalars
 from dslc.values.matrix import Array
 from dslc.values.scalars import Scalar
 
+_STRING_BYTES = 64  # beside its characters
 _SPECIFIER = re.compile(r"%(?:(\d{1,4})\$)?([-+ 0,#(]*)(\d{0,6})(?:\.(\d{1,4}))?(.?)", re.S)
 
 
@@ -19,11 +21,19 @@ def cell_text(value: float, decimals: int) -> str:
     return f"{value + 0.0:.{decimals}f}" if math.isfinite(value) else scalars.double_text(value)
 
 
+def _require_text(count: int, width: int, overhead: int) -> None:
+    """The lines exist once apart and once joined."""
+    require_memory(2 * count * width + overhead, f"the text of {count} cells")
+
+
 def dense_text(cells: Array, decimals: int, sep: str, linesep: str) -> str:
-    return "".join(sep.join(cell_text(value, decimals) for value in row) + linesep for row in cells.tolist())
+    _require_text(cells.size, decimals + 2 + len(sep), len(cells) * (_STRING_BYTES + len(linesep)))
+    return "".join(sep.join(cell_text(value, decimals) for value in row.tolist()) + linesep for row in cells)
 
 
 def triples_text(cells: Array, decimals: int, sep: str, linesep: str) -> str:
+    count = int((cells != 0).sum())
+    _require_text(count, decimals + 8 + 2 * len(sep) + len(linesep), count * _STRING_BYTES)
     return "".join(
         f"{row + 1}{sep}{col + 1}{sep}{cell_text(float(cells[row, col]), decimals)}{linesep}"
         for row, col in zip(*cells.nonzero(), strict=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from dslc.base.errors import ScriptError
+from dslc.values.strings import LONG_STRING, joined
 
 Scalar: TypeAlias = bool | int | float | str
 
@@ -87,7 +88,10 @@ maximum = _arithmetic(lambda a, b: a if a > b or a != a else b)
 
 
 def add(a: Scalar, b: Scalar) -> Scalar:
-    return text(a) + text(b) if type(a) is str or type(b) is str else _add_numbers(a, b)
+    if type(a) is not str and type(b) is not str:
+        return _add_numbers(a, b)
+    a, b = text(a), text(b)
+    return a + b if len(a) + len(b) < LONG_STRING else joined("", (a, b))
 
 
 def divide(a: Scalar, b: Scalar) -> float:

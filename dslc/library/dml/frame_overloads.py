@@ -53,6 +53,7 @@ def read_frame_block(frame: Frame, rows: range, cols: range) -> Frame:
 
 
 def matrix_to_frame(session: Session, matrix: Matrix, names: Sequence[str] | None = None) -> Frame:
+    require_memory(matrix.shape.cells * 8 + matrix.shape.cols * tables.COLUMN_BYTES, f"a {matrix.shape} frame")
     by_column = np.ascontiguousarray(session.array(matrix).T, float)
     return Frame(list(by_column), ["FP64"] * matrix.shape.cols, names)
 

@@ -8,7 +8,7 @@ from dslc.base.errors import ScriptError
 from dslc.library.dml import builtin
 from dslc.ops import reorg
 from dslc.runtime.session import Session
-from dslc.values import kinds
+from dslc.values import kinds, strings
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Stored, Value, describe
 from dslc.values.lists import ListValue, list_of
@@ -62,7 +62,7 @@ def _join(session: Session, name: str, first: Value, others: Sequence[Value], by
     if not parts:
         raise ScriptError(f"{name}: the list is empty")
     if type(first) is str and all(type(part) in (*SCALAR_TYPES, Pending) for part in parts):
-        return "\n".join(kinds.STRING.convert(part, f"{name}: each part") for part in parts)
+        return strings.joined("\n", [kinds.STRING.convert(part, f"{name}: each part") for part in parts])
     if any(type(part) is Frame for part in parts):
         from dslc.library.dml.frame_overloads import join_frames
 

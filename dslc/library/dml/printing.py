@@ -6,7 +6,7 @@ from dslc.base.errors import ScriptError
 from dslc.library.dml import builtin
 from dslc.runtime.blocks import read_block
 from dslc.runtime.session import Session
-from dslc.values import formatting, kinds, scalars
+from dslc.values import formatting, kinds, scalars, strings
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Value
 from dslc.values.lists import ListValue
@@ -48,7 +48,7 @@ def to_string(
             + to_string(session, kinds.settle(entry), rows, cols, decimal, sparse, sep, linesep)
             for entry in target.entries
         ]
-        return f"List containing:\n[{', '.join(entries)}]"
+        return f"List containing:\n[{strings.joined(', ', entries)}]"
     if type(target) is Frame:
         from dslc.library.dml.frame_overloads import frame_text
 
