@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from dslc.base.source import Place
 from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
 from dslc.core.checker import Checker
 from dslc.core.dry_session import DrySession
+from dslc.core.units import Loader, Routine
 from dslc.core.unknown import kind_of, size_text
 from dslc.core.walker import Walker
 from dslc.frontend.dml.loader import DmlLoader
@@ -24,6 +26,7 @@ from dslc.lops.printer import describe_plan
 from dslc.ops.op import Op
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Shape
+from dslc.values.scalars import Scalar
 
 
 @click.command(context_settings=PASS_THROUGH)
@@ -33,15 +36,25 @@ def explain(script: str, words: tuple[str, ...], **settings: Any) -> None:
     path, config = find_script(script, configuration(settings))
     arguments = script_arguments(words)
     loader = DmlLoader(config.libraries)
-    main, checker = loader.load(path).main, Checker(loader, arguments)
+    main = loader.load(path).main
     warn_of_unread(arguments, loader.argument_names(main.unit))
+    explain_routine(main, loader, arguments, config)
+
+
+def explain_routine(
+    main: Routine, loader: Loader, arguments: Mapping[str, Scalar], config: Config, variables: list[Lazy] | None = None
+) -> None:
+    """An entry at the prompt takes `variables`, and has results."""
+    checker = Checker(loader, arguments)
     for error in checker.check(main):
         raise error
 
     report = _Report(config)
     walker = Walker(report.session, checker, arguments)
     walker.on_guess = report.unplanned
-    walker.walk(main)
+    results = walker.walk(main, variables)
+    report.session.flush()
+    del results  # only work whose results are still held is planned
     if not report.printed:
         click.echo("no matrix work to plan")
     for fault in walker.faults:

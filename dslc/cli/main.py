@@ -35,6 +35,7 @@ class _Commands(click.Group):
 def dslc() -> None:
     """Compile and run DML scripts, on the CPU or a GPU.
 
+    Without a command, dslc opens its prompt.
     SystemDS's command line works too, as in `dslc -f script.dml -nvargs n=10 -stats`.
     """
 
@@ -46,7 +47,7 @@ def _is_for_systemds(first: str) -> bool:
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
     try:
-        text = None
+        text, arguments = None, arguments or ["repl"]
         if arguments and _is_for_systemds(arguments[0]):
             from dslc.cli._systemds import translate
 

@@ -48,7 +48,6 @@ class _ByteSize(click.ParamType):
 
 
 _SCRIPT_OPTIONS = [
-    click.argument("script", metavar="FILE"),
     click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[NAME=VALUE]... [-args VALUE...]"),
     library_option,
     config_option,
@@ -65,6 +64,10 @@ _SCRIPT_OPTIONS = [
 
 
 def script_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return click.argument("script", metavar="FILE")(options_without_script(command))
+
+
+def options_without_script(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_SCRIPT_OPTIONS):
         command = option(command)
     return command

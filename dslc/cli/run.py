@@ -14,7 +14,15 @@ from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 
 
-@click.command(context_settings=PASS_THROUGH)
+class _Run(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Declared as a short option, -i would also be found inside values such as -Infinity."""
+        values = args.index("-args") if "-args" in args else len(args)
+        words = ["--interactive" if word == "-i" else word for word in args[:values]]
+        return super().parse_args(ctx, words + args[values:])
+
+
+@click.command(cls=_Run, context_settings=PASS_THROUGH)
 @script_options
 @click.option("--seed", type=int, help="Fix the random numbers that the script leaves unseeded.")
 @click.option("--threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core.")
@@ -28,9 +36,12 @@ from dslc.runtime.session import Session
     "--stats", is_flag=True, default=None, help="At the end, print the heaviest instructions and the transfers."
 )
 @click.option("--progress/--no-progress", default=True, help="On a terminal, show a bar for each long loop.")
+@click.option("--interactive", is_flag=True, help="Or -i. Afterwards, open the prompt with the script's variables.")
+@click.option("--debug", is_flag=True, help="If the script fails, open the prompt in the failing call.")
 @click.pass_obj
-def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, **settings: Any) -> None:
+def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, **settings: Any) -> int:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
+    interactive, debug = settings.pop("interactive"), settings.pop("debug")
     config, arguments = configuration(settings), script_arguments(words)
     loader = DmlLoader(config.libraries)
     if text is None:
@@ -42,10 +53,15 @@ def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, *
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = Session(config)
-    with closing(session), _blas_limit(config.threads), _bars(session, progress):
+    if interactive or debug:
+        from dslc.cli.repl import run_then_prompt
+
+        return run_then_prompt(session, unit, arguments, always=interactive, debug=debug)
+    with closing(session), session.limiting_blas(), _bars(session, progress):
         Program(session, loader, arguments).run(unit)
     if config.stats:
         session.note(session.engine.statistics.report())
+    return 0
 
 
 def _bars(session: Session, wanted: bool) -> AbstractContextManager[object]:
@@ -54,14 +70,3 @@ def _bars(session: Session, wanted: bool) -> AbstractContextManager[object]:
     from dslc.runtime.progress import showing_progress
 
     return showing_progress(session)
-
-
-def _blas_limit(threads: int | None) -> AbstractContextManager[object]:
-    """For the ops that run at once, such as solvers."""
-    if threads is None:
-        return nullcontext()
-    import scipy.linalg  # noqa: F401  (it brings its own BLAS, which must be loaded to be limited)
-
-    from dslc.backends.cpu.threads import blas_threads
-
-    return blas_threads(threads)

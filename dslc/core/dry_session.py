@@ -42,8 +42,8 @@ class _AbsentStorage(Storage):
         self.on_gpu = on_gpu
 
 
-def absent_matrix(shape: Shape) -> Matrix:
-    return Matrix(shape, _AbsentStorage(on_gpu=False))
+def absent_matrix(shape: Shape, on_gpu: bool = False) -> Matrix:
+    return Matrix(shape, _AbsentStorage(on_gpu))
 
 
 def is_in_flight(matrix: Matrix) -> bool:

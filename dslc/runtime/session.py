@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from weakref import ref
@@ -93,6 +94,16 @@ class Session:
     @cached_property
     def _seeds(self) -> np.random.Generator:
         return np.random.default_rng(None if self.config.seed is None else self.config.seed % 2**64)
+
+    def limiting_blas(self) -> AbstractContextManager[object]:
+        """Holds the ops that run at once, such as solvers, to the number of threads that was asked for."""
+        if self.config.threads is None:
+            return nullcontext()
+        import scipy.linalg  # noqa: F401  (it brings its own BLAS, which must be loaded to be limited)
+
+        from dslc.backends.cpu.threads import blas_threads
+
+        return blas_threads(self.config.threads)
 
     def fresh_seed(self) -> int:
         return int(self._seeds.integers(2**62))
