@@ -5,11 +5,15 @@ from __future__ import annotations
 import atexit
 import concurrent.futures
 import logging
+import os
+import tempfile
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dslc.backends.cluster.address import LOCAL, checked_address
@@ -51,6 +55,7 @@ class Cluster:
         self.local: LocalWorkers | None = None
         self.workers: dict[str, int] = {}  # the threads of each, by address
         self._client: Any = None
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
         self._is_lost = False
         self._last_worker_seen = time.monotonic()
         atexit.register(self.close)
@@ -96,6 +101,15 @@ class Cluster:
     def slots(self) -> int:
         """How many tasks can run at once."""
         return max(1, sum(self.workers.values()))
+
+    @cached_property
+    def folder(self) -> Path | None:
+        """A temporary folder that the workers can use too, or None if they do not see the driver's files."""
+        if self.local:
+            return self.local.folder
+        self._temporary = tempfile.TemporaryDirectory(prefix="dslc-cluster-", ignore_cleanup_errors=True)
+        answers = self.on_each_worker(os.access, self._temporary.name, os.R_OK | os.W_OK | os.X_OK)
+        return Path(self._temporary.name) if answers and all(answers) else None
 
     def share(self, value: Any) -> Future:
         """Send a value once, for any number of tasks. The scheduler keeps it, so it outlives every worker."""
@@ -160,6 +174,8 @@ class Cluster:
         finally:
             if local is not None:
                 local.close()
+            if self._temporary is not None:
+                self._temporary.cleanup()
 
     def _watched(self, call: Callable[[], Any]) -> Any:
         """Dask's calls can block for ever, so they run beside a watch on the cluster."""

@@ -1,0 +1,148 @@
+"""Where the session turns when an operand is partitioned, or when recorded work would outgrow the memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from dslc.base.errors import ScriptError
+from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input
+from dslc.lops.plan import Lop
+from dslc.lops.planner import make_plan
+from dslc.ops import reorg
+from dslc.ops.op import Op
+from dslc.runtime.origins import failure_of
+from dslc.runtime.partitioned import tall  # noqa: F401  (it registers rules)
+from dslc.runtime.partitioned.nodes import AwaitedStorage, PartitionedStorage, estimated_bytes
+from dslc.runtime.partitioned.rules import Call, Unsuited, is_partitioned, is_transposed, random_matrix, rule_for
+from dslc.runtime.session import Operand, Session
+from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
+
+_MAX_VERDICTS = 100
+
+
+def apply_partitioned(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    """Takes ops with and without a shape rule. With no rule that suits, the operands are collected, smallest first."""
+    shapes = [each.shape if type(each) is Matrix else ONE_CELL for each in operands]
+    shape = op.shape_rule(*shapes, *params) if op.shape_rule else ONE_CELL
+    matrices = _computed(session, operands)
+    if remote := [matrix for matrix in matrices if is_partitioned(matrix)]:
+        if not shape.cells:
+            return constant_matrix(shape, 0.0)
+        if (result := _by_rule(session, op, operands, params, shape)) is not None:
+            return result
+        session.partitioner.collect(min(remote, key=lambda matrix: matrix.shape.cells), op.name)
+    return session.apply(op, operands, params) if op.shape_rule else session.evaluate(op, operands, params)
+
+
+def _computed(session: Session, operands: Sequence[Operand]) -> list[Matrix]:
+    """The matrices among the operands, none of which is then recorded or awaited."""
+    matrices = [operand for operand in operands if type(operand) is Matrix]
+    for matrix in matrices:
+        if type(storage := session.storage(matrix)) is AwaitedStorage and storage.is_partitioned:
+            session.partitioner.settle()
+    return matrices
+
+
+def _by_rule(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape) -> Any:
+    if (rule := rule_for(op)) is None:
+        return None
+    with suppress(Unsuited):
+        described = ", ".join(map(_described, operands)) if session.config.explain else ""
+        result = rule(Call(session.partitioner, op, operands, params, shape))
+        if session.config.explain:
+            results = ", ".join(map(_described, result if isinstance(result, tuple) else [result]))
+            session.partitioner.explain(f"{op.name}({described}) gives {results}")
+        return result
+    return None
+
+
+def _described(operand: Operand) -> str:
+    if type(operand) is not Matrix:
+        return "number"
+    if not is_partitioned(operand):
+        return str(operand.shape)
+    return f"{operand.shape} by {'columns' if is_transposed(operand) else 'rows'}"
+
+
+def partitioned_rand(
+    session: Session, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any
+) -> Matrix | None:
+    """None if the matrix fits in memory."""
+    size = estimated_bytes(shape, sparsity, session.dtype.itemsize)
+    if not session.outgrows(size):
+        return None
+    session.partitioner.require_room(f"a {shape} matrix", size)
+    session.partitioner.explain(f"rand gives {shape} by rows")
+    return random_matrix(session.partitioner, seed, low, high, sparsity, shape, pdf)
+
+
+def take_over(session: Session, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Storage] | None:
+    """The results of recorded work, or None if it can run here.
+
+    The plan decides, since a matrix that it fuses away or never forms needs no memory.
+    """
+    partitioner = session.partitioner
+    if partitioner.place is not None:
+        return None  # what is left of work that is being taken over
+    if work not in partitioner.verdicts:
+        if len(partitioner.verdicts) >= _MAX_VERDICTS:
+            partitioner.verdicts.clear()
+        partitioner.verdicts[work] = _stores_too_much(session, work)
+    if not partitioner.verdicts[work]:
+        return None
+    try:
+        return [session.storage(each) for each in _replayed(session, work, inputs, places)]
+    finally:
+        partitioner.place = None
+
+
+def _outgrows(session: Session, shape: Shape) -> bool:
+    return session.outgrows(shape.cells * session.dtype.itemsize)
+
+
+def _stores_too_much(session: Session, work: Work) -> bool:
+    if not any(_outgrows(session, hop.shape) for hop in in_order(graph_of(work.entries, work.wanted))):
+        return False
+    lops = [each for each in make_plan(work, session.config, use_gpu=False).instructions if isinstance(each, Lop)]
+    return any(_outgrows(session, hop.shape) for lop in lops for hop in lop.results if not hop.op.view)
+
+
+def _replayed(session: Session, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Matrix]:
+    outputs = graph_of(work.entries, work.wanted)
+    hops = in_order(outputs)
+    last_user: dict[Hop, Hop | None] = {operand: hop for hop in hops for operand in hop.inputs}
+    last_user.update(dict.fromkeys(outputs))
+    values: dict[Hop, Any] = {}
+    for hop in hops:
+        session.partitioner.place = places.get(hop.origin, "")
+        values[hop] = _value(session, hop, [values[operand] for operand in hop.inputs], inputs, hop in outputs)
+        for operand in hop.inputs:
+            if last_user[operand] is hop:
+                values.pop(operand, None)
+    return [values[hop] for hop in outputs]
+
+
+def _value(session: Session, hop: Hop, operands: list[Any], inputs: dict[int, Any], is_wanted: bool) -> Any:
+    if hop.is_number:
+        return hop.params[0] if hop.op is literal else inputs[hop.params[0]]
+    if hop.op is matrix_input:
+        storage = inputs[hop.params[0]]
+        storage.owned = False
+        return Matrix(hop.shape, storage)
+    if hop.op is reorg.fill:
+        return constant_matrix(hop.shape, operands[0])
+    if _outgrows(session, hop.shape):
+        if is_wanted:
+            try:
+                size = hop.shape.cells * session.dtype.itemsize
+                session.partitioner.require_room(f"the {hop.shape} result of {hop.op.name}", size)
+            except ScriptError as error:
+                raise failure_of([hop], error) from None
+        matrices = _computed(session, operands)
+        if not any(isinstance(matrix.storage, PartitionedStorage) for matrix in matrices):
+            result = _by_rule(session, hop.op, operands, hop.params, hop.shape)
+            if result is not None:
+                return result
+    return session.apply(hop.op, operands, hop.params)

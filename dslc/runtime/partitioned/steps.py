@@ -1,0 +1,149 @@
+"""The steps of recipes, which run on workers, and the ways in which the partial results of blocks are merged."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from dslc.ops import nn, random, reduce, reorg, tables
+from dslc.ops.op import Op
+from dslc.ops.random import BLOCK_SIDE, Block
+from dslc.runtime.blocks import read_block
+from dslc.runtime.partitioned.tasks import Cells, dense
+from dslc.runtime.session import Operand, Session
+from dslc.values.matrix import Array, Matrix, Shape
+from dslc.values.sparsity import prefers_sparse
+
+
+def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
+    *operands, op, params = operands_then_op
+    return session.apply(op, operands, params)
+
+
+def cross_product(session: Session, rows: range, left: Matrix, right: Matrix, product: Op) -> Matrix:
+    return session.apply(product, (session.apply(reorg.transpose, (left,)), right))
+
+
+def columns(session: Session, rows: range, cells: Matrix, left: int, count: int) -> Matrix:
+    return read_block(session, cells, 0, left, Shape(len(rows), count))
+
+
+def insert_columns(session: Session, rows: range, cells: Matrix, block: Matrix, left: int) -> Matrix:
+    return session.apply(reorg.insert, (cells, block, 0, left))
+
+
+def densify(session: Session, rows: range, cells: Matrix) -> Matrix:
+    return session.matrix(session.array(cells))
+
+
+def sequence(session: Session, rows: range, first: float, step: float) -> Matrix:
+    return session.matrix((first + step * np.arange(rows.start, rows.stop, dtype=float)).reshape(-1, 1))
+
+
+def avg_pool_backward(session: Session, rows: range, gradients: Matrix, window: Any) -> Matrix:
+    return session.apply(nn.avg_pool_backward, (gradients,), (len(rows), window))
+
+
+def one_per_row(session: Session, rows: range, positions: Operand, weights: Operand, width: int) -> Matrix:
+    """The block's rows of `table(seq(1, n), positions, weights)`."""
+    own = sequence(session, range(len(rows)), 1.0, 1.0)
+    return session.evaluate(tables.contingency, (own, positions, weights), (len(rows), width))
+
+
+def table(session: Session, rows: range, down: Operand, across: Operand, weights: Operand, size: Any) -> Matrix:
+    return session.evaluate(tables.contingency, (down, across, weights), size)
+
+
+def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
+    """Three rows, with a column for each result: the count, the mean, and the sum of squared deviations."""
+    mean, variance = (session.apply(op, (cells,), (scope,)) for op in (reduce.mean, reduce.variance))
+    means, count = session.peek(mean).ravel(), scope.count(cells.shape)
+    squares = session.peek(variance).ravel() * reduce.degrees_of_freedom(cells.shape, scope)
+    return session.matrix(np.stack([np.full_like(means, count), means, squares]))
+
+
+@functools.lru_cache(maxsize=4)
+def _block_seeds(seed: int, shape: Shape) -> Array:
+    """The seed of each square of a random matrix, as a grid."""
+    down, across = (-(-size // BLOCK_SIDE) for size in shape)
+    batches, words = [], random.block_seeds(seed).batches()
+    while sum(map(len, batches)) < 2 * down * across:
+        batches.append(next(words))
+    halves = np.concatenate(batches)[: 2 * down * across].astype(np.uint64)
+    return (halves[::2] << 32 | halves[1::2]).reshape(down, across)
+
+
+def rand(
+    session: Session, rows: range, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any
+) -> Matrix:
+    """Draws the squares that these rows meet, each from the seed that it has in the whole matrix."""
+    first = rows.start - rows.start % BLOCK_SIDE
+    size = Shape(min(shape.rows, math.ceil(rows.stop / BLOCK_SIDE) * BLOCK_SIDE) - first, shape.cols)
+    squares = [
+        Block(top, left, Shape(min(BLOCK_SIDE, size.rows - top), min(BLOCK_SIDE, size.cols - left)), square_seed)
+        for top in range(0, size.rows, BLOCK_SIDE)
+        for left, square_seed in zip(
+            range(0, size.cols, BLOCK_SIDE),
+            _block_seeds(seed, shape)[(first + top) // BLOCK_SIDE].tolist(),
+            strict=True,
+        )
+    ]
+    wanted = range(rows.start - first, rows.stop - first)
+    draw = _sparse_rows if prefers_sparse(shape, sparsity * shape.cells) else _dense_rows
+    return session.matrix(draw(squares, wanted, shape.cols, low, high, sparsity, pdf))
+
+
+def _dense_rows(squares: list[Block], rows: range, cols: int, low: float, high: float, *how: Any) -> Array:
+    result = np.empty((len(rows), cols))
+    for square in squares:
+        (height, width), top = square.shape, square.top - rows.start
+        if top >= 0 and top + height <= len(rows):
+            random.fill_block(result, square._replace(top=top), low, high, *how)
+        else:
+            random.fill_block(whole := np.empty(square.shape), square._replace(top=0, left=0), low, high, *how)
+            shared = whole[max(-top, 0) : len(rows) - top]
+            result[max(top, 0) : top + height, square.left : square.left + width] = shared
+    return result
+
+
+def _sparse_rows(
+    squares: list[Block], rows: range, cols: int, low: float, high: float, sparsity: float, pdf: Any
+) -> Cells:
+    from dslc.backends.sparse import csr
+
+    parts = []
+    for square in squares:
+        positions, values = random.draw_block(square, pdf, sparsity)
+        down, across = np.divmod(positions, square.shape.cols)
+        down += square.top - rows.start
+        kept = (down >= 0) & (down < len(rows))
+        parts.append((values[kept] * (high - low) + low, down[kept], across[kept] + square.left))
+    values, down, across = map(np.concatenate, zip(*parts, strict=True))
+    return csr.from_coordinates(values, down, across, Shape(len(rows), cols))
+
+
+def add_tables(first: Cells, second: Cells) -> Cells:
+    """Tables grow with the largest values that they count, so their sizes may differ."""
+    if first.shape == second.shape:
+        return first + second
+    from scipy.sparse import csr_array
+
+    size = tuple(map(max, first.shape, second.shape))
+    first, second = (csr_array(each, copy=True) for each in (first, second))
+    first.resize(size)
+    second.resize(size)
+    return first + second
+
+
+def fold(name: str, first: Cells, second: Cells) -> Array:
+    return getattr(np, name)(dense(first), dense(second))
+
+
+def merge_moments(first: Cells, second: Cells) -> Array:
+    """By the update of Chan, Golub and LeVeque, in which nothing cancels."""
+    (count, mean, squares), (more, other_mean, other_squares) = dense(first), dense(second)
+    gap, share = other_mean - mean, more / (count + more)
+    return np.stack([count + more, mean + gap * share, squares + other_squares + gap * gap * count * share])
