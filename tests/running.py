@@ -15,7 +15,7 @@ from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 from dslc.values.kinds import settle
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Matrix, Pending, untraced
 
 
 class Outcome(NamedTuple):
@@ -51,8 +51,8 @@ class Dslc:
 class Module:
     """Calls the functions of some DML text, and builtins, with NumPy arrays, scalars and lists of them."""
 
-    def __init__(self, text="", **settings):
-        self.session = Session(Config(**settings))
+    def __init__(self, text="", session=None, **settings):
+        self.session = session or Session(Config(**settings))
         loader = DmlLoader()
         self._unit = loader.load_text(Source("test.dml", text))
         self._program = Program(self.session, loader, {})
@@ -61,15 +61,17 @@ class Module:
         """All results of the function, as a list."""
         arguments = [self._to_script(value) for value in arguments]
         named = {label: self._to_script(value) for label, value in named.items()}
-        with np.errstate(all="ignore"):
+        with self._program.running(self._unit):
             return [self._from_script(value) for value in self._program.call(self._unit, name, arguments, named)]
 
     def _to_script(self, value):
         if isinstance(value, list):
             return list_of(map(self._to_script, value))
-        return self.session.matrix(value) if hasattr(value, "shape") and len(value.shape) == 2 else value
+        return self.session.matrix(value) if getattr(value, "ndim", 0) == 2 else value
 
     def _from_script(self, value):
         if isinstance(value, ListValue):
             return [self._from_script(entry) for entry in value.entries]
+        if self.session.traces and type(value) in (Matrix, Pending) and untraced(value) is not value:
+            return value
         return self.session.array(value) if isinstance(value, Matrix) else settle(value)

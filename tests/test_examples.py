@@ -67,6 +67,11 @@ def test_lenet_learns(dslc, digits):
     assert numbers("accuracy #%", printed)[-1] > 50
 
 
+def test_a_network_without_backward_code_learns(dslc, digits):
+    printed = run(dslc, "mnist_grad.dml", digits("train", 256), digits("test", 100), "epochs=2", "batch=32")
+    assert numbers("accuracy #%", printed)[-1] > 60
+
+
 def test_the_custom_layer_matches_its_twin(dslc):
     printed = run(dslc, "custom_layer.dml", "images=8", "channels=3", "size=4", "rounds=2")
     assert numbers("builtin: # in out, # in dX", printed).max() < 1e-12

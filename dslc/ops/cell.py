@@ -46,7 +46,9 @@ class CellOp(Op):
         super().__init__(name, broadcast, formula, portable=True)
         self.formula = formula
         self.costly = costly  # worth storing rather than computing twice
-        if slopes is not None:
+        if slopes is None or slopes is stepwise:
+            self.gradient_rule = slopes
+        else:
             self.gradient(lambda g, y, *operands: list(map(_folded, slopes(g, y, *operands), operands)))
 
 

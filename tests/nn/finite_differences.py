@@ -1,8 +1,10 @@
-"""Checks a backward function against its forward function."""
+"""Checks a backward function against finite differences of its forward function, and against `grad`."""
 
 import numpy as np
 
-from tests.nn.library import leaves, map_leaves
+from dslc.runtime.gradients.trace import Statement, Trace
+from dslc.values.matrix import Pending
+from tests.nn.library import SESSION, assert_close, leaves, map_leaves
 
 STEP = 1e-6
 
@@ -11,7 +13,17 @@ def _dot(first, second):
     return sum(np.vdot(a, b) for a, b in zip(leaves(first), leaves(second), strict=True))
 
 
-def check_gradients(inputs, run, together=False, step=STEP):
+def _by_grad(inputs, run, weights):
+    with Trace(SESSION, lambda: Statement("the layer", only_looks=False)) as trace:
+        watched = map_leaves(lambda cells: trace.watch(SESSION.matrix(cells)), inputs)
+        outputs = [each.cell if type(each) is Pending else each for each in leaves(run(*watched)[0])]
+    gradient_of = trace.gradients(
+        zip(outputs, (SESSION.matrix(np.atleast_2d(w)) for w in leaves(weights)), strict=True)
+    )
+    return map_leaves(lambda handle: SESSION.array(gradient_of(handle)), watched)
+
+
+def check_gradients(inputs, run, together=False, step=STEP, in_script=True):
     """`run(*inputs)` gives the outputs, and a function from their gradients to those of the inputs.
 
     Inputs and outputs may be nested lists. Each input matrix is moved in a random direction of its own, or, to save
@@ -37,3 +49,5 @@ def check_gradients(inputs, run, together=False, step=STEP):
         )
         predicted, measured = _dot(gradients, direction), slope_along(direction)
         np.testing.assert_allclose(predicted, measured, rtol=1e-6, atol=1e-7, err_msg=f"input {position}")
+    if in_script:
+        assert_close(gradients, _by_grad(inputs, run, weights), 1e-7)

@@ -5,9 +5,12 @@ from functools import cache
 import numpy as np
 
 from dslc.base import resources
+from dslc.base.config import Config
+from dslc.runtime.session import Session
 from tests.running import Module
 
 FOLDER = resources.ROOT / "scripts" / "nn"
+SESSION = Session(Config())
 FILES = sorted(FOLDER.rglob("*.dml"))
 PUBLIC_FILES = [file for file in FILES if not file.name.startswith("_")]
 
@@ -20,7 +23,7 @@ class Script:
     """A file of the library, with its functions as methods. A single result comes bare, and several as a list."""
 
     def __init__(self, name):
-        self._module = Module((FOLDER / f"{name}.dml").read_text(encoding="utf-8"))
+        self._module = Module((FOLDER / f"{name}.dml").read_text(encoding="utf-8"), SESSION)
 
     def __getattr__(self, function):
         def call(*arguments):

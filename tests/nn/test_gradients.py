@@ -247,7 +247,7 @@ def test_attention_with_dropout():
         return out, lambda dout: attention.backward(dout, mask, dropped, Q, K, V, 1, T, D, 0.6)
 
     np.testing.assert_allclose(run_with_that_mask(*inputs)[0], context, atol=1e-12)
-    check_gradients(inputs, run_with_that_mask)
+    check_gradients(inputs, run_with_that_mask, in_script=False)
 
 
 @checks("transformer_block")

@@ -64,7 +64,7 @@ def table(
             raise ScriptError("table: the size needs both rows and columns", "write table(A, B, weights, rows, cols)")
         weights, odim1, odim2 = None, kinds.INT.convert(weights, "table: the number of rows"), odim1
     operands = [operand(each) for each in (A, B, 1.0 if weights is None else weights)]
-    shapes = [each.shape for each in operands if isinstance(each, Matrix)]
+    shapes = [each.shape for each in (A, B, weights) if isinstance(each, Matrix)]
     for shape in shapes:
         if shape != shapes[0]:
             raise cell.sizes_differ(shapes[0], shape)

@@ -1,0 +1,162 @@
+"""Every op's gradient, against finite differences."""
+
+import gc
+import pkgutil
+from functools import cache
+from importlib import import_module
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dslc.ops
+from dslc.ops.op import Op, stepwise
+from dslc.runtime.gradients import trace
+from tests.gpu.conftest import stand_in  # noqa: F401
+from tests.running import Module
+
+IMAGES = "input_shape=[nrow(I), 2, 3, 4], stride=[2, 1], padding=[1, 1]"
+CONVOLVED = f"{IMAGES}, filter_shape=[3, 2, 3, 2]"
+POOLED = f"{IMAGES}, pool_size=[3, 2]"
+# A and B are m x n, S is n x n and far from singular, c is m x 1, r is 1 x n, and s is a scalar. I holds images, F
+# filters, and D the gradients of their 3 x 2 x 5 maps. All cells lie between 0.1 and 0.9.
+EXPRESSIONS = [
+    *(f"A {operator} {other}" for operator in "+-*/^" for other in "Bcrs"),
+    *(f"{function}(A - 0.5)" for function in ["abs", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"]),
+    *(f"{function}(A)" for function in ["tanh", "exp", "log", "sqrt", "t", "rev", "-", "cumsum", "rowcumsum"]),
+    *(f"{function}(A)" for function in ["cumprod", "cummin", "cummax"]),
+    *(f"{way}{what}(A)" for way in ("row", "col") for what in ["Sums", "Means", "Prods", "Mins", "Maxs", "Vars"]),
+    *(f"as.matrix({function}(A))" for function in ["sum", "mean", "prod", "min", "max", "var"]),
+    *("A %% B", "A ^ 2", "A ^ 3", "2 ^ A", "s / A", "log(A, B)", "min(A, r)", "max(A, B)", "max(A - 0.5, 0)"),
+    *("ifelse(A > B, c, s)", "replace(target=A * (A > 0.5), pattern=0, replacement=s)", 'outer(c, r, "*")'),
+    *("A * (floor(B * 3) + round(B) + ceil(B) + sign(B) + B %/% 0.3 + !(B > 0.5))", "A * rowIndexMax(B)"),
+    *("A %*% S", "t(A) %*% A", "matrix(A, ncol(A), nrow(A))", "matrix(A, ncol(A), nrow(A), byrow=FALSE)"),
+    *("matrix(s, 2, 3)", "A[1, ] + A[nrow(A), ]", "cbind(A, c, A)", "rbind(r, A, r)", "roll(A, 2)"),
+    *("diag(c)", "diag(S)", "lower.tri(target=S, values=TRUE)", "upper.tri(target=S, diag=TRUE, values=TRUE)"),
+    *("solve(S, t(A))", "inv(S)", "cholesky(S %*% t(S))", "as.matrix(det(S))", "cumsumprod(cbind(c, A[, 1]))"),
+    *('einsum("ij,jk,k->i", A, S, r)', 'einsum("ii,j->j", S, c)', 'einsum("ij,->ji", A, s)'),
+    *("order(target=A, by=1, decreasing=TRUE)", "table(ceil(c * 3), ceil(A[, 1] * 2), B[, 1], 2, 2)"),
+    *("table(ceil(c * 3), 1, s)", "as.matrix(median(c))", "quantile(c, seq(0.1, 0.9, 0.4))"),
+    *(
+        'removeEmpty(target=A, margin="rows", select=c >= max(c) / 2)',
+        'removeEmpty(target=cbind(0 * c, A), margin="cols")',
+    ),
+    *("as.matrix(cov(c, A[, 1]) + moment(c, 3))", "as.matrix(list(s, 2, s * s))", "written(A, r, s)"),
+    *("singular(A)", "spectral(S + t(S))", "spectral(S + diag(seq(1, nrow(S)) * 9))", "spectrum(A, B)"),
+    *(f"conv2d(I, F, {CONVOLVED})", f"conv2d_backward_data(F, D, {CONVOLVED})"),
+    *(f"conv2d_backward_filter(I, D, {CONVOLVED})", f"max_pool(I, {POOLED})", f"avg_pool(I, {POOLED})"),
+    *(f"max_pool_backward(I, D[, 1:20], {POOLED})", f"avg_pool_backward(I, D[, 1:20], {POOLED})"),
+    *("bias_add(I, F[, 1])", "bias_multiply(I, F[, 1])", "normalised(I, F[, 1], F[, 2])", "second(A, c)"),
+]
+HELPERS = """
+written = function(matrix[double] A, matrix[double] r, double s) return (matrix[double] A) {
+  A[1, ] = r * A[nrow(A), ]
+  A[1, 1] = s * as.scalar(A[1, 1])
+}
+singular = function(matrix[double] A) return (matrix[double] out) {
+  [U, S, V] = svd(A)
+  out = rbind(U ^ 2, S, V ^ 2)
+}
+spectral = function(matrix[double] S) return (matrix[double] out) {
+  [values, vectors] = eigen(S)
+  out = cbind(values, vectors ^ 2)
+}
+spectrum = function(matrix[double] A, matrix[double] B) return (matrix[double] out) {
+  [re, im] = fft(A, B)
+  [re, im] = ifft_linearized(re * B, im)
+  out = cbind(re, im)
+}
+normalised = function(matrix[double] I, matrix[double] gamma, matrix[double] beta) return (matrix[double] out) {
+  [out, m, v] = batch_norm2d(I, gamma, beta, beta, gamma, "train", 0.1, 0.9)
+}
+inner = function(matrix[double] A, matrix[double] c) return (double loss) {
+  loss = sum(cumsum(order(target=A * c, by=1)) ^ 3) + sum(table(ceil(c * 2), 1, A[, 1]) ^ 2)
+}
+second = function(matrix[double] A, matrix[double] c) return (matrix[double] dA) {
+  [loss, dA] = grad("inner", A, c)
+}
+"""
+NAMES = ["A", "B", "S", "c", "r", "s", "I", "F", "D"]
+
+
+@cache
+def compiled(expression, **settings):
+    unpacked = "\n".join(
+        f"{name} = as.{'scalar' if name == 's' else 'matrix'}(given[{at}])" for at, name in enumerate(NAMES, 1)
+    )
+    text = f"f = function(list[unknown] given) return (matrix[double] out) {{\n{unpacked}\nout = {expression}\n}}"
+    return Module(HELPERS + text, **settings)
+
+
+def inputs_for(seed, m, n):
+    random = np.random.default_rng(seed)
+    shapes = [(m, n), (m, n), (n, n), (m, 1), (1, n), None, (m, 24), (3, 12), (m, 30)]
+    inputs = [random.uniform(0.1, 0.9, shape) for shape in shapes]
+    inputs[2] += n * np.eye(n)
+    return random, inputs
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 1000), m=st.integers(2, 5), n=st.integers(1, 4))
+def test_a_gradient_is_the_slope(expression, seed, m, n):
+    module, (random, inputs) = compiled(expression), inputs_for(seed, m, n)
+    upstream = random.standard_normal(module.call("f", inputs)[0].shape)
+    _, gradients = module.call("vjp", "f", upstream, inputs)
+    assert list(map(np.shape, gradients)) == list(map(np.shape, inputs))
+    direction, step = [random.standard_normal(np.shape(each) or None) for each in inputs], 1e-6
+    ahead, behind = (
+        module.call("f", [each + by * move for each, move in zip(inputs, direction, strict=True)])[0]
+        for by in (step, -step)
+    )
+    measured = np.vdot(ahead - behind, upstream) / (2 * step)
+    np.testing.assert_allclose(sum(map(np.vdot, gradients, direction)), measured, rtol=2e-6, atol=1e-6)
+
+
+def gradients_of(expression, **settings):
+    module, (random, inputs) = compiled.__wrapped__(expression, **settings), inputs_for(1, 4, 3)
+    upstream = random.standard_normal(module.call("f", inputs)[0].shape)
+    return np.concatenate([np.ravel(each) for each in module.call("vjp", "f", upstream, inputs)[1]])
+
+
+ALL_AT_ONCE = "as.matrix(" + " + ".join(f"sum(sin({each}))" for each in EXPRESSIONS) + ")"
+
+
+@pytest.mark.usefixtures("plan_everything")
+def test_planned_gradients_equal_the_eager_ones():
+    np.testing.assert_allclose(gradients_of(ALL_AT_ONCE), gradients_of(ALL_AT_ONCE, eager=True), rtol=1e-9)
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_gradients_on_the_device_equal_the_eager_ones():
+    on_device, eager = (gradients_of(ALL_AT_ONCE, **{mode: True}) for mode in ("force_gpu", "eager"))
+    np.testing.assert_allclose(on_device, eager, rtol=1e-9)
+
+
+def test_every_gradient_is_among_the_expressions(monkeypatch):
+    for module in pkgutil.iter_modules(dslc.ops.__path__):
+        import_module(f"dslc.ops.{module.name}")
+    seen, rule_for = set(), trace.rule_for
+    monkeypatch.setattr(trace, "rule_for", lambda op, *rest: seen.add(op) or rule_for(op, *rest))
+    gradients_of(ALL_AT_ONCE)
+    smooth = [op for op in gc.get_objects() if isinstance(op, Op) and op.gradient_rule not in (None, stepwise)]
+    assert {op.name for op in smooth if op not in seen} == set()
+
+
+@pytest.mark.parametrize(
+    ("expression", "at", "expected"),
+    [
+        ("prod(X)", [2, 0, 3], [0, 6, 0]),
+        ("prod(X)", [2, 0, 0], [0, 0, 0]),
+        ("sum(cumprod(X))", [2, 0, 3, 0], [1, 8, 0, 0]),
+        ("max(X)", [1, 3, 3], [0, 0.5, 0.5]),
+        ("sum(max(X, X))", [1], [1]),
+        ("sum(max(X, 0) + abs(X))", [-1, 0, 1], [-1, 0, 2]),
+        ("sum(X ^ 0 + 0 ^ (X + 1))", [0, 1], [0, 0]),
+        ("median(X)", [4, 1, 3, 2], [0, 0, 0.5, 0.5]),
+    ],
+)
+def test_kinks_ties_and_zeros(expression, at, expected):
+    module = Module(f"f = function(matrix[double] X) return (double y) {{ y = {expression} }}")
+    assert module.call("grad", "f", np.array([at], float).T)[1].ravel().tolist() == expected
