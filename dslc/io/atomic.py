@@ -17,38 +17,40 @@ from pathlib import Path
 
 from dslc.base.errors import ScriptError
 
+MTD, META = ".mtd", ".meta"  # what DML and DaphneDSL add to a name for its metadata
 _PART_NAME = re.compile(r"part-\d{5}.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 
 
-def mtd_of(path: Path) -> Path:
-    return Path(f"{path}.mtd")
+def mtd_of(path: Path, suffix: str = MTD) -> Path:
+    return Path(f"{path}{suffix}")
 
 
 def _workspace(target: Path) -> Path:
     return target.parent / f".{target.name}.writing"
 
 
-def current_files(target: Path) -> tuple[Path, Path | None]:
+def current_files(target: Path, suffix: str = MTD) -> tuple[Path, Path | None]:
     """The data and the .mtd, if any, of the last write that counted."""
     ready = _workspace(target) / "ready" / target.name
-    if not mtd_of(ready).exists():
-        return target, mtd_of(target) if mtd_of(target).exists() else None
-    return ready if ready.exists() else target, mtd_of(ready) if mtd_of(ready).stat().st_size else None
+    data, old, new = ready if ready.exists() else target, mtd_of(target, suffix), mtd_of(ready, suffix)
+    if not new.exists():
+        return data, old if old.exists() else None
+    return data, new if new.stat().st_size else None
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, suffix: str = MTD) -> Iterator[Path]:
     """Gives the path at which to write the new data, and beside which to write its .mtd if it has one."""
     _make_parent(target)
     workspace = _workspace(target)
     with _locked(workspace):
         _finish(target)
         try:
-            _require_replaceable(target)
+            _require_replaceable(target, suffix)
             draft = workspace / "draft" / target.name
             draft.parent.mkdir()
             yield draft
-            mtd_of(draft).touch()  # an empty one stands for none
+            mtd_of(draft, suffix).touch()  # an empty one stands for none
             if target.is_file() and draft.is_file():
                 shutil.copymode(target, draft)
             draft.parent.rename(workspace / "ready")
@@ -67,11 +69,11 @@ def _finish(target: Path) -> None:
             target.rename(workspace / "old" / target.name)
         target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's checksum of the old data
         ready.replace(target)
-    if mtd_of(ready).exists():
-        if mtd_of(ready).stat().st_size:
-            mtd_of(ready).replace(mtd_of(target))
-        else:
-            mtd_of(target).unlink(missing_ok=True)
+    for old, new in ((mtd_of(target, suffix), mtd_of(ready, suffix)) for suffix in (MTD, META)):
+        if new.exists() and new.stat().st_size:
+            new.replace(old)
+        elif new.exists():
+            old.unlink(missing_ok=True)
     for leftover in workspace.iterdir():
         shutil.rmtree(leftover)
 
@@ -82,9 +84,9 @@ def _make_parent(target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _require_replaceable(target: Path) -> None:
-    if mtd_of(target).is_dir():
-        raise ScriptError(f"{mtd_of(target)} is a folder, where its metadata should go")
+def _require_replaceable(target: Path, suffix: str) -> None:
+    if mtd_of(target, suffix).is_dir():
+        raise ScriptError(f"{mtd_of(target, suffix)} is a folder, where its metadata should go")
     if target.is_dir() and not mtd_of(target).exists():
         for name in sorted(os.listdir(target)):
             if not _PART_NAME.fullmatch(name):

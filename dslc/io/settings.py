@@ -15,7 +15,7 @@ from dslc.values import scalars
 from dslc.values.columns import column_type
 
 DEFAULT_DATASET = "data"
-_AUTHOR = "dslc"
+AUTHOR = "dslc"
 
 
 class Format(NamedTuple):
@@ -57,6 +57,7 @@ class Settings(NamedTuple):
     sep: str | None = None
     fill: bool | None = None
     default: float | None = None
+    empty_field: float = 0.0  # in a matrix, if no default is stated
     na_strings: tuple[str, ...] = ()
     sparse: bool = False
     index_sep: str = ":"
@@ -72,7 +73,7 @@ class Settings(NamedTuple):
     @property
     def verbatim(self) -> bool:
         """Whether we wrote the file, so that blanks and line ends around text are part of it."""
-        return self.author == _AUTHOR
+        return self.author == AUTHOR
 
 
 def _size(value: Any) -> int | None:
@@ -228,7 +229,7 @@ def mtd_text(data: Data, settings: Settings) -> str:
         content |= _format_keys(settings, data_type, content["cols"])
     if settings.description is not None:
         content["description"] = settings.description
-    return json.dumps(content | {"author": _AUTHOR}, indent=4) + "\n"
+    return json.dumps(content | {"author": AUTHOR}, indent=4) + "\n"
 
 
 def _format_keys(settings: Settings, data_type: str, cols: int) -> dict[str, Any]:

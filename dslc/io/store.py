@@ -2,62 +2,41 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 import tempfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.io import hub, list_folder
+from dslc.base.errors import ScriptError, plural
+from dslc.io import list_folder
+from dslc.io.access import append_file, failing_as, find, is_stream, local_path, read_whole
 from dslc.io.atomic import current_files, mtd_of, replacing
 from dslc.io.data import Data, Description, description_of
 from dslc.io.parts import open_bytes
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing, mtd_text
 from dslc.values.lists import ListValue
 
-_SCHEME = re.compile(r"([a-z][a-z0-9]+)://")
 _SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
-_READ_ATTEMPTS = 5
 
 
 def load(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
-    with _failing_as(f"cannot read {name}"):
-        target = _find(name, fallback_folder, may_download=True)
-        if _is_stream(target):
-            with tempfile.TemporaryDirectory() as folder:
-                _copy(target, copy := Path(folder, target.name))
-                return _read(copy, None, options)
-        for _ in range(_READ_ATTEMPTS):
-            version = _version(target)
-            try:
-                data = _read(*current_files(target), options)
-            except (ScriptError, OSError):
-                if _version(target) == version:
-                    raise
-            else:
-                if _version(target) == version:
-                    return data
-        raise ScriptError("another run keeps replacing it")
+    return read_whole(name, fallback_folder, lambda path, mtd: _read(path, mtd, options))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
     """Replace whatever is at `name`, together with its .mtd, or else leave both as they were."""
-    with _failing_as(f"cannot write {name}"):
-        target = _local_path(name)
+    with failing_as(f"cannot write {name}"):
+        target = local_path(name)
         if target.name in ("", ".."):
             raise ScriptError("it names a folder", 'name a file inside it, such as "result.csv"')
         settings = for_writing(target, options)
-        if _is_stream(target):
+        if is_stream(target):
             with tempfile.TemporaryDirectory() as folder:
                 _write(data, draft := Path(folder, target.name), settings)
-                _copy(draft, target)
+                append_file(draft, target)
             return
         with replacing(target) as draft:
             _write(data, draft, settings)
@@ -67,9 +46,9 @@ def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
 
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
     """The kind and size of what `load` would give, from metadata or the start of the file. It checks no cells."""
-    with _failing_as(f"cannot read {name}"):
-        target = _find(name, fallback_folder, may_download=False)
-        if _is_stream(target):
+    with failing_as(f"cannot read {name}"):
+        target = find(name, fallback_folder, may_download=False)
+        if is_stream(target):
             return _stated(for_reading(target, None, options))
         path, mtd = current_files(target)
         settings = _reading_settings(path, mtd, options)
@@ -82,62 +61,6 @@ def _stated(settings: Settings) -> Description:
     if settings.data_type == "scalar":
         return Description("scalar", value_type=settings.value_type or "double")
     return Description(settings.data_type or FORMATS[settings.format].holds[0], settings.rows, settings.cols)
-
-
-@contextmanager
-def _failing_as(prefix: str) -> Iterator[None]:
-    try:
-        yield
-    except ScriptError as error:
-        raise ScriptError(f"{prefix}: {error.message}", error.hint) from None
-    except BrokenPipeError:
-        raise
-    except (OSError, UnicodeError) as error:
-        raise ScriptError(f"{prefix}: {getattr(error, 'strerror', None) or error}") from None
-    except (EOFError, zlib.error) as error:
-        raise ScriptError(f"{prefix}: it is damaged or cut short ({error})") from None
-
-
-def _local_path(name: str) -> Path:
-    name = name.removeprefix("file://")
-    if scheme := _SCHEME.match(name):
-        raise ScriptError(f"only local files are supported, not {scheme[0]}", "use a local copy")
-    if not name or "\0" in name:
-        raise ScriptError("that is not a file name")
-    return Path(name)
-
-
-def _find(name: str, fallback_folder: Path | None, may_download: bool) -> Path:
-    if name.startswith(hub.SCHEME):
-        return hub.local_copy(name, may_download)
-    path = _local_path(name)
-    for candidate in [path, fallback_folder / path] if fallback_folder else [path]:
-        if current_files(candidate)[0].exists():
-            return candidate
-    hint = None if path.is_absolute() else f"paths start at the working folder, {Path.cwd()}"
-    with suppress(OSError):
-        neighbours = [entry.name for entry in path.parent.iterdir() if entry.suffix != ".mtd"]
-        hint = did_you_mean(path.name, neighbours) or hint
-    raise ScriptError("there is no such file", hint)
-
-
-def _is_stream(path: Path) -> bool:
-    """Pipes and devices can be read only once, and must not be replaced. /dev/stdout may lead to a plain file."""
-    return path.exists() and not path.is_dir() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
-
-
-def _copy(source: Path, destination: Path) -> None:
-    with source.open("rb") as reader, destination.open("ab") as writer:
-        shutil.copyfileobj(reader, writer)
-
-
-def _version(target: Path) -> list[tuple[int, int]]:
-    """Changes whenever a write replaces the target."""
-    with suppress(OSError):
-        return [
-            (status.st_ino, status.st_mtime_ns) for path in current_files(target) if path and (status := path.stat())
-        ]
-    return []
 
 
 def _module(settings: Settings) -> ModuleType:
@@ -191,7 +114,7 @@ def _read_list(folder: Path) -> ListValue:
     items, names = list_folder.items(folder)
     entries = []
     for item in items:
-        with _failing_as(f"item {item.name}"):
+        with failing_as(f"item {item.name}"):
             entries.append(_read(item, mtd_of(item), {}))
     return ListValue(entries, names)
 
@@ -203,7 +126,7 @@ def _write(data: Data, path: Path, settings: Settings) -> None:
         for entry, name in zip(data.entries, list_folder.item_names(data), strict=True):
             # Only the binary format keeps all that is in a frame.
             format_ = "binary" if description_of(entry).data_type == "frame" else settings.format
-            with _failing_as(f"item {name}"):
+            with failing_as(f"item {name}"):
                 _write(entry, path / name, settings._replace(format=format_, description=None))
     else:
         _module(settings).write(data, path, settings)

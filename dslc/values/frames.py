@@ -19,6 +19,16 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"C{number}" for number in range(1, count + 1))
 
 
+def default_labels(count: int) -> list[str]:
+    """DaphneDSL's."""
+    return [f"col_{position}" for position in range(count)]
+
+
+def prefixed(prefix: str, label: str) -> str:
+    """A label has one prefix at most, so this one replaces any other."""
+    return f"{prefix}.{label.split('.', 1)[-1]}"
+
+
 class Frame:
     __slots__ = ("columns", "names", "schema", "shape")
 

@@ -4,8 +4,10 @@ import pytest
 
 from dslc.base.errors import ScriptError
 from dslc.io.store import load
+from dslc.io.typed.data import Grid
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
+from dslc.values.value_types import value_type_of
 
 
 def _cells(values):
@@ -28,3 +30,12 @@ def refusal(name, **options):
         load(name, options)
     assert name in caught.value.message
     return f"{caught.value.message}; {caught.value.hint}"
+
+
+def plain_typed(data):
+    """A matrix as its value type and rows, and a frame as a value type and cells for each label."""
+    if isinstance(data, Grid):
+        assert hasattr(data.cells, "toarray") or data.cells.dtype == data.value_type.dtype
+        return data.value_type.word, plain(data.cells)
+    labelled = zip(data.labels, data.columns, strict=True)
+    return {label: (value_type_of(column).word, _cells(column)) for label, column in labelled}

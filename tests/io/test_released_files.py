@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from dslc.io.store import load
-from tests.io.contents import plain
+from dslc.io.typed import store as typed_store
+from tests.io.contents import plain, plain_typed
 
 FOLDER = Path(__file__).parent / "released"
+TYPED = FOLDER / "typed"  # those of DaphneDSL
 
 MATRIX = [[1 / 3, 0, -2e300], [0, 0, 0], ["NaN", math.inf, 7]]
 FRAME = {
@@ -35,6 +37,22 @@ CONTENTS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.iterdir() if path.suffix != ".mtd"))
+@pytest.mark.parametrize(
+    "name", sorted(path.name for path in FOLDER.iterdir() if path.suffix != ".mtd" and path != TYPED)
+)
 def test_it_opens(name):
     assert plain(load(str(FOLDER / name), {})) == CONTENTS[name]
+
+
+NUMBERS = {"count": ("ui64", [2**64 - 1, 0]), "t.step": ("si8", [-128, 5]), "share": ("f32", [0.5, "NaN"])}
+TYPED_CONTENTS = {
+    **{f"matrix.{suffix}": ("f64", MATRIX) for suffix in ("csv", "mtx", "parquet", "dbdf")},
+    **{f"frame.{suffix}": NUMBERS | {"city": ("str", [' Köln, "alt"', ""])} for suffix in ("csv", "parquet")},
+    "frame.dbdf": NUMBERS,
+    "sparse.dbdf": ("si32", [[0] * 40_000, [0] * 39_999 + [-7]]),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in TYPED.iterdir() if path.suffix != ".meta"))
+def test_a_typed_file_opens(name):
+    assert plain_typed(typed_store.load(str(TYPED / name), name.startswith("frame"))) == TYPED_CONTENTS[name]

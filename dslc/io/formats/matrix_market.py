@@ -28,7 +28,7 @@ class _Header(NamedTuple):
     shape: Shape
     entries: int
     is_array: bool
-    is_pattern: bool
+    field: str  # what the banner says of the values
     mirror: int  # what a cell is multiplied by to give its twin across the diagonal
     end: Line
 
@@ -52,11 +52,15 @@ def _header(path: Path) -> _Header:
     if mirror and rows != cols:
         raise ScriptError(f"a {rows}x{cols} matrix cannot be {banner[3]}")
     entries = stated[0] if stated else rows * (rows + mirror) // 2 if mirror else rows * cols
-    return _Header(Shape(rows, cols), entries, is_array, banner[2] == "pattern", mirror, line)
+    return _Header(Shape(rows, cols), entries, is_array, banner[2], mirror, line)
 
 
 def describe(path: Path, settings: Settings) -> Description:
     return Description("matrix", *_header(path).shape)
+
+
+def holds_integers(path: Path) -> bool:
+    return _header(path).field == "integer"
 
 
 def read(path: Path, settings: Settings) -> Cells:
@@ -69,7 +73,7 @@ def read(path: Path, settings: Settings) -> Cells:
         cols, rows = np.triu_indices(header.shape.rows, 0 if header.mirror > 0 else 1)
         pieces = [Triples(rows, cols, values)]
     else:
-        fields = "row col" if header.is_pattern else "row col value"
+        fields = "row col" if header.field == "pattern" else "row col value"
         pieces = [listed_cells(listing, header.shape) for listing in listings(path, fields, header.end)]
         _require_entries(sum(len(piece.values) for piece in pieces), header)
     if header.mirror:

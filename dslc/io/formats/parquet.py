@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
 from dslc.io.cells import dense_bands, zeros
 from dslc.io.data import Cells, Data, Description
 from dslc.io.fields import schema_for, stacked
 from dslc.io.parts import part_files
 from dslc.io.settings import Settings
 from dslc.values import columns
-from dslc.values.frames import Frame, default_names
+from dslc.values.frames import DTYPES, Frame, default_names
 from dslc.values.matrix import Array, Shape
 
 _ARROW_TYPES = {
@@ -103,6 +104,60 @@ def _read_frame(path: Path, fields: dict[int, Any], settings: Settings) -> Frame
         return frame
     schema = schema_for(settings, len(types))
     return Frame([columns.converted_column(frame, at, type_) for at, type_ in enumerate(schema)], schema, frame.names)
+
+
+def _own_dtypes(path: Path, fields: dict[int, Any]) -> dict[int, Any]:
+    """The dtype that holds each column exactly. Integers with gaps need floats."""
+    with_gaps = set()
+    for part in part_files(path):
+        metadata = pq.read_metadata(part)
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            with_gaps |= {at for at in fields if (known := group.column(at).statistics) and known.null_count}
+    dtypes = {at: np.dtype(DTYPES[_column_type(field)]) for at, field in fields.items()}
+    for at, field in fields.items():
+        if at in with_gaps and dtypes[at].kind in "ib":
+            dtypes[at] = np.dtype(float)
+        elif pa.types.is_integer(field.type) and field.type.bit_width != 16:
+            dtypes[at] = np.dtype(str(field.type))
+    return dtypes
+
+
+def own_types(path: Path) -> tuple[list[str], list[Any]]:
+    """The names and the dtypes of the columns that `own_columns` gives."""
+    with _reported():
+        fields = _layout(path)[1]
+        return [field.name for field in fields.values()], list(_own_dtypes(path, fields).values())
+
+
+def own_columns(path: Path) -> list[Array]:
+    """The columns, each as narrow or as unsigned as it is stored. Missing text is empty."""
+    with _reported():
+        shape, fields = _layout(path)
+        require_memory(shape.cells * 8, f"a {shape} table")
+        dtypes = _own_dtypes(path, fields)
+        filled, top = [np.empty(shape.rows, dtype) for dtype in dtypes.values()], 0
+        for batch in _batches(path, shape.cols):
+            for column, at in zip(filled, fields, strict=True):
+                stored = batch.column(at)
+                if column.dtype == object:
+                    cells = _column(stored.cast(pa.string()).fill_null(""), "STRING")
+                elif column.dtype.kind == "f":
+                    cells = _column(stored, "FP64")
+                elif stored.null_count:
+                    raise ScriptError(f"column {fields[at].name} has gaps, which its statistics do not count")
+                else:
+                    cells = stored.to_numpy(zero_copy_only=False)
+                column[top : top + len(batch)] = cells
+            top += len(batch)
+        return filled
+
+
+def write_own_columns(own: Sequence[Array], names: Sequence[str], path: Path) -> None:
+    if not names:
+        raise ScriptError("Parquet cannot hold a table with no columns")
+    with _reported():
+        arrays = [pa.array(column, pa.string() if column.dtype == object else None) for column in own]
+        pq.write_table(pa.table(arrays, list(names)), path)
 
 
 def _column(stored: Any, type_: str) -> Array:

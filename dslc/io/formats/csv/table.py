@@ -65,7 +65,7 @@ class Table:
         """What an empty field of a matrix stands for, or None if there must be none."""
         if "" in self.settings.na_strings:
             return math.nan
-        return None if self.settings.fill is False else self.settings.default or 0.0
+        return None if self.settings.fill is False else self.settings.default or self.settings.empty_field
 
     def frame_column(self, words: list[str], type_: str) -> Array:
         if self.settings.default and self.settings.fill is not False:

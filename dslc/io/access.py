@@ -1,0 +1,100 @@
+"""From a name in a script to the file behind it, and from the system's errors to the script's."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dslc.base.errors import ScriptError, did_you_mean
+from dslc.io import hub
+from dslc.io.atomic import META, MTD, current_files
+from dslc.io.data import Data
+
+_SCHEME = re.compile(r"([a-z][a-z0-9]+)://")
+_READ_ATTEMPTS = 5
+
+
+def read_whole(
+    name: str, fallback_folder: Path | None, read: Callable[[Path, Path | None], Data], suffix: str = MTD
+) -> Data:
+    """What `read` makes of the data and its metadata. It is called again if a write replaces them meanwhile."""
+    with failing_as(f"cannot read {name}"):
+        target = find(name, fallback_folder, may_download=True)
+        if is_stream(target):
+            with tempfile.TemporaryDirectory() as folder:
+                append_file(target, copy := Path(folder, target.name))
+                return read(copy, None)
+        for _ in range(_READ_ATTEMPTS):
+            version = _version(target, suffix)
+            try:
+                data = read(*current_files(target, suffix))
+            except (ScriptError, OSError):
+                if _version(target, suffix) == version:
+                    raise
+            else:
+                if _version(target, suffix) == version:
+                    return data
+        raise ScriptError("another run keeps replacing it")
+
+
+@contextmanager
+def failing_as(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except ScriptError as error:
+        raise ScriptError(f"{prefix}: {error.message}", error.hint) from None
+    except BrokenPipeError:
+        raise
+    except (OSError, UnicodeError) as error:
+        raise ScriptError(f"{prefix}: {getattr(error, 'strerror', None) or error}") from None
+    except (EOFError, zlib.error) as error:
+        raise ScriptError(f"{prefix}: it is damaged or cut short ({error})") from None
+
+
+def local_path(name: str) -> Path:
+    name = name.removeprefix("file://")
+    if scheme := _SCHEME.match(name):
+        raise ScriptError(f"only local files are supported, not {scheme[0]}", "use a local copy")
+    if not name or "\0" in name:
+        raise ScriptError("that is not a file name")
+    return Path(name)
+
+
+def find(name: str, fallback_folder: Path | None, may_download: bool) -> Path:
+    if name.startswith(hub.SCHEME):
+        return hub.local_copy(name, may_download)
+    path = local_path(name)
+    for candidate in [path, fallback_folder / path] if fallback_folder else [path]:
+        if current_files(candidate)[0].exists():
+            return candidate
+    hint = None if path.is_absolute() else f"paths start at the working folder, {Path.cwd()}"
+    with suppress(OSError):
+        neighbours = [entry.name for entry in path.parent.iterdir() if entry.suffix not in (MTD, META)]
+        hint = did_you_mean(path.name, neighbours) or hint
+    raise ScriptError("there is no such file", hint)
+
+
+def is_stream(path: Path) -> bool:
+    """Pipes and devices can be read only once, and must not be replaced. /dev/stdout may lead to a plain file."""
+    return path.exists() and not path.is_dir() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
+
+
+def append_file(source: Path, destination: Path) -> None:
+    with source.open("rb") as reader, destination.open("ab") as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def _version(target: Path, suffix: str) -> list[tuple[int, int]]:
+    """Changes whenever a write replaces the target."""
+    with suppress(OSError):
+        return [
+            (status.st_ino, status.st_mtime_ns)
+            for path in current_files(target, suffix)
+            if path and (status := path.stat())
+        ]
+    return []

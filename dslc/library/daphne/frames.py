@@ -1,0 +1,279 @@
+"""Making, labelling, joining and grouping frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
+from dslc.base.lazy import np
+from dslc.library.daphne import builtin
+from dslc.library.daphne.rules import Call, accepted, primitive
+from dslc.library.daphne.storage import Cells, cells_of, column_types, frame_of, matrix_of
+from dslc.library.daphne.types import AnyFrame, Operand, Text, Type, Whole, frame, matrix
+from dslc.runtime.session import Session
+from dslc.values.frames import Frame, default_labels, prefixed
+from dslc.values.kinds import Value
+from dslc.values.matrix import Array
+from dslc.values.value_types import BOOL, SI64, SIZE, STR, ValueType, value_type_of
+
+_RENAME = "setColLabels or setColLabelsPrefix renames the columns of a frame"
+
+
+def _known_labels(labels: Iterable[Operand]) -> list[str | None]:
+    return [label.constant if isinstance(label.constant, str) else None for label in labels]
+
+
+def _position(labels: Sequence[str], label: str) -> int:
+    if label not in labels:
+        hint = did_you_mean(label, labels) or f"its labels are {', '.join(labels[:20])}"
+        raise ScriptError(f'the frame has no column "{label}"', hint)
+    return labels.index(label)
+
+
+def _column(table: Frame, label: str) -> Array:
+    return table.columns[_position(table.names, label)]
+
+
+def _column_type(table: Operand, label: Operand) -> ValueType | None:
+    """Also refuses a label that the frame is known not to have."""
+    [name], labels, columns = _known_labels([label]), table.type.labels, table.type.columns
+    if name is None or labels is None or columns is None or (name not in labels and None in labels):
+        return None
+    return columns[_position([each or "" for each in labels], name)]
+
+
+def _require_distinct(left: Sequence[str | None], right: Sequence[str | None]) -> None:
+    if shared := sorted(set(filter(None, left)) & set(filter(None, right))):
+        raise ScriptError(f'both frames have a column "{shared[0]}"', _RENAME)
+
+
+def _both_types(lhs: Operand, rhs: Operand) -> Type:
+    left, right = lhs.type, rhs.type
+    if left.columns is None or right.columns is None:
+        return frame()
+    _require_distinct(left.labels or (), right.labels or ())
+    return frame(left.columns + right.columns, (left.labels or ()) + (right.labels or ()))
+
+
+def _both(left: Frame, right: Frame) -> Frame:
+    _require_distinct(left.names, right.names)
+    return frame_of(left.columns + right.columns, left.names + right.names)
+
+
+def _positions(session: Session, rows: Array) -> Cells:
+    return matrix_of(session, rows.astype(SIZE.dtype).reshape(-1, 1))
+
+
+@primitive()
+def _created(session: Session, types: Value, *arguments: Value) -> Frame:
+    columns = []
+    for position, (column, value_type) in enumerate(zip(arguments, types, strict=False)):
+        if column.shape.cols != 1:
+            hint = "t(...) makes a column of a row, and as.frame(...) a frame of a whole matrix"
+            raise ShapeError(f"createFrame: argument {position + 1} must be one column, but it is {column.shape}", hint)
+        columns.append(cells_of(session, column, value_type)[:, 0])
+    return frame_of(columns, arguments[len(types) :] or None)
+
+
+@builtin("createFrame")
+def create_frame(call: Call, column: Operand, *more: Operand) -> Operand:
+    """A frame of one-column matrices. As many labels may follow them; without any, they are col_0, col_1 and so on."""
+    arguments = [column, *more]
+    count = next((at for at, each in enumerate(arguments) if at and each.kind == "scalar"), len(arguments))
+    columns = [accepted(call, each, "AnyMatrix", f"{call.name}: a column") for each in arguments[:count]]
+    labels = [accepted(call, each, "Text", f"{call.name}: a label") for each in arguments[count:]]
+    if labels and len(labels) != count:
+        raise ScriptError(f"{call.name} is given {plural(count, 'column')} and {plural(len(labels), 'label')}")
+    types = tuple(each.value for each in columns)
+    gives = frame(types, _known_labels(labels) or default_labels(count))
+    return call.run(_created, types, *columns, *labels, gives=gives)
+
+
+def _require_label_count(labels: int, cols: int) -> None:
+    if labels != cols:
+        raise ShapeError(f"setColLabels is given {plural(labels, 'label')} for a frame of {plural(cols, 'column')}")
+
+
+@primitive()
+def _labelled(session: Session, table: Frame, *labels: str) -> Frame:
+    _require_label_count(len(labels), table.shape.cols)
+    return frame_of(table.columns, labels)
+
+
+@builtin("setColLabels")
+def set_col_labels(call: Call, arg: AnyFrame, *labels: Text) -> Operand:
+    """The frame with new labels, one for each column."""
+    columns = (None,) * len(labels) if arg.type.columns is None else arg.type.columns
+    _require_label_count(len(labels), len(columns))
+    return call.run(_labelled, arg, *labels, gives=frame(columns, _known_labels(labels)))
+
+
+@primitive()
+def _prefixed(session: Session, table: Frame, prefix: str) -> Frame:
+    return frame_of(table.columns, [prefixed(prefix, label) for label in table.names])
+
+
+@builtin("setColLabelsPrefix")
+def set_col_labels_prefix(call: Call, arg: AnyFrame, prefix: Text) -> Operand:
+    """The frame with the prefix and a dot before each label, in place of any prefix that it had."""
+    [known] = _known_labels([prefix])
+    labels = [None if known is None or each is None else prefixed(known, each) for each in arg.type.labels or ()]
+    return call.run(_prefixed, arg, prefix, gives=frame(arg.type.columns, labels))
+
+
+@primitive()
+def _side_by_side(session: Session, left: Frame, right: Frame) -> Frame:
+    if left.shape.rows != right.shape.rows:
+        raise ShapeError(f"cbind needs the same number of rows, but the frames are {left.shape} and {right.shape}")
+    return _both(left, right)
+
+
+def cbind_frames(call: Call, lhs: AnyFrame, rhs: AnyFrame) -> Operand:
+    return call.run(_side_by_side, lhs, rhs, gives=_both_types(lhs, rhs))
+
+
+@primitive()
+def _stacked(session: Session, upper: Frame, lower: Frame) -> Frame:
+    if upper.shape.cols != lower.shape.cols:
+        raise ShapeError(f"rbind needs the same number of columns, but the frames are {upper.shape} and {lower.shape}")
+    headings = ([f"{n}:{t}" for n, t in zip(f.names, column_types(f), strict=True)] for f in (upper, lower))
+    for above, below in zip(*headings, strict=True):
+        if above != below:
+            hint = _RENAME if upper.names != lower.names else None
+            raise ScriptError(f"rbind needs the same labels and value types, but {above} is above {below}", hint)
+    return frame_of(list(map(np.concatenate, zip(upper.columns, lower.columns, strict=True))), upper.names)
+
+
+def rbind_frames(call: Call, lhs: AnyFrame, rhs: AnyFrame) -> Operand:
+    return call.run(_stacked, lhs, rhs, gives=rhs.type if lhs.type.columns is None else lhs.type)
+
+
+@primitive()
+def _sorted(session: Session, table: Frame, wants_positions: bool, *keys: int) -> Value:
+    from dslc.ops.frames.relations import ordering
+
+    positions, ascending = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+    for position in positions:
+        if not 0 <= position < table.shape.cols:
+            raise ShapeError(f"order: a {table.shape} frame has no column {position}", "columns count from 0")
+    rows = ordering([table.columns[position] for position in positions], list(map(bool, ascending)))
+    return _positions(session, rows) if wants_positions else table.with_rows(rows)
+
+
+def order_frame(
+    call: Call, arg: AnyFrame, columns: Sequence[Operand], ascending: Sequence[Operand], wants_positions: bool
+) -> Operand:
+    gives = matrix(SIZE) if wants_positions else arg.type
+    return call.run(_sorted, arg, wants_positions, *columns, *ascending, gives=gives)
+
+
+@primitive()
+def _product(session: Session, left: Frame, right: Frame) -> Frame:
+    from dslc.ops.frames.relations import all_pairs
+
+    left_rows, right_rows = all_pairs(left.shape.rows, right.shape.rows, left.shape.cols + right.shape.cols)
+    return _both(left.with_rows(left_rows), right.with_rows(right_rows))
+
+
+@builtin("cartesian")
+def cartesian(call: Call, lhs: AnyFrame, rhs: AnyFrame) -> Operand:
+    """Each row of lhs beside each row of rhs."""
+    return call.run(_product, lhs, rhs, gives=_both_types(lhs, rhs))
+
+
+def _keys(left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Array, Array]:
+    keys = _column(left, left_on), _column(right, right_on)
+    left_type, right_type = map(value_type_of, keys)
+    if (left_type is STR) != (right_type is STR):
+        raise ScriptError(f'the keys cannot be equal: "{left_on}" is {left_type}, and "{right_on}" is {right_type}')
+    return keys
+
+
+@primitive()
+def _joined(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> Frame:
+    from dslc.ops.frames.relations import equal_pairs
+
+    left_rows, right_rows = equal_pairs(*_keys(left, right, left_on, right_on), left.shape.cols + right.shape.cols)
+    return _both(left.with_rows(left_rows), right.with_rows(right_rows))
+
+
+@builtin("innerJoin")
+def inner_join(
+    call: Call, lhs: AnyFrame, rhs: AnyFrame, lhs_on: Text, rhs_on: Text, num_row_res: Whole | None = None
+) -> Operand:
+    """The rows of lhs, in their order, beside each row of rhs with an equal key. numRowRes is not needed."""
+    _column_type(lhs, lhs_on), _column_type(rhs, rhs_on)
+    return call.run(_joined, lhs, rhs, lhs_on, rhs_on, gives=_both_types(lhs, rhs))
+
+
+@primitive()
+def _matched(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Frame, Value]:
+    from dslc.ops.frames.relations import matched_rows
+
+    rows = matched_rows(*_keys(left, right, left_on, right_on))
+    return frame_of([_column(left, left_on)[rows]], [left_on]), _positions(session, rows)
+
+
+@builtin("semiJoin")
+def semi_join(
+    call: Call, lhs: AnyFrame, rhs: AnyFrame, lhs_on: Text, rhs_on: Text, num_row_res: Whole | None = None
+) -> tuple[Operand, ...]:
+    """The keys of lhs that rhs has too, as a frame, and the positions of their rows. numRowRes is not needed."""
+    _column_type(rhs, rhs_on)
+    keys = frame([_column_type(lhs, lhs_on)], _known_labels([lhs_on]))
+    return call.run_for_all(_matched, lhs, rhs, lhs_on, rhs_on, gives=(keys, matrix(SIZE)))
+
+
+def _summed_column(table: Frame, label: str) -> Array:
+    if value_type_of(column := _column(table, label)) is STR:
+        raise ScriptError(f'the column "{label}" holds strings, which cannot be summed')
+    return column
+
+
+def _sum_label(label: str) -> str:
+    return f"SUM({label})"
+
+
+def _sums_type(keyed: Operand, keys: Sequence[Operand], table: Operand, summed: Operand) -> Type:
+    value_type, [label] = _column_type(table, summed), _known_labels([summed])
+    columns = [*(_column_type(keyed, key) for key in keys), SI64 if value_type is BOOL else value_type]
+    return frame(columns, [*_known_labels(keys), None if label is None else _sum_label(label)])
+
+
+@primitive()
+def _matched_sums(
+    session: Session, left: Frame, right: Frame, left_on: str, right_on: str, summed: str
+) -> tuple[Frame, Value]:
+    from dslc.ops.frames.relations import matched_sums
+
+    rows, sums = matched_sums(*_keys(left, right, left_on, right_on), _summed_column(right, summed))
+    return frame_of([_column(left, left_on)[rows], sums], [left_on, _sum_label(summed)]), _positions(session, rows)
+
+
+@builtin("groupJoin")
+def group_join(
+    call: Call, lhs: AnyFrame, rhs: AnyFrame, lhs_on: Text, rhs_on: Text, rhs_agg: Text
+) -> tuple[Operand, ...]:
+    """Each key that both frames have, with the sum of rhsAgg over its rows, and where lhs first has it."""
+    _column_type(rhs, rhs_on)
+    gives = _sums_type(lhs, [lhs_on], rhs, rhs_agg), matrix(SIZE)
+    return call.run_for_all(_matched_sums, lhs, rhs, lhs_on, rhs_on, rhs_agg, gives=gives)
+
+
+@primitive()
+def _group_sums(session: Session, table: Frame, summed: str, *key_labels: str) -> Frame:
+    from dslc.ops.frames.relations import group_sums, groups
+
+    keys = [_column(table, label) for label in key_labels]
+    group, first = groups(keys)
+    sums = group_sums(_summed_column(table, summed), group, len(first))
+    return frame_of([*(key[first] for key in keys), sums], [*key_labels, _sum_label(summed)])
+
+
+@builtin("groupSum")
+def group_sum(call: Call, arg: AnyFrame, *labels: Text) -> Operand:
+    """The sum of the column with the last label, for each group of the others' values, in the order of those."""
+    if len(labels) < 2:
+        raise ScriptError("groupSum needs the labels of one or more keys, and then that of the column to sum")
+    *keys, summed = labels
+    return call.run(_group_sums, arg, summed, *keys, gives=_sums_type(arg, keys, arg, summed))
