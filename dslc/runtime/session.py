@@ -51,6 +51,7 @@ class Session:
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.traces = 0  # calls of `grad` that are recording
+        self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self._pin: str | None = None
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
