@@ -1,4 +1,4 @@
-"""Joins, groups and sorting, against their definitions as loops."""
+"""Joins and groups, against their definitions as loops."""
 
 import math
 
@@ -38,15 +38,9 @@ def test_joins(keys):
     assert sums.tolist() == [sum(j + 2**54 for i, j in pairs if i == row) for row in rows]
 
 
-@given(st.lists(columns(NUMBERS | FLOATS | TEXTS, min_size=6, max_size=6), min_size=1, max_size=3), st.data())
-def test_sorting_and_grouping(keys, data):
+@given(st.lists(columns(NUMBERS | FLOATS | TEXTS, min_size=6, max_size=6), min_size=1, max_size=3))
+def test_grouping(keys):
     rows = list(zip(*([(1, 0) if cell != cell else (0, cell) for cell in key.tolist()] for key in keys), strict=True))
-    ascending = [data.draw(st.booleans()) for _ in keys]
-    expected = list(range(6))
-    for at in reversed(range(len(keys))):
-        expected.sort(key=lambda row: rows[row][at], reverse=not ascending[at])
-    assert relations.ordering(keys, ascending).tolist() == expected
-
     group, first = relations.groups(keys)
     distinct = sorted(set(rows))
     assert group.tolist() == list(map(distinct.index, rows))

@@ -85,7 +85,7 @@ def read_matrix(call: Call, filename: Text) -> Operand:
 @primitive()
 def _read_frame(session: Session, name: str, expected: Value) -> Frame:
     table = frame_of(*_load(session, name, as_frame=True))
-    if expected not in (None, frame(column_types(table), table.names)):
+    if expected and (expected.columns, expected.labels) != (tuple(column_types(table)), table.names):
         raise _changed(name)
     return table
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
-from dslc.base.lazy import np
 from dslc.library.daphne import builtin
 from dslc.library.daphne.rules import Call, accepted, primitive
-from dslc.library.daphne.storage import Cells, cells_of, column_types, frame_of, matrix_of
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, matrix_of
 from dslc.library.daphne.types import AnyFrame, Operand, Text, Type, Whole, frame, matrix
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame, default_labels, prefixed
@@ -119,52 +118,6 @@ def set_col_labels_prefix(call: Call, arg: AnyFrame, prefix: Text) -> Operand:
     [known] = _known_labels([prefix])
     labels = [None if known is None or each is None else prefixed(known, each) for each in arg.type.labels or ()]
     return call.run(_prefixed, arg, prefix, gives=frame(arg.type.columns, labels))
-
-
-@primitive()
-def _side_by_side(session: Session, left: Frame, right: Frame) -> Frame:
-    if left.shape.rows != right.shape.rows:
-        raise ShapeError(f"cbind needs the same number of rows, but the frames are {left.shape} and {right.shape}")
-    return _both(left, right)
-
-
-def cbind_frames(call: Call, lhs: AnyFrame, rhs: AnyFrame) -> Operand:
-    return call.run(_side_by_side, lhs, rhs, gives=_both_types(lhs, rhs))
-
-
-@primitive()
-def _stacked(session: Session, upper: Frame, lower: Frame) -> Frame:
-    if upper.shape.cols != lower.shape.cols:
-        raise ShapeError(f"rbind needs the same number of columns, but the frames are {upper.shape} and {lower.shape}")
-    headings = ([f"{n}:{t}" for n, t in zip(f.names, column_types(f), strict=True)] for f in (upper, lower))
-    for above, below in zip(*headings, strict=True):
-        if above != below:
-            hint = _RENAME if upper.names != lower.names else None
-            raise ScriptError(f"rbind needs the same labels and value types, but {above} is above {below}", hint)
-    return frame_of(list(map(np.concatenate, zip(upper.columns, lower.columns, strict=True))), upper.names)
-
-
-def rbind_frames(call: Call, lhs: AnyFrame, rhs: AnyFrame) -> Operand:
-    return call.run(_stacked, lhs, rhs, gives=rhs.type if lhs.type.columns is None else lhs.type)
-
-
-@primitive()
-def _sorted(session: Session, table: Frame, wants_positions: bool, *keys: int) -> Value:
-    from dslc.ops.frames.relations import ordering
-
-    positions, ascending = keys[: len(keys) // 2], keys[len(keys) // 2 :]
-    for position in positions:
-        if not 0 <= position < table.shape.cols:
-            raise ShapeError(f"order: a {table.shape} frame has no column {position}", "columns count from 0")
-    rows = ordering([table.columns[position] for position in positions], list(map(bool, ascending)))
-    return _positions(session, rows) if wants_positions else table.with_rows(rows)
-
-
-def order_frame(
-    call: Call, arg: AnyFrame, columns: Sequence[Operand], ascending: Sequence[Operand], wants_positions: bool
-) -> Operand:
-    gives = matrix(SIZE) if wants_positions else arg.type
-    return call.run(_sorted, arg, wants_positions, *columns, *ascending, gives=gives)
 
 
 @primitive()

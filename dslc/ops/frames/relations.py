@@ -1,4 +1,4 @@
-"""Sorting, joining and grouping rows by their keys. These take columns and give positions of rows."""
+"""Joining and grouping rows by their keys. These take columns and give positions of rows."""
 
 from __future__ import annotations
 
@@ -19,11 +19,6 @@ def ranks(column: Array) -> Array:
     cells = column.tolist()
     rank_of = dict(zip(sorted(set(cells)), count()))
     return np.fromiter(map(rank_of.__getitem__, cells), np.intp, len(cells))
-
-
-def ordering(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:
-    """The rows in the order of the first key, then of the second. Ties keep their order."""
-    return np.lexsort([ranks(key) if up else -ranks(key) for key, up in zip(keys, ascending, strict=True)][::-1])
 
 
 def groups(keys: Sequence[Array]) -> tuple[Array, Array]:
