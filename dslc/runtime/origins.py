@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import out_of_memory
 from dslc.base.source import Place
 from dslc.hops.node import Entry, Hop
 
@@ -38,6 +39,5 @@ class LateError(ScriptError):
 def failure_of(hops: Iterable[Hop], cause: ScriptError | MemoryError) -> LateError:
     """For an instruction that found no room for these results."""
     slots = [hop.origin for hop in sorted(hops, key=lambda hop: -hop.shape.cells)]
-    if isinstance(cause, ScriptError):
-        return LateError(cause.message, cause.hint, slots)
-    return LateError("out of memory", None, slots)
+    error = cause if isinstance(cause, ScriptError) else out_of_memory(cause)
+    return LateError(error.message, error.hint, slots)

@@ -1,0 +1,56 @@
+"""The flags that watch a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dslc.base.config import Config
+from dslc.runtime.session import Session
+
+trap_option = click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes NaN or Inf.")
+_OPTIONS = [
+    trap_option,
+    click.option("--verify", is_flag=True, help="Stop at the first result that differs from the eager one."),
+    click.option("--profile", is_flag=True, help="At the end, print time, calls and memory by line and function."),
+    click.option(
+        "--profile-trace",
+        type=click.Path(dir_okay=False, writable=True, path_type=Path),
+        help="As --profile, and write a JSON trace that Perfetto opens.",
+    ),
+]
+
+
+def probe_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def session_maker(flags: dict[str, Any]) -> Callable[[Config], Session]:
+    """The kind of session that the flags ask for. It takes its own flags out of them."""
+    trace = flags.pop("profile_trace", None)
+    chosen = [name for name in ("trap_nan", "verify") if flags.pop(name, False)]
+    chosen += ["profile"] if flags.pop("profile", False) or trace else []
+    chosen += [name for name in ("interactive", "debug") if "profile" in chosen and flags.get(name)]
+    match chosen:
+        case []:
+            return Session
+        case ["trap_nan"]:
+            from dslc.core.probes.nan_trap import TrappingSession
+
+            return TrappingSession
+        case ["verify"]:
+            from dslc.core.probes.verifier import VerifyingSession
+
+            return VerifyingSession
+        case ["profile"]:
+            from dslc.core.probes.profiler import ProfiledSession
+
+            return partial(ProfiledSession, trace=trace)
+    names = " and ".join(f"--{name.replace('_', '-')}" for name in chosen)
+    raise click.UsageError(f"{names} cannot be combined, as each changes how the script runs")
