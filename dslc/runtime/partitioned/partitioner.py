@@ -163,11 +163,17 @@ class Partitioner:
         """For a result whose size or format is known only when it is there."""
         return self.session.matrix(self.aggregated([aggregate])[0])
 
-    def stored(self, node: Node, anew: bool = False) -> Blocks:
-        if node.blocks is None or anew:
+    def stored(self, node: Node) -> Blocks:
+        if node.blocks is None:
             self.run(self.plan(range(node.shape.rows), list(dict.fromkeys([*worth_storing([node]), node]))))
         assert node.blocks is not None
         return node.blocks
+
+    def store_in(self, node: Node, bounds: list[range] | None = None) -> None:
+        """In the given blocks, or else in even ones, whatever blocks it has now."""
+        plan = self.plan(range(node.shape.rows), [node])
+        plan.bounds = bounds or list(plan.bounds_at(()))
+        self.run(plan)
 
     def plan(self, rows: range, tall: Sequence[Node], small: Sequence[Node] = (), fetches: bool = False) -> Pass:
         plan = Pass(self.session.config.precision, self.session.config.memory, rows, tall, small)

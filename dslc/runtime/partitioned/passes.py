@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dslc.backends.cluster.connection import Cluster, Future, Sealed
@@ -86,12 +86,15 @@ class Pass:
         self._leader = max(by_row, key=lambda node: (not _is_constant(node), node.size(8)), default=None)
         with_rows = [*by_row, *(node for node in self._steps if node not in small)]
         row_bytes = max(node.size(4 if precision == "float32" else 8) / node.shape.rows for node in with_rows)
-        self.bounds = list(self._bounds(rows, max(row_bytes, 1), block_bytes(memory, row_bytes * len(rows))))
+        self._rows, self._row_bytes, self._target = rows, max(row_bytes, 1), block_bytes(memory, row_bytes * len(rows))
+        # The largest stored operand keeps its blocks, so that it stays where it is.
+        self.bounds = list(self.bounds_at(self._leader.blocks.edges if self._leader and self._leader.blocks else ()))
 
-    def _bounds(self, rows: range, row_bytes: float, target: int) -> Iterator[range]:
-        """Those of the largest stored operand, so that it stays where it is; cut if need be, with crumbs joined."""
+    def bounds_at(self, wanted: Iterable[int]) -> Iterator[range]:
+        """Blocks with these edges, except that crumbs are joined and what is too large is cut."""
+        rows, row_bytes, target = self._rows, self._row_bytes, self._target
         edges = [rows.start]
-        for edge in self._leader.blocks.edges if self._leader and self._leader.blocks else ():
+        for edge in wanted:
             if edge < rows.stop and (edge - edges[-1]) * row_bytes * _CRUMB >= MIN_BLOCK_BYTES:
                 edges.append(edge)
         height = max(1, int(target / row_bytes))

@@ -286,7 +286,7 @@ def _stacked(call: Call, parts: Sequence[Node]) -> Node:
     blocks = Blocks.joined([call.partitioner.stored(part) for part in parts])
     node = Node("join_rows", shape, density=density, blocks=blocks)
     if len(blocks.pieces) > _MAX_CRUMBS + 2 * (node.size(8) >> 20):
-        call.partitioner.stored(node, anew=True)
+        call.partitioner.store_in(node)
     return node
 
 

@@ -33,9 +33,7 @@ def _summaries(partitioner: Partitioner, node: Node, summary: Node) -> tuple[lis
 
 
 def _second_pass(partitioner: Partitioner, node: Node, bounds: list[range]) -> Matrix:
-    plan = partitioner.plan(range(node.shape.rows), [node])
-    plan.bounds = bounds
-    partitioner.run(plan)
+    partitioner.store_in(node, bounds)
     return partitioned_matrix(node)
 
 
