@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from dslc.values.lists import list_of
 from dslc.values.matrix import Array, Matrix, Shape, Storage
 
 _MAX_NESTING = 100
+_DTYPES_OF_OBJECTS = {"integer": "Int64", "boolean": "boolean", "floating": "Float64", "mixed-integer-float": "Float64"}
 _TAKEN = "pass a number, a string, a NumPy, SciPy or CuPy array, a DataFrame, or a list or dict of those"
 
 
@@ -140,7 +142,8 @@ class Importer:
         gaps = series.isna().to_numpy()
         if series.dtype.kind not in "biuf":
             series = series.astype(object)
-            series = series.convert_dtypes(convert_string=False) if not gaps.all() else series
+            with suppress(OverflowError):  # such integers stay whole, as text
+                series = series.astype(_DTYPES_OF_OBJECTS.get(sys.modules["pandas"].api.types.infer_dtype(series), "O"))
         kind = series.dtype.kind
         if kind not in "biuf":
             return columns.objects(None if gap else str(cell) for cell, gap in zip(series, gaps, strict=True)), "STRING"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterable
-from copy import copy
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
@@ -16,7 +15,7 @@ from dslc.core.support import NO_VALUE, Unset
 from dslc.core.units import Routine, Unit
 from dslc.interactive.workspace import Workspace, matrices_in
 from dslc.values.kinds import Value, settle
-from dslc.values.matrix import Pending
+from dslc.values.matrix import Pending, share
 
 
 class FailedCall(NamedTuple):
@@ -24,6 +23,8 @@ class FailedCall(NamedTuple):
     place: Place
     variables: dict[str, Value]
     lost: list[str]  # the variables whose computation the error cut short
+    routines: dict[str, Routine]
+    imports: dict[str, Unit]
 
     def __str__(self) -> str:
         return f"{self.routine.function.name}, at {self.place}"
@@ -78,22 +79,40 @@ class WatchedProgram(Program):
 
 
 def _failed_call(routine: Routine, place: Place, variables: Iterable[tuple[str, Any]]) -> FailedCall:
-    call = FailedCall(routine, place, {}, [])
+    call = FailedCall(routine, place, {}, [], dict(routine.unit.routines), dict(routine.unit.imports))
     for name, value in variables:
         if ir.is_temporary(name) or value is None or value is NO_VALUE or type(value) is Unset:
             continue
         if any(each.storage is None for each in matrices_in([value.cell if type(value) is Pending else value])):
             call.lost.append(name)
         else:
-            call.variables[name] = settle(value)
+            call.variables[name] = share(settle(value))
     return call
 
 
-def workspace_in(call: FailedCall, outer: Workspace) -> Workspace:
-    """It sees the variables of the call, and the functions and modules of its file."""
-    workspace, unit = copy(outer), call.routine.unit
-    workspace.variables, workspace.scope = {}, Unit(outer.scope.source, outer.scope.module, unit.folder)
-    workspace.assign(call.variables)
-    workspace.define(unit.routines, unit.imports)
-    workspace.recompile()
-    return workspace
+class CallStack:
+    """Moves a workspace between failed calls. In each it sees that call's variables, and the functions of its file."""
+
+    def __init__(self, calls: list[FailedCall], workspace: Workspace) -> None:
+        self.calls, self.depth = calls, 0
+        self._workspace = workspace
+        top = workspace.scope
+        workspace.define(calls[-1].routines, calls[-1].imports)  # the error has undone the script's definitions
+        self._scopes = [top if call.routine.unit.routines is top.routines else _scope_of(call) for call in calls]
+        self._variables = [call.variables for call in calls]
+        workspace.variables = self._variables[0]
+        self.go_to(0)
+
+    def go_to(self, depth: int) -> None:
+        if not 0 <= depth < len(self.calls):
+            raise ScriptError(f"this is the {'innermost call' if depth < 0 else 'top level'}")
+        workspace = self._workspace
+        self._variables[self.depth], self.depth = workspace.variables, depth
+        workspace.variables, workspace.scope = self._variables[depth], self._scopes[depth]
+        workspace.recompile()
+
+
+def _scope_of(call: FailedCall) -> Unit:
+    scope = Unit(call.routine.unit.source, ir.Module([], {}, []), call.routine.unit.folder)
+    scope.routines, scope.imports = call.routines, call.imports
+    return scope

@@ -26,7 +26,7 @@ def _entries(shell: Shell, lines: Iterable[str]) -> Iterator[str]:
             yield entry.rstrip("\n")
             entry = ""
         entry += line
-        is_whole = not shell.is_unfinished(entry)
+        is_whole = not shell.is_unfinished(entry.removesuffix("\n"))
         code = split_command(entry)[1]
         awaits_else = is_whole and "if" in code and shell.workspace.loader.is_unfinished(code + "\nelse {")
         if is_whole and not awaits_else:

@@ -17,7 +17,7 @@ from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
 from dslc.interactive import display
-from dslc.interactive.frames import FailedCall, workspace_in
+from dslc.interactive.frames import CallStack, FailedCall
 from dslc.interactive.help import Help, function_help, module_help
 from dslc.interactive.workspace import Workspace
 from dslc.runtime.progress import showing_progress
@@ -25,6 +25,7 @@ from dslc.values.kinds import Value
 
 _INPUT = "<input>"
 _LAST_SHOWN = "ans"
+_CALLS_LISTED = 15  # on either side of the current one
 _WORDS_FOR_COMMANDS = {"help": ":help", **dict.fromkeys(("exit", "quit", "q"), ":quit")}
 
 
@@ -32,8 +33,7 @@ class Shell:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.has_quit = False
-        self._calls: list[tuple[FailedCall, Workspace]] = []  # the innermost first
-        self._depth = 0
+        self._stack: CallStack | None = None
         self._last_shown: Value = None
         self._out, self._err = (
             Console(stderr=each, highlight=False, markup=False, emoji=False) for each in (False, True)
@@ -43,7 +43,10 @@ class Shell:
         command, code = split_command(text)
         if operand_of(command) != "CODE":
             return False
-        return bool(self.workspace.language.open_brackets(code)) or self.workspace.loader.is_unfinished(code)
+        language, tokens = self.workspace.language, list(self.workspace.language.tokens(code))
+        if tokens and not language.code_tokens(code) and not tokens[-1][0].startswith("/*"):
+            return tokens[-1].end() == len(code)  # it may be about the function that follows
+        return bool(language.open_brackets(code)) or self.workspace.loader.is_unfinished(code)
 
     def enter(self, text: str) -> bool:
         """Tells whether all went well. An interrupt is left to the caller."""
@@ -166,7 +169,7 @@ class Shell:
             raise ScriptError(f':gpu takes on or off, not "{switch}"')
         workspace = self.workspace
         if switch and workspace.session.has_gpu != (switch == "on"):
-            if self._calls:
+            if self._stack:
                 raise ScriptError("the device cannot change while failed calls are open", ":reset closes them")
             if workspace.session.config.eager:
                 raise ScriptError("--eager runs everything on the CPU")
@@ -199,24 +202,24 @@ class Shell:
 
     def _reset(self) -> None:
         self.workspace.reset()
-        self._calls, self._last_shown = [], None
+        self._stack = self._last_shown = None
 
     def _quit(self) -> None:
         self.has_quit = True
 
     def open_calls(self, calls: list[FailedCall]) -> None:
-        self._calls = [(call, workspace_in(call, self.workspace)) for call in calls]
-        self._go_to(0)
+        self._stack = CallStack(calls, self.workspace)
+        self._move(0)
 
-    def _require_calls(self) -> None:
-        if not self._calls:
+    def _open_stack(self) -> CallStack:
+        if self._stack is None:
             raise ScriptError("no failed call is open", "dslc run --debug FILE opens the calls in which a script fails")
+        return self._stack
 
-    def _go_to(self, depth: int) -> None:
-        self._require_calls()
-        if not 0 <= depth < len(self._calls):
-            raise ScriptError(f"this is the {'innermost call' if depth < 0 else 'top level'}")
-        self._depth, (call, self.workspace) = depth, self._calls[depth]
+    def _move(self, steps: int) -> None:
+        stack = self._open_stack()
+        stack.go_to(stack.depth + steps)
+        call = stack.calls[stack.depth]
         line = call.place.source.line_around(call.place.span.start)
         self._say(f"in {call}", "bold")
         self._say(f"{call.place.line:5} | {call.place.source.text[line.start : line.end][:160]}")
@@ -224,15 +227,18 @@ class Shell:
             self._say(f"the error cut short the work on {', '.join(call.lost)}; --eager would keep them", "dim")
 
     def _where(self) -> None:
-        self._require_calls()
-        for depth, (call, _) in enumerate(self._calls):
-            self._say(f"{'>' if depth == self._depth else ' '} in {call}")
+        stack = self._open_stack()
+        for depth, call in enumerate(stack.calls):
+            if abs(depth - stack.depth) < _CALLS_LISTED or depth == len(stack.calls) - 1:
+                self._say(f"{'>' if depth == stack.depth else ' '} in {call}")
+            elif abs(depth - stack.depth) == _CALLS_LISTED:
+                self._say("  ...")
 
     def _up(self) -> None:
-        self._go_to(self._depth + 1)
+        self._move(1)
 
     def _down(self) -> None:
-        self._go_to(self._depth - 1)
+        self._move(-1)
 
 
 def _path(word: str) -> Path:

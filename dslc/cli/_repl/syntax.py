@@ -20,7 +20,7 @@ COMMANDS = {
     "down": ("", "Go back to those of the function that it called"),
     "quit": ("", "Leave, as Ctrl-D does"),
 }
-_COMMAND = re.compile(r"\s*(:\w*|\?)\s*(.*)", re.S)
+_COMMAND = re.compile(r"(?:\s*(?:#|//)[^\n]*\n)*\s*(:\w*|\?)\s*(.*)", re.S)
 
 
 def split_command(text: str) -> tuple[str | None, str]:
