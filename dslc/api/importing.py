@@ -95,7 +95,7 @@ class Importer:
         if is_on_gpu(cells):
             return self._device_matrix(cells) if self._session.has_gpu else self._matrix(read_only(cells.get()))
         if isinstance(cells, np.ma.MaskedArray):
-            cells = cells.astype(self._session.dtype).filled(np.nan)
+            cells = np.ma.filled(cells.astype(self._session.dtype), np.nan)
         cells = np.asarray(cells)
         cells = cells[:, None] if cells.ndim == 1 else cells
         return self._session.matrix(self._held(cells, self._session.dtype))

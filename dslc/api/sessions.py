@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
@@ -167,13 +168,11 @@ def run(
         session._set(inputs, lasting=False)
         workspace = session._workspace
         wanted = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
-        session._run(script, wanted)
-        runtime = workspace.session
-        exporter = Exporter(runtime, lasting=False, to_gpu=runtime.has_gpu and any_on_gpu(inputs.values()))
-        return {
-            name: exporter.value(workspace.variable(name))
-            for name in (workspace.assigned if wanted is None else wanted)
-        }
+        with closing(runtime := workspace.session):
+            session._run(script, wanted)
+            exporter = Exporter(runtime, lasting=False, to_gpu=runtime.has_gpu and any_on_gpu(inputs.values()))
+            names = workspace.assigned if wanted is None else wanted
+            return {name: exporter.value(workspace.variable(name)) for name in names}
 
 
 def source(path: Script, **settings: Unpack[Settings]) -> Module:

@@ -58,4 +58,4 @@ def config_of(settings: Mapping[str, Any]) -> Config:
         if not holds(value):
             raise ScriptError(f"{name} must be {wanted}, but it is {value!r}")
     fields = {name: value for name, value in settings.items() if name in Config._fields}
-    return Config(**fields | {"libraries": tuple(map(Path, settings.get("libraries", ())))})
+    return Config(**fields)._replace(libraries=tuple(map(Path, settings.get("libraries", ()))))

@@ -70,6 +70,8 @@ def _form(matrix: Matrix) -> str:
         cells = storage.at_hand()[0]  # type: ignore[attr-defined]
         size = cells.data.nbytes + cells.indices.nbytes + cells.indptr.nbytes
         return f"{cells.dtype}, sparse with {cells.nnz:,} non-zeros, {byte_count(size)} on the CPU"
+    if storage.host is None and storage.device is None:
+        return "partitioned on the cluster"
     cells = storage.device if storage.host is None else storage.host
     devices = [name for name, copy in (("CPU", storage.host), ("GPU", storage.device)) if copy is not None]
     return (
@@ -112,7 +114,7 @@ def _matrix_columns(session: Session, matrix: Matrix) -> dict[int, _Column]:
 
 def _first_non_zeros(matrix: Matrix, width: int) -> list[Text]:
     """The corners of a sparse matrix are likely to show none."""
-    cells = matrix.storage and matrix.storage.sparse
+    cells = matrix.storage.sparse if matrix.storage else None
     if cells is None or not cells.nnz:
         return []
     rows = np.searchsorted(cells.indptr, np.arange(min(cells.nnz, _COLUMNS)), "right").tolist()

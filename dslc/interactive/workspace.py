@@ -249,15 +249,16 @@ class Workspace:
         return False
 
     def configure(self, config: Config) -> None:
-        """Go on in a new session, with the same variables. What was on the GPU comes to the host."""
+        """Go on in a new session, with the same variables. What was on the GPU or a cluster comes to the host."""
         old = self.session
         session = Session(
             config._replace(seed=None if config.seed is None else old.fresh_seed()), old.output, old.notes
         )
         for matrix in matrices_in(self.variables.values()):
-            if (storage := old.storage(matrix)).device is not None:
+            storage = old.storage(matrix)
+            if storage.constant is None and not storage.is_sparse:
                 old.peek(matrix)
-                storage.device = None
+            old.storage(matrix).device = None
         old.close()
         self.session = session
         self.recompile()
