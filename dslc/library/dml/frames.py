@@ -48,7 +48,7 @@ def frame(session: Session, data: Value, rows: int, cols: int, schema: Value = "
     cells = []
     for j, type_ in enumerate(types):
         try:
-            cells.append(np.resize(columns.convert(grid[:, j], "STRING", type_), rows))
+            cells.append(columns.convert(grid[:, j], "STRING", type_).repeat(rows if len(grid) == 1 else 1))
         except CellError as error:
             raise error.in_column(str(j + 1)) from None
     return Frame(cells, types)
