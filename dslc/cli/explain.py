@@ -20,7 +20,9 @@ from dslc.core.unknown import kind_of, size_text
 from dslc.core.walker import Walker
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.hops.node import Work
+from dslc.lops.drawing import draw_plans
 from dslc.lops.placement import CPU, GPU, decide
+from dslc.lops.plan import Plan
 from dslc.lops.planner import make_plan
 from dslc.lops.printer import describe_plan
 from dslc.ops.op import Op
@@ -31,31 +33,39 @@ from dslc.values.scalars import Scalar
 
 @click.command(context_settings=PASS_THROUGH)
 @script_options
-def explain(script: str, words: tuple[str, ...], **settings: Any) -> None:
+@click.option("--dot", is_flag=True, help="Print a drawing for Graphviz, as in `dslc explain --dot FILE | dot -Tsvg`.")
+def explain(script: str, words: tuple[str, ...], dot: bool, **settings: Any) -> None:
     """Print the plans that a run would use, with each operation's device and the reason. It needs no GPU."""
     path, config = find_script(script, configuration(settings))
     arguments = script_arguments(words)
     loader = DmlLoader(config.libraries)
     main = loader.load(path).main
     warn_of_unread(arguments, loader.argument_names(main.unit))
-    explain_routine(main, loader, arguments, config)
+    explain_routine(main, loader, arguments, config, dot=dot)
 
 
 def explain_routine(
-    main: Routine, loader: Loader, arguments: Mapping[str, Scalar], config: Config, variables: list[Lazy] | None = None
+    main: Routine,
+    loader: Loader,
+    arguments: Mapping[str, Scalar],
+    config: Config,
+    variables: list[Lazy] | None = None,
+    dot: bool = False,
 ) -> None:
     """An entry at the prompt takes `variables`, and has results."""
     checker = Checker(loader, arguments)
     for error in checker.check(main):
         raise error
 
-    report = _Report(config)
+    report = _Report(config, dot)
     walker = Walker(report.session, checker, arguments)
     walker.on_guess = report.unplanned
     results = walker.walk(main, variables)
     report.session.flush()
     del results  # only work whose results are still held is planned
-    if not report.printed:
+    if dot:
+        click.echo(draw_plans(report.plans, report.remarks))
+    elif not report.printed:
         click.echo("no matrix work to plan")
     for fault in walker.faults:
         click.echo(render(fault, "warning"), err=True)
@@ -65,8 +75,11 @@ def explain_routine(
 
 
 class _Report:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, for_drawing: bool) -> None:
         self.printed: set[str] = set()
+        self.plans: list[tuple[Plan, dict[int, str]]] = []  # these two are kept only for a drawing
+        self.remarks: list[str] = []
+        self._for_drawing = for_drawing
         self.session = DrySession(config, self._plan)
         self.session.on_small_op = self._small_op
         self.session.on_unreadable_file = self._unreadable_file
@@ -74,17 +87,23 @@ class _Report:
         self._small_ops: set[tuple[Op, str]] = set()
         self._residency: dict[Work, list[bool]] = {}
 
-    def _print_once(self, text: str) -> None:
-        if text not in self.printed:
-            self.printed.add(text)
+    def _print_once(self, text: str, plan: tuple[Plan, dict[int, str]] | None = None) -> None:
+        if text in self.printed:
+            return
+        self.printed.add(text)
+        if not self._for_drawing:
             click.echo(text)
+        elif plan:
+            self.plans.append(plan)
+        else:
+            self.remarks.append(text)
 
     def _plan(self, work: Work, places: dict[int, str]) -> list[bool]:
         if work not in self._residency:
             plan = make_plan(work, self._config, self.session.has_gpu)
             self._residency[work] = [output.device == GPU for output in plan.outputs]
             if plan.instructions:
-                self._print_once(describe_plan(plan, places))
+                self._print_once(describe_plan(plan, places), (plan, places))
         return self._residency[work]
 
     def _small_op(self, op: Op, shapes: list[Shape], pin: str | None) -> None:
