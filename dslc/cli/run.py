@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from dslc.base.source import Source
+from dslc.cli._probes import probe_options, session_maker
 from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
 from dslc.core.program import Program
 from dslc.frontend.dml.loader import DmlLoader
@@ -38,9 +39,11 @@ class _Run(click.Command):
 @click.option("--progress/--no-progress", default=True, help="On a terminal, show a bar for each long loop.")
 @click.option("--interactive", is_flag=True, help="Or -i. Afterwards, open the prompt with the script's variables.")
 @click.option("--debug", is_flag=True, help="If the script fails, open the prompt in the failing call.")
+@probe_options
 @click.pass_obj
 def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, **settings: Any) -> int:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
+    make_session = session_maker(settings)
     interactive, debug = settings.pop("interactive"), settings.pop("debug")
     config, arguments = configuration(settings), script_arguments(words)
     loader = DmlLoader(config.libraries)
@@ -52,7 +55,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, *
     warn_of_unread(arguments, loader.argument_names(unit))
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
-    session = Session(config)
+    session = make_session(config)
     if interactive or debug:
         from dslc.cli.repl import run_then_prompt
 

@@ -64,7 +64,7 @@ class Program:
         self._checker = Checker(loader, arguments)
         self.bindings = self._checker.bindings
         self.namespace = namespace_for(session)
-        self.emitter: type[Emitter] = Emitter  # a probe puts a subclass here
+        self.emitter: type[Emitter] = getattr(session, "emitter", Emitter)  # a probe brings its own
         self._names: dict[Any, str] = {}
         self._inferences: dict[Routine, Inference] = {}
         self._livenesses: dict[Routine, Liveness] = {}

@@ -47,7 +47,6 @@ class Session:
         self.tape = Tape()
         self.current_place: Callable[[], str] = str  # set by the program that runs here
         self.current_origin: Callable[[], Origin | None] = lambda: None  # likewise
-        self.traced_cells = VAST_CELLS  # from this size on, a recorded op's origin is kept
         self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.traces = 0  # calls of `grad` that are recording
@@ -168,7 +167,7 @@ class Session:
         small = all(each.cells < self.small_cells for each in (shape, *shapes))
         if small:
             require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
-        elif any(each.cells >= self.traced_cells for each in (shape, *shapes)):
+        elif any(each.cells >= VAST_CELLS for each in (shape, *shapes)):
             self.tape.origins[len(self.tape.entries)] = self.current_origin()
             return shape, small  # without a memo, so that every such op comes here
         if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
