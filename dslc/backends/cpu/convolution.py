@@ -9,6 +9,7 @@ import numpy as np
 from dslc.backends.cpu import gemm_convolution
 from dslc.backends.cpu.conv_tiles import tiles_of
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.winograd_tiles import Tiling, tiling_that_pays
 from dslc.lops.placement import CPU
 from dslc.ops import nn
 from dslc.ops.windows import Window
@@ -36,6 +37,11 @@ def _filters(filters: Array, window: Window) -> Array:
     return filters.reshape(len(filters), window.channels, window.down.taps, window.across.taps)
 
 
+def _winograd_tiling(host: Host, window: Window, channels: int, filters: int, images: int) -> Tiling | None:
+    tiling = tiling_that_pays(window, channels, filters, images, host.dtype.itemsize)
+    return tiling if tiling and host.is_hot("convolution", 0) else None
+
+
 def _register_tile(host: Host, window: Window, maps: Array, rows: int, cols: int) -> RegisterTile | None:
     """None leaves it to BLAS, as for 1x1 filters, whose images are their own columns."""
     if window.pointwise or not host.is_hot(
@@ -51,6 +57,11 @@ def _gather_and_multiply(
     host: Host, source: Array, weights: Array, bias: Array | None, target: Array, window: Window, backward: bool
 ) -> None:
     images = source.shape[3]
+    if tiling := _winograd_tiling(host, window, len(source), len(target), images):
+        from dslc.backends.cpu import winograd
+
+        if winograd.gather_and_multiply(host, tiling, source, weights, bias, target, backward):
+            return
     if tile := _register_tile(host, window, source if backward else target, len(target), images):
         from dslc.backends.cpu import direct_convolution
 
@@ -85,6 +96,11 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = _inputs(images, window), _outputs(gradients, window)
+    if tiling := _winograd_tiling(host, window, window.channels, filter_count, len(images)):
+        from dslc.backends.cpu import winograd
+
+        if (found := winograd.filter_gradient(host, tiling, source, maps)) is not None:
+            return found
     parts = pieces(window.channels, min(_TASKS, window.channels // _CHANNELS_PER_TASK) // 2 * 2, 16)
     shares = _TASKS // len(parts) if len(parts) <= 2 else 1
 

@@ -34,7 +34,7 @@ def _table(**fields: Array | int) -> Array:
     return np.stack(np.broadcast_arrays(*(fields[name] for name in TILE_FIELDS)), axis=-1).reshape(-1, len(TILE_FIELDS))
 
 
-class _Reads(NamedTuple):
+class Reads(NamedTuple):
     """Along one axis, each target position reads `counts` source positions from `sources` with taps from `taps`."""
 
     order: list[int]  # of the taps, such that successive source positions meet successive taps
@@ -48,7 +48,7 @@ class _Reads(NamedTuple):
         return slice(int(starts.min()), int((starts + self.counts[targets][used]).max())) if used.any() else slice(0, 1)
 
 
-def _reads(axis: Axis, backward: bool) -> _Reads:
+def reads_along(axis: Axis, backward: bool) -> Reads:
     if backward:
         order = [tap for phase in range(axis.stride) for tap in reversed(range(phase, axis.taps, axis.stride))]
         met = [backward_taps(axis, target)[::-1] for target in range(axis.size)]
@@ -57,7 +57,7 @@ def _reads(axis: Axis, backward: bool) -> _Reads:
         order, met = list(range(axis.taps)), [forward_taps(axis, target) for target in range(axis.out)]
         sources = [target * axis.stride - axis.pad + taps.start for target, taps in enumerate(met)]
     first_taps = [order.index(taps[0]) if taps else 0 for taps in met]
-    return _Reads(order, np.array(sources), np.array(first_taps), np.array([len(taps) for taps in met]))
+    return Reads(order, np.array(sources), np.array(first_taps), np.array([len(taps) for taps in met]))
 
 
 class _Block(NamedTuple):
@@ -76,7 +76,7 @@ def _gathering_blocks(
     window: Window, backward: bool, channels: int, images: int, tile: RegisterTile, itemsize: int
 ) -> tuple[list[int], list[int], list[_Block]]:
     """The order of the taps down and across, and the blocks. `channels` are those of the source."""
-    down, across = _reads(window.down, backward), _reads(window.across, backward)
+    down, across = reads_along(window.down, backward), reads_along(window.across, backward)
     height, width = len(down.counts), len(across.counts)
     source_pixels = window.out_pixels if backward else window.pixels
     fitting = _BLOCK_BYTES / (channels * tile.width * itemsize) * height * width / source_pixels
@@ -110,7 +110,7 @@ def _gathering_blocks(
     return down.order, across.order, blocks
 
 
-def _reordered(weights: Array, axis: int, order: list[int]) -> Array:
+def reordered(weights: Array, axis: int, order: list[int]) -> Array:
     if order == sorted(order):
         return weights
     return np.flip(weights, axis) if order == sorted(order, reverse=True) else weights.take(order, axis)
@@ -129,7 +129,7 @@ def gather_and_multiply(
     """Images are channel x row x column x image; `weights` is target channel x source channel x tap x tap."""
     channels, images = len(source), source.shape[3]
     down, across, blocks = _gathering_blocks(window, backward, channels, images, tile, source.itemsize)
-    weights = _reordered(_reordered(weights, 2, down), 3, across)
+    weights = reordered(reordered(weights, 2, down), 3, across)
     parts = pieces(len(target), min(-(-_MIN_TASKS // len(blocks)), len(target) // (4 * tile.rows)), tile.rows)
     if weights.size > 100_000:
         parts = parts if len(parts) > 1 else pieces(len(target), 2, tile.rows)
@@ -158,7 +158,7 @@ class GradientBlock(NamedTuple):
 
 @lru_cache(maxsize=256)
 def gradient_blocks(window: Window, images: int) -> list[GradientBlock]:
-    down, across = _reads(window.down, False), _reads(window.across, False)
+    down, across = reads_along(window.down, False), reads_along(window.across, False)
     batch = min(images, max(16, _PRODUCTS_PER_TILE // window.out_pixels))
     sides = _block_sides(window.down.out, window.across.out, _PRODUCTS_PER_TILE // batch)
     return [
@@ -167,7 +167,7 @@ def gradient_blocks(window: Window, images: int) -> list[GradientBlock]:
     ]
 
 
-def _overlap(axis: Axis, outputs: slice, inputs: slice) -> tuple[Array, Array, Array]:
+def overlap(axis: Axis, outputs: slice, inputs: slice) -> tuple[Array, Array, Array]:
     """For each tap: the first of a block's outputs at which it meets the image, the input there, and how many do."""
     reaches = [(axis.reach(tap) or (slice(0, 0),))[0] for tap in range(axis.taps)]
     first = np.array([max(reach.start, outputs.start) for reach in reaches])
@@ -180,8 +180,8 @@ def _gradient_tiles(
     window: Window, bounds: tuple[tuple[int, int], ...], images: int, panels: int, tile: RegisterTile
 ) -> Array:
     rows, cols, top, left = (slice(*each) for each in bounds)
-    out_row, in_row, height = (each[:, None] for each in _overlap(window.down, rows, top))
-    out_col, in_col, width = _overlap(window.across, cols, left)
+    out_row, in_row, height = (each[:, None] for each in overlap(window.down, rows, top))
+    out_col, in_col, width = overlap(window.across, cols, left)
     panel, tap = np.arange(panels)[:, None, None], np.arange(window.area).reshape(window.down.taps, -1)
     return _table(
         left=(out_row * (cols.stop - cols.start) + out_col) * images * tile.rows,

@@ -1,86 +1,15 @@
-"""Renders the inner loops of convolution and max pooling as LLVM IR.
-
-Each function takes one table of 64-bit words: addresses, then sizes and strides in cells.
-"""
+"""Renders the inner loops of convolution and max pooling as LLVM IR."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-from dslc.backends.cpu.llvm_text import Vectors, Writer
+from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.cpu.llvm_words import WordFunction
 from dslc.ops import cell as cell_ops
 
 TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
-
-
-class _Function(Writer):
-    def __init__(self, cell: str) -> None:
-        super().__init__()
-        self.cell = cell
-        self._arguments = 0
-
-    def words(self, table: str, count: int, kind: str = "i64", first: int = 0) -> list[str]:
-        addresses = [self.let(f"getelementptr i64, ptr {table}, i64 {first + number}") for number in range(count)]
-        return [self.let(f"load {kind}, ptr {address}, align 1") for address in addresses]
-
-    def arguments(self, count: int, kind: str = "i64") -> list[str]:
-        self._arguments += count
-        return self.words("%words", count, kind, self._arguments - count)
-
-    def integer(self, operation: str, a: object, b: object) -> str:
-        return self.let(f"{operation} i64 {a}, {b}")
-
-    def least(self, a: object, b: object) -> str:
-        return self.let(f"select i1 {self.integer('icmp slt', a, b)}, i64 {a}, i64 {b}")
-
-    def at(self, address: str, index: object, stride: object = 1) -> str:
-        return self.let(f"getelementptr {self.cell}, ptr {address}, i64 {self.integer('mul', index, stride)}")
-
-    @contextmanager
-    def loop(self, stop: object, carried: list[str] | None = None, types: Sequence[str] = ()) -> Iterator[str]:
-        """The body reads and replaces the entries of `carried`, which hold the final values afterwards."""
-        name, carried = f"loop{len(self.lines)}", carried if carried is not None else []
-        index = self.open_loop(name, "0", str(stop), 1, list(zip(types, carried, strict=True)))
-        carried[:] = entering = [f"%{name}.{number}" for number in range(len(carried))]
-        yield index
-        for phi, value, kind in zip(entering, carried, types, strict=True):
-            self.do(f"{phi}.next = bitcast {kind} {value} to {kind}")
-        self.close_loop(name)
-        carried[:] = entering
-
-    @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
-        name = f"when{len(self.lines)}"
-        self.do(f"br i1 {condition}, label %{name}, label %{name}.end")
-        self.label(name)
-        yield
-        self.do(f"br label %{name}.end")
-        self.label(f"{name}.end")
-
-    def splat(self, vectors: Vectors, address: str) -> str:
-        one = Vectors(self, 1, self.cell)
-        return vectors.pick(one.load(address), one, [0] * vectors.lanes)
-
-    def first_lanes(self, lanes: str, width: int) -> str:
-        """A mask of `width` lanes, with its type."""
-        kind, numbers = f"<{width} x i32>", ", ".join(f"i32 {lane}" for lane in range(width))
-        count = self.let(f"insertelement {kind} poison, i32 {self.let(f'trunc i64 {lanes} to i32')}, i32 0")
-        counts = self.let(f"shufflevector {kind} {count}, {kind} poison, {kind} zeroinitializer")
-        return f"<{width} x i1> {self.let(f'icmp slt {kind} <{numbers}>, {counts}')}"
-
-    def intrinsic(self, result: str, name: str, vectors: Vectors, arguments: Sequence[str], suffix: str = "") -> str:
-        function = f"{result} @llvm.{name}.v{vectors.lanes}f{32 if self.cell == 'float' else 64}{suffix}"
-        self.declarations.add(f"declare {function}({', '.join(each.rpartition(' ')[0] for each in arguments)})")
-        call = f"call {function}({', '.join(arguments)})"
-        if result != "void":
-            return self.let(call)
-        self.do(call)
-        return ""
-
-    def text(self) -> str:
-        return self.function("ptr %words")
 
 
 def render_packing(cell: str, width: int, contiguous: bool) -> str:
@@ -89,7 +18,7 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
     Takes target, source, the source's four sizes and four strides, and the target's stride along the last three
     axes and from panel to panel.
     """
-    f = _Function(cell)
+    f = WordFunction(cell)
     vectors = Vectors(f, width, cell)
     (target, source), (count, *sizes), (step, *strides) = f.arguments(2, "ptr"), f.arguments(4), f.arguments(4)
     *target_strides, panel_stride = f.arguments(4)
@@ -107,8 +36,7 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
             # Spare lanes repeat the last cell. What is computed from them is never stored.
             offsets = [f.integer("mul", f.least(lane, f.integer("sub", lanes, 1)), step) for lane in range(width)]
         if contiguous:
-            arguments = [f"ptr {source}", "i32 4", f.first_lanes(lanes, width), f"{vectors.type} zeroinitializer"]
-            vector = f.intrinsic(vectors.type, "masked.load", vectors, arguments, ".p0")
+            vector = f.load_lanes(vectors, source, f.first_lanes(lanes, width))
         else:
             vector = "poison"
             for lane, offset in enumerate(offsets):
@@ -125,7 +53,7 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
     the tiles (see TILE_FIELDS); the number of tiles and of rows; the strides of a left panel, of a row of out, of the
     middle run on the left, and of the outer and middle runs on the right.
     """
-    f = _Function(cell)
+    f = WordFunction(cell)
     vectors = Vectors(f, width, cell)
     types = [vectors.type] * rows
     left, right, out, bias, tiles = f.arguments(5, "ptr")
@@ -151,16 +79,7 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
                     sums[row] = vectors.emit("fmuladd", operands)
 
         # Backwards, so that the last real row overwrites the spare rows that were clamped to it.
-        results = list(zip(sums, targets, strict=True))[::-1]
-        with f.when(f.integer("icmp eq", tile["lanes"], width)):
-            for total, target in results:
-                vectors.store(total, target)
-        with f.when(f.integer("icmp ne", tile["lanes"], width)):
-            mask = f.first_lanes(tile["lanes"], width)
-            for total, target in results:
-                f.intrinsic(
-                    "void", "masked.store", vectors, [f"{vectors.type} {total}", f"ptr {target}", "i32 4", mask], ".p0"
-                )
+        f.store_lanes(vectors, list(zip(sums, targets, strict=True))[::-1], tile["lanes"])
     return f.text()
 
 
@@ -171,12 +90,12 @@ def render_max_pooling(cell: str, width: int, backward: bool, rectified: bool) -
     width; then the number of channels, windows and groups, and the strides of an input channel, an input row and a
     pixel.
     """
-    f = _Function(cell)
+    f = WordFunction(cell)
     vectors = Vectors(f, width, cell)
     images, maxima, gradients, routed, windows = f.arguments(5, "ptr")
     channels, window_count, groups, channel_stride, row_stride, pixel_stride = f.arguments(6)
     with f.loop(channels) as channel, f.loop(window_count) as number:
-        first, height, across = f.words(f.let(f"getelementptr [3 x i64], ptr {windows}, i64 {number}"), 3)
+        first, height, across = f.words(f.row_of(windows, number, 3), 3)
         corner = f.integer("add", f.integer("mul", channel, channel_stride), f.integer("mul", first, pixel_stride))
         output = f.integer("mul", f.integer("add", f.integer("mul", channel, window_count), number), pixel_stride)
         with f.loop(groups) as group:

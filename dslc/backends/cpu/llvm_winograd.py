@@ -1,0 +1,103 @@
+"""Renders the transforms of Winograd's convolution as LLVM IR.
+
+Both functions take the images, a block of channel x point x column, the patches and scratch memory; then the number of
+channels and of patches, and the strides of an image's channel, a block's channel and a block's point. A patch has the
+offsets of its rows and of its columns, far below 0 outside the image, and then its number of lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.cpu.llvm_words import WordFunction
+from dslc.backends.cpu.winograd_tiles import Weights
+
+SCRATCH_VECTORS = 130  # one for what lies outside the image, one for a checksum, and two patches
+_NOISE = {"double": 16 * 2.0**-53, "float": 8 * 2.0**-24}
+
+
+def _combined(vectors: Vectors, weights: Weights, values: Sequence[str], absolute: bool = False) -> list[str]:
+    results = []
+    for row in weights:
+        terms = [(abs(weight) if absolute else weight, value) for weight, value in zip(row, values, strict=True)]
+        (weight, total), *rest = sorted((term for term in terms if term[0]), key=lambda term: term[0] != 1)
+        total = total if weight == 1 else vectors.emit("*", [vectors.constant(weight), total])
+        for weight, value in rest:
+            if abs(weight) == 1:
+                total = vectors.emit("+" if weight > 0 else "-", [total, value])
+            else:
+                total = vectors.emit("fmuladd", [vectors.constant(weight), value, total])
+        results.append(total)
+    return results
+
+
+def _cell(f: WordFunction, image: str, row: str, col: str, outside: str) -> str:
+    offset = f.integer("add", row, col)
+    return f.let(f"select i1 {f.integer('icmp slt', offset, 0)}, ptr {outside}, ptr {f.at(image, offset)}")
+
+
+def render_from_images(cell: str, width: int, down: Weights, across: Weights) -> str:
+    """Puts `down @ patch @ across.T` into the block. The scratch memory starts as zeros."""
+    f = WordFunction(cell)
+    vectors, height, length = Vectors(f, width, cell), len(down[0]), len(across[0])
+    images, block, patches, scratch = f.arguments(4, "ptr")
+    channels, count, image_stride, channel_stride, point_stride = f.arguments(5)
+    halfway = f.at(scratch, 2, width)
+    with f.loop(channels) as channel, f.loop(count) as number:
+        patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
+        *cols, lanes = f.words(patch, length + 1, first=height)
+        mask = f.first_lanes(lanes, width)
+        with f.loop(height) as row:
+            (offset,) = f.words(f.row_of(patch, row, 1), 1)
+            values = [f.load_lanes(vectors, _cell(f, image, offset, col, scratch), mask) for col in cols]
+            for col, value in enumerate(_combined(vectors, across, values)):
+                vectors.store(value, f.at(f.at(halfway, row, width), col * height, width))
+        column = f.at(f.at(block, channel, channel_stride), number, width)
+        with f.loop(len(across)) as point:
+            values = [vectors.load(f.at(f.at(halfway, point, height * width), row, width)) for row in range(height)]
+            for position, value in enumerate(_combined(vectors, down, values)):
+                vectors.store(value, f.at(column, f.integer("add", point, position * len(across)), point_stride))
+    return f.text()
+
+
+def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> str:
+    """The reverse, which also takes a bias, and adds up all results in the second vector of the scratch memory.
+
+    A result within its own rounding error of 0 becomes 0. Otherwise a ReLU would let gradients through at random
+    where the direct method gives exactly 0, as on a blank background.
+    """
+    f = WordFunction(cell)
+    vectors, height, length = Vectors(f, width, cell), len(down), len(across)
+    images, block, patches, scratch = f.arguments(4, "ptr")
+    channels, count, image_stride, channel_stride, point_stride = f.arguments(5)
+    (bias,), points = f.arguments(1, "ptr"), len(across[0])
+    checksum, halfway, sizes = (f.at(scratch, position, width) for position in (1, 2, 2 + height * points))
+    with f.loop(channels) as channel, f.loop(count) as number:
+        patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
+        *cols, lanes = f.words(patch, length + 1, first=height)
+        column = f.at(f.at(block, channel, channel_stride), number, width)
+        with f.loop(points) as point:
+            places = [f.at(column, f.integer("add", point, row * points), point_stride) for row in range(len(down[0]))]
+            values = list(map(vectors.load, places))
+            bounds = _combined(vectors, down, [vectors.emit("fabs", [value]) for value in values], absolute=True)
+            for target, results in ((halfway, _combined(vectors, down, values)), (sizes, bounds)):
+                for position, value in enumerate(results):
+                    vectors.store(value, f.at(f.at(target, point, width), position * points, width))
+        with f.loop(height) as row:
+            values, bounds = (
+                [vectors.load(f.at(f.at(source, row, points * width), col, width)) for col in range(points)]
+                for source in (halfway, sizes)
+            )
+            (offset,), shift = f.words(f.row_of(patch, row, 1), 1), f.splat(vectors, f.at(bias, channel))
+            stores, total = [], vectors.load(checksum)
+            results = zip(_combined(vectors, across, values), _combined(vectors, across, bounds, True), strict=True)
+            for col, (value, bound) in zip(cols, results, strict=True):
+                noise = vectors.emit("*", [bound, vectors.constant(_NOISE[cell])])
+                is_noise = vectors.emit("<", [vectors.emit("fabs", [value]), noise])
+                result = vectors.emit("+", [vectors.emit("select", [is_noise, vectors.constant(0), value]), shift])
+                stores.append((result, _cell(f, image, offset, col, scratch)))
+                total = vectors.emit("+", [total, bound])
+            vectors.store(total, checksum)
+            f.store_lanes(vectors, stores, lanes)
+    return f.text()

@@ -1,0 +1,91 @@
+"""The arithmetic of Winograd's convolution (Lavin and Gray, 2016), and when it pays.
+
+Along one axis, `outputs` results of a filter are `spread.T @ ((filters @ taps) * (images @ patch))`. That takes one
+multiplication for each cell of the patch, and not one for each tap of each result.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from dslc.backends.cpu.conv_tiles import forward_taps
+from dslc.ops.windows import Window
+from dslc.values.matrix import Array
+
+Weights: TypeAlias = tuple[tuple[float, ...], ...]
+
+LINE_BYTES = 64  # the images that are transformed side by side fill one cache line
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_MAX_OUTPUTS = 4
+_MAX_PATCH = {8: 8, 4: 6}  # by the size of a cell; rounding errors grow quickly with the patch
+# In units of one product of the direct method.
+_PRODUCT_COST = 1.2
+_CELL_COST = 20
+_WEIGHT_COST = 50
+
+
+class Transform(NamedTuple):
+    images: Weights  # patch x patch
+    filters: Weights  # patch x taps
+    spread: Weights  # patch x outputs
+
+    @property
+    def patch(self) -> int:
+        return len(self.images)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.spread[0])
+
+
+def frozen(matrix: Array) -> Weights:
+    return tuple(tuple(map(float, row)) for row in matrix)
+
+
+@cache
+def _transform(outputs: int, taps: int) -> Transform:
+    """Multiplies polynomials by their values at some points, and at infinity."""
+    points = np.array(_POINTS[: outputs + taps - 2], float)
+    others = [np.delete(points, number) for number in range(len(points))]
+    images = [np.append(np.atleast_1d(np.poly(roots))[::-1], 0) for roots in others]
+    scales = [*(np.prod(point - roots) for point, roots in zip(points, others, strict=True)), 1]
+
+    def values(terms: int) -> Array:
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    last = np.atleast_1d(np.poly(points))[::-1]
+    return Transform(frozen([*images, last]), frozen(values(taps) / np.c_[scales]), frozen(values(outputs)))
+
+
+class Tiling(NamedTuple):
+    window: Window
+    down: Transform
+    across: Transform
+
+    @property
+    def points(self) -> int:
+        return self.down.patch * self.across.patch
+
+
+def tiling_of(window: Window, itemsize: int) -> Tiling | None:
+    axes = (window.down, window.across)
+    if any(axis.stride > 1 or axis.taps >= _MAX_PATCH[itemsize] for axis in axes):
+        return None
+    outputs = [min(_MAX_OUTPUTS, _MAX_PATCH[itemsize] + 1 - axis.taps) if axis.taps > 1 else 1 for axis in axes]
+    return Tiling(window, *(_transform(count, axis.taps) for count, axis in zip(outputs, axes, strict=True)))
+
+
+@lru_cache(maxsize=1024)
+def tiling_that_pays(window: Window, channels: int, filters: int, images: int, itemsize: int) -> Tiling | None:
+    if (tiling := tiling_of(window, itemsize)) is None:
+        return None
+    pairs, lanes = ((window.down, tiling.down), (window.across, tiling.across)), LINE_BYTES // itemsize
+    taps_met = math.prod(sum(len(forward_taps(axis, target)) for target in range(axis.out)) for axis, _ in pairs)
+    columns = math.prod(-(-axis.out // each.outputs) for axis, each in pairs) * -(-images // lanes) * lanes
+    per_column = _PRODUCT_COST * channels * filters + _CELL_COST * (channels + filters)
+    cost = tiling.points * (columns * per_column + _WEIGHT_COST * channels * filters)
+    return tiling if cost < 0.85 * taps_met * images * channels * filters else None
