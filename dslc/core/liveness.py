@@ -87,7 +87,8 @@ class Liveness:
 
     def _turn(self, loop: ir.For | ir.While, at_head: _Bits, after: _Bits) -> _Bits:
         """What is live before one turn, given what is live before the next and after the loop."""
-        in_body = self._block(loop.body, at_head)
+        flags = [loop.until.name] if isinstance(loop, ir.For) and loop.until else []
+        in_body = self._block(loop.body, at_head | self._encode(flags))
         at_test = in_body | after | (self._encode(_reads(loop.condition)) if isinstance(loop, ir.While) else 0)
         self.dead_on_entry[id(loop.body)] = self._decode(at_test & ~in_body)
         self.dead_after[loop] = self._decode(at_test & ~after)

@@ -51,9 +51,10 @@ class Unrolling:
         self._courses: set[int] = set()
         self._taken = 0
         self._skipped = False
+        self.may_have_ended = False  # by a break whose condition is not known
 
     def takes_turn(self, variables: Variables, certain: bool) -> bool:
-        if self._taken and not self._is_worthwhile(variables, certain):
+        if self._taken and not self._is_worthwhile(variables, certain and not self.may_have_ended):
             self._skipped = True
             return False
         self._taken += 1
@@ -78,8 +79,10 @@ class Unrolling:
     def finish(self, variables: Variables) -> None:
         self._effort.course = self._at_start.course
         self._effort.note(frozenset(self._courses))
-        if not self._skipped:
+        if not (self._skipped or self.may_have_ended):
             return
+        if self.may_have_ended and isinstance(self._loop, ir.For) and self._loop.variable in variables:
+            variables[self._loop.variable] = Unknown(float)
         for name, earlier in self._before.items():
             if name in variables:
                 variables[name] = either(earlier, variables[name])

@@ -266,6 +266,10 @@ class Walker:
                 break
             self._block(loop.body, frame)
             self._session.end_turn(token)
+            broke = _read(loop.until, frame) if isinstance(loop, ir.For) and loop.until else False
+            if broke is True:
+                break
+            unrolling.may_have_ended |= broke is not False
         unrolling.finish(frame.variables)
         _release(frame, frame.liveness.dead_after[loop])
 

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
 
@@ -66,11 +67,10 @@ class Progress:
     """Between two writes, the cursor stands at the start of the bars, so the next line of output takes their place."""
 
     def __init__(self, terminal: TextIO) -> None:
-        # By iterator, for the loops that are compiled whole: how many turns are left, counting the current one.
-        self.compiled: dict[Any, Callable[[], int]] = {}
         self._terminal = terminal
         self._loops: dict[Any, tuple[tuple[str, Place], Any]] = {}
         self._watches: dict[Any, _Watch] = {}
+        self._compiled: dict[Any, Callable[[], int]] = {}
         self._drawing = ""
         self._in_mid_line = False
         self._writing = threading.Lock()
@@ -83,16 +83,23 @@ class Progress:
 
     def leave(self, key: Any) -> None:
         self._loops.pop(key, None)
+        self._compiled.pop(key, None)
+
+    def follow(self, cursor: Any, turns_left: Callable[[], int]) -> None:
+        """Compiled code takes turns without moving the cursor, so it must be asked too."""
+        self._compiled[cursor] = turns_left
 
     def readings(self, now: float) -> list[Reading]:
         """Of the loops that have run long enough, outermost first."""
         loops = self._loops.copy().items()
         self._watches = {key: self._watches.get(key) or _Watch(*loop, now) for key, loop in loops}
-        readings = [watch.read(self._turns_left(key), now) for key, watch in self._watches.items()]
+        readings = [watch.read(partial(self._turns_left, key), now) for key, watch in self._watches.items()]
         return [each for each in readings if each.seconds >= DELAY_SECONDS and each.total != 1][:_MAX_BARS]
 
-    def _turns_left(self, cursor: Any) -> Callable[[], int]:
-        return self.compiled.get(cursor) or (lambda: length_hint(cursor) + 1)
+    def _turns_left(self, cursor: Any) -> int:
+        """The current turn counts as one."""
+        left = length_hint(cursor) + 1
+        return min(left, self._compiled[cursor]()) if cursor in self._compiled else left
 
     def tick(self, *_: object) -> None:
         # The signal may come in the middle of a write, which it must neither wait for nor cut in two.
@@ -132,6 +139,7 @@ class Progress:
 
     def clear(self) -> None:
         self._loops.clear()
+        self._compiled.clear()
         self.tick()
 
 

@@ -13,6 +13,7 @@ from dslc.runtime.session import Session
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending
 
+CURRENT_TURN_WORD = FIRST_FREE_WORD  # holds the first turn on entry, and keeps up if progress is shown
 FIRST_INPUT_WORD = FIRST_FREE_WORD + len(Turns._fields)
 _MAX_ENTRIES = 64
 _MAX_FILLED_CELLS = 1 << 22

@@ -41,6 +41,7 @@ class Calls:
             "as.integer": partial(self._cast, int),
             "as.double": partial(self._cast, float),
             "as.logical": partial(self._cast, bool),
+            **dict.fromkeys(("&&", "||"), lambda side: numbers.converted(side, bool)),
             "assert": lambda condition: numbers.require(numbers.name(condition, bool)),
             **{name: partial(self._on_bits, symbol) for name, symbol in bit_symbols.items()},
         }

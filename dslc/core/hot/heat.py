@@ -6,7 +6,7 @@ The unit of work is about what the interpreter needs for one statement on scalar
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from operator import length_hint
 from typing import TYPE_CHECKING, Any
@@ -109,8 +109,10 @@ class HotLoop:
         return None
 
     def _run(self, version: NativeLoop | None, values: list[Any], turns: range | None, cursor: Iterator[int]) -> bool:
-        left = turns
+        left, progress = turns, self.linker.session.progress
         while version is not None:
+            if progress and left:
+                progress.follow(cursor, partial(version.turns_left, left))
             work, ended, left = version.run(values, left)
             self._account(work)
             if ended:

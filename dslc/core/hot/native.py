@@ -9,7 +9,7 @@ import numpy as np
 
 from dslc.backends.cpu.whole_loops import code
 from dslc.core import ir
-from dslc.core.hot.boundary import FIRST_INPUT_WORD, Corner, Entry, Exit, Word, guard_of
+from dslc.core.hot.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Entry, Exit, Word, guard_of
 from dslc.core.hot.heat import HotLoop
 from dslc.core.hot.matrices import ALIGNMENT
 from dslc.core.hot.remainder import Remainders
@@ -51,6 +51,11 @@ class NativeLoop:
     def accepts(self, values: Sequence[Any]) -> bool:
         fits = list(map(guard_of, values)) == self._guards
         return fits and all(repr(values[position]) == text for position, text in self._fixed)
+
+    def turns_left(self, turns: range) -> int:
+        """While it runs these turns, how many have not ended."""
+        current = self._ints[CURRENT_TURN_WORD]
+        return len(turns) - (turns.index(current) if current in turns else 0)
 
     def run(self, values: list[Any], turns: range | None) -> tuple[int, bool, range | None]:
         """Run to the end of the loop, or of a turn that needs the interpreter, and bring the values up to date.

@@ -31,6 +31,10 @@ def _cloned(block: ir.Block) -> ir.Block:
     return clones
 
 
+def _stop(reason: ir.Atom) -> ir.Block:
+    return [ir.Assign((_GOES_ON,), ir.Const(False, reason.span))]
+
+
 def _passed(depth: int, name: str) -> str:
     """The name under which a caller holds a variable of an inlined call."""
     return f"%{depth} {name}"
@@ -43,7 +47,7 @@ class Remainders:
         self._results = [_GOES_ON, *(name for _, name in hot.outputs)]
 
     def run(self, key: int, frames: Sequence[Frame], values: Sequence[dict[str, Any]]) -> tuple[dict[str, Any], bool]:
-        """Gives the loop's variables at the end of the turn, and whether its condition still held."""
+        """Gives the loop's variables at the end of the turn, and whether it may go on."""
         linker, names = self._hot.linker, tuple(map(tuple, values))
         if (key, names) not in self._functions:
             self._functions[key, names] = linker.entry(self._routine(frames, names, 0))
@@ -89,10 +93,12 @@ class Remainders:
         is_compiled_loop = is_outermost and step.loop is self._hot.loop
         match step:
             case Test(loop) if is_compiled_loop:
-                stop = ir.Assign((_GOES_ON,), ir.Const(False, loop.condition.span))
-                return [ir.If(loop.condition, loop.body, [stop])]
+                return [ir.If(loop.condition, loop.body, _stop(loop.condition))]
             case Test(loop):
                 return [ir.If(loop.condition, [*loop.body, loop], [])]
             case LaterTurns(ir.For() as each) if not is_compiled_loop:
-                return [replace(each, turns=each.turns._replace(name=turns_variable(each)))]
+                later: ir.Block = [replace(each, turns=each.turns._replace(name=turns_variable(each)))]
+                return [ir.If(each.until, [], later)] if each.until else later
+            case LaterTurns(ir.For(until=ir.Var() as broke)):
+                return [ir.If(broke, _stop(broke), [])]
         return [] if is_compiled_loop else [step.loop]

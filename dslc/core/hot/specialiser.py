@@ -13,7 +13,7 @@ from typing import TypeAlias
 from dslc.backends.cpu.whole_loops.code import Code
 from dslc.base.errors import ScriptError
 from dslc.core import ir
-from dslc.core.hot.boundary import Boundary, Entry
+from dslc.core.hot.boundary import CURRENT_TURN_WORD, Boundary, Entry
 from dslc.core.hot.calls import Calls
 from dslc.core.hot.heat import HotLoop, statement_work
 from dslc.core.hot.joins import Join, Layouts, widen
@@ -232,9 +232,14 @@ class Specialiser:
         if isinstance(loop, ir.For):
             state.variables[turns_variable(loop)] = turns._replace(first=following)
             state.variables[loop.variable] = current
+            if loop is self._hot.loop and self._hot.linker.session.progress:
+                code.publish_word(CURRENT_TURN_WORD, current.name)
         with state.followed_by(LaterTurns(loop)):
             if not self._block(loop.body):
                 raise Unsupported
+        if isinstance(loop, ir.For) and loop.until:
+            broke = self._numbers.name(state.variables.pop(loop.until.name), bool)
+            code.put(counter, code.select(broke, int, self._numbers.name(turns.end), following.name))
         if widen(layouts, state.variables):
             return False
         join.move_in(state.variables)

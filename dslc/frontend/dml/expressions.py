@@ -64,6 +64,7 @@ class ExpressionLowering(Transformer):
 
     text: Source
     temporaries: int
+    extensions: dict[Span, str]  # the word of each use of syntax that SystemDS lacks
 
     def _error(self, message: str, span: Span, hint: str | None = None) -> ScriptError:
         return ScriptError(message, hint, Place(self.text, span))
@@ -85,11 +86,17 @@ class ExpressionLowering(Transformer):
 
     def binary(self, children: list[Any]) -> Code:
         left, operator, right = children
-        if operator in ("&&", "||"):
-            raise self._error(
-                f"DML has no {operator}", span_of(operator), f"use {operator[0]}, which evaluates both sides"
-            )
-        return self._apply(str(operator), [left, right], Span(left.atom.span.start, right.atom.span.end))
+        span = Span(left.atom.span.start, right.atom.span.end)
+        if operator not in ("&&", "||"):
+            return self._apply(str(operator), [left, right], span)
+        self.extensions[span_of(operator)] = str(operator)
+        block, result = self._apply(str(operator), [left], left.atom.span)
+        assert isinstance(result, ir.Var)
+        second = self._computed(
+            right.block, ir.Call(str(operator), (right.atom,), (None,), right.atom.span), result.name
+        )
+        block.append(ir.If(result, second.block, []) if operator == "&&" else ir.If(result, [], second.block))
+        return Code(block, result._replace(span=span))
 
     def unary(self, children: list[Any]) -> Code:
         operator, operand = children
@@ -159,6 +166,7 @@ class ExpressionLowering(Transformer):
         asked = operands[0].last if len(operands) == 2 else None
         if asked is None or not isinstance(asked.value, ir.Argument):
             raise self._error("ifdef takes a command-line argument and a default", span, "write ifdef($name, 10)")
+        self.extensions[span] = "ifdef"
         result = self._temporary()
         arms = [[*operand.block, ir.Assign((result,), operand.atom)] for operand in operands]
         for statement in ir.walk(arms[0] + arms[1]):

@@ -11,7 +11,7 @@ _CONTEXT = 200
 _HERE = "\0"
 _FUNCTION = "write name = function(int n) return (int result) { ... }"
 _RESULTS = "take several results with [a, b] = f(...)"
-_LOGIC = "DML's logical operators are &, | and !"
+_LOGIC = "DML's logical operators are &, | and !; && and || skip a right side that is not needed"
 _POSITIONS = "give both ends of a range, as in X[2:nrow(X), ], or neither, as in X[, 1]"
 
 # Each pattern is matched against the text around a syntax error, whose place is marked by @@. The first match wins.
@@ -54,9 +54,9 @@ _HABITS = [
     (r"@@[−–—]", "use the plain minus sign, -"),
 ]
 
-_NO_JUMPS = "DML cannot leave a loop early; use while with a flag in its condition"
 _ADVICE = {
-    **dict.fromkeys(("break", "next", "continue"), _NO_JUMPS),
+    **{word: f"write {word} without parentheses" for word in ("break", "continue")},
+    "next": "write continue",
     "return": "assign the results that the function declares; it returns them at the end of its body",
     "c": 'write matrix("1 2 3", rows=3, cols=1) for a vector, or list(1, 2, 3)',
     "zeros": "write matrix(0, rows, cols)",

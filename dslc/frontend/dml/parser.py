@@ -45,6 +45,7 @@ def _parser() -> tuple[Lark, Lowering]:
         transformer=lowering,
         lexer_callbacks={
             "COMMENT": lowering.note_comment,
+            "JUMP": lowering.note_jump,
             **dict.fromkeys(("OPEN", "CLOSE"), lowering.note_parenthesis),
         },
         cache=str(disk_cache.folder("grammar") / "dml"),
@@ -65,6 +66,12 @@ def parse(source: Source, opening: Sequence[Token] = ()) -> ir.Module:
         raise _stray_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
         raise _stray_token(source, error) from None
+
+
+def extensions_in(source: Source) -> dict[Span, str]:
+    """Each use of break, continue, && or ||, and of ifdef inside an expression."""
+    parse(source)
+    return _parser()[1].extensions
 
 
 def syntax_errors(source: Source) -> list[ScriptError]:

@@ -12,6 +12,7 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
 from dslc.core import ir
 from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
+from dslc.frontend.dml.jumps import Turn, while_until
 from dslc.frontend.dml.mistakes import advice_for
 
 # Python's compiler sets these two limits.
@@ -22,6 +23,7 @@ _ARMS_PER_CHAIN = 16
 
 _PIN = re.compile(r"#@\s*(cpu|gpu)\s*", re.I)
 _BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\n]*|/\*.*?\*/)*", re.S)
+_AFTER_A_NAME = re.compile(r"=|<-|\+=|\(")
 _VALUE_TYPES = {"int": "int", "integer": "int", **{name: name for name in ("double", "boolean", "string", "unknown")}}
 _OTHER_TYPE_NAMES = {"float": "double", "numeric": "double", "long": "int", "str": "string", "logical": "boolean"}
 _PARFOR_OPTIONS = "check par mode opt log profile taskpartitioner tasksize datapartitioner resultmerge"
@@ -48,6 +50,9 @@ class Lowering(ExpressionLowering):
     def begin(self, text: Source) -> None:
         self.text = text
         self.temporaries = 0
+        self.extensions = {}
+        self._jumps: list[tuple[ir.Assign, Token]] = []  # those whose loop has not ended yet
+        self._variables: set[str] = set()
         self._imports: list[ir.Import] = []
         self._folder: str | None = None
         self._open_parentheses = 0
@@ -59,10 +64,22 @@ class Lowering(ExpressionLowering):
             before = self.text.text[self.text.line_around(span.start).start : span.start].rstrip()
             if before and not before.endswith("{"):
                 raise self._misplaced_pin(span)
-            gap = _BLANKS_AND_COMMENTS.match(self.text.text, span.end)
-            assert gap is not None
-            self._pins[gap.end()] = pin[1].lower(), span
+            self._pins[self._next_token(span)] = pin[1].lower(), span
         return comment
+
+    def note_jump(self, word: Token) -> Token:
+        """A bracket on a later line opens the next statement's targets, unless there is such a variable to index."""
+        text, span = self.text.text, span_of(word)
+        following = self._next_token(span)
+        indexes = text.startswith("[", following) and (
+            word in self._variables or "\n" not in text[span.end : following]
+        )
+        return word.update("NAME") if indexes or _AFTER_A_NAME.match(text, following) else word
+
+    def _next_token(self, span: Span) -> int:
+        gap = _BLANKS_AND_COMMENTS.match(self.text.text, span.end)
+        assert gap is not None
+        return gap.end()
 
     def note_parenthesis(self, token: Token) -> Token:
         self._open_parentheses += 1 if token == "(" else -1
@@ -83,6 +100,8 @@ class Lowering(ExpressionLowering):
     def start(self, children: list[Any]) -> ir.Module:
         for _, span in self._pins.values():
             raise self._misplaced_pin(span)
+        for _, word in self._jumps:
+            raise self._error(f"{word} stands outside any loop", span_of(word), "it cannot act on a loop of the caller")
         functions: dict[str, ir.Function] = {}
         for child in children:
             if isinstance(child, ir.Function) and functions.setdefault(child.name, child) is not child:
@@ -118,6 +137,7 @@ class Lowering(ExpressionLowering):
         variable = self.variable([name]).atom
         if not isinstance(variable, ir.Var) or "::" in name:
             raise self._error(f"{name} cannot be assigned", variable.span)
+        self._variables.add(variable.name)
         return Target(variable, index)
 
     def _store(self, target: Target, value: Code, accumulates: bool = False) -> ir.Block:
@@ -131,7 +151,12 @@ class Lowering(ExpressionLowering):
         return value.block
 
     def assign(self, children: list[Any]) -> Lowered:
-        target, _, value = children
+        target, sign, value = children
+        if (
+            self.text.text.startswith("ifdef", start := self._next_token(span_of(sign)))
+            and value.atom.span.start == start
+        ):
+            self.extensions.pop(value.atom.span, None)  # a whole statement, as SystemDS wants it
         if value.last and isinstance(value.last.value, ir.Call) and value.last.value.name == "[,]":
             raise self._error("values in brackets can only be passed to a builtin", value.atom.span, advice_for("c"))
         return self._finished(target.variable.span, Lowered(self._store(target, value)))
@@ -178,10 +203,34 @@ class Lowering(ExpressionLowering):
         block = [*condition.block, ir.If(condition.atom, then.whole, inner)]
         return self._finished(span, Lowered(block, arms + 1, later))
 
+    def jump(self, children: list[Token]) -> Lowered:
+        (word,) = children
+        stand_in = ir.Assign((), ir.Const(None, span_of(word)))
+        self._jumps.append((stand_in, word))
+        self.extensions[span_of(word)] = str(word)
+        return self._finished(span_of(word), Lowered([stand_in]))
+
+    def _loop_body(self, keyword: Token, body: Lowered) -> tuple[ir.Block, ir.Var | None]:
+        """The statements without their jumps, and the flag that tells of a break if there is one."""
+        block, span = body.whole, span_of(keyword)
+        jumps: dict[ir.Statement, str] = {}
+        while self._jumps and span_of(self._jumps[-1][1]).start > span.start:
+            stand_in, word = self._jumps.pop()
+            if keyword == "parfor":
+                hint = "use for" if word == "break" else "put the rest of the turn under an if"
+                raise self._error(f"a parfor cannot {word}", span_of(word), hint)
+            jumps[stand_in] = str(word)
+        if not jumps:
+            return block, None
+        self._limit_nesting(block)
+        turn = Turn(block, jumps, span)
+        return turn.body, turn.broke
+
     def while_loop(self, children: list[Any]) -> Lowered:
         keyword, condition, body = children
-        loop = ir.While(condition.block, condition.atom, body.whole)
-        return self._finished(span_of(keyword), Lowered([loop]))
+        block, broke = self._loop_body(keyword, body)
+        loop = ir.While(condition.block, condition.atom, block)
+        return self._finished(span_of(keyword), Lowered(while_until(broke, loop) if broke else [loop]))
 
     def turns(self, children: list[Any]) -> Code:
         first, last = children
@@ -205,7 +254,9 @@ class Lowering(ExpressionLowering):
         independent = keyword == "parfor"
         unchecked = isinstance(check := options.get("check"), ir.Const) and not check.value
         variable = self.target([name, None]).variable.name
-        loop = ir.For(variable, turns.atom, body.whole, span_of(keyword), independent, independent and not unchecked)
+        block, broke = self._loop_body(keyword, body)
+        loop = ir.For(variable, turns.atom, block, span_of(keyword), independent, independent and not unchecked)
+        loop.until = broke
         loop.at_once = options.get("par")
         return self._finished(span_of(keyword), Lowered([*turns.block, loop]))
 
@@ -222,6 +273,7 @@ class Lowering(ExpressionLowering):
         outer, inner, name, _, default = children
         variable = self.target([name, None])
         block = self._store(variable, default) if default else None
+        self._limit_nesting(block or [])
         return ir.Declaration(str(name), self._kind(outer, inner), variable.variable.span, block)
 
     def _kind(self, outer: Token, inner: Token | None) -> str:

@@ -1,4 +1,4 @@
-"""Stopping, timing, loop ranges and calls by name."""
+"""Stopping, timing, && and ||, loop ranges and calls by name."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from dslc.base.errors import ScriptError, Stopped
-from dslc.library.builtin import Scope
+from dslc.library.builtin import Inline, Scope
 from dslc.library.dml import builtin
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.constructors import step_count
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
-from dslc.values.kinds import Lazy, Value, stored
+from dslc.values.kinds import BOOLEAN, Lazy, Value, describe, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
 
@@ -37,6 +37,21 @@ def nanoseconds(session: Session) -> int:
     """A clock in nanoseconds, read once all earlier work has finished, on the GPU too."""
     session.synchronize()
     return time.perf_counter_ns()
+
+
+def _define_short_circuit(symbol: str) -> None:
+    """The front end writes the branch. This gives the truth of one side."""
+
+    @builtin(symbol, inline={(bool,): Inline("{0}", bool)})
+    def truth(session: Session, side: Value) -> bool:
+        if type(side) is Matrix:
+            hint = f"{symbol[0]} works cell by cell, and as.scalar(...) takes the value out of a single cell"
+            raise ScriptError(f"each side of {symbol} must be a scalar, but this is {describe(side)}", hint)
+        return BOOLEAN.convert(side, f"each side of {symbol}")
+
+
+_define_short_circuit("&&")
+_define_short_circuit("||")
 
 
 @builtin("from:to")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
 from dslc.library.dml import builtin
 from dslc.library.dml.cellwise import operand
 from dslc.runtime.blocks import read_block, write_block
@@ -12,6 +12,8 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
+
+_NAMES_LISTED = 12
 
 
 def _positions(first: Lazy, last: Lazy, size: int, noun: str, target: Value) -> range:
@@ -30,9 +32,25 @@ def _positions(first: Lazy, last: Lazy, size: int, noun: str, target: Value) -> 
     raise ScriptError(f"{asked} outside {describe(target)}", hint)
 
 
+def _column_named(target: Matrix | Frame, name: str) -> int:
+    if not isinstance(target, Frame):
+        raise ScriptError(f"only the columns of a frame have names, but this is {describe(target)}")
+    count = target.names.count(name)
+    if count > 1:
+        raise ScriptError(f'{count} columns of the frame are named "{name}"', "pick one by its position")
+    if not count:
+        listed = ", ".join(target.names[:_NAMES_LISTED]) + ", ..." * (len(target.names) > _NAMES_LISTED)
+        raise ScriptError(f'the frame has no column "{name}"', did_you_mean(name, target.names) or f"it has {listed}")
+    return target.names.index(name) + 1
+
+
 def _area(target: Value, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> tuple[range, range]:
     if type(target) is not Matrix and type(target) is not Frame:
         raise ScriptError(f"only a matrix, a frame or a list can be indexed, but this is {describe(target)}")
+    if type(left) is str or type(right) is str:
+        left, right = (_column_named(target, end) if type(end) is str else end for end in (left, right))
+    if type(top) is str and type(target) is Frame:
+        raise ScriptError("the rows of a frame have no names", f'a column is picked after a comma: [, "{top[:60]}"]')
     rows, cols = target.shape
     return _positions(top, bottom, rows, "row", target), _positions(left, right, cols, "column", target)
 
