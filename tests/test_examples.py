@@ -1,6 +1,7 @@
 """The bundled examples, run by name from an empty folder, on settings small enough for a test."""
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,8 @@ def test_every_example_has_a_test():
     assert [file.name for file in resources.EXAMPLES.glob("*.dml") if f'"{file.name}"' not in tests] == []
 
 
-def test_resnet_learns_and_its_saved_model_loads_again(dslc, digits):
+def test_resnet_learns_and_its_saved_model_loads_again(dslc, digits, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     files = [digits("train", 16), "test=train.csv"]
     trained = run(dslc, "mnist_resnet.dml", *files, "epochs=3", "lr=0.01", "out=saved")
     epochs, losses, accuracies = np.loadtxt("saved/metrics.csv", delimiter=",").T
@@ -45,6 +47,7 @@ def test_resnet_learns_and_its_saved_model_loads_again(dslc, digits):
     assert losses[-1] < losses[0] / 2
     assert accuracies[-1] > 0.5
     np.testing.assert_allclose(numbers("loss #, test", trained), losses, atol=1e-4)
+    assert re.search("Learning curve\n.*[⠁-⣿].* epoch\n$", trained, re.S)
 
     loaded = run(dslc, "mnist_resnet.dml", *files, "epochs=0", "load=saved")
     assert numbers("accuracy #%", loaded) == numbers("accuracy #%", trained)[-1]

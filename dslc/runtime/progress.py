@@ -175,7 +175,9 @@ def bar_lines(readings: Sequence[Reading], width: int) -> list[str]:
     """One line for each loop, in aligned columns, none wider than `width`."""
     label_width = max(len(each.label) for each in readings)
     digits = max(len(f"{each.total or 0:,}") for each in readings)
-    room = min(width - label_width - 2 * digits - len("  /  100%  00:00, 00:00 left "), _BAR_WIDTHS[-1])
+    longest = max(max(each.seconds, each.seconds_left or 0, 600) for each in readings)  # so that bars seldom resize
+    others = label_width + 2 * digits + 2 * len(_clock(longest)) + len("  100% / ,  left")
+    room = min(width - others, _BAR_WIDTHS[-1])
     lines = []
     for label, seconds, done, total, seconds_left in readings:
         parts = [label.ljust(label_width)]

@@ -1,0 +1,1 @@
+"""Charts and pictures: what they hold, and the ways to show them."""
