@@ -21,6 +21,7 @@ _WRITTEN_AS: dict[str, tuple[tuple[type, ...], str]] = {
     "libraries": ((list,), 'a list of folders, such as ["lib"]'),
 }
 _DAPHNE_KEYS = {"use_cuda": "gpu", "force_cuda": "force_gpu"}
+_IMPORT_PATHS = "daphnedsl_import_paths"
 
 
 class SettingsError(click.ClickException):
@@ -51,13 +52,24 @@ def _from_daphne(path: Path, table: Any) -> dict[str, Any]:
     """DAPHNE's many other keys mean nothing here, so only a near miss is an error."""
     if not isinstance(table, dict):
         raise SettingsError(path, 'expected an object, such as {"use_cuda": true}')
-    for key in table.keys() - _DAPHNE_KEYS.keys():
-        if close := difflib.get_close_matches(key.lower(), _DAPHNE_KEYS, n=1, cutoff=0.85):
+    for key in table.keys() - {*_DAPHNE_KEYS, _IMPORT_PATHS}:
+        if close := difflib.get_close_matches(key.lower(), [*_DAPHNE_KEYS, _IMPORT_PATHS], n=1, cutoff=0.85):
             raise SettingsError(path, f"unknown setting {key}; did you mean {close[0]}?")
         if key in _WRITTEN_AS:
-            raise SettingsError(path, f"{key} belongs in a TOML file; JSON gives only use_cuda and force_cuda")
+            raise SettingsError(
+                path, f"{key} belongs in a TOML file; JSON gives only use_cuda, force_cuda and import paths"
+            )
     settings = {name: _value(path, key, name, table[key]) for key, name in _DAPHNE_KEYS.items() if key in table}
-    return {} if settings.get("gpu") is False else settings
+    settings = {} if settings.get("gpu") is False else settings
+    return settings | ({"import_paths": _import_paths(path, table[_IMPORT_PATHS])} if _IMPORT_PATHS in table else {})
+
+
+def _import_paths(path: Path, table: Any) -> tuple[tuple[str, tuple[Path, ...]], ...]:
+    """As in DAPHNE, relative folders start from the working folder."""
+    lists = table.values() if isinstance(table, dict) else [None]
+    if not all(isinstance(each, list) and all(isinstance(folder, str) for folder in each) for each in lists):
+        raise SettingsError(path, f'{_IMPORT_PATHS} must give lists of folders, such as {{"default_dirs": ["lib"]}}')
+    return tuple((key, tuple(map(Path, folders))) for key, folders in table.items())
 
 
 def _value(path: Path, key: str, name: str, value: Any) -> Any:

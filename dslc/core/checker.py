@@ -124,7 +124,7 @@ class _RoutineCheck:
         return ScriptError(f"undefined variable {name}", hint)
 
     def _call(self, call: ir.Call, statement: ir.Assign) -> None:
-        callee = resolve(call.name, self.unit, self.checker.loader)
+        callee = call.callee or resolve(call.name, self.unit, self.checker.loader)
         if isinstance(callee, Routine):
             self.callees.setdefault(callee, call)
         else:

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from dslc.base.source import Span
 from dslc.values.scalars import Scalar
+
+if TYPE_CHECKING:
+    from dslc.core.units import Callee
 
 
 class Const(NamedTuple):
@@ -33,6 +36,7 @@ class Call:
     arguments: tuple[Atom, ...]
     labels: tuple[str | None, ...]  # the name under which each argument is passed
     span: Span
+    callee: Callee | None = None  # set by a front end that resolves its own names; `name` is then only for messages
 
 
 class Argument(NamedTuple):

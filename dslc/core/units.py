@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Source, Span
@@ -36,6 +36,10 @@ class Routine:
         results = [DECLARED[each.kind] for each in self.function.results]
         return Signature(tuple(parameters), tuple(None if kind.lazy else kind.exact for kind in results))
 
+    def for_arguments(self, values: Sequence[Any], labels: Sequence[str | None]) -> Routine:
+        """What runs when it is called by name with these values. A function may have a version for each type."""
+        return self
+
 
 class Remainder(Routine):
     """What is left to do of a call that compiled code began.
@@ -58,6 +62,7 @@ class Unit:
         self.module = module
         self.folder = folder
         self.imports: dict[str, Unit] = {}
+        self.types: dict[str, Any] = {}  # of the variables at its end, if its front end knows them
         self.routines = {name: Routine(function, self) for name, function in module.functions.items()}
         self.main = Routine(ir.Function("the script", (), (), module.body, Span(0, 0)), self)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import struct
 from enum import Enum
-from typing import Any
 
 from dslc.values.matrix import Array, Shape
 
@@ -65,11 +64,59 @@ def to_single(number: float) -> float:
         return math.copysign(math.inf, number)
 
 
+class Wide(int):
+    """An unsigned scalar of 2^63 or more. Its type keeps it out of compiled code, where integers are signed."""
+
+
+def whole(number: int, value_type: ValueType) -> int:
+    """The scalar that an integer becomes in this type."""
+    number = value_type.wrapped(number)
+    return Wide(number) if number > SI64.highest else number
+
+
 class HostMatrix:
-    """An immutable matrix in a NumPy array of its own value type. Its ops run at once, on the CPU."""
+    """An immutable matrix in a NumPy array of its own value type. Its ops run at once, on the CPU.
 
-    __slots__ = ("cells", "shape")
+    A write takes time only for its block: the new matrix takes over the array, and the old one remembers what was
+    overwritten, in case it is still used.
+    """
 
-    def __init__(self, cells: Any) -> None:
-        self.cells = cells
+    __slots__ = ("_cells", "_owns_cells", "_undo", "shape")
+
+    def __init__(self, cells: Array) -> None:
+        self._cells = cells
+        self._owns_cells = False
+        self._undo: tuple[HostMatrix, tuple[slice, slice], Array] | None = None
         self.shape = Shape(*cells.shape)
+
+    @property
+    def cells(self) -> Array:
+        """The caller may keep them, and must not change them."""
+        cells, self._owns_cells = self._restored(), False
+        return cells
+
+    @property
+    def value_type(self) -> ValueType:
+        return value_type_of(self._cells)
+
+    def _restored(self) -> Array:
+        if self._undo is not None:
+            newest, overwritten = self, []
+            while newest._undo is not None:
+                overwritten.append(newest._undo[1:])
+                newest = newest._undo[0]
+            self._cells, self._undo = newest._cells.copy(), None
+            for area, cells in reversed(overwritten):
+                self._cells[area] = cells
+        return self._cells
+
+    def block(self, rows: slice, cols: slice) -> HostMatrix:
+        return HostMatrix(self._restored()[rows, cols].copy())
+
+    def with_block(self, rows: slice, cols: slice, block: Array) -> HostMatrix:
+        cells = self._restored()
+        result = HostMatrix(cells if self._owns_cells else cells.copy())
+        if self._owns_cells:
+            self._undo, self._owns_cells = (result, (rows, cols), cells[rows, cols].copy()), False
+        result._cells[rows, cols], result._owns_cells = block, True
+        return result

@@ -83,8 +83,8 @@ class DmlLoader:
                 raise
         return self._units[key]
 
-    def load_text(self, source: Source) -> Unit:
-        unit = Unit(source, lower(source), Path())
+    def load_text(self, source: Source, *, folder: Path | None = None) -> Unit:
+        unit = Unit(source, lower(source), folder or Path())
         self._link(unit)
         return unit
 

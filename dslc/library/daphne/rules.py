@@ -26,6 +26,7 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.library.builtin import Builtin, Parameter, Signature
 from dslc.library.daphne.types import Operand, Type
+from dslc.library.dml import find_builtin
 from dslc.values.scalars import Scalar
 from dslc.values.value_types import BOOL, F64, SI64, STR, ValueType
 
@@ -70,6 +71,13 @@ def primitive(name: str | None = None, **traits: Any) -> Callable[[Callable[...,
     return lambda function: Builtin(name or function.__name__, function, **traits)
 
 
+def shared(name: str) -> Builtin:
+    """A primitive that DML has too, with the same meaning on doubles."""
+    found = find_builtin(name)
+    assert found is not None
+    return found
+
+
 # For each annotation: the data types that it takes, whether they must hold numbers, and how an error names them.
 _ACCEPTED = {
     "AnyMatrix": (("matrix",), False, "a matrix"),
@@ -77,7 +85,8 @@ _ACCEPTED = {
     "AnyFrame": (("frame",), False, "a frame"),
     "Table": (("matrix", "frame"), False, "a matrix or a frame"),
     "AnyList": (("list",), False, "a list"),
-    **{"AnyScalar": (("scalar",), False, "a scalar"), "Text": (("scalar",), False, "a string")},
+    "AnyScalar": (("scalar",), False, "a scalar"),
+    "Text": (("scalar",), False, "a string"),
     **dict.fromkeys(("Number", "Whole", "Double", "Flag"), (("scalar",), True, "a number")),
 }
 _CASTS = {"Whole": SI64, "Double": F64, "Flag": BOOL, "Text": STR}

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
+from dslc.base.memory import require_memory
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
-from dslc.values.matrix import ONE_CELL, Array, Matrix
+from dslc.values.matrix import ONE_CELL, Array, Shape
 from dslc.values.value_types import HostMatrix, ValueType, value_type_of
 
 Cells: TypeAlias = Any  # a Matrix or a HostMatrix
@@ -42,16 +43,24 @@ def matrix_of(session: Session, cells: Array, known: bool = True) -> Cells:
     return session.matrix(cells)
 
 
-def rearranged(
-    session: Session, op: Op, value_type: ValueType | None, operands: Sequence[Any], params: tuple[Any, ...] = ()
-) -> Cells:
-    """Apply an op that only moves or picks cells, to matrices in either form."""
-    if HostMatrix not in map(type, operands):
-        return session.apply(op, operands, params)
+def host_arrays(session: Session, operands: Sequence[Any]) -> list[Any]:
+    """The cells of matrices of one value type, of which at least one is a HostMatrix. Numbers stay as they are."""
+    value_type = next(each.value_type for each in operands if type(each) is HostMatrix)
+    return [cells_of(session, each, value_type) if hasattr(each, "shape") else each for each in operands]
+
+
+def result_shape(op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Shape:
     assert op.shape_rule is not None
-    op.shape_rule(*[getattr(each, "shape", ONE_CELL) for each in operands], *params)
-    arrays = [cells_of(session, each, value_type) if hasattr(each, "shape") else each for each in operands]
-    return matrix_of(session, op.kernel(np, *arrays, *params), value_type is not None)
+    return op.shape_rule(*[getattr(each, "shape", ONE_CELL) for each in operands], *params)
+
+
+def rearranged(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Cells:
+    """Apply an op that only moves or picks cells, to matrices of one value type in either form."""
+    if HostMatrix not in map(type, operands):
+        return session.apply(op, operands, params) if op.shape_rule else session.evaluate(op, operands, params)
+    if op.shape_rule:
+        require_memory(8 * (shape := result_shape(op, operands, params)).cells, f"a {shape} matrix")
+    return HostMatrix(op.kernel(np, *host_arrays(session, operands), *params))
 
 
 def needs_data(session: Session) -> None:

@@ -22,12 +22,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from dslc.values.scalars import Scalar
-from dslc.values.value_types import ValueType
+from dslc.values.value_types import F64, SI64, SIZE, UI64, ValueType, promoted
 
 
 class Type(NamedTuple):
     kind: str  # "scalar", "matrix", "frame", "list", or that of one of the two constants below
-    value: ValueType | None = None  # None: only the run can tell. Arithmetic then works in f64
+    value: ValueType | None = None  # None if only the run can tell; arithmetic is then in f64. A frame's, if all alike
     columns: tuple[ValueType | None, ...] | None = None  # of a frame, if known
     labels: tuple[str | None, ...] | None = None
 
@@ -56,12 +56,38 @@ def frame(columns: Iterable[ValueType | None] | None = None, labels: Iterable[st
     return Type("frame", None, types, (None,) * len(types) if labels is None else tuple(labels))
 
 
+def interchangeable(one: ValueType, other: ValueType) -> bool:
+    """Scripts cannot name the type of a size, so it passes for either 64-bit integer type."""
+    return one is other or {one, other} in ({SIZE, SI64}, {SIZE, UI64})
+
+
+def common(one: Type, other: Type) -> Type | None:
+    """The type of a variable that may have either, or None if it must not."""
+    if one == other or UNCHECKED in (one, other):
+        return one if one == other else UNCHECKED
+    if one.kind != other.kind:
+        return None
+    if one.kind == "frame":
+        if one.columns is None or other.columns is None or len(one.columns) != len(other.columns):
+            return frame()
+        return frame(_agreed(one.columns, other.columns), _agreed(one.labels or (), other.labels or ()))
+    if one.value is None or other.value is None:
+        return None if one.kind == "list" and F64 not in (one.value, other.value) else Type(one.kind)
+    return Type(one.kind, promoted(one.value, other.value)) if interchangeable(one.value, other.value) else None
+
+
+def _agreed(one: Iterable[Any], other: Iterable[Any]) -> list[Any]:
+    return [mine if mine == theirs else None for mine, theirs in zip(one, other, strict=True)]
+
+
 class Operand(NamedTuple):
     """A value of the script, as the compiler sees it."""
 
     type: Type
     atom: Any  # where the run finds it; only the front end looks inside
     constant: Scalar | None = None  # its value, if that is known before the run
+    is_mask: bool = False  # it holds only 0 and 1
+    truth: Any = None  # for the scalar result of a comparison, the atom that holds it as a boolean
 
     @property
     def kind(self) -> str:

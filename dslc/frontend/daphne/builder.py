@@ -1,0 +1,131 @@
+"""Writes the IR of one function, and is what the rules of the builtins see of the compiler."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dslc.base.config import Config
+from dslc.base.errors import ScriptError
+from dslc.base.source import Place, Span
+from dslc.core import ir
+from dslc.core.units import Callee
+from dslc.frontend.daphne.scopes import File
+from dslc.library.builtin import Builtin
+from dslc.library.daphne import casts, find_rule
+from dslc.library.daphne.printing import verify
+from dslc.library.daphne.types import UNCHECKED, Operand, Type, scalar
+from dslc.values.scalars import Scalar
+from dslc.values.value_types import BOOL, F64, SI64, STR, ValueType
+
+_MAX_FOLDED_TEXT = 4096
+_VALUE_TYPES = {bool: BOOL, float: F64, str: STR}
+
+
+class Builder:
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.block: ir.Block = []
+        self.name = ""  # of the builtin or operator that is being lowered
+        self.span = Span(0, 0)
+        self.temporaries = 0  # each statement of the script counts anew
+
+    @property
+    def place(self) -> Place:
+        return Place(self.file.unit.source, self.span)
+
+    @property
+    def config(self) -> Config:
+        return self.file.compilation.config
+
+    @property
+    def memory(self) -> dict[Any, Any]:
+        return self.file.compilation.memory
+
+    def error(self, message: str, span: Span, hint: str | None = None) -> ScriptError:
+        return ScriptError(message, hint, Place(self.file.unit.source, span))
+
+    @contextmanager
+    def at(self, name: str, span: Span) -> Iterator[None]:
+        """Gives its place to what is written here, and to errors."""
+        outer, self.name, self.span = (self.name, self.span), name, span
+        try:
+            yield
+        except ScriptError as error:
+            error.place = error.place or self.place
+            raise
+        finally:
+            self.name, self.span = outer
+
+    @contextmanager
+    def writing(self, block: ir.Block) -> Iterator[ir.Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def temporary(self) -> ir.Var:
+        self.temporaries += 1
+        return ir.Var(f"%{self.temporaries}", self.span)
+
+    def constant(self, value: Scalar, value_type: ValueType | None = None) -> Operand:
+        value_type = value_type or _VALUE_TYPES.get(type(value), SI64)
+        value = casts.converted(value, value_type)
+        return Operand(scalar(value_type), ir.Const(value, self.span), value)
+
+    def unchecked(self) -> Operand:
+        self.block.append(ir.Assign(((result := self.temporary()).name,), ir.Argument("", self.span, required=False)))
+        return Operand(UNCHECKED, result)
+
+    def emit(
+        self, callee: Callee, arguments: Sequence[Any], gives: Sequence[Type], labels: Sequence[str | None] = ()
+    ) -> tuple[Operand, ...]:
+        atoms = tuple(each.atom if isinstance(each, Operand) else ir.Const(each, self.span) for each in arguments)
+        results = [self.temporary() for _ in gives]
+        call = ir.Call(self.name, atoms, tuple(labels) or (None,) * len(atoms), self.span, callee)
+        self.block.append(ir.Assign(tuple(each.name for each in results), call))
+        return tuple(map(Operand, gives, results))
+
+    def run(self, primitive: Builtin, *arguments: Any, gives: Type) -> Operand:
+        if primitive.pure and gives.kind == "scalar" and gives.value:
+            values = [each.constant if isinstance(each, Operand) else each for each in arguments]
+            if None not in values:
+                # What fails is left to the run, which may never come here.
+                with suppress(ScriptError), warnings.catch_warnings(action="ignore"):
+                    value = primitive.function(None, *values)
+                    if type(value) is not str or len(value) <= _MAX_FOLDED_TEXT:
+                        return Operand(gives, ir.Const(value, self.span), value)
+        return self.emit(primitive, arguments, [gives])[0]
+
+    def run_for_all(self, primitive: Builtin, *arguments: Any, gives: Sequence[Type] = ()) -> tuple[Operand, ...]:
+        if not gives:
+            self.verify()
+        return self.emit(primitive, arguments, gives)
+
+    def verify(self) -> None:
+        """Before an effect, and at the end, the domain checks of recorded work must have passed."""
+        self.emit(verify, (), ())
+
+    def cast(self, operand: Operand, value_type: ValueType) -> Operand:
+        return operand if operand.type == UNCHECKED else casts.cast(self, operand, value_type)
+
+    def builtin(self, name: str, *arguments: Operand | None) -> Any:
+        rule = find_rule(name)
+        assert rule is not None
+        return rule.apply(self, arguments)
+
+    def made(self, operands: Sequence[Operand]) -> ir.Assign | None:
+        """The last statement, if it makes just these temporaries."""
+        last = self.block[-1] if self.block else None
+        names = tuple(each.atom.name if isinstance(each.atom, ir.Var) else "" for each in operands)
+        is_theirs = isinstance(last, ir.Assign) and last.targets == names and all(map(ir.is_temporary, names))
+        return last if is_theirs else None  # type: ignore[return-value]
+
+    def store(self, slots: Sequence[str], operands: Sequence[Operand]) -> None:
+        if last := self.made(operands):
+            last.targets = tuple(slots)
+        else:
+            self.block += [ir.Assign((slot,), each.atom) for slot, each in zip(slots, operands, strict=True)]

@@ -1,0 +1,99 @@
+"""Parses DaphneDSL text, and says what is wrong with text that is not DaphneDSL."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+
+from dslc.base import cache as disk_cache
+from dslc.base import resources
+from dslc.base.errors import ScriptError
+from dslc.base.source import Place, Source, Span
+from dslc.frontend.daphne import syntax
+from dslc.frontend.daphne.mistakes import hint_at, open_bracket
+from dslc.frontend.daphne.tree import TreeBuilder
+
+_WORDS = {
+    "CLOSE": '")"',
+    "CLOSE_BRACKET": '"]"',
+    "CLOSE_FILTER": '"]]"',
+    "SEMICOLON": '";"',
+    "CLOSE_BRACE": '"}"',
+    "COLON": '":"',
+    "COMMA": '","',
+    "OPEN": '"("',
+    "OPEN_BRACE": '"{"',
+    "IN": '"in"',
+    "WHILE": '"while"',
+    "GREATER": '">"',
+    "NAME": "a name",
+    "STRING": "a string",
+}
+_PARTNERS = {"(": ")", "[": "]", "{": "}"}
+
+
+@cache
+def _parser() -> tuple[Lark, TreeBuilder]:
+    builder, grammar = TreeBuilder(), (resources.GRAMMAR / "daphne.lark").read_text(encoding="utf-8")
+    with disk_cache.cached_file("grammar", disk_cache.digest(grammar.encode())) as tables:
+        return Lark(grammar, parser="lalr", transformer=builder, cache=tables), builder
+
+
+def parse(source: Source) -> list[syntax.Statement]:
+    parser, builder = _parser()
+    builder.source = source
+    try:
+        return parser.parse(source.text)  # type: ignore[return-value]
+    except UnexpectedCharacters as error:
+        raise _stray_character(source, error.pos_in_stream or 0) from None
+    except UnexpectedToken as error:
+        raise _stray_token(source, error) from None
+
+
+def _stray_character(source: Source, offset: int) -> ScriptError:
+    character, place = source.text[offset], Place(source, Span(offset, offset + 1))
+    if character == '"':
+        return ScriptError("this string is never closed", 'end it with "', place)
+    if source.text.startswith("/*", offset):
+        return ScriptError("this comment is never closed", "end it with */", place)
+    return ScriptError(f"unexpected character {character!r}", hint_at(source, offset), place)
+
+
+def _wanted(error: UnexpectedToken) -> str:
+    """Tries each token on a copy of the parser's states alone, as building the tree changes the nodes so far."""
+    state, accepted = error.state, set()
+    table = state.parse_conf.states
+    for name in ("IF", "NUMBER", *_WORDS):
+        stack = list(state.state_stack)
+        while name in table[stack[-1]] and name not in accepted:
+            action, rule = table[stack[-1]][name]
+            if action.name == "Shift":
+                accepted.add(name)
+            else:
+                del stack[len(stack) - len(rule.expansion) :]
+                stack.append(table[stack[-1]][rule.origin.name][1])
+    if accepted & {"IF", "NUMBER"}:
+        return "a statement" if "IF" in accepted else "a value"
+    words = [word for name, word in _WORDS.items() if name in accepted]
+    return " or ".join(words[: 1 if "GREATER" in accepted else 2]) or "something else"
+
+
+def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
+    token: Token = error.token
+    span, at_end, wanted = Span(token.start_pos or 0, token.end_pos or 0), token.type == "$END", _wanted(error)
+    hint = hint_at(source, span.end if at_end else span.start)
+    opening = open_bracket(source, len(source.text) if at_end else span.start)
+    if at_end and opening is not None:
+        bracket = source.text[opening]
+        message = f'the file ends before "{_PARTNERS[bracket]}"'
+        return ScriptError(message, f'this "{bracket}" is never closed', Place(source, Span(opening, opening + 1)))
+    if at_end:
+        return ScriptError(f"the file ends before {wanted}", hint, Place(source, span))
+    if hint is None and wanted == '";"' and not source.text[source.line_around(span.start).start : span.start].strip():
+        hint = 'end the statement before this one with ";"'
+    elif hint is None and opening is not None and source.text[opening] != "{":
+        line = source.line_of(opening)
+        hint = f'the "{source.text[opening]}" on line {line} is still open' if line != token.line else None
+    found = "a string" if token.type == "STRING" else f'"{token[:40]}"'
+    return ScriptError(f"syntax error: expected {wanted}, found {found}", hint, Place(source, span))

@@ -1,0 +1,38 @@
+"""Ops that pick, sort and encode cells of any value type. Positions and codes count from 0."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dslc.base.lazy import np
+from dslc.ops.op import op
+from dslc.values.matrix import Array, Shape
+
+
+def _taken(cells: Shape, positions: Shape, axis: int) -> Shape:
+    return Shape(cells.rows, positions.rows) if axis else Shape(positions.rows, cells.cols)
+
+
+@op(_taken)
+def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
+    """The rows (axis 0) or columns (axis 1) at these positions. The caller checks the bounds."""
+    return cells.take(positions.ravel().astype("int64"), axis)
+
+
+def sorting_positions(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:
+    """Stable. The first key matters most, and NaN counts as the largest value."""
+    order = np.arange(len(keys[0]))
+    for key, rises in zip(keys[::-1], ascending[::-1], strict=True):
+        way = 1 if rises else -1
+        order = order[::way]
+        order = order[np.argsort(key[order], kind="stable")][::way]
+    return order
+
+
+def codes_of(column: Array, sort: bool) -> tuple[Array, Array]:
+    """A code for each cell, and the value of each code. Unless sorted, the values are in order of appearance."""
+    values, firsts, codes = np.unique(column, return_index=True, return_inverse=True)
+    if sort:
+        return codes, values
+    order = np.argsort(firsts)
+    return np.argsort(order)[codes], values[order]
