@@ -147,6 +147,8 @@ def test_a_meta_overrules_the_file():
         ("1,2\n", {"numRows": "1"}, "must be a whole number"),
         ("1,2\n", {"schema": schema(a="f64", b="")}, 'no valueType for the column "b"'),
         ("1,2\n", {"numCols": 2, "schema": schema(a="f64")}, "its schema has 1"),
+        ("1,2\n3,#DIV/0!\n5,6\n", {}, '"#DIV/0!"'),
+        ("kg,b\nkg,m\n1,2\n3,4\n5,6\n", {}, '"kg"'),
         ("1;2\n3;4\n", {}, "separated by commas"),
         ("1,2,\n3,4,\n", {}, "field 3 of 3 is empty on every line"),
     ],

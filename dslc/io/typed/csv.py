@@ -16,7 +16,7 @@ from dslc.io.fields import typed_column
 from dslc.io.formats.csv import frames, matrices
 from dslc.io.formats.csv.table import Table, csv_field
 from dslc.io.numerals import numerals
-from dslc.io.parts import chunks, open_bytes
+from dslc.io.parts import chunks, open_bytes, quoted
 from dslc.io.settings import AUTHOR, Settings
 from dslc.io.typed.data import EXACT_INTEGERS, Columns, Grid, Meta, Typed, converted_column
 from dslc.values.columns import CellError, objects
@@ -25,6 +25,7 @@ from dslc.values.value_types import F64, SI64, STR, UI64, ValueType
 
 _BAND_CELLS = 1 << 17
 _INTEGER = re.compile(r"\s*[-+]?[0-9]+\s*")
+_NUMBER = re.compile(r"\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _PADDED = re.compile(r"\s*0[0-9]+\s*")  # such as a postal code, which would lose its zeros
 _DML_ARGUMENT = re.compile(r"\b(sep|fill|header|rows|naStrings|data_type|format)=|STRING")
 _LAYOUT = "fields are separated by commas, with no title or totals; numbers have a decimal point, and a gap is empty"
@@ -59,7 +60,7 @@ def _read(path: Path, meta: Meta, as_frame: bool) -> Typed:
     frame = frames.read(path, settings)
     columns = [_without_gaps(column, type_) for column, type_ in zip(frame.columns, frame.schema, strict=True)]
     if stated == (None,):
-        columns = list(map(_inferred, columns))
+        columns = [_inferred(column, position) for position, column in enumerate(columns)]
     return Columns(columns, frame.names if settings.header else None)
 
 
@@ -97,16 +98,30 @@ def _has_header(path: Path, settings: Settings, meta: Meta) -> bool:
     return any(numbers is not None and not np.isnan(numbers).all() for numbers in below)
 
 
-def _inferred(words: Array) -> Array:
-    distinct = list(set(words.tolist()))
-    numbers = _numbers(distinct)
-    if numbers is None or any(map(_PADDED.fullmatch, distinct)) or {"true", "false"} & set(map(str.lower, distinct)):
+def _inferred(words: Array, position: int) -> Array:
+    distinct = set(words.tolist())
+    if any(map(_PADDED.fullmatch, distinct)) or {"true", "false"} & set(map(str.lower, distinct)):
+        return words
+    if _numbers(list(distinct)) is None:
+        _require_text(words, set(filter(_NUMBER.fullmatch, distinct)), position)
         return words
     if all(map(_INTEGER.fullmatch, distinct)):
         with suppress(ScriptError):
             return converted_column(words, SI64, "")
         return words  # doubles would round them
     return converted_column(words, F64, "")
+
+
+def _require_text(words: Array, numbers: set[str], position: int) -> None:
+    """A column that is mostly numbers is more likely to have a fault than to be text."""
+    present = list(filter(None, words.tolist()))
+    if 2 * sum(map(numbers.__contains__, present)) > len(present):
+        below_first = enumerate(words[1:], 1)  # the first may be a header that a fault below it has hidden
+        row = next((row for row, word in below_first if word not in numbers and _numbers([word]) is None), 0)
+        raise ScriptError(
+            f"column {position + 1} is mostly numbers, but row {row + 1} has {quoted(words[row])}",
+            "if it is a column of strings, say so in a .meta; a header is one line, and numbers look like -1234.5",
+        )
 
 
 def write(data: Typed, path: Path) -> None:
