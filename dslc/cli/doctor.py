@@ -34,7 +34,8 @@ def _host_findings() -> Iterator[Finding]:
         yield "BLAS", f"{each['internal_api']} {each['version']}, {each['num_threads']} threads"
     if not libraries:
         yield "BLAS", "none whose threads can be set"
-    yield "Cache", str(cache.folder("lowered").parent)
+    unused = "" if cache.is_usable() else " is not used: it must be a folder of yours that nobody else can write"
+    yield "Cache", f"{cache.root()}{unused}"
 
 
 def _gpu_findings() -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import click
 
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
+from dslc.base.memory import out_of_memory
 
 _NOT_COMMANDS = ("main", "options")
 _INTERRUPTED = 130
@@ -44,6 +46,15 @@ def _is_for_systemds(first: str) -> bool:
     return first.endswith(".dml") or (first.startswith("-") and not first.startswith("--"))
 
 
+def _failed(error: ScriptError) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()  # or Python would try again at exit, and complain
+    print(render(error), file=sys.stderr)
+    return 1
+
+
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
     try:
@@ -55,9 +66,11 @@ def run_command(arguments: Sequence[str]) -> int:
         status = dslc.main(list(arguments), "dslc", standalone_mode=False, obj=text)
         sys.stdout.flush()
     except ScriptError as error:
-        sys.stdout.flush()
-        print(render(error), file=sys.stderr)
-        return 1
+        return _failed(error)
+    except MemoryError as error:
+        return _failed(out_of_memory(error))
+    except OSError as error:  # such as a full disk behind standard output
+        return _failed(ScriptError(f"{error.filename or 'input or output failed'}: {error.strerror or error}"))
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -69,6 +82,8 @@ def run_command(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Recording makes many small objects and hardly any cycles, so frequent collections would only cost time.
     gc.set_threshold(100_000)
+    # A stream that the shell has closed is None.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
     sys.exit(run_command(sys.argv[1:]))

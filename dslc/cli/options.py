@@ -47,6 +47,13 @@ class _ByteSize(click.ParamType):
         return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
 
 
+def _completed_script(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
+    """The shell completes files by itself. Where none fits, the bundled examples are offered."""
+    if typed and not os.path.dirname(typed) and not any(name.startswith(typed) for name in os.listdir()):
+        return sorted(file.name for file in resources.EXAMPLES.glob("*.*") if file.name.startswith(typed))
+    return click.Path().shell_complete(ctx, param, typed)
+
+
 _SCRIPT_OPTIONS = [
     click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[NAME=VALUE]... [-args VALUE...]"),
     library_option,
@@ -64,7 +71,7 @@ _SCRIPT_OPTIONS = [
 
 
 def script_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    return click.argument("script", metavar="FILE")(options_without_script(command))
+    return click.argument("script", metavar="FILE", shell_complete=_completed_script)(options_without_script(command))
 
 
 def options_without_script(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -30,6 +30,7 @@ from dslc.values.matrix import Matrix
 from dslc.values.scalars import Scalar
 
 MAX_CALL_DEPTH = 10_000
+_COMPILER_BYTES = 150  # what Python takes for each character that it compiles
 
 
 class _Compiled(NamedTuple):
@@ -132,7 +133,9 @@ class Program:
                 emitter = self.emitter(routine, self)
                 filename = f"<script {name}>"
                 self._compiled[filename] = _Compiled(routine, emitter.sites, emitter.locals)
-                exec(compile("\n".join(emitter.lines), filename, "exec"), self.namespace)
+                text = "\n".join(emitter.lines)
+                memory.require_memory(len(text) * _COMPILER_BYTES, f"compiling {routine.unit.source.name}")
+                exec(compile(text, filename, "exec"), self.namespace)
                 return self.namespace[name](*arguments)
 
             self.namespace[name] = compile_then_call

@@ -7,6 +7,7 @@ is untouched. If it dies after, readers take whatever is still in `ready`, and t
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -51,12 +52,28 @@ def replacing(target: Path, suffix: str = MTD) -> Iterator[Path]:
             draft.parent.mkdir()
             yield draft
             mtd_of(draft, suffix).touch()  # an empty one stands for none
+            _flush_to_disk(draft.parent)
             if target.is_file() and draft.is_file():
                 shutil.copymode(target, draft)
             draft.parent.rename(workspace / "ready")
         finally:
             _finish(target)
             workspace.rmdir()
+
+
+def _flush_to_disk(folder: Path) -> None:
+    """Otherwise a power cut could keep the rename and lose the data. Some file systems report a full disk only now."""
+    for parent, _, names in os.walk(folder):
+        handles = [(Path(parent, name), os.O_RDWR) for name in names]
+        for path, flags in handles if sys.platform == "win32" else [*handles, (Path(parent), os.O_RDONLY)]:
+            handle = os.open(path, flags)
+            try:
+                os.fsync(handle)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # not every file system can
+                    raise
+            finally:
+                os.close(handle)
 
 
 def _finish(target: Path) -> None:

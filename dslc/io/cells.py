@@ -14,6 +14,7 @@ from dslc.io.data import Cells
 from dslc.values.matrix import Array, Shape
 from dslc.values.scalars import double_text
 
+MAX_SIDE = 2**53
 _BAND_CELLS = 1 << 18
 _ALWAYS_DENSE_CELLS = 1 << 16
 _DENSE_SHARE = 0.4
@@ -121,6 +122,9 @@ def require_nonzeros(found: int, stated: int | None) -> None:
 
 def matrix_shape(sizes: Sequence[int]) -> Shape:
     """A vector is a column, and each index of the first axis of a larger array is a row, as images are in DML."""
+    # NumPy refuses vast sizes even beside a 0, where they need no memory.
+    if min(sizes, default=0) < 0 or (0 in sizes and math.prod(int(size) or 1 for size in sizes) > MAX_SIDE):
+        raise ScriptError(f"it is damaged: it claims the sizes {list(sizes)}")
     return Shape(int(sizes[0]) if sizes else 1, math.prod(map(int, sizes[1:])))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import pickle
 import re
@@ -11,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from dslc.base import cache as disk_cache
-from dslc.base import resources
+from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Place, Source
 from dslc.core import ir
@@ -19,6 +20,7 @@ from dslc.core.units import Callee, Routine, Unit
 from dslc.library.dml import all_builtins, find_builtin
 
 MAX_SCRIPT_BYTES = 20_000_000
+_SHAPE_THE_IR = ("core/ir.py", "base/source.py", "values/scalars.py")
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
 
@@ -26,7 +28,9 @@ _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
 @cache
 def _lowering_version() -> bytes:
     """Changes with any file that shapes the IR."""
-    files = [resources.GRAMMAR / "dml.lark", Path(ir.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+    package = Path(ir.__file__).parent.parent
+    files = [resources.GRAMMAR / "dml.lark", *(package / name for name in _SHAPE_THE_IR)]
+    files += sorted(Path(__file__).parent.glob("*.py"))
     return disk_cache.digest(*(file.read_bytes() for file in files))
 
 
@@ -34,7 +38,8 @@ def lower(source: Source) -> ir.Module:
     def build() -> bytes:
         from dslc.frontend.dml.parser import parse
 
-        return pickle.dumps(parse(source))
+        with memory.watched():
+            return pickle.dumps(parse(source))
 
     key = disk_cache.digest(_lowering_version(), source.text.encode())
     # All that this allocates stays alive, and looking through it for garbage takes a third of the time.
@@ -48,9 +53,12 @@ def lower(source: Source) -> ir.Module:
 def read_source(path: Path) -> Source:
     name = os.path.relpath(path) if path.resolve().is_relative_to(Path.cwd()) else str(path)
     try:
-        if path.stat().st_size > MAX_SCRIPT_BYTES:
+        with path.open("rb") as file:
+            size = path.stat().st_size if path.is_file() else MAX_SCRIPT_BYTES  # a pipe may never end
+            content = file.read(min(size, MAX_SCRIPT_BYTES) + 1)
+        if len(content) > MAX_SCRIPT_BYTES:
             raise ScriptError(f"{name} is too large for a script: the limit is {MAX_SCRIPT_BYTES // 10**6} MB")
-        return Source(name, path.read_text(encoding="utf-8-sig"))
+        return Source(name, io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
     except OSError as error:
         raise ScriptError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeDecodeError as error:

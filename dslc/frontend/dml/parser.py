@@ -8,13 +8,12 @@ from functools import cache
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
-from dslc.base import cache as disk_cache
-from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.core import ir
 from dslc.frontend.dml.mistakes import advice_for, hint_at, open_bracket
 from dslc.frontend.dml.statements import Lowering
+from dslc.frontend.grammars import lalr_parser
 
 _WORDS = {
     "CLOSE": '")"',
@@ -39,16 +38,14 @@ _MAX_ERRORS = 20
 @cache
 def _parser() -> tuple[Lark, Lowering]:
     lowering = Lowering()
-    parser = Lark(
-        (resources.GRAMMAR / "dml.lark").read_text(encoding="utf-8"),
-        parser="lalr",
+    parser = lalr_parser(
+        "dml.lark",
         transformer=lowering,
         lexer_callbacks={
             "COMMENT": lowering.note_comment,
             "JUMP": lowering.note_jump,
             **dict.fromkeys(("OPEN", "CLOSE"), lowering.note_parenthesis),
         },
-        cache=str(disk_cache.folder("grammar") / "dml"),
     )
     return parser, lowering
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -12,25 +14,30 @@ import numpy as np
 from numpy.lib import format as layout
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
 from dslc.io.cells import dense_bands, matrix_shape, require_numbers
 from dslc.io.data import Cells, Description
 from dslc.io.parts import open_bytes
 from dslc.io.settings import Settings
+
+_MAX_HEADER_BYTES = 1 << 16
 
 
 @contextmanager
 def _parsing() -> Iterator[None]:
     try:
         yield
-    except (ValueError, SyntaxError, TypeError, OverflowError, TokenError) as error:
+    except (ValueError, SyntaxError, TypeError, OverflowError, IndexError, RecursionError, TokenError) as error:
         raise ScriptError(f"it is not a whole NumPy array ({error})") from None
 
 
 def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:
     """The sizes and the dtype. Leaves the stream at its start."""
     with _parsing():
-        parse = layout.read_array_header_1_0 if layout.read_magic(stream) == (1, 0) else layout.read_array_header_2_0
-        sizes, _, dtype = parse(stream)
+        start = BytesIO(stream.read(_MAX_HEADER_BYTES))  # NumPy would make room for whatever length it claims
+        parse = layout.read_array_header_1_0 if layout.read_magic(start) == (1, 0) else layout.read_array_header_2_0
+        sizes, _, dtype = parse(start)
+        matrix_shape(sizes)  # which refuses impossible ones
     if dtype.hasobject:
         raise ScriptError("it holds pickled Python objects, which are never loaded", "save an array of numbers")
     stream.seek(0)
@@ -38,6 +45,8 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:
 
 
 def read_array(stream: IO[bytes]) -> Any:
+    sizes, dtype = read_header(stream)
+    require_memory(math.prod(sizes) * dtype.itemsize, f"an array of {dtype} with the sizes {sizes}")
     with _parsing():
         return layout.read_array(stream, allow_pickle=False)
 
@@ -45,7 +54,10 @@ def read_array(stream: IO[bytes]) -> Any:
 def read_matrix(stream: IO[bytes]) -> Cells:
     sizes, dtype = read_header(stream)
     shape = require_numbers(dtype, sizes)
-    return np.asarray(read_array(stream), float).reshape(shape)
+    stored = read_array(stream)
+    if dtype != np.float64:
+        require_memory(8 * shape.cells, f"a dense {shape} matrix")
+    return np.asarray(stored, float).reshape(shape)
 
 
 def write_matrix(cells: Cells, stream: IO[bytes]) -> None:

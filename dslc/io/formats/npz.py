@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -25,7 +27,7 @@ def _opened(path: Path) -> Iterator[tuple[ZipFile, list[str]]]:
     try:
         with ZipFile(path) as archive:
             yield archive, [member.removesuffix(".npy") for member in archive.namelist()]
-    except (BadZipFile, ValueError, TypeError, KeyError, RuntimeError) as error:
+    except (BadZipFile, LZMAError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
         raise ScriptError(f"it is not a whole NumPy archive ({error})") from None
 
 
@@ -62,6 +64,9 @@ def read(path: Path, settings: Settings) -> Data:
     with _opened(path) as (archive, names):
         require_memory(sum(member.file_size for member in archive.infolist()), "its arrays")
         if _is_sparse(names, settings):
+            for name in names:  # SciPy trusts what each member says of itself
+                sizes, dtype = npy.read_header(archive.open(f"{name}.npy"))
+                require_memory(math.prod(sizes) * dtype.itemsize, f'its array "{name}"')
             return _read_sparse(path)
         if (name := _picked(names, settings)) is not None:
             return npy.read_matrix(archive.open(f"{name}.npy"))
@@ -81,7 +86,10 @@ def _read_entry(archive: ZipFile, name: str) -> Data:
 def _read_sparse(path: Path) -> Cells:
     from scipy import sparse
 
-    stored = sparse.load_npz(path)  # it never unpickles
+    try:
+        stored = sparse.load_npz(path)  # it never unpickles
+    except AttributeError as error:  # a member is not of the type that SciPy writes
+        raise ValueError(error) from None
     if stored.ndim != 2 or stored.dtype.kind not in "biuf":
         raise ScriptError(f"it holds a sparse array of {stored.dtype} with the sizes {stored.shape}, not a real matrix")
     if hasattr(stored, "check_format"):

@@ -78,7 +78,7 @@ def read(path: Path, settings: Settings) -> Data:
     with _opened(path) as file:
         picked = _picked(file.keys(), settings)
         names = sorted(file.keys()) if picked is None else [picked]
-        require_memory(8 * sum(math.prod(file.get_slice(name).get_shape()) for name in names), "its tensors")
+        require_memory(8 * sum(matrix_shape(file.get_slice(name).get_shape()).cells for name in names), "its tensors")
         tensor = _tensor_reader(file, path)
         if picked is not None:
             return _matrix(tensor(picked))

@@ -48,7 +48,7 @@ def to_string(
             + to_string(session, kinds.settle(entry), rows, cols, decimal, sparse, sep, linesep)
             for entry in target.entries
         ]
-        return f"List containing:\n[{strings.joined(', ', entries)}]"
+        return strings.joined("", ("List containing:\n[", strings.joined(", ", entries), "]"))
     if type(target) is Frame:
         from dslc.library.dml.frame_overloads import frame_text
 

@@ -27,6 +27,7 @@ _STRINGS, _BITS, _CHARACTERS, _RAGGED, _NULLABLE, _DICTIONARY = 0, 2, 7, 8, 9, 1
 _PLAIN_CODES = {"BOOLEAN": 1, "INT32": 3, "INT64": 4, "FP32": 5, "FP64": 6}
 _PLAIN_TYPES = {code: type_ for type_, code in _PLAIN_CODES.items()}
 _HASHES = {11: ">u8", 12: ">u4"}
+_MAX_WRAPPERS = 4  # layouts that hold another
 _UNKNOWN_DISTINCT_COUNT = -1
 
 
@@ -65,8 +66,10 @@ def _read_block(record: Record) -> tuple[int, Frame]:
     return first_row, Frame(arrays, schema, names)
 
 
-def _read_cells(record: Record, rows: int) -> tuple[Array, str]:
+def _read_cells(record: Record, rows: int, depth: int = 0) -> tuple[Array, str]:
     """A column, and the type that it is stored in."""
+    if depth > _MAX_WRAPPERS:
+        raise record.fault("is damaged: a column is wrapped in itself")
     (layout,) = record.numbers(">b")
     if layout in _PLAIN_TYPES:
         dtype = DTYPES[type_ := _PLAIN_TYPES[layout]]
@@ -82,10 +85,10 @@ def _read_cells(record: Record, rows: int) -> tuple[Array, str]:
     if layout in _HASHES:
         return columns.objects(f"{code:x}" for code in record.array(_HASHES[layout], rows).tolist()), "STRING"
     if layout == _NULLABLE:
-        column, type_ = _read_cells(record, rows)
-        return columns.with_gaps(column, ~_read_cells(record, rows)[0].astype(bool)), type_
+        column, type_ = _read_cells(record, rows, depth + 1)
+        return columns.with_gaps(column, ~_read_cells(record, rows, depth + 1)[0].astype(bool)), type_
     if layout == _RAGGED:
-        column, type_ = _read_cells(record, min(record.numbers(">II")[1], rows))
+        column, type_ = _read_cells(record, min(record.numbers(">II")[1], rows), depth + 1)
         return columns.with_gaps(np.resize(column, rows), np.arange(rows) >= len(column)), type_
     if layout == _DICTIONARY:
         raise record.fault("has a compressed column, which dslc does not read")

@@ -11,6 +11,7 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.io.cells import (
+    MAX_SIDE,
     Triples,
     assemble,
     count_nonzeros,
@@ -47,6 +48,8 @@ class _Block(NamedTuple):
 def _blocks(path: Path, side: int) -> Iterator[_Block]:
     for record in read_records(path, CLASSES):
         block_row, block_col, rows, cols, kind = record.numbers(">qqiib")
+        if max(abs(block_row), abs(block_col)) * side > MAX_SIDE:
+            raise record.fault(f"is damaged: it claims to be block [{block_row}, {block_col}]")
         yield _Block((block_row - 1) * side, (block_col - 1) * side, Shape(rows, cols), kind, record)
 
 
