@@ -38,7 +38,7 @@ CONTENTS = {
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.name for path in FOLDER.iterdir() if path.suffix != ".mtd" and path != TYPED)
+    "name", sorted(path.name for path in FOLDER.iterdir() if path.suffix not in (".mtd", ".dslc") and path != TYPED)
 )
 def test_it_opens(name):
     assert plain(load(str(FOLDER / name), {})) == CONTENTS[name]
