@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 class Config(NamedTuple):
     eager: bool = False
+    warm: bool = False  # plan and compile at first use, so that rounding does not depend on what has run before
     precision: str = "float64"
     seed: int | None = None
     threads: int | None = None

@@ -87,6 +87,9 @@ class DrySession(Session):
         self._planner = planner
         self._draws_randomly = False
 
+    def outgrows(self, size: int) -> bool:
+        return False
+
     def fresh_seed(self) -> int:
         self._draws_randomly = True
         return 1

@@ -33,7 +33,7 @@ def is_dense(cells: Cells) -> bool:
 
 
 def count_nonzeros(cells: Cells) -> int:
-    return int(np.count_nonzero(cells if is_dense(cells) else cells.data))
+    return int(np.count_nonzero(cells) if is_dense(cells) else cells.count_nonzero())
 
 
 def zeros(shape: Shape) -> Array:
@@ -71,7 +71,7 @@ def nonzero_bands(cells: Cells) -> Iterator[tuple[range, Triples]]:
     rows, cols = cells.shape
     top = 0
     while top < rows:
-        if is_dense(cells):
+        if not hasattr(cells, "indptr"):
             height = _BAND_CELLS // max(cols, 1)
         else:
             height = int(np.searchsorted(cells.indptr[top : top + _BAND_CELLS], int(cells.indptr[top]) + _BAND_CELLS))

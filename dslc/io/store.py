@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,11 +19,17 @@ from dslc.io.settings import FORMATS, Settings, for_reading, for_writing, mtd_te
 from dslc.values.lists import ListValue
 
 _SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
+_WRITTEN_IN_BANDS = ("csv", "text", "mm", "libsvm", "binary", "hdf5", "parquet", "npy")
+
+# Gets the first try at a file, with its format's module. Gives a partitioned matrix, or None.
+Reader = Callable[[ModuleType, Path, Settings], Data]
 
 
-def load(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Data:
+def load(
+    name: str, options: Mapping[str, Any], fallback_folder: Path | None = None, if_large: Reader | None = None
+) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
-    return read_whole(name, fallback_folder, lambda path, mtd: _read(path, mtd, options))
+    return read_whole(name, fallback_folder, lambda path, mtd: _read(path, mtd, options, if_large))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
@@ -93,9 +99,13 @@ def _reading_settings(path: Path, mtd: Path | None, options: Mapping[str, Any]) 
     return settings
 
 
-def _read(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Data:
+def _read(path: Path, mtd: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
     settings = _reading_settings(path, mtd, options)
-    data = _read_list(path) if _is_list_folder(settings) else _module(settings).read(path, settings)
+    if _is_list_folder(settings):
+        data = _read_list(path)
+    else:
+        module = _module(settings)
+        data = (if_large and if_large(module, path, settings)) or module.read(path, settings)
     found = description_of(data)
     sizes = [("rows", "item" if found.data_type == "list" else "row", settings.rows, found.rows)]
     if found.data_type != "list" and settings.format != "libsvm":
@@ -119,6 +129,12 @@ def _read_list(folder: Path) -> ListValue:
     return ListValue(entries, names)
 
 
+def _held_whole(data: Data) -> Data:
+    if type(data) is ListValue:
+        return ListValue([_held_whole(entry) for entry in data.entries], data.names)
+    return data.whole() if hasattr(data, "whole") else data  # see bands.Banded
+
+
 def _write(data: Data, path: Path, settings: Settings) -> None:
     settings = settings._replace(data_type=description_of(data).data_type)
     if _is_list_folder(settings):
@@ -129,5 +145,6 @@ def _write(data: Data, path: Path, settings: Settings) -> None:
             with failing_as(f"item {name}"):
                 _write(entry, path / name, settings._replace(format=format_, description=None))
     else:
+        data = data if settings.format in _WRITTEN_IN_BANDS else _held_whole(data)
         _module(settings).write(data, path, settings)
     mtd_of(path).write_text(mtd_text(data, settings), encoding="utf-8")

@@ -37,6 +37,9 @@ def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: in
         traced := [each for each in (matrix, block) if type(each) is Matrix and each.slot == TRACED]
     ):
         matrix = traced[0].traced.trace.write(matrix, block, top, left)
+    elif matrix.storage is not None and matrix.storage.host is None and _is_for_cluster(session, matrix, block):
+        cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
+        matrix = session.apply(reorg.insert, (matrix, cells, top, left))
     elif matrix.storage is not None and matrix.storage.host is None and _stays_sparse(session, matrix, block):
         from dslc.runtime.sparse import write_sparse_block
 
@@ -64,6 +67,15 @@ def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
         matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
         matrix.exclusive = True
     return matrix
+
+
+def _is_for_cluster(session: Session, matrix: Matrix, block: Matrix | float) -> bool:
+    """Whether either is partitioned, or the write would fill a constant matrix that is too large to store."""
+    if any(type(each) is Matrix and each.storage and each.storage.is_partitioned for each in (matrix, block)):
+        return True
+    if session.storage(matrix).constant is None or not session.outgrows(matrix.shape.cells * session.dtype.itemsize):
+        return False
+    return not _stays_sparse(session, matrix, block)
 
 
 def _stays_sparse(session: Session, matrix: Matrix, block: Matrix | float) -> bool:

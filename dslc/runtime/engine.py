@@ -62,7 +62,11 @@ class Engine:
         self.statistics.flushes += 1
         executable = self._plans.get(work)
         if executable is None:
-            if self._is_first_sighting(work) and not (self.gpu or self.config.explain or self.config.stats):
+            if (
+                not self.config.warm
+                and self._is_first_sighting(work)
+                and not (self.gpu or self.config.explain or self.config.stats)
+            ):
                 outputs = graph_of(work.entries, work.wanted)
                 hops = in_order(outputs)
                 if all(hop.shape.cells < UNPLANNED_CELLS for hop in hops):

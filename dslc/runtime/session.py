@@ -12,8 +12,8 @@ from weakref import ref
 
 from dslc.base.config import Config
 from dslc.base.lazy import np
-from dslc.base.memory import require_memory
-from dslc.hops.node import Form
+from dslc.base.memory import free_bytes, require_memory
+from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
 from dslc.runtime.origins import VAST_CELLS, LateError, Origin
 from dslc.runtime.tape import Tape
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dslc.backends.cluster.connection import Cluster
     from dslc.backends.sparse.multiplier import Multiplier
     from dslc.runtime.engine import Engine
+    from dslc.runtime.partitioned.partitioner import Partitioner
     from dslc.runtime.progress import Progress
 
 Operand: TypeAlias = Matrix | float
@@ -31,6 +32,7 @@ SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
 _MAX_TAPE = 30_000
 _MAX_TAPE_ACROSS_TURNS = 6_000
 _FEW_TURNS = 40
+_NEVER_OUTGROWS = 256 << 20  # bytes, unless --memory says so
 _MAX_SHAPE_MEMOS = 20_000
 _NUMBER_ENTRY = (Form.NUMBER,)
 
@@ -52,6 +54,7 @@ class Session:
         self.traces = 0  # calls of `grad` that are recording
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self._pin: str | None = None
+        self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
@@ -86,6 +89,18 @@ class Session:
 
         return Cluster(self.config)
 
+    @cached_property
+    def partitioner(self) -> Partitioner:
+        from dslc.runtime.partitioned.partitioner import Partitioner
+
+        return Partitioner(self)
+
+    def outgrows(self, size: int) -> bool:
+        """Whether a matrix of this many bytes is partitioned. Half of --memory is left for what is made from it."""
+        if self.config.eager:
+            return False
+        return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
+
     def close(self) -> None:
         """End the processes and connections that the run has started."""
         if "cluster" in vars(self):
@@ -116,7 +131,7 @@ class Session:
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
         """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it."""
         signature: list[Any] = [op, params]
-        at_hand, sparse = True, False
+        at_hand, aside = True, False
         for operand in operands:
             if type(operand) is Matrix:
                 signature.append(operand.shape)
@@ -127,10 +142,14 @@ class Session:
                     at_hand = False
                 elif storage.host is None and (storage.constant is None or storage.is_sparse):
                     at_hand = False
-                    sparse = sparse or storage.is_sparse
+                    aside = aside or storage.is_sparse or storage.is_partitioned
             else:
                 signature.append(ONE_CELL)
-        if sparse:
+        if aside:
+            if any(type(each) is Matrix and each.storage and each.storage.is_partitioned for each in operands):
+                from dslc.runtime.partitioned.dispatch import apply_partitioned
+
+                return apply_partitioned(self, op, operands, params)
             from dslc.runtime.sparse import apply_sparse
 
             return apply_sparse(self, op, operands, params, op.shape_rule(*signature[2:], *params))  # type: ignore[misc]
@@ -144,6 +163,7 @@ class Session:
         entries = tape.entries
         if len(entries) > _MAX_TAPE:
             self.flush()
+            return Session.apply(self, op, operands, params)  # an operand may be partitioned now
         if self._pin and not entries:
             entries.append((Form.PIN, self._pin))
         entry: list[Any] = [op, params]
@@ -165,6 +185,8 @@ class Session:
         op, params, *shapes = key
         shape = op.shape_rule(*shapes, *params)
         small = all(each.cells < self.small_cells for each in (shape, *shapes))
+        if not (small or self._may_outgrow):
+            self._may_outgrow = self.outgrows(shape.cells * self.dtype.itemsize)
         if small:
             require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
         elif any(each.cells >= VAST_CELLS for each in (shape, *shapes)):
@@ -200,6 +222,10 @@ class Session:
             if matrix.slot == TRACED:
                 return matrix.traced.trace.apply(op, operands, params)
         storages = [self.storage(matrix) for matrix in matrices]
+        if any(storage.is_partitioned for storage in storages):
+            from dslc.runtime.partitioned.dispatch import apply_partitioned
+
+            return apply_partitioned(self, op, operands, params)
         if any(storage.is_sparse for storage in storages):
             from dslc.runtime.sparse import evaluate_sparse
 
@@ -241,6 +267,9 @@ class Session:
         """As `array`, for a caller that keeps no view of the cells."""
         storage = matrix.storage or self.storage(matrix)
         if storage.host is None:
+            if storage.is_partitioned:
+                self.partitioner.collect(matrix, "this operation")
+                return self.peek(matrix)
             require_memory(matrix.shape.cells * self.dtype.itemsize, f"a dense {matrix.shape} matrix")
             if storage.sparse is not None:
                 return storage.sparse.toarray()
@@ -253,7 +282,7 @@ class Session:
     def scalar(self, cell: Matrix, boolean: bool = False) -> float | bool | Pending:
         """The value of a 1x1 matrix, without waiting for it."""
         storage = cell.storage
-        if storage is None or (storage.host is None and storage.device is not None):
+        if storage is None or (storage.host is None and (storage.device is not None or storage.is_partitioned)):
             cell.exclusive = False
             return Pending(cell, boolean, self.peek)
         number = self.peek(cell).item()
@@ -268,15 +297,23 @@ class Session:
         work, inputs, waiting = self.tape.take()
         if waiting:
             try:
-                storages = self.engine.run(work, inputs, places)
+                storages = self._may_outgrow and self._take_over(work, inputs, places)
+                storages = storages or self.engine.run(work, inputs, places)
             except LateError as error:
                 error.locate(work.entries, origins)
                 raise
             for matrix, storage in zip(waiting, storages, strict=True):
                 matrix.storage = storage
 
+    def _take_over(self, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Storage] | None:
+        from dslc.runtime.partitioned.dispatch import take_over
+
+        return take_over(self, work, inputs, places)
+
     def synchronize(self) -> None:
         self.flush()
+        if "partitioner" in vars(self):
+            self.partitioner.settle()
         if self.has_gpu:
             self.engine.synchronize()
 

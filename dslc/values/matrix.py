@@ -33,6 +33,7 @@ class Storage:
     """The cells of a matrix, in one or more forms that all hold the same values."""
 
     __slots__ = ("__weakref__", "constant", "device", "host", "is_sparse", "last_use", "owned", "sparse")
+    is_partitioned = False  # the cells are, or will be made, on a cluster; see runtime/partitioned
 
     def __init__(self, host: Array = None, device: Array = None, owned: bool = False) -> None:
         self.host = host

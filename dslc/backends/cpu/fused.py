@@ -44,8 +44,8 @@ class _Heat:
 
 
 class Kernels:
-    def __init__(self, dtype: np.dtype) -> None:
-        self._dtype = dtype
+    def __init__(self, dtype: np.dtype, warm: bool = False) -> None:
+        self._dtype, self._is_warm = dtype, warm
         self._heat: dict[Hashable, _Heat] = {}
         self._total_work = 0
 
@@ -58,7 +58,8 @@ class Kernels:
         """Counts `work`, and tells whether it now pays to compile this many kernels."""
         heat.work += work
         self._total_work += work
-        return heat.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
+        pays = heat.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
+        return pays or self._is_warm
 
     def warm(self, heat: _Heat, loop: Loop) -> None:
         if self.is_hot_after(heat, work_of(loop)):

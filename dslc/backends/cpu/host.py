@@ -31,8 +31,8 @@ class Host:
         self.dtype = np.dtype(config.precision)
         self.threads = Threads(config.threads)
         self.empty = BufferPool(self.dtype).empty
-        self.kernels = Kernels(self.dtype)
-        self._estimated: defaultdict[str, float] = defaultdict(float)
+        self.kernels = Kernels(self.dtype, config.warm)
+        self._estimated: defaultdict[str, float] = defaultdict(lambda: HOT_SECONDS if config.warm else 0.0)
 
     def is_hot(self, family: str, seconds: float) -> bool:
         """Counts the estimated time of a family of kernels, and tells whether compiling them has become worth it."""

@@ -45,7 +45,7 @@ def coordinates_in(cells: Csr, rows: range) -> tuple[Array, Array]:
 class Multiplier:
     def __init__(self, config: Config, threads: Threads) -> None:
         self.threads = threads
-        self._terms_until_hot = math.inf if config.eager else HOT_TERMS
+        self._terms_until_hot = math.inf if config.eager else 0 if config.warm else HOT_TERMS
         self._compiled: dict[tuple[object, ...], Callable[..., None]] = {}
 
     def times(self, cells: Csr, dense: Array, transposed: bool) -> Array:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.io.cells import dense_bands, zeros
-from dslc.io.data import Cells, Data, Description
+from dslc.io.data import Data, Description
 from dslc.io.fields import schema_for, stacked
 from dslc.io.parts import part_files
 from dslc.io.settings import Settings
@@ -32,6 +32,7 @@ _ARROW_TYPES = {
 }
 _PANDAS_ROW_LABELS = "__index_level_"
 _GROUP_CELLS = 1 << 23
+_BAND_CELLS = 1 << 20
 
 
 @contextmanager
@@ -65,10 +66,10 @@ def _layout(path: Path) -> tuple[Shape, dict[int, Any]]:
     return Shape(rows, len(fields)), fields
 
 
-def _batches(path: Path, cols: int) -> Iterator[Any]:
+def _batches(path: Path, cols: int, cells: int = _GROUP_CELLS) -> Iterator[Any]:
     for part in part_files(path):
         with pq.ParquetFile(part) as file:
-            yield from file.iter_batches(batch_size=max(1, _GROUP_CELLS // max(cols, 1)))
+            yield from file.iter_batches(batch_size=max(1, cells // max(cols, 1)))
 
 
 def describe(path: Path, settings: Settings) -> Description:
@@ -81,19 +82,25 @@ def read(path: Path, settings: Settings) -> Data:
         shape, fields = _layout(path)
         if settings.data_type == "frame":
             return _read_frame(path, fields, settings)
-        return _read_matrix(path, shape, fields)
+        cells, top = zeros(shape), 0
+        for band in _bands(path, fields, _GROUP_CELLS):
+            cells[top : top + len(band)] = band
+            top += len(band)
+        return cells
 
 
-def _read_matrix(path: Path, shape: Shape, fields: dict[int, Any]) -> Cells:
+def bands(path: Path, settings: Settings) -> Iterator[Array]:
+    """The rows of a matrix, a few at a time."""
+    with _reported():
+        yield from _bands(path, _layout(path)[1], _BAND_CELLS)
+
+
+def _bands(path: Path, fields: dict[int, Any], cells: int) -> Iterator[Array]:
     for field in fields.values():
         if _column_type(field) == "STRING":
             raise ScriptError(f"column {field.name} is of type {field.type}, not numbers", 'add data_type="frame"')
-    cells, top = zeros(shape), 0
-    for batch in _batches(path, shape.cols):
-        by_column = [_column(batch.column(position), "FP64") for position in fields]
-        cells[top : top + len(batch)] = np.array(by_column).T
-        top += len(batch)
-    return cells
+    for batch in _batches(path, len(fields), cells):
+        yield np.array([_column(batch.column(position), "FP64") for position in fields]).T
 
 
 def _read_frame(path: Path, fields: dict[int, Any], settings: Settings) -> Frame:

@@ -10,16 +10,23 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.dml import builtin
 from dslc.library.dml.solvers import require_square
 from dslc.library.dml.structure import diag
-from dslc.ops import decompositions
+from dslc.ops import decompositions, reduce
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, untraced
 
 
+def _is_finite(session: Session, target: Matrix) -> bool:
+    if session.storage(target).is_partitioned:
+        extremes = [session.apply(op, (target,), (reduce.ALL,)) for op in (reduce.smallest, reduce.largest)]
+        return all(_is_finite(session, session.matrix(session.array(each))) for each in extremes)
+    return bool(np.isfinite(session.peek(target)).all())
+
+
 def _factor(session: Session, name: str, op: Op, target: Matrix) -> Any:
     if not target.shape.cells:
         raise ShapeError(f"{name} needs at least one cell, but the matrix is {target.shape}")
-    if not np.isfinite(session.peek(untraced(target))).all():
+    if not _is_finite(session, untraced(target)):
         raise ScriptError(
             f"{name}: the {target.shape} matrix holds NaN or Inf",
             "replace(target=X, pattern=NaN, replacement=0) fills in missing values",

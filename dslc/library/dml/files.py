@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from dslc.base.errors import ScriptError
@@ -49,11 +51,14 @@ def read(
     """
     options = dict(locals())
     del options["session"], options["iofilename"]
+    from dslc.io.partitioned import read_partitioned
     from dslc.io.store import load
 
     if type(naStrings) is ListValue:
         options["naStrings"] = [settle(entry) for entry in naStrings.entries]
-    return _to_script(session, load(iofilename, options, session.config.data_folder))
+    return _to_script(
+        session, load(iofilename, options, session.config.data_folder, partial(read_partitioned, session))
+    )
 
 
 @builtin("write")
@@ -86,7 +91,7 @@ def write(
 def _to_script(session: Session, data: Value) -> Value:
     if type(data) is ListValue:
         return list_of([_to_script(session, entry) for entry in data.entries], data.names)
-    return data if type(data) in (*SCALAR_TYPES, Frame) else session.matrix(data)
+    return data if type(data) in (*SCALAR_TYPES, Frame, Matrix) else session.matrix(data)
 
 
 def _from_script(session: Session, value: Value) -> Value:
@@ -98,6 +103,10 @@ def _from_script(session: Session, value: Value) -> Value:
     if type(value) is not Matrix:
         raise ScriptError(f"write: cannot store {describe(value)}")
     storage = session.storage(value)
+    if storage.is_partitioned:
+        from dslc.io.partitioned import for_writing
+
+        return for_writing(session, value)
     if storage.sparse is not None:
         return storage.sparse
     if storage.constant is None or value.shape.cells <= _SMALL_CELLS:

@@ -46,6 +46,11 @@ def rand(
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
     seed = session.fresh_seed() if seed == -1 else seed
+    if session.outgrows(shape.cells * session.dtype.itemsize):
+        from dslc.runtime.partitioned.dispatch import partitioned_rand
+
+        if partitioned := partitioned_rand(session, seed, low, high, sparsity, shape, pdf):
+            return partitioned
     if prefers_sparse(shape, sparsity * shape.cells):
         from dslc.backends.sparse.random import sparse_rand
 

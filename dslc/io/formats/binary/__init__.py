@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from dslc.base.errors import ScriptError
-from dslc.io.data import Data, Description
+from dslc.io.data import Cells, Data, Description
 from dslc.io.formats.binary import frames, matrices
 from dslc.io.formats.binary.sequence_file import value_class
 from dslc.io.settings import Settings
@@ -26,6 +27,11 @@ def describe(path: Path, settings: Settings) -> Description:
 
 def read(path: Path, settings: Settings) -> Data:
     return frames.read(path) if describe(path, settings).data_type == "frame" else matrices.read(path, settings)
+
+
+def bands(path: Path, settings: Settings) -> Iterator[Cells]:
+    """The rows of a matrix, a few at a time."""
+    return matrices.bands(path, settings)
 
 
 def write(data: Data, path: Path, settings: Settings) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from dslc.io.cells import (
     zeros,
 )
 from dslc.io.data import Cells
-from dslc.io.formats.binary.sequence_file import Classes, Record, read_records, write_records
+from dslc.io.formats.binary.sequence_file import Classes, Record, read_records, record_at, write_records
 from dslc.io.parts import stored_bytes
 from dslc.io.settings import Settings, block_size
 from dslc.values.matrix import Array, Shape
@@ -45,12 +46,15 @@ class _Block(NamedTuple):
     record: Record
 
 
+def _block_of(record: Record, side: int) -> _Block:
+    block_row, block_col, rows, cols, kind = record.numbers(">qqiib")
+    if max(abs(block_row), abs(block_col)) * side > MAX_SIDE:
+        raise record.fault(f"is damaged: it claims to be block [{block_row}, {block_col}]")
+    return _Block((block_row - 1) * side, (block_col - 1) * side, Shape(rows, cols), kind, record)
+
+
 def _blocks(path: Path, side: int) -> Iterator[_Block]:
-    for record in read_records(path, CLASSES):
-        block_row, block_col, rows, cols, kind = record.numbers(">qqiib")
-        if max(abs(block_row), abs(block_col)) * side > MAX_SIDE:
-            raise record.fault(f"is damaged: it claims to be block [{block_row}, {block_col}]")
-        yield _Block((block_row - 1) * side, (block_col - 1) * side, Shape(rows, cols), kind, record)
+    return (_block_of(record, side) for record in read_records(path, CLASSES))
 
 
 def _extent(path: Path, settings: Settings) -> Shape:
@@ -67,9 +71,29 @@ def _block_count(shape: Shape, side: int) -> int:
 
 
 def read(path: Path, settings: Settings) -> Cells:
-    shape, side = _extent(path, settings), block_size(settings)
-    dense = zeros(shape) if shape.cells and is_better_dense(shape, stored_bytes(path) / 8) else None
-    pieces, seen = [], set()
+    shape = _extent(path, settings)
+    cells = _assembled(_checked_blocks(path, shape, settings), shape, stored_bytes(path))
+    require_nonzeros(count_nonzeros(cells), settings.nnz)
+    return cells
+
+
+def bands(path: Path, settings: Settings) -> Iterator[Cells]:
+    """The blocks may be stored in any order, so a first reading notes where they are."""
+    shape, side, count = _extent(path, settings), block_size(settings), 0
+    places = defaultdict(list)
+    for block in _checked_blocks(path, shape, settings):
+        places[block.top].append((block.record.part, block.record.offset))
+    for top in range(0, shape.rows, side):
+        blocks = [_block_of(record_at(path, *place), side)._replace(top=0) for place in places[top]]
+        size = sum(len(block.record.content) for block in blocks)
+        band = _assembled(blocks, Shape(min(side, shape.rows - top), shape.cols), size)
+        count += count_nonzeros(band)
+        yield band
+    require_nonzeros(count, settings.nnz)
+
+
+def _checked_blocks(path: Path, shape: Shape, settings: Settings) -> Iterator[_Block]:
+    side, seen = block_size(settings), set()
     for block in _blocks(path, side) if shape.cells else ():
         top, left, (height, width), _, record = block
         if min(top, left, height - 1, width - 1) < 0 or block.shape != _block_shape(shape, top, left, side):
@@ -77,6 +101,20 @@ def read(path: Path, settings: Settings) -> Cells:
         if (place := top * shape.cols + left) in seen:
             raise record.fault(f"repeats the one at [{top + 1}, {left + 1}]")
         seen.add(place)
+        yield block
+    if settings.nnz is None and len(seen) < (needed := _block_count(shape, side)):
+        raise ScriptError(
+            f"a {shape} matrix has {needed} blocks, but the data has {len(seen)}",
+            "the data may be cut short or lack a part; if the other blocks are all zero, state nnz=",
+        )
+
+
+def _assembled(blocks: Iterable[_Block], shape: Shape, size: int) -> Cells:
+    """`size` is the bytes that the blocks take in the file."""
+    dense = zeros(shape) if shape.cells and is_better_dense(shape, size / 8) else None
+    pieces = []
+    for block in blocks:
+        top, left, (height, width), _, record = block
         if block.kind == _DENSE and dense is not None:
             dense[top : top + height, left : left + width] = _dense_cells(block)
         elif block.kind != _EMPTY:
@@ -86,14 +124,7 @@ def read(path: Path, settings: Settings) -> Cells:
             else:
                 dense[rows + top, cols + left] = values
         record.require_end()
-    if settings.nnz is None and len(seen) < (needed := _block_count(shape, side)):
-        raise ScriptError(
-            f"a {shape} matrix has {needed} blocks, but the data has {len(seen)}",
-            "the data may be cut short or lack a part; if the other blocks are all zero, state nnz=",
-        )
-    cells = assemble(shape, pieces) if dense is None else dense
-    require_nonzeros(count_nonzeros(cells), settings.nnz)
-    return cells
+    return assemble(shape, pieces) if dense is None else dense
 
 
 def _block_shape(shape: Shape, top: int, left: int, side: int) -> Shape:

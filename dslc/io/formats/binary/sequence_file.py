@@ -129,6 +129,14 @@ def read_records(path: Path, classes: Classes) -> Iterator[Record]:
             yield from reader.records()
 
 
+def record_at(path: Path, part: str | None, offset: int) -> Record:
+    """A record that `read_records` has given before."""
+    with (path / part if part else path).open("rb") as stream:
+        reader = _Reader(stream, part)
+        reader.offset = stream.seek(offset)
+        return next(reader.records())
+
+
 def write_records(path: Path, classes: Classes, records: Iterable[tuple[bytes, bytes]]) -> None:
     with path.open("wb") as stream:
         names = b"".join(bytes([len(name)]) + name.encode() for name in classes)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from dslc.io.data import Data, Description
+from dslc.io.data import Cells, Data, Description
 from dslc.io.formats.csv import frames, matrices
 from dslc.io.formats.csv.table import Table
 from dslc.io.parts import chunks, stored_bytes
@@ -29,6 +30,11 @@ def describe(path: Path, settings: Settings) -> Description:
 
 def read(path: Path, settings: Settings) -> Data:
     return (frames if settings.data_type == "frame" else matrices).read(path, settings)
+
+
+def bands(path: Path, settings: Settings) -> Iterator[Cells]:
+    """The rows of a matrix, a few at a time."""
+    return matrices.bands(path, settings)
 
 
 def write(data: Data, path: Path, settings: Settings) -> None:

@@ -46,6 +46,13 @@ def read(path: Path, settings: Settings) -> Cells:
     return cells[:count].reshape(table.rows, table.width)
 
 
+def bands(path: Path, settings: Settings) -> Iterator[Array]:
+    table = Table(settings)
+    for numbers in _all_numbers(table, chunks(path)):
+        yield numbers.reshape(-1, table.width)
+    table.finish()
+
+
 def _all_numbers(table: Table, remaining: Iterator[Chunk]) -> Iterator[Array]:
     for chunk in remaining:
         if table.is_worth_arrow(chunk):
