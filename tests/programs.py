@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from tests.running import Module
 
@@ -41,10 +42,12 @@ def _function_of(lines, kept):
 class Program:
     """A function of images X and Y (rows x channels*pixels) and a column b, that gives a list of matrices."""
 
+    ROWS = (1, 2, 9, 37)
+
     def __init__(self, seed, statements=14):
         self._random = pick = random.Random(seed)
         self.rows, self.channels, self.pixels = (
-            pick.choice([1, 2, 9, 37]),
+            pick.choice(self.ROWS),
             pick.choice([1, 2, 5]),
             pick.choice([1, 3, 16]),
         )
@@ -59,7 +62,7 @@ class Program:
         shape = (self.rows, self.cols)
         self.inputs = [np.asarray(draw.normal(size=shape), order=pick.choice("CF")) for _ in "XY"]
         self.inputs.append(draw.normal(size=(self.channels, 1)))
-        if pick.random() < 0.2:
+        if pick.random() < 0.2 and self.rows:
             self.inputs[0][pick.randrange(self.rows), pick.randrange(self.cols)] = pick.choice([np.nan, np.inf])
 
     def _any(self, kind):
@@ -67,7 +70,7 @@ class Program:
 
     def _statement(self, number):
         pick, full, size = self._random.choice, self._any("full"), f"{self.rows}, {self.cols}"
-        if self._random.random() < 0.12:
+        if self._random.random() < 0.12 and self.rows:
             row = self._random.randint(1, self.rows)
             return pick([f"{full}[{row}, ] = {self._any('full')}[1, ] * 2", f"{full}[{row}, 1] = {number}"])
         kind = pick([kind for kind, names in self._names.items() if names])
@@ -80,7 +83,7 @@ class Program:
             ("full", f"{pick(['bias_add', 'bias_multiply'])}({full}, {self._any('channel')})"),
             ("full", pick([full, f"matrix({pick([0, 2])}, {size})", f"matrix(t({full}), {size})"])),
             ("full", f"tanh({full} %*% t({self._any('full')})) %*% {self._any('full')}"),
-            ("row", pick(_TO_ROW).format(full)),
+            ("row", pick(_TO_ROW if self.rows else _TO_ROW[:-1]).format(full)),
             ("column", pick(_TO_COLUMN).format(full)),
             ("scalar", pick(_TO_SCALAR).format(full)),
             ("channel", f"rowSums({by_channel})"),
@@ -106,6 +109,29 @@ class Program:
         for got, wanted in zip(self.results(**settings), self.results(eager=True), strict=True):
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
             np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale, err_msg=self.text)
+
+
+class EmptyProgram(Program):
+    """X and Y have no rows."""
+
+    ROWS = (0,)
+
+
+class SparseProgram(Program):
+    """X, and often Y, are mostly zeros and stored sparse. They are finite, since an absent cell times NaN stays 0."""
+
+    ROWS = (9, 37)
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        draw = np.random.default_rng(seed)
+        for position in range(1 + seed % 2):
+            cells = np.nan_to_num(self.inputs[position], posinf=1)
+            self.inputs[position] = cells * (draw.random(cells.shape) < 0.15)
+
+    def results(self, **settings):
+        stored = [each if settings.get("eager") else csr_array(each) for each in self.inputs[:2]]
+        return Module(self.text, **settings).call("f", *stored, self.inputs[2])[0]
 
 
 class TallProgram(Program):

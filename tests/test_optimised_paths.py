@@ -8,7 +8,7 @@ from dslc.hops.products import PRODUCTS
 from dslc.hops.rules import ABSORB, FOR_ROW_TILES, SIMPLIFY
 from dslc.ops import cell
 from dslc.runtime.session import Session
-from tests.programs import Program
+from tests.programs import EmptyProgram, Program, SparseProgram
 from tests.running import Module
 from tests.windows import check_windows
 
@@ -32,6 +32,16 @@ def test_generated_program_through_machine_code(compile_everything, seed):
 def test_generated_program_with_some_ops_run_at_once(monkeypatch, seed):
     monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 40)
     Program(seed, statements=25).check()
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("path", ["plan_everything", "compile_everything"])
+@pytest.mark.parametrize("kind", [EmptyProgram, SparseProgram])
+def test_generated_program_with_empty_or_sparse_matrices(request, monkeypatch, kind, path, seed):
+    request.getfixturevalue(path)
+    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1)
+    monkeypatch.setattr("dslc.values.sparsity.SAVING", 1)
+    kind(seed).check()
 
 
 @pytest.mark.parametrize("seed", range(60))

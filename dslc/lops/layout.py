@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from dslc.hops.node import Hop, in_order, matrix_input
 from dslc.hops.products import check_reordered
-from dslc.ops import linalg, nn, reorg
+from dslc.ops import depthwise, linalg, nn, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 
@@ -22,6 +22,9 @@ _FIXED: dict[Op, tuple[str, str]] = {
     nn.conv2d_bias: ("FC", "F"),
     nn.conv2d_backward_data: ("CF", "F"),
     nn.conv2d_backward_filter: ("FF", "C"),
+    depthwise.depthwise: ("FC", "F"),
+    depthwise.depthwise_backward_data: ("CF", "F"),
+    depthwise.depthwise_backward_filter: ("FF", "C"),
     nn.crop_taps: ("C", "C"),
     nn.pad_taps: ("C", "C"),
     nn.max_pool: ("F", "F"),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from dslc.base.errors import ShapeError
 from dslc.ops import cell
-from dslc.ops.op import op
+from dslc.ops.op import Op, op
 from dslc.ops.terms import Term
 from dslc.ops.windows import Tap, Window
 from dslc.values.matrix import Array, Shape
@@ -23,11 +23,11 @@ def check_images(images: Shape, window: Window) -> None:
     _check_columns("images", images, window.channels, window.down.size, window.across.size)
 
 
-def _check_filters(filters: Shape, window: Window) -> None:
+def check_filters(filters: Shape, window: Window) -> None:
     _check_columns("filters", filters, window.channels, window.down.taps, window.across.taps)
 
 
-def _check_gradients(gradients: Shape, images: int, channels: int, window: Window) -> None:
+def check_gradients(gradients: Shape, images: int, channels: int, window: Window) -> None:
     _check_columns("output gradients", gradients, channels, window.down.out, window.across.out)
     if gradients.rows != images:
         raise ShapeError(f"the output gradients are {gradients}, but there are {images} images")
@@ -47,7 +47,7 @@ def _filters(filters: Array, window: Window) -> Array:
 
 def _convolved(images: Shape, filters: Shape, window: Window) -> Shape:
     check_images(images, window)
-    _check_filters(filters, window)
+    check_filters(filters, window)
     return Shape(images.rows, filters.rows * window.out_pixels)
 
 
@@ -67,8 +67,8 @@ def conv2d_bias(xp: Array, images: Array, filters: Array, bias: Array, window: W
 
 
 def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> Shape:
-    _check_filters(filters, window)
-    _check_gradients(gradients, gradients.rows, filters.rows, window)
+    check_filters(filters, window)
+    check_gradients(gradients, gradients.rows, filters.rows, window)
     return Shape(gradients.rows, window.channels * window.pixels)
 
 
@@ -84,7 +84,7 @@ def conv2d_backward_data(xp: Array, filters: Array, gradients: Array, window: Wi
 
 def _filter_gradient_shape(images: Shape, gradients: Shape, filter_count: int, window: Window) -> Shape:
     check_images(images, window)
-    _check_gradients(gradients, images.rows, filter_count, window)
+    check_gradients(gradients, images.rows, filter_count, window)
     return Shape(filter_count, window.channels * window.area)
 
 
@@ -99,23 +99,24 @@ def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_co
     return result
 
 
-# The three are the faces of one trilinear form, so each one's gradients are the other two.
+def link_gradients(forward: Op, backward_data: Op, backward_filter: Op) -> None:
+    """The three are the faces of one trilinear form, so each one's gradients are the other two."""
+
+    @forward.gradient
+    def _(g: Term, y: Term, images: Term, filters: Term, window: Window) -> list[Term]:
+        of_filters = backward_filter(images, g, params=[filters.shape.rows, window])
+        return [backward_data(filters, g, params=[window]), of_filters]
+
+    @backward_data.gradient
+    def _(g: Term, y: Term, filters: Term, maps: Term, window: Window) -> list[Term]:
+        return [backward_filter(g, maps, params=[filters.shape.rows, window]), forward(g, filters, params=[window])]
+
+    @backward_filter.gradient
+    def _(g: Term, y: Term, images: Term, maps: Term, filter_count: int, window: Window) -> list[Term]:
+        return [backward_data(g, maps, params=[window]), forward(images, g, params=[window])]
 
 
-@conv2d.gradient
-def _(g: Term, y: Term, images: Term, filters: Term, window: Window) -> list[Term]:
-    of_filters = conv2d_backward_filter(images, g, params=[filters.shape.rows, window])
-    return [conv2d_backward_data(filters, g, params=[window]), of_filters]
-
-
-@conv2d_backward_data.gradient
-def _(g: Term, y: Term, filters: Term, maps: Term, window: Window) -> list[Term]:
-    return [conv2d_backward_filter(g, maps, params=[filters.shape.rows, window]), conv2d(g, filters, params=[window])]
-
-
-@conv2d_backward_filter.gradient
-def _(g: Term, y: Term, images: Term, maps: Term, filter_count: int, window: Window) -> list[Term]:
-    return [conv2d_backward_data(g, maps, params=[window]), conv2d(images, g, params=[window])]
+link_gradients(conv2d, conv2d_backward_data, conv2d_backward_filter)
 
 
 def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
@@ -144,12 +145,12 @@ def _pooled(images: Shape, window: Window) -> Shape:
 
 
 def _unpooled(images: Shape, pooled: Shape, gradients: Shape, window: Window, rectified: bool) -> Shape:
-    _check_gradients(gradients, images.rows, window.channels, window)
+    check_gradients(gradients, images.rows, window.channels, window)
     return images
 
 
 def _spread(gradients: Shape, images: int, window: Window) -> Shape:
-    _check_gradients(gradients, images, window.channels, window)
+    check_gradients(gradients, images, window.channels, window)
     return Shape(images, window.channels * window.pixels)
 
 

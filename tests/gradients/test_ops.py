@@ -18,6 +18,7 @@ from tests.running import Module
 
 IMAGES = "input_shape=[nrow(I), 2, 3, 4], stride=[2, 1], padding=[1, 1]"
 CONVOLVED = f"{IMAGES}, filter_shape=[3, 2, 3, 2]"
+DEPTHWISE = f"{IMAGES}, filter_shape=[2, 1, 3, 2], groups=2"
 POOLED = f"{IMAGES}, pool_size=[3, 2]"
 # A and B are m x n, S is n x n and far from singular, c is m x 1, r is 1 x n, and s is a scalar. I holds images, F
 # filters, and D the gradients of their 3 x 2 x 5 maps. All cells lie between 0.1 and 0.9.
@@ -47,6 +48,8 @@ EXPRESSIONS = [
     *(f"conv2d(I, F, {CONVOLVED})", f"conv2d_backward_data(F, D, {CONVOLVED})"),
     *(f"conv2d_backward_filter(I, D, {CONVOLVED})", f"max_pool(I, {POOLED})", f"avg_pool(I, {POOLED})"),
     *(f"max_pool_backward(I, D[, 1:20], {POOLED})", f"avg_pool_backward(I, D[, 1:20], {POOLED})"),
+    *(f"conv2d(I, F[1:2, 1:6], {DEPTHWISE})", f"conv2d_backward_data(F[1:2, 1:6], D[, 1:20], {DEPTHWISE})"),
+    f"conv2d_backward_filter(I, D[, 1:20], {DEPTHWISE})",
     *("bias_add(I, F[, 1])", "bias_multiply(I, F[, 1])", "normalised(I, F[, 1], F[, 2])", "second(A, c)"),
 ]
 HELPERS = """

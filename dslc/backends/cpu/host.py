@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.backends.cpu import convolution, pooling, products, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu import convolution, depthwise, pooling, products, sampling  # noqa: F401  (they register kernels)
 from dslc.backends.cpu.fused import FusedLoop, Kernels
 from dslc.backends.cpu.memory import BufferPool
 from dslc.backends.cpu.row_tiles import RowTiles

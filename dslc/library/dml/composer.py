@@ -30,6 +30,11 @@ class Composer:
     def rows(self, cells: Matrix, top: int, count: int) -> Matrix:
         return self.session.apply(reorg.window, (cells, top, 0), (Shape(count, cells.shape.cols),))
 
+    def stacked(self, cells: Matrix, parts: int) -> list[Matrix]:
+        """Equally high blocks of rows."""
+        height = cells.shape.rows // parts
+        return [self.rows(cells, each * height, height) for each in range(parts)]
+
     def split(self, cells: Matrix, parts: int) -> list[Matrix]:
         """Equally wide blocks of columns."""
         part = Shape(cells.shape.rows, cells.shape.cols // parts)

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from dslc.base.errors import ShapeError
 from dslc.library.dml import builtin
-from dslc.ops import cell, nn
+from dslc.library.dml.composer import Composer
+from dslc.ops import cell, depthwise, nn, reorg
 from dslc.ops.windows import Window, sliding
 from dslc.runtime.session import Session
 from dslc.values.kinds import Dimensions
@@ -33,6 +34,12 @@ def _filter_window(input_shape: Dimensions, filters: Dimensions, stride: Dimensi
     return _window(input_shape, filters[2:], stride, padding)
 
 
+def _group(window: Window, filters: int, groups: int) -> Window:
+    if groups < 1 or window.channels % groups or filters % groups:
+        raise ShapeError(f"groups is {groups}, but it must divide the {window.channels} channels and {filters} filters")
+    return window._replace(channels=window.channels // groups)
+
+
 @builtin("conv2d")
 def conv2d(
     session: Session,
@@ -42,9 +49,21 @@ def conv2d(
     filter_shape: Dimensions,
     stride: Dimensions = (1, 1),
     padding: Dimensions = (0, 0),
+    groups: int = 1,
 ) -> Matrix:
-    """Convolve N x (C*H*W) images with F x (C*Hf*Wf) filters, giving N x (F*Hout*Wout)."""
-    return session.apply(nn.conv2d, (input, filter), (_filter_window(input_shape, filter_shape, stride, padding),))
+    """Convolve N x (C*H*W) images with F x (C*Hf*Wf) filters, giving N x (F*Hout*Wout).
+
+    With `groups`, each of so many runs of filters sees only its own run of channels, and a filter has C/groups of them.
+    """
+    window = _filter_window(input_shape, filter_shape, stride, padding)
+    if groups == 1:
+        return session.apply(nn.conv2d, (input, filter), (window,))
+    nn.check_images(input.shape, window)
+    if (part := _group(window, filter.shape.rows, groups)).channels == 1:
+        return session.apply(depthwise.depthwise, (input, filter), (window,))
+    split = Composer(session)
+    pairs = zip(split.split(input, groups), split.stacked(filter, groups), strict=True)
+    return split(reorg.join_columns, *(session.apply(nn.conv2d, pair, (part,)) for pair in pairs))
 
 
 @builtin("conv2d_backward_filter")
@@ -56,10 +75,19 @@ def conv2d_backward_filter(
     filter_shape: Dimensions,
     stride: Dimensions = (1, 1),
     padding: Dimensions = (0, 0),
+    groups: int = 1,
 ) -> Matrix:
     """The gradient of conv2d with respect to its filters."""
     window = _filter_window(input_shape, filter_shape, stride, padding)
-    return session.apply(nn.conv2d_backward_filter, (input, dout), (filter_shape[0], window))
+    if groups == 1:
+        return session.apply(nn.conv2d_backward_filter, (input, dout), (filter_shape[0], window))
+    if (part := _group(window, filter_shape[0], groups)).channels == 1:
+        return session.apply(depthwise.depthwise_backward_filter, (input, dout), (filter_shape[0], window))
+    nn.check_images(input.shape, window)
+    nn.check_gradients(dout.shape, input.shape.rows, filter_shape[0], window)
+    split, sizes = Composer(session), (filter_shape[0] // groups, part)
+    pairs = zip(split.split(input, groups), split.split(dout, groups), strict=True)
+    return split(reorg.join_rows, *(session.apply(nn.conv2d_backward_filter, pair, sizes) for pair in pairs))
 
 
 @builtin("conv2d_backward_data")
@@ -71,10 +99,18 @@ def conv2d_backward_data(
     filter_shape: Dimensions,
     stride: Dimensions = (1, 1),
     padding: Dimensions = (0, 0),
+    groups: int = 1,
 ) -> Matrix:
     """The gradient of conv2d with respect to its images."""
     window = _filter_window(input_shape, filter_shape, stride, padding)
-    return session.apply(nn.conv2d_backward_data, (filter, dout), (window,))
+    if groups == 1:
+        return session.apply(nn.conv2d_backward_data, (filter, dout), (window,))
+    if (part := _group(window, filter.shape.rows, groups)).channels == 1:
+        return session.apply(depthwise.depthwise_backward_data, (filter, dout), (window,))
+    nn.check_gradients(dout.shape, dout.shape.rows, filter.shape.rows, window)
+    split = Composer(session)
+    pairs = zip(split.stacked(filter, groups), split.split(dout, groups), strict=True)
+    return split(reorg.join_columns, *(session.apply(nn.conv2d_backward_data, pair, (part,)) for pair in pairs))
 
 
 @builtin("max_pool")
