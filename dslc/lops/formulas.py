@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dslc.ops.cell import CellOp
 
 # The functions of `xp` that a formula may call, beside `where`, `minimum` and `maximum`, with their names in C.
 FUNCTIONS = {
     **{name: name for name in ("floor", "ceil", "trunc", "sqrt", "exp", "log", "sin", "cos", "tan")},
-    **{name: name for name in ("sinh", "cosh", "tanh")},
+    **{name: name for name in ("sinh", "cosh", "tanh", "fmod")},
     "abs": "fabs",
     "power": "pow",
     "arcsin": "asin",
@@ -25,9 +25,9 @@ Emit = Callable[[str, Sequence[str]], str]
 
 
 class Renderer(NamedTuple):
-    """The primitives are + - * /, the comparisons and connectives, the C functions, and these three:
+    """The primitives are + - * /, the comparisons and connectives, the C functions, and these four:
 
-    "negate", "select" (a truth value and two numbers) and "number" (1 or 0 from a truth value).
+    "negate", "single" (round to 32 bits), "select" (a truth value and two numbers) and "number" (1 or 0 from a truth value).
     """
 
     emit: Emit
@@ -75,6 +75,9 @@ class _Functions:
 
     def where(self, test: _Symbol, yes: _Symbol | float, no: _Symbol | float) -> _Symbol:
         return self._call("select", test, yes, no)
+
+    def asarray(self, a: _Symbol, dtype: Literal["float32"]) -> _Symbol:
+        return self._call("single", a)
 
     def minimum(self, a: _Symbol, b: _Symbol | float) -> _Symbol:
         return self._pick("<", a, b)

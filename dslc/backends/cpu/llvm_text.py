@@ -15,6 +15,7 @@ _INSTRUCTIONS = {
     "-": "fsub",
     "*": "fmul",
     "/": "fdiv",
+    "fmod": "frem",
     "negate": "fneg",
     "<": "fcmp olt",
     "<=": "fcmp ole",
@@ -91,6 +92,10 @@ class Vectors:
         if primitive in ("select", "number"):
             test, yes, no = operands if primitive == "select" else (*operands, self.constant(1), self.constant(0))
             return let(f"select {truths} {test}, {self.type} {yes}, {self.type} {no}")
+        if primitive == "single":
+            if (narrow := self.type.replace("double", "float")) == self.type:
+                return operands[0]
+            return let(f"fpext {narrow} {let(f'fptrunc {self.type} {operands[0]} to {narrow}')} to {self.type}")
         if primitive in VECTORISED and self.type != self.cell:
             return getattr(Functions(self), primitive)(*operands)
         function = f"{self.type} @llvm.{primitive}.{self.suffix}"

@@ -61,7 +61,7 @@ class _Statements:
         if is_truth or primitive in "+-*/":
             code = f" {primitive} ".join(operands)
         else:
-            templates = {"negate": "-{}", "number": "{}", "select": "{} ? {} : {}"}
+            templates = {"negate": "-{}", "number": "{}", "single": "(float){}", "select": "{} ? {} : {}"}
             code = templates.get(primitive, f"{primitive}({', '.join(operands)})").format(*operands)
         name = f"{self._prefix}{len(self.lines)}"
         self.lines.append(f"{'bool' if is_truth else self._cell} {name} = {code};")

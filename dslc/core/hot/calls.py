@@ -24,6 +24,7 @@ from dslc.core.hot.symbols import (
 )
 from dslc.core.hot.tracing import Tracer
 from dslc.library.builtin import Builtin
+from dslc.ops import rounding
 from dslc.values.matrix import ONE_CELL, Shape
 
 _MAX_EXTENT = 16_384
@@ -39,6 +40,7 @@ class Calls:
             "from:to": self._inclusive_range,
             "seq in a loop": self._stepped_range,
             "as.integer": partial(self._cast, int),
+            "truncated": self._truncated,
             "as.double": partial(self._cast, float),
             "as.logical": partial(self._cast, bool),
             **dict.fromkeys(("&&", "||"), lambda side: numbers.converted(side, bool)),
@@ -60,6 +62,9 @@ class Calls:
         if isinstance(value, View) and value.shape == ONE_CELL:
             value = self._matrices.only_cell(value)
         return self._numbers.converted(value, kind)
+
+    def _truncated(self, value: Symbol) -> Symbol:
+        return self._cast(int, self._numbers.apply(rounding.truncate, [value]) if kind_of(value) is float else value)
 
     def _on_bits(self, symbol: str, left: Symbol, right: Symbol) -> Number:
         code, kinds = self._code, {kind_of(left), kind_of(right)}

@@ -44,6 +44,14 @@ class Tracer:
     def __getattr__(self, name: str) -> NoReturn:
         raise Unsupported
 
+    @property
+    def is_single(self) -> bool:
+        return self._matrices.grids.one.cell == "float"
+
+    def require(self, holds: Matrix) -> None:
+        """The statement goes to the interpreter unless this one cell is true."""
+        self._numbers.require(self._numbers.name(self._symbol(self.scalar(holds)), bool))
+
     def call(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
         if builtin.wants_scope or len(builtin.signature.results) != 1:
             raise Unsupported
