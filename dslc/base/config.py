@@ -14,6 +14,7 @@ class Config(NamedTuple):
     threads: int | None = None
     libraries: tuple[Path, ...] = ()
     data_folder: Path | None = None  # where `read` looks after the working folder
+    import_paths: tuple[tuple[str, tuple[Path, ...]], ...] = ()  # for DaphneDSL's imports: "default_dirs", or libraries
 
     gpu: bool = False
     force_gpu: bool = False

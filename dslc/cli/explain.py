@@ -12,13 +12,13 @@ from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
+from dslc.cli._script import load_script
+from dslc.cli.options import PASS_THROUGH, script_options
 from dslc.core.checker import Checker
 from dslc.core.dry_session import DrySession
 from dslc.core.units import Loader, Routine
 from dslc.core.unknown import kind_of, size_text
 from dslc.core.walker import Walker
-from dslc.frontend.dml.loader import DmlLoader
 from dslc.hops.node import Work
 from dslc.lops.drawing import draw_plans
 from dslc.lops.placement import CPU, GPU, decide
@@ -36,12 +36,8 @@ from dslc.values.scalars import Scalar
 @click.option("--dot", is_flag=True, help="Print a drawing for Graphviz, as in `dslc explain --dot FILE | dot -Tsvg`.")
 def explain(script: str, words: tuple[str, ...], dot: bool, **settings: Any) -> None:
     """Print the plans that a run would use, with each operation's device and the reason. It needs no GPU."""
-    path, config = find_script(script, configuration(settings))
-    arguments = script_arguments(words)
-    loader = DmlLoader(config.libraries)
-    main = loader.load(path).main
-    warn_of_unread(arguments, loader.argument_names(main.unit))
-    explain_routine(main, loader, arguments, config, dot=dot)
+    unit, loader, arguments, config, _ = load_script(script, words, settings)
+    explain_routine(unit.main, loader, arguments, config, dot=dot)
 
 
 def explain_routine(

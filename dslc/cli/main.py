@@ -35,7 +35,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands)
 @click.version_option(package_name="dslc")
 def dslc() -> None:
-    """Compile and run DML scripts, on the CPU or a GPU.
+    """Compile and run DML and DaphneDSL scripts, on the CPU or a GPU.
 
     Without a command, dslc opens its prompt.
     SystemDS's command line works too, as in `dslc -f script.dml -nvargs n=10 -stats`.
@@ -53,13 +53,19 @@ def _failed(error: ScriptError) -> int:
         sys.stdout = io.StringIO()  # or Python would try again at exit, and complain
     print(render(error), file=sys.stderr)
     return 1
+def _is_for_daphne(arguments: Sequence[str]) -> bool:
+    """As in `daphne --vec script.daph n=1`."""
+    is_script = [word.endswith((".daph", ".daphne")) for word in arguments]
+    return any(is_script) and (is_script[0] or arguments[0].startswith("--"))
 
 
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
     try:
         text, arguments = None, arguments or ["repl"]
-        if arguments and _is_for_systemds(arguments[0]):
+        if _is_for_daphne(arguments):
+            arguments = ["run", *arguments]
+        elif arguments and _is_for_systemds(arguments[0]):
             from dslc.cli._systemds import translate
 
             arguments, text = translate(arguments)

@@ -13,6 +13,7 @@ import click
 from dslc.base import resources
 from dslc.base.config import Config
 from dslc.base.errors import did_you_mean
+from dslc.cli._daphne import daphne_options
 from dslc.values import scalars
 from dslc.values.scalars import Scalar
 
@@ -71,7 +72,7 @@ _SCRIPT_OPTIONS = [
 
 
 def script_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    return click.argument("script", metavar="FILE", shell_complete=_completed_script)(options_without_script(command))
+    return click.argument("script", metavar="FILE", shell_complete=_completed_script)(options_without_script(daphne_options(command)))
 
 
 def options_without_script(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -104,7 +105,9 @@ def find_script(name: str, config: Config) -> tuple[Path, Config]:
     if path.name == name and os.path.isfile(example):
         click.echo(f"dslc: {name} is not in this folder, so this is the bundled example {example}", err=True)
         return example, config._replace(data_folder=resources.EXAMPLES)
-    hint = did_you_mean(name, [file.name for folder in (Path(), resources.EXAMPLES) for file in folder.glob("*.dml")])
+    hint = did_you_mean(
+        name, [file.name for folder in (Path(), resources.EXAMPLES) for file in folder.glob("*.d[am]*")]
+    )
     raise click.UsageError(f"there is no file {name}" + (f"; {hint}" if hint else ""))
 
 

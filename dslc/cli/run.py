@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from dslc.base.source import Source
 from dslc.cli._probes import probe_options, session_maker
-from dslc.cli.options import PASS_THROUGH, configuration, find_script, script_arguments, script_options, warn_of_unread
+from dslc.cli._script import load_script
+from dslc.cli.options import PASS_THROUGH, script_options
 from dslc.core.program import Program
-from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 
 
@@ -26,7 +25,9 @@ class _Run(click.Command):
 @click.command(cls=_Run, context_settings=PASS_THROUGH)
 @script_options
 @click.option("--seed", type=int, help="Fix the random numbers that the script leaves unseeded.")
-@click.option("--threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core.")
+@click.option(
+    "--threads", "--num-threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core."
+)
 @click.option(
     "--eager", is_flag=True, default=None, help="Run every operation at once, on the CPU, with its reference kernel."
 )
@@ -45,14 +46,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, *
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
     make_session = session_maker(settings)
     interactive, debug = settings.pop("interactive"), settings.pop("debug")
-    config, arguments = configuration(settings), script_arguments(words)
-    loader = DmlLoader(config.libraries)
-    if text is None:
-        path, config = find_script(script, config)
-        unit = loader.load(path)
-    else:
-        unit = loader.load_text(Source("<script>", text))
-    warn_of_unread(arguments, loader.argument_names(unit))
+    unit, loader, arguments, config, _ = load_script(script, words, settings, text)
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = make_session(config)

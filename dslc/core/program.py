@@ -151,7 +151,9 @@ class Program:
     def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         """Call a function whose name is known only at run time."""
         callee, values = self.callee(unit, name), [*arguments, *named.values()]
-        binding, signature = bind(callee, name, [None] * len(arguments) + list(named)), callee.signature
+        labels = [*[None] * len(arguments), *named]
+        callee = callee.for_arguments(values, labels) if isinstance(callee, Routine) else callee
+        binding, signature = bind(callee, name, labels), callee.signature
 
         def passed(position: int | None, parameter: Parameter | None) -> Lazy:
             assert parameter is not None
