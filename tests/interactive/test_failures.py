@@ -156,3 +156,9 @@ def test_interactive_follows_a_script_that_ends_well_and_debug_does_not(typed):
     Path("main.dml").write_text("x = $1\nX = matrix(1, 300, 300) + 1\nprint(1)")
     assert typed("x\nsum(X)", "run", "-i", "main.dml", "-args", "-Infinity")[:2] == (0, "1\n-Infinity\n180000.0\n")
     assert typed("x", "run", "--debug", "main.dml", "-args", "2")[:2] == (0, "1\n")
+
+
+def test_debug_opens_the_call_in_which_a_nan_is_trapped(typed):
+    Path("main.dml").write_text("f = function(matrix[double] A) { B = A - 2; print(sum(log(B))) }\nf(seq(1, 40000))")
+    outcome = typed("min(B)", "run", "--debug", "--trap-nan", "main.dml")
+    assert "NaN" in outcome.err and outcome.out.splitlines()[::2] == ["in f, at main.dml:1", "-1.0"]

@@ -61,3 +61,9 @@ def test_an_error_shows_the_script_and_no_python_traceback(cell):
     assert failure[:2] == ["<cell>:2:1: error: cannot multiply 2x3 by 2x3: 3 columns meet 2 rows", "    2 | A %*% A"]
     assert cell("%%dml -o nothing\nB = 1")[1][0] == "there is no variable nothing"
     assert "Python has no variable absent" in cell("%%dml -i absent\nB = 1")[0]
+
+
+def test_a_plot_shows_below_its_cell(cell):
+    pytest.importorskip("matplotlib")
+    _, failure, pictures = cell("%%dml\nplot(seq(1, 5))")
+    assert not failure and pictures == ["image/png"]
