@@ -20,12 +20,12 @@ def local_copy(name: str, may_download: bool) -> Path:
     client = optional_module("huggingface_hub", "models", "reading from the model hub")
     errors = optional_module("huggingface_hub.errors", "models", "reading from the model hub")
     model, revision, file = parts.groups()
-    by_hand = "check the connection, or download the file and name your copy"
+    by_hand = "check the name and the connection, or download the file and name your copy"
     try:
         return Path(client.hf_hub_download(model, file, revision=revision, local_files_only=not may_download))
     except errors.LocalEntryNotFoundError:
         if may_download:
-            raise ScriptError("the hub cannot be reached, and the file is not in its cache", by_hand) from None
+            raise ScriptError("the hub did not deliver it, and it is not in the cache", by_hand) from None
         raise ScriptError("it has not been downloaded yet", "a run will download it") from None
     except errors.RepositoryNotFoundError:
         raise ScriptError(f"the hub has no open model {model}", "for a private or gated one, set HF_TOKEN") from None
