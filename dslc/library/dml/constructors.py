@@ -16,10 +16,14 @@ from dslc.values.kinds import Dimensions, Lazy, Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
+MAX_SIDE = 2**53  # beyond it, doubles skip whole numbers
+
 
 def checked_shape(rows: int, cols: int) -> Shape:
     if rows < 0 or cols < 0:
         raise ShapeError(f"a matrix cannot be {rows}x{cols}: sizes must not be negative")
+    if max(rows, cols) > MAX_SIDE:
+        raise ShapeError(f"a matrix cannot be {rows}x{cols}: the limit is 2^53 rows or columns")
     return Shape(rows, cols)
 
 
@@ -81,7 +85,9 @@ def step_count(first: float, last: float, step: float) -> int:
     if (last - first) * math.copysign(1, step) < 0:
         return 0
     # The quotient may round to just below a whole number. There is no further slack: seq(0, 0.3, 0.1) ends at 0.2.
-    steps = scalars.cut(np.floor(last / step - first / step))
+    if not (quotient := last / step - first / step) < 2.0**63:
+        raise ScriptError(f"seq({', '.join(map(scalars.double_text, (first, last, step)))}) has too many values")
+    steps = math.floor(quotient)
     one_more_fits = (last - (first + (steps + 1) * step)) * math.copysign(1, step) >= 0
     return steps + 1 + one_more_fits
 
@@ -93,4 +99,4 @@ def seq(session: Session, from_: float, to: float, incr: float | None = None) ->
     count = step_count(from_, to, step)
     if count == 0:
         raise ScriptError(f"seq: a step of {scalars.text(step)} never gets from {from_:g} to {to:g}")
-    return session.apply(reorg.sequence, (from_, step), (Shape(count, 1),))
+    return session.apply(reorg.sequence, (from_, step), (checked_shape(count, 1),))
