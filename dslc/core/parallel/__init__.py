@@ -1,0 +1,1 @@
+"""Runs the turns of a parfor in other processes. See docs/parallel.md."""

@@ -1,0 +1,242 @@
+"""Decides whether the rest of a parfor goes to workers. It starts as a `for`, and its first turns are metered."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
+from operator import length_hint
+from typing import TYPE_CHECKING, Any
+
+from dslc.base.source import Place
+from dslc.core import ir
+from dslc.core.linker import Linker
+from dslc.core.parallel.meter import Cost, Meter
+from dslc.core.support import NO_VALUE, turn_count
+from dslc.core.units import Routine
+
+if TYPE_CHECKING:
+    from dslc.core.parallel.job import Job
+
+# In counted seconds.
+WARM_UP = 0.35  # until then, hot loops and kernels may not have been compiled, so turns say little of later ones
+SAMPLE = 0.1
+LONG_TURN = 0.6  # a first turn that takes longer is not waited for
+LEAST_REST = 1.0  # pays for starting workers
+LEAST_TURN = 1e-4
+
+_LEAST_SERIAL_SHARE = 0.25
+_MAX_SETBACKS = 3
+_WATCH_EVERY = 16  # of the runs of a loop that has been too short so far
+_MAX_LISTED_TURNS = 100_000
+
+
+class ParallelLoop:
+    """A parfor in generated code, and what its runs so far have shown."""
+
+    def __init__(self, linker: Linker, routine: Routine, loop: ir.For, local: Callable[[str], str]) -> None:
+        self.linker, self.routine, self.loop = linker, routine, loop
+        liveness = linker.liveness(routine)
+        self.outputs = sorted(liveness.live_between_turns(loop, ir.assigned_in([loop])) | {loop.variable})
+        self.locals = {name: local(name) for name in sorted({*self.outputs, *liveness.read_before_set(loop)})}
+        self.limit = _limit(loop.at_once, linker)
+        self.countdown = ""  # the global at whose end the loop is compiled whole
+        self.cost = Cost()
+        self.metered = 0.0
+        self.setbacks = 0  # jobs in a row that ended early
+        self.longest_stretch = math.inf  # in turns
+        self._runs = 0
+        self._said: set[str] = set()
+
+    def enter(self, turns: Iterable[Any]) -> AbstractContextManager[tuple[Pace | None, Iterable[Any]]]:
+        session = self.linker.session
+        if session.in_parallel_turn or session.observed or self.limit == 1 or self.setbacks >= _MAX_SETBACKS:
+            return nullcontext((None, turns))
+        if not isinstance(turns, range):
+            listed = list(islice(turns, _MAX_LISTED_TURNS))
+            turns = listed if len(listed) < _MAX_LISTED_TURNS else chain(listed, turns)
+        count = turn_count(turns) or 0
+        self._runs += 1
+        is_due = self._runs < _WATCH_EVERY or self._runs % _WATCH_EVERY == 0
+        if count > 1 and isinstance(turns, Sequence) and (is_due or 2 * count * self.cost.seconds >= LEAST_REST):
+            return Pace(self, turns)
+        return nullcontext((None, turns))
+
+    def explain(self, text: str) -> None:
+        if self.linker.session.config.explain and text not in self._said:
+            self._said.add(text)
+            self.linker.session.note(f"{Place(self.routine.unit.source, self.loop.span)}: {text}")
+
+    def give_up(self, reason: str) -> None:
+        self.setbacks = _MAX_SETBACKS
+        self.explain(f"this parfor runs in order, as {reason}")
+
+
+def _limit(option: ir.Expression | None, linker: Linker) -> float:
+    given = linker.arguments.get(option.name) if isinstance(option, ir.Argument) else getattr(option, "value", None)
+    return int(given) if isinstance(given, int | float) and 1 <= given < math.inf else math.inf
+
+
+class Pace:
+    """One run of a parfor. Generated code asks `is_due` at the start of each turn, and if so calls `take_over`."""
+
+    def __init__(self, site: ParallelLoop, turns: Sequence[Any]) -> None:
+        self._site, self._turns = site, turns
+        self._session = site.linker.session
+        self._count = len(turns)
+        self._next: float = 0  # no earlier turn is looked at
+        self._meter: Meter | None = None
+        self._metered_from = self._latest = 0
+        self._counted = 0.0  # up to the start of this turn
+        self._at_start: dict[str, Any] | None = None  # the variables, while the first turn runs
+        self._job: Job | None = None
+
+    def __enter__(self) -> tuple[Pace, Sequence[Any]]:
+        return self, self._turns
+
+    def __exit__(self, *error: object) -> None:
+        if self._meter:
+            self._end_metering(self._count - self._metered_from)
+        if self._job:
+            self._job.close()
+
+    def is_due(self, cursor: Iterator[Any]) -> bool:
+        turn = self._latest = self._count - length_hint(cursor) - 1
+        if turn < self._next:
+            return False
+        site, self._at_start = self._site, None
+        if self._job and turn != 1:  # native code has taken the turns that the job has
+            self._job.close()
+            self._job = None
+        if self._meter is None:
+            self._start_metering(turn)
+            if turn == 0 and self._meter and self._pays(site.cost, self._count):
+                self._put_off_compiling()
+            return turn == 0
+        last_turn, self._counted = self._meter.seconds - self._counted, self._meter.seconds
+        if self._meter.ran_natively and last_turn >= LEAST_TURN:
+            self._put_off_compiling()
+        was_warm = site.metered >= WARM_UP
+        if not self._job and self._meter.seconds < (SAMPLE if was_warm else WARM_UP - site.metered):
+            return False
+        self._end_metering(turn - self._metered_from)
+        if self._job:
+            return True
+        if not self._pays(site.cost, self._count - turn):
+            self._rest_until(2 * turn)  # later turns may be longer
+        elif was_warm or site.cost.seconds >= LONG_TURN:
+            return self._count - turn > 1
+        else:
+            self._start_workers()
+            self._start_metering(turn)
+            self._put_off_compiling()
+        return False
+
+    def take_over(self, frame: dict[str, Any], cursor: Iterator[Any]) -> list[Any] | None:
+        """Gives whether the loop has ended, then the values of its outputs."""
+        site = self._site
+        variables = {name: frame[local] for name, local in site.locals.items() if frame.get(local) is not None}
+        frame.clear()  # Python holds on to this copy of the frame's variables, which would keep matrices alive
+        turn = self._latest
+        if turn == 0:
+            self._at_start = variables
+            return None
+        while job := self._job or self._new_job(variables, turn, site.cost):
+            self._job = job
+            for done in job.merge_into(variables):
+                deque(islice(cursor, done), 0)
+                turn += done
+            job.close()
+            self._job = None
+            if turn == self._count or job.resume_at is not None:
+                break
+        if job is None:
+            self._rest_until(2 * turn)
+        elif job.resume_at is None:
+            site.setbacks = 0
+        else:
+            site.setbacks += 1
+            self._rest_until(job.resume_at)
+        if turn < self._count:
+            variables[site.loop.variable] = self._turns[turn]
+        return [turn == self._count, *(variables.get(name, NO_VALUE) for name in site.outputs)]
+
+    def _put_off_compiling(self) -> None:
+        """Native code would not come back before the loop's end, and gains little where inner loops are compiled."""
+        namespace, countdown = self._site.linker.namespace, self._site.countdown
+        namespace[countdown] = max(namespace[countdown], 1)
+
+    def _rest_until(self, turn: int) -> None:
+        self._next = turn if self._site.setbacks < _MAX_SETBACKS else math.inf
+
+    def _start_metering(self, turn: int) -> None:
+        site = self._site
+        if turn == 0 and self._leaves_cores_to_inner_loop():
+            self._next = math.inf
+            return
+        # A loop whose turns were long the last time needs only to show that they are not trivial now.
+        alarm_at = SAMPLE / 4 if site.cost.seconds >= LONG_TURN else WARM_UP
+        self._meter, self._metered_from = Meter(self._session, math.inf if turn else alarm_at, self._on_alarm), turn
+        self._counted, self._session.in_parallel_turn = 0.0, True
+
+    def _end_metering(self, turns: int) -> None:
+        assert self._meter is not None
+        self._meter.stop()
+        self._site.metered += self._meter.seconds
+        self._site.cost = self._meter.cost(turns)
+        self._meter, self._session.in_parallel_turn = None, False
+
+    def _on_alarm(self) -> None:
+        """Hands out the other turns while a long first one is still running."""
+        site, meter = self._site, self._meter
+        if meter is None or self._at_start is None or self._session.observed:
+            return
+        cost = meter.cost(1)
+        if meter.seconds >= LONG_TURN:
+            meter.stop()
+        else:
+            meter.alarm_at = LONG_TURN
+            if site.cost.seconds < LONG_TURN:
+                if self._pays(cost, self._count):
+                    self._start_workers()
+                return
+            cost = site.cost
+        if not self._job and self._pays(cost, self._count - 1):
+            self._job = self._new_job(self._at_start, 1, cost, beside_first_turn=True)
+
+    def _cores(self) -> int:
+        from dslc.backends.cpu.threads import core_count
+
+        return self._session.config.threads or core_count()
+
+    def _leaves_cores_to_inner_loop(self) -> bool:
+        inner = (each for each in ir.walk(self._site.loop.body) if isinstance(each, ir.For))
+        return any(each.independent for each in inner) and self._count < self._cores()
+
+    def _pays(self, cost: Cost, turns: int) -> bool:
+        on_cluster = self._session.config.cluster is not None
+        gain = cost.seconds if on_cluster else cost.serial_seconds
+        is_enough = gain >= LEAST_TURN and (gain * turns >= LEAST_REST or cost.seconds >= LONG_TURN)
+        return is_enough and gain >= _LEAST_SERIAL_SHARE * cost.seconds and (on_cluster or self._cores() > 1)
+
+    def _start_workers(self) -> None:
+        """Ahead of time, so that they are ready when the turns have been sampled."""
+        if self._session.config.cluster is None:
+            from dslc.core.parallel.processes import start_early
+
+            start_early(int(min(self._cores(), self._site.limit, self._count - 1)))
+
+    def _new_job(
+        self, variables: dict[str, Any], first: int, cost: Cost, beside_first_turn: bool = False
+    ) -> Job | None:
+        from dslc.core.parallel.job import Job
+        from dslc.core.parallel.roles import MustRunInOrder
+
+        try:
+            job = Job(self._site, variables, self._turns, first, cost, beside_first_turn)
+            return job if job.start(self._cores()) else None
+        except MustRunInOrder as obstacle:
+            self._site.give_up(str(obstacle))
+            return None
