@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dslc.base.source import Place, Span
 from dslc.core import ir
@@ -21,7 +21,11 @@ from dslc.core.units import Routine
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values.kinds import DECLARED, SCALAR_TYPES, STORED, VALUE, Kind
 
+if TYPE_CHECKING:
+    from dslc.core.parallel.pace import ParallelLoop
+
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
+_MAX_PACED = 2  # parfor loops around each other. Python allows 20 nested blocks, and a script may use 18
 
 
 class Site(NamedTuple):
@@ -42,6 +46,7 @@ class Emitter:
         self._liveness = linker.liveness(routine)
         self._written = routine.written
         self._enclosing: HotLoop | None = None
+        self._paced: dict[ir.Statement, ParallelLoop] = {}
         self._site = Site(function.span)
         self._depth = 0
         self._renamed: dict[str, str] = {}
@@ -132,7 +137,8 @@ class Emitter:
                     self._block(statement.body)
                     self._line(f"pin({outer})")
                 case _:
-                    self._loop(statement)
+                    with self._pacing(statement):
+                        self._loop(statement)
 
     def _test(self, statement: ir.If | ir.While) -> str:
         self._site = Site(statement.condition.span, statement.condition)
@@ -203,6 +209,7 @@ class Emitter:
         with self._with_progress(loop, turns, cursor), self._suite(header):
             if not self._linker.session.config.eager:
                 self._enclosing = HotLoop(self._linker, self._routine, loop, self._local, outer)
+                self._offer_to_workers(self._enclosing, cursor)
                 self._hand_over(self._enclosing, f", {turns}, {cursor}" if isinstance(loop, ir.For) else "")
             if isinstance(loop, ir.While):
                 self._block(loop.prelude)
@@ -228,12 +235,37 @@ class Emitter:
         if progress:
             self._line(f"{self._linker.constant(progress.leave)}({key})")
 
+    @contextmanager
+    def _pacing(self, loop: ir.For | ir.While) -> Iterator[None]:
+        """Around a parfor that may go to workers."""
+        session, pace = self._linker.session, f"pace{len(self._paced)}"
+        stays_here = session.config.eager or session.has_gpu or len(self._paced) == _MAX_PACED
+        if stays_here or not (isinstance(loop, ir.For) and loop.independent):
+            yield
+            return
+        from dslc.core.parallel.pace import ParallelLoop
+
+        self._paced[loop] = parallel = ParallelLoop(self._linker, self._routine, loop, self._local)
+        self._site, turns = Site(loop.turns.span), self._atom(loop.turns)
+        with self._suite(f"with {self._linker.constant(parallel.enter)}({turns}) as ({pace}, {turns})"):
+            yield
+        del self._paced[loop]
+
+    def _offer_to_workers(self, hot: HotLoop, cursor: str) -> None:
+        if parallel := self._paced.get(hot.loop):
+            pace, parallel.countdown = f"pace{len(self._paced) - 1}", hot.countdown
+            offer = f"{pace} and {pace}.is_due({cursor}) and (taken := {pace}.take_over(locals(), {cursor}))"
+            self._take_back(offer, list(map(self._local, parallel.outputs)))
+
     def _hand_over(self, hot: HotLoop, turns: str) -> None:
         """Count the turn, and from time to time offer the rest of the loop to native code."""
         count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
         offer = f"{self._linker.constant(hot.take_over)}(locals(){turns})"
         self._line(f"global {count}")
-        with self._suite(f"if ({count} := {count} - 1) < 0 and not session.traces and (taken := {offer})"):
+        self._take_back(f"({count} := {count} - 1) < 0 and not session.traces and (taken := {offer})", outputs)
+
+    def _take_back(self, offer: str, outputs: list[str]) -> None:
+        with self._suite(f"if {offer}"):
             self._line(f"{', '.join(['taken', *outputs])}, = taken")
             for local in outputs:
                 self._line(f"if {local} is NO_VALUE: del {local}")

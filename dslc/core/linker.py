@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from dslc.core import ir
 from dslc.core.inference import Inference
 from dslc.core.liveness import Liveness
-from dslc.core.units import Binding, Routine, Unit
+from dslc.core.units import Binding, Loader, Routine, Unit
 from dslc.runtime.session import Session
 from dslc.values.scalars import Scalar
 
@@ -17,6 +17,8 @@ class Linker(Protocol):
     """The methods that give text give a name in `namespace`, which generated code can use."""
 
     session: Session
+    loader: Loader
+    script: Unit | None
     arguments: Mapping[str, Scalar]
     bindings: dict[ir.Call, Binding]
     namespace: dict[str, Any]

@@ -70,7 +70,7 @@ class Program:
         self._inferences: dict[Routine, Inference] = {}
         self._livenesses: dict[Routine, Liveness] = {}
         self._compiled: dict[str, _Compiled] = {}
-        self._script: Unit | None = None
+        self.script: Unit | None = None
         session.current_place, session.current_origin = self._current_place, self._current_origin
 
     def run(self, unit: Unit) -> None:
@@ -80,7 +80,7 @@ class Program:
     @contextmanager
     def running(self, unit: Unit) -> Iterator[None]:
         """What any call into the script's code needs around it."""
-        self._script, limit = unit, sys.getrecursionlimit()
+        self.script, limit = unit, sys.getrecursionlimit()
         sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
         try:
             # NumPy warns of overflow and NaN, which in a script are ordinary results.
@@ -144,9 +144,9 @@ class Program:
     def callee(self, unit: Unit, name: str) -> Callee:
         """The functions beside any builtin in use can be named too."""
         if name.isidentifier() and name not in unit.routines and self.loader.builtin(name) is None:
-            known = [self._script or unit, *(routine.unit for routine in self._checker.checked)]
+            known = [self.script or unit, *(routine.unit for routine in self._checker.checked)]
             unit = next((each for each in known if name in each.routines), unit)
-        return resolve_at_run_time(name, unit, self._script or unit, self.loader)
+        return resolve_at_run_time(name, unit, self.script or unit, self.loader)
 
     def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         """Call a function whose name is known only at run time."""

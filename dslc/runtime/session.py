@@ -53,6 +53,9 @@ class Session:
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.traces = 0  # calls of `grad` that are recording
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
+        self.in_parallel_turn = False  # a parfor has the cores, so those inside it run in order
+        self.count_native_work: Callable[[int], None] | None = None  # while a parfor meters its turns
+        self.haste = 1  # how many times sooner loops count as hot. A parfor's worker knows that much work is to come
         self._pin: str | None = None
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
@@ -107,7 +110,7 @@ class Session:
             vars(self).pop("cluster").close()
 
     @cached_property
-    def _seeds(self) -> np.random.Generator:
+    def seeds(self) -> np.random.Generator:
         return np.random.default_rng(None if self.config.seed is None else self.config.seed % 2**64)
 
     def limiting_blas(self) -> AbstractContextManager[object]:
@@ -121,7 +124,7 @@ class Session:
         return blas_threads(self.config.threads)
 
     def fresh_seed(self) -> int:
-        return int(self._seeds.integers(2**62))
+        return int(self.seeds.integers(2**62))
 
     def note(self, text: str) -> None:
         """Tell the user something that is not the script's own output."""

@@ -83,7 +83,7 @@ class HotLoop:
     @cached_property
     def _turn_work(self) -> int:
         block = [each for part in ir.blocks_in(self.loop) for each in part]
-        return min(_block_work(block, self.routine, self.linker, {}), _MAX_TURN_WORK)
+        return min(_block_work(block, self.routine, self.linker, {}), _MAX_TURN_WORK) * self.linker.session.haste
 
     def _count_down(self, turns: int) -> None:
         self._turns = self.linker.namespace[self.countdown] = turns
@@ -124,6 +124,8 @@ class HotLoop:
 
     def _account(self, work: int) -> None:
         """Give up on code that is left so soon, or fits so seldom, that interpreting would be faster."""
+        if count := self.linker.session.count_native_work:
+            count(work)
         self._gain = min(self._gain + work - _ENTRY_WORK, _MAX_LOSS)
         if self._gain < -_MAX_LOSS:
             self._versions, self._may_compile = [], False
