@@ -15,7 +15,7 @@ from dslc.cli._daphne import dialect_option
 from dslc.cli.options import config_option, configuration, library_option
 from dslc.core.dry_session import DrySession
 from dslc.core.walker import Walker
-from dslc.frontend.loading import Checked, ScriptLoader
+from dslc.frontend.loading import Checked, ScriptLoader, dialect_of
 
 
 @click.command()
@@ -23,13 +23,16 @@ from dslc.frontend.loading import Checked, ScriptLoader
 @library_option
 @config_option
 @dialect_option
-def check(files: tuple[str, ...], dialect: str | None, **settings: Any) -> int:
+@click.option("--portable", is_flag=True, help="Also report what SystemDS would refuse.")
+def check(files: tuple[str, ...], dialect: str | None, portable: bool, **settings: Any) -> int:
     """Report syntax, name and arity errors in all functions, and warn of sizes that do not fit. Nothing runs."""
     config = configuration(settings)
     loader = ScriptLoader(config)
     reported: dict[str, set[str]] = {"error": set(), "warning": set()}
     for file in files:
-        for severity, finding in _findings(loader.check(Path(file), dialect), config):
+        if portable and dialect_of(file, dialect) != "dml":
+            raise click.UsageError(f"--portable is for DML, but {file} is DaphneDSL")
+        for severity, finding in _findings(loader.check(Path(file), dialect), config, portable):
             text = render(finding, severity)
             headline = text.partition("\n")[0]
             if headline not in reported[severity]:
@@ -40,10 +43,19 @@ def check(files: tuple[str, ...], dialect: str | None, **settings: Any) -> int:
     return 1 if reported["error"] else 0
 
 
-def _findings(checked: Checked, config: Config) -> Iterator[tuple[str, ScriptError]]:
+def _findings(checked: Checked, config: Config, portable: bool) -> Iterator[tuple[str, ScriptError]]:
     yield from (("error", error) for error in checked.errors)
     if not checked.errors:
-        walker = Walker(DrySession(config), checked.checker, {})
-        for routine in checked.routines:
-            walker.walk(routine)
-        yield from (("warning", fault) for fault in walker.faults)
+        yield from (("warning", fault) for fault in size_faults(checked, config))
+        if portable:
+            from dslc.frontend.dml.portability import unportable
+
+            yield from (("error", error) for error in unportable(checked.routines[0].unit, checked.checker))
+
+
+def size_faults(checked: Checked, config: Config) -> list[ScriptError]:
+    """What would fail if a run came to it, in a script that has no errors."""
+    walker = Walker(DrySession(config), checked.checker, {})
+    for routine in checked.routines:
+        walker.walk(routine)
+    return walker.faults

@@ -152,3 +152,9 @@ def test_a_notebook_gets_an_image(dslc):
 )
 def test_refusals(dslc, call, message):
     assert message in dslc.refuses(call)
+
+
+def test_the_script_in_the_manual_runs(dslc):
+    manual = (Path(__file__).parents[2] / "docs" / "plots.md").read_text(encoding="utf-8")
+    lines = dslc.prints(re.search(r"```r\n(.*?)```", manual, re.S)[1])
+    assert (lines[0], lines[-1]) == ("Waves", "-1 is blank, 1 is full")
