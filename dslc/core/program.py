@@ -259,5 +259,11 @@ class _Scope(NamedTuple):
     def signature(self, name: str) -> Signature:
         return self.program.callee(self.unit, name).signature
 
+    def full_name(self, name: str) -> str:
+        callee, script = self.program.callee(self.unit, name), self.program.script or self.unit
+        if not isinstance(callee, Routine) or name in script.routines:
+            return name
+        return f"{callee.unit.source.name}::{callee.function.name}"
+
     def running(self) -> tuple[str, Signature] | None:
         return self.program.running_call()

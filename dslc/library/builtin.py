@@ -61,6 +61,9 @@ class Scope(Protocol):
 
     def signature(self, name: str) -> Signature: ...
 
+    def full_name(self, name: str) -> str:
+        """A name for the same function that any other file can call it by."""
+
     def running(self) -> tuple[str, Signature] | None:
         """The name and the signature of what the current statement calls."""
 
