@@ -20,16 +20,27 @@ from dslc.interactive.workspace import Workspace
 from dslc.io.atomic import current_files, replacing
 from dslc.io.formats import npy
 from dslc.runtime.session import Session
-from dslc.values.columns import objects
+from dslc.values.columns import FLOATS, objects
 from dslc.values.frames import DTYPES, Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
+from dslc.values.matrix import MAX_SIDE, Array, Matrix, Shape, constant_matrix
+from dslc.values.scalars import INT_MAX, INT_MIN
 
 FORMAT, VERSION = "dslc workspace", 1
 _INDEX = "workspace.json"
 _SPARSE_PARTS = ("data", "indices", "indptr")
-_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, TypeError, LookupError, AttributeError, RuntimeError)
+_DAMAGE = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    AttributeError,
+    RuntimeError,
+)
 
 
 def save(workspace: Workspace, path: Path) -> None:
@@ -112,6 +123,18 @@ def _require(holds: bool) -> None:
         raise ValueError
 
 
+def _are_names(names: Any, count: int) -> bool:
+    return type(names) is list and len(names) == count and all(type(name) is str for name in names)
+
+
+def _has_type(column: Array, type_: str) -> bool:
+    if column.dtype != object or type_ in FLOATS:
+        return column.dtype == DTYPES[type_]
+    cells = column[np.not_equal(column, None)]  # type: ignore[call-overload]
+    wanted = {"STRING": str, "BOOLEAN": bool}.get(type_, int)
+    return set(map(type, cells)) <= {wanted} and (wanted is not int or (cells.astype(DTYPES[type_]) == cells).all())
+
+
 class _Writer:
     """Lists each value once, and the entries of a list before the list."""
 
@@ -176,11 +199,12 @@ def _read_value(record: dict[str, Any], earlier: list[Value], archive: ZipFile, 
             return float(record["value"])
         case "scalar":
             _require(type(record["value"]) in (bool, int, str))
+            _require(type(record["value"]) is not int or INT_MIN <= record["value"] <= INT_MAX)
             return record["value"]
         case "dense":
             return session.matrix(array(record["cells"], 2))
         case "constant":
-            _require(all(type(size) is int and size >= 0 for size in record["shape"]))
+            _require(all(type(size) is int and 0 <= size <= MAX_SIDE for size in record["shape"]))
             return constant_matrix(Shape(*record["shape"]), float(record["value"]))
         case "sparse":
             from scipy.sparse import csr_array
@@ -189,11 +213,12 @@ def _read_value(record: dict[str, Any], earlier: list[Value], archive: ZipFile, 
             cells.check_format(full_check=True)
             return session.matrix(cells)
         case "list":
-            _require(record["names"] is None or len(record["names"]) == len(record["entries"]))
+            _require(record["names"] is None or _are_names(record["names"], len(record["entries"])))
             return list_of([earlier[number] for number in record["entries"]], record["names"])
         case "frame":
             columns = [array(each, 1) if isinstance(each, str) else objects(each) for each in record["columns"]]
             _require(len(set(map(len, columns))) <= 1 and set(record["schema"]) <= DTYPES.keys())
-            _require(len(columns) == len(record["schema"]) == len(record["names"]))
+            _require(len(columns) == len(record["schema"]) and _are_names(record["names"], len(columns)))
+            _require(all(map(_has_type, columns, record["schema"])))
             return Frame(columns, record["schema"], record["names"])
     raise ValueError

@@ -11,10 +11,9 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.io.data import Cells
-from dslc.values.matrix import Array, Shape
+from dslc.values.matrix import MAX_SIDE, Array, Shape
 from dslc.values.scalars import double_text
 
-MAX_SIDE = 2**53
 _BAND_CELLS = 1 << 18
 _ALWAYS_DENSE_CELLS = 1 << 16
 _DENSE_SHARE = 0.4

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2"}
 _FIRST_CHUNK_BYTES = 1 << 16
@@ -44,6 +45,11 @@ def part_files(path: Path) -> list[Path]:
 
 def stored_bytes(path: Path) -> int:
     return sum(part.stat().st_size for part in part_files(path))
+
+
+def require_room_for_text(path: Path) -> None:
+    """For a file that is read in one piece: its bytes, their text, and what is made of that."""
+    require_memory(3 * stored_bytes(path), f"all of {path.name} at once")
 
 
 def quoted(text: str) -> str:

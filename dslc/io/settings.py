@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.io.cells import count_nonzeros
 from dslc.io.data import Data, description_of
-from dslc.io.parts import plain_suffix
+from dslc.io.parts import plain_suffix, require_room_for_text
 from dslc.values import scalars
 from dslc.values.columns import column_type
 
@@ -163,6 +163,7 @@ def _checked(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
 def _stored(mtd: Path | None) -> dict[str, Any]:
     if mtd is None:
         return {}
+    require_room_for_text(mtd)
     try:
         content = json.loads(mtd.read_bytes(), strict=False)
     except (ValueError, RecursionError) as error:

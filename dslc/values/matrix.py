@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 Array: TypeAlias = Any  # a NumPy or CuPy array
 
+MAX_SIDE = 2**53  # rows or columns; beyond it, doubles skip whole numbers
+
 
 class Shape(NamedTuple):
     rows: int

@@ -27,6 +27,7 @@ def text(value: Scalar) -> str:
 
 def double_text(value: float) -> str:
     """As Java prints a double: plain from 1e-3 up to 1e7, otherwise with an exponent."""
+    value = float(value)  # NumPy's doubles have another repr
     if 1e-3 <= abs(value) < 1e7 or value == 0:
         return repr(value)
     if not math.isfinite(value):

@@ -20,6 +20,7 @@ from dslc.core.units import Callee, Routine, Unit
 from dslc.library.dml import all_builtins, find_builtin
 
 MAX_SCRIPT_BYTES = 20_000_000
+MAX_SOURCE_DEPTH = 200
 _SHAPE_THE_IR = ("core/ir.py", "base/source.py", "values/scalars.py")
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
@@ -77,18 +78,24 @@ class DmlLoader:
         from_environment = [Path(folder) for folder in os.environ.get("DSLC_PATH", "").split(os.pathsep) if folder]
         self._libraries = [*libraries, *from_environment]
         self._units: dict[Path, Unit] = {}
+        self._depth = 0
         self._builtins: dict[str, Callee | None] = {}
 
     def load(self, path: Path) -> Unit:
         key = path.resolve()
         if key not in self._units:
+            if self._depth >= MAX_SOURCE_DEPTH:
+                raise ScriptError(f"files source each other too deeply: the limit is {MAX_SOURCE_DEPTH}")
             source = read_source(path)
             self._units[key] = unit = Unit(source, lower(source), path.parent)
+            self._depth += 1
             try:
                 self._link(unit)
             except ScriptError:
                 del self._units[key]
                 raise
+            finally:
+                self._depth -= 1
         return self._units[key]
 
     def load_text(self, source: Source, *, folder: Path | None = None) -> Unit:

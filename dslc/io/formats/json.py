@@ -9,12 +9,13 @@ from typing import Any
 
 from dslc.base.errors import ScriptError
 from dslc.io.data import Data
-from dslc.io.parts import open_bytes
+from dslc.io.parts import open_bytes, require_room_for_text
 from dslc.io.settings import Settings
 from dslc.values.lists import ListValue
 
 
 def read(path: Path, settings: Settings) -> Data:
+    require_room_for_text(path)
     try:
         with open_bytes(path) as stream:
             content = json.load(stream, parse_int=_whole_number)

@@ -8,13 +8,14 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.io.numerals import double_words
-from dslc.io.parts import chunks, open_bytes, quoted
+from dslc.io.parts import chunks, open_bytes, quoted, require_room_for_text
 from dslc.io.settings import Settings
 from dslc.values import scalars
 from dslc.values.scalars import Scalar
 
 
 def read(path: Path, settings: Settings) -> Scalar:
+    require_room_for_text(path)
     text = "".join(chunk.text() for chunk in chunks(path))
     if settings.value_type == "string":
         return text if settings.verbatim else text.replace("\r\n", "\n").removesuffix("\n")

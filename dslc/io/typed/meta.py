@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.io.parts import require_room_for_text
 from dslc.io.typed.data import Grid, Meta, Typed
 from dslc.values.value_types import BOOL, BY_WORD, SIZE, STR, ValueType, value_type_of
 
@@ -18,6 +19,7 @@ _EXAMPLE = 'it should look like {"numRows": 2, "numCols": 3, "valueType": "f64"}
 def read(path: Path | None) -> Meta:
     if path is None:
         return Meta()
+    require_room_for_text(path)
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

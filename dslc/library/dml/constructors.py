@@ -14,9 +14,7 @@ from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Dimensions, Lazy, Value
 from dslc.values.lists import ListValue
-from dslc.values.matrix import Matrix, Shape, constant_matrix
-
-MAX_SIDE = 2**53  # beyond it, doubles skip whole numbers
+from dslc.values.matrix import MAX_SIDE, Matrix, Shape, constant_matrix
 
 
 def checked_shape(rows: int, cols: int) -> Shape:

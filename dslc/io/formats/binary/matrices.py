@@ -12,7 +12,6 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.io.cells import (
-    MAX_SIDE,
     Triples,
     assemble,
     count_nonzeros,
@@ -26,7 +25,7 @@ from dslc.io.data import Cells
 from dslc.io.formats.binary.sequence_file import Classes, Record, read_records, record_at, write_records
 from dslc.io.parts import stored_bytes
 from dslc.io.settings import Settings, block_size
-from dslc.values.matrix import Array, Shape
+from dslc.values.matrix import MAX_SIDE, Array, Shape
 
 CLASSES = Classes(*(f"org.apache.sysds.runtime.matrix.data.{name}" for name in ("MatrixIndexes", "MatrixBlock")))
 

@@ -35,6 +35,7 @@ def read(path: Path, settings: Settings) -> Cells:
     for numbers in _all_numbers(table, chunks(path)):
         require_memory(2 * count, f"the rows after row {table.rows}")
         if count + len(numbers) > len(cells):
+            require_memory(8 * (count + len(numbers)), f"the rows after row {table.rows}")  # only these are touched
             larger = np.empty(2 * (count + len(numbers)))
             larger[:count] = cells[:count]
             cells = larger
