@@ -6,7 +6,8 @@ import copy
 import io
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,11 @@ from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
+from dslc.cli._probes import session_maker, trap_option
 from dslc.cli.options import config_option, configuration, library_option
 from dslc.core import ir
 from dslc.core.program import Program
-from dslc.core.units import Loader, Routine
+from dslc.core.units import Routine
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 
@@ -39,13 +41,15 @@ _DEFAULT_SEED = 0
 @click.option("--gpu/--no-gpu", default=None, help="Run large operations on the GPU, if there is one.")
 @click.option("--force-gpu", is_flag=True, default=None, help="Run all that can run on the GPU there, or fail.")
 @click.option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells.")
+@trap_option
 def test(paths: tuple[Path, ...], keyword: str, fail_fast: bool, show_output: bool, **settings: Any) -> int:
     """Run the functions named test_* in the files. Folders are searched for test_*.dml and *_test.dml."""
+    make_session = session_maker(settings)
     config = configuration(settings)
     if config.seed is None:
         config = config._replace(seed=_DEFAULT_SEED)
     counts: Counter[str] = Counter()
-    for name, printed, error in _outcomes(_test_files(paths or [Path()]), keyword, config):
+    for name, printed, error in _outcomes(_test_files(paths or [Path()]), keyword, config, make_session):
         counts["failed" if error else "passed"] += 1
         click.echo(f"{click.style('FAIL', fg='red') if error else click.style('ok  ', fg='green')}  {name}")
         if printed and (error or show_output):
@@ -73,7 +77,9 @@ def _test_files(paths: Sequence[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _outcomes(files: Sequence[Path], keyword: str, config: Config) -> Iterator[tuple[str, str, ScriptError | None]]:
+def _outcomes(
+    files: Sequence[Path], keyword: str, config: Config, make_session: Callable[[Config], Session]
+) -> Iterator[tuple[str, str, ScriptError | None]]:
     """Each test's name, what it printed, and how it failed. A file that does not load counts as one failure."""
     loader = DmlLoader(config.libraries)
     for file in files:
@@ -84,12 +90,14 @@ def _outcomes(files: Sequence[Path], keyword: str, config: Config) -> Iterator[t
             continue
         for name, routine in unit.routines.items():
             if name.startswith("test_") and keyword in f"{file}::{name}":
-                output = io.StringIO()
-                failure = _failure(routine, Session(config._replace(data_folder=file.parent), output), loader)
+                session = make_session(config._replace(data_folder=file.parent))
+                session.output = output = io.StringIO()
+                with closing(session):
+                    failure = _failure(routine, Program(session, loader, {}))
                 yield f"{file}::{name}", output.getvalue(), failure
 
 
-def _failure(routine: Routine, session: Session, loader: Loader) -> ScriptError | None:
+def _failure(routine: Routine, program: Program) -> ScriptError | None:
     """Runs the test's file with a call of the test in place of its top level."""
     function = routine.function
     for parameter in function.parameters:
@@ -100,7 +108,7 @@ def _failure(routine: Routine, session: Session, loader: Loader) -> ScriptError 
     call = ir.Assign((), ir.Call(function.name, (), (), function.span))
     script.main = Routine(ir.Function(script.main.function.name, (), (), [call], function.span), script)
     try:
-        Program(session, loader, {}).run(script)
+        program.run(script)
     except ScriptError as error:
         del error.stack[-1:]  # the call that was made up here
         return error
