@@ -15,6 +15,7 @@ class _Files(NamedTuple):
     statistics_prefix: str  # of the figures that include the groups below
 
 
+_RECLAIMABLE = ("active_file", "inactive_file", "slab_reclaimable")  # dropped before anything is killed
 _BY_FILE_SYSTEM = {
     "cgroup": _Files("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
     "cgroup2": _Files("memory.max", "memory.current", ""),
@@ -27,8 +28,7 @@ def rooms(process: Path = Path("/proc/self")) -> Iterator[int]:
         with suppress(OSError, ValueError):  # no limit reads "max"
             limit, usage = (int((folder / name).read_text()) for name in (files.limit, files.usage))
             figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-            # The system drops cached files before it kills anything.
-            cached = sum(int(figures.get(f"{files.statistics_prefix}{age}_file", 0)) for age in ("active", "inactive"))
+            cached = sum(int(figures.get(files.statistics_prefix + name, 0)) for name in _RECLAIMABLE)
             # Version 1 also tells the limit of parents that a container cannot see.
             yield min(limit, int(figures.get("hierarchical_memory_limit", limit))) - usage + cached
 

@@ -121,8 +121,7 @@ class _Watch:
                     with self._lock:
                         if not self._stopped.is_set():
                             arguments = ctypes.c_ulong(self._thread), ctypes.py_object(MemoryError)
-                            ctypes.pythonapi.PyThreadState_SetAsyncExc(*arguments)
-                    return
+                            ctypes.pythonapi.PyThreadState_SetAsyncExc(*arguments)  # again later, if a finalizer ate it
 
 
 def byte_count(size: float) -> str:
