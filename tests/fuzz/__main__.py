@@ -31,7 +31,24 @@ class TooSlow(BaseException):
 
 
 def _too_slow(number, frame):
-    raise TooSlow
+    if not any("importlib" in caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
+        raise TooSlow
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS_PER_INPUT)  # instrumenting a module is slow
+
+
+def _confine_to(folder):
+    """Whatever an input makes of a target, it writes nothing outside the folder, and starts and contacts nothing."""
+
+    def audit(event, arguments):
+        if event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.system"):
+            raise RuntimeError(f"an input led to {event}")
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(arguments[0], int):
+            path = Path(os.path.abspath(os.fsdecode(arguments[0])))
+            if not path.is_relative_to(folder):
+                raise RuntimeError(f"an input led to writing {path}")
+
+    sys.dont_write_bytecode = True
+    sys.addaudithook(audit)
 
 
 class Campaign:
@@ -73,7 +90,7 @@ class Campaign:
 
 
 def _fuzz(name, folder, seconds):
-    from tests.fuzz.mutation import TokenMutator
+    from tests.fuzz.mutation import TokenMutator, with_extreme_number
     from tests.fuzz.targets import TARGETS
 
     target = TARGETS[name]
@@ -86,6 +103,8 @@ def _fuzz(name, folder, seconds):
         dice = random.Random(seed)
         if target.is_text and dice.random() < 0.75:
             return mutator.mutated(data, dice)[:longest]
+        if not target.is_text and dice.random() < 0.4:
+            return with_extreme_number(data, dice)[:longest]
         return atheris.Mutate(data, longest)
 
     signal.signal(signal.SIGPROF, _too_slow)
@@ -93,6 +112,7 @@ def _fuzz(name, folder, seconds):
     # A crash of the process leaves its input among the findings too.
     flags = [f"-artifact_prefix={folder / 'findings'}{os.sep}", f"-max_len={_LONGEST_INPUT}", "-len_control=0"]
     campaign = Campaign(target, folder, seconds)
+    _confine_to(folder)
     atheris.Setup([sys.argv[0], *flags, str(folder / "corpus")], campaign.try_input, custom_mutator=mutate)
     atheris.Fuzz()
 
@@ -107,7 +127,7 @@ def main():
     for part in "corpus", "findings", "scratch":
         (folder / part).mkdir(parents=True, exist_ok=True)
     os.chdir(folder / "scratch")
-    os.environ.update(DSLC_CACHE=str(folder / "cache"), OPENBLAS_NUM_THREADS="1")
+    os.environ.update(DSLC_CACHE=str(folder / "cache"), OPENBLAS_NUM_THREADS="1", TMPDIR=str(folder / "scratch"))
     warnings.simplefilter("ignore", RuntimeWarning)
     with atheris.instrument_imports(["dslc"]):
         _fuzz(options.target, folder, options.seconds)

@@ -1,4 +1,4 @@
-"""Changes text token by token. Changing bytes alone would seldom get past the parser."""
+"""Changes text token by token, and binary data number by number. Changing bytes alone seldom gets past a parser."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,15 @@ from collections import defaultdict
 _TOKEN = re.compile(rb"""(?P<string>"[^"\n]{0,60}")|(?P<number>\d+\.?\d*)|(?P<call>[A-Za-z_][\w.]*(?=\())
     |(?P<name>[A-Za-z_][\w-]*)|(?P<operator>[-+*/%^<>=!&|:]+)|(?P<other>\s+|.)""", re.S | re.X)  # fmt: skip
 _EDGES = b"""0 1 -1 2 0.5 1e9 1e18 1e308 1e999 -1e999 65536 2147483647 2147483648 9223372036854775807
-    9223372036854775808 99999999999999999999999 NaN Inf TRUE true null "" [] {}""".split()
+    9223372036854775808 4611686018427387904 9007199254740991 99999999999999999999999
+    NaN Inf TRUE true null "" [] {}""".split()
+
+
+def with_extreme_number(data, random):
+    width, start = random.choice([4, 8]), random.randrange(len(data) + 1)
+    top = 1 << 8 * width
+    number = random.choice([0, 1, top - 1, top // 2, top // 2 - 1, top // 4, 1 << random.randrange(8 * width)])
+    return data[:start] + number.to_bytes(width, random.choice(["big", "little"])) + data[start + width :]
 
 
 class TokenMutator:

@@ -1,19 +1,28 @@
 """What is fuzzed. A target takes any bytes, and must return or raise ScriptError. It writes to the working folder."""
 
 import io
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 from zipfile import ZipFile
 
+from dslc.api import sessions
+from dslc.base import resources
+from dslc.base.config import Config
 from dslc.base.errors import ScriptError
-from dslc.frontend.dml.loader import DmlLoader
+from dslc.frontend.dml.loader import read_source
+from dslc.frontend.entries import language_for
+from dslc.interactive import snapshots
+from dslc.interactive.workspace import Workspace
 from dslc.io import store
+from dslc.io.typed import store as typed_store
+from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from tests.running import Dslc, Module
 
@@ -39,7 +48,7 @@ def _lines(name):
 
 def _scripts(suffix):
     scripts = (path.read_bytes() for path in sorted(TESTS.glob(f"conformance/**/*{suffix}")))
-    return [bare for script in scripts if len(bare := re.sub(rb"(?m)^#.*\n", b"", script)) <= _LONGEST_SEED]
+    return [bare for script in scripts if len(bare := re.sub(rb"(?m)^(#|//).*\n", b"", script)) <= _LONGEST_SEED]
 
 
 def _refuse(*arguments, **named):
@@ -49,24 +58,24 @@ def _refuse(*arguments, **named):
 @contextmanager
 def _without_files():
     """Checking a script would look at the files that it names. Only the bundled scripts stay in reach."""
-    load_module = DmlLoader.load_module
 
-    def bundled_only(loader, path, importer, folder=None):
-        if Path(path).is_absolute() or ".." in path:
-            _refuse()
-        return load_module(loader, path, importer)
+    def bundled_only(path):
+        full = Path(os.path.abspath(path))
+        return read_source(path) if full.parent == Path.cwd() or full.is_relative_to(resources.ROOT) else _refuse()
 
     with ExitStack() as stack:
-        stack.enter_context(patch.multiple(store, load=_refuse, save=_refuse, describe=_refuse))
+        for module in store, typed_store:
+            stack.enter_context(patch.multiple(module, load=_refuse, save=_refuse, describe=_refuse))
         stack.enter_context(patch("dslc.io.transform_folder.read_transform_folder", _refuse))
-        stack.enter_context(patch.object(DmlLoader, "load_module", bundled_only))
+        for module in "daphne.modules", "dml.loader":
+            stack.enter_context(patch(f"dslc.frontend.{module}.read_source", bundled_only))
         yield
 
 
-def _check_dml(data):
-    Path("main.dml").write_bytes(data)
+def _check(name, data):
+    _lay_out(name, data, ".mtd", None)
     with _without_files():
-        Dslc().command("check", "main.dml")
+        Dslc().command("check", name)
 
 
 class _AnyValues(Module):
@@ -115,21 +124,26 @@ def _map(data):
             module.call("map", Frame(frame.columns[columns], frame.schema[columns]), _text(data), margin)
 
 
+def _lay_out(name, content, suffix, metadata):
+    for path, new in ((Path(name), content), (Path(name + suffix), metadata or None)):
+        path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten, which is slow
+        if new is not None:
+            path.write_bytes(new)
+
+
 def _read(name, content, metadata):
-    Path(name).write_bytes(content)
-    mtd = Path(f"{name}.mtd")
-    mtd.write_bytes(metadata) if metadata else mtd.unlink(missing_ok=True)
+    _lay_out(name, content, ".mtd", metadata)
     with suppress(ScriptError):
         store.describe(name, {})
     _frames()[0].call("read", name)
 
 
-def _released(*suffixes):
-    return [path for path in sorted(RELEASED.iterdir()) if path.is_file() and path.suffix in suffixes]
+def _released(*suffixes, folder=""):
+    return [path for path in sorted((RELEASED / folder).iterdir()) if path.is_file() and path.suffix in suffixes]
 
 
-def _with_metadata(path):
-    mtd = Path(f"{path}.mtd")
+def _with_metadata(path, suffix=".mtd"):
+    mtd = Path(f"{path}{suffix}")
     return (b" ".join(mtd.read_bytes().split()) if mtd.exists() else b"{}") + SEPARATOR + path.read_bytes()
 
 
@@ -139,16 +153,26 @@ def _mtd(data):
     _read("data", content, metadata)
 
 
+def _unzipped(path):
+    """The name and the content of each member in turn."""
+    with ZipFile(path) as archive:
+        return [part for name in archive.namelist() for part in (name.encode(), archive.read(name))]
+
+
+def _zipped(parts):
+    with ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, member in dict(zip(map(_text, parts[::2]), parts[1::2], strict=False)).items():
+            archive.writestr(name[:50].replace("\0", "") or "_", member)
+    return content.getvalue()
+
+
 def _binary(data):
     """A sequence file, a NumPy array or archive, or the members of an archive, whose checksums are then made right."""
     content, *rest = data.split(SEPARATOR)
     if content.startswith((b"\x93", b"PK")):
         _read("data.npz" if content.startswith(b"PK") else "data.npy", data, None)
     elif content == b"members":
-        with ZipFile(archive := io.BytesIO(), "w") as writer:
-            for name, member in dict(zip(map(_text, rest[::2]), rest[1::2], strict=False)).items():
-                writer.writestr(name[:50].replace("\0", "") or "_", member)
-        _read("data.npz", archive.getvalue(), None)
+        _read("data.npz", _zipped(rest), None)
     else:
         _read("data.bin", content, rest[0] if rest else None)
 
@@ -157,9 +181,7 @@ def _binary_seeds():
     seeds = [path.read_bytes() for path in _released(".bin", ".npy", ".npz")]
     seeds += [SEPARATOR.join(_with_metadata(path).split(SEPARATOR)[::-1]) for path in _released(".bin")]
     for path in _released(".npz"):
-        with ZipFile(path) as archive:
-            members = [part for name in archive.namelist() for part in (name.encode(), archive.read(name))]
-        seeds.append(SEPARATOR.join([b"members", *members]))
+        seeds.append(SEPARATOR.join([b"members", *_unzipped(path)]))
     module = _frames()[0]
     for (rows, cols), sparsity in product([(5, 4), (9, 1)], [0, 0.1, 0.4]):
         cells = module.call("rand", rows=rows, cols=cols, sparsity=sparsity, seed=1)[0]
@@ -168,12 +190,79 @@ def _binary_seeds():
     return seeds
 
 
+def _read_typed(name, content, metadata):
+    _lay_out(name, content, ".meta", metadata)
+    with suppress(ScriptError):
+        typed_store.describe(name)
+    with suppress(ScriptError):
+        typed_store.load(name, as_frame=True)
+    with suppress(ScriptError):
+        typed_store.load(name, as_frame=False)
+
+
+def _meta(data):
+    """A .meta, and the data that it describes."""
+    metadata, _, content = data.partition(SEPARATOR)
+    suffix = {b"%": "mtx", b"\x01": "dbdf"}.get(content[:1], "csv")
+    _read_typed(f"data.{suffix}", content, metadata)
+
+
+def _meta_seeds():
+    return [_with_metadata(path, ".meta") for path in _released(".csv", ".mtx", ".dbdf", folder="typed")]
+
+
+def _dbdf(data):
+    _read_typed("data.dbdf", data, None)
+
+
+def _safetensors(data):
+    """A whole file, or a header and the tensors' bytes, before which the header's length is then put."""
+    header, is_split, tensors = data.partition(SEPARATOR)
+    _read("data.safetensors", len(header).to_bytes(8, "little") + header + tensors if is_split else data, None)
+
+
+def _safetensors_seeds():
+    whole = (RELEASED / "list.safetensors").read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    single = b'{"w": {"dtype": "%s", "shape": [2, %d], "data_offsets": [0, 16]}}' + SEPARATOR + bytes(range(100, 116))
+    types = [(b"BF16", 4), (b"F8_E4M3", 8), (b"U64", 1), (b"BOOL", 8), (b"F32", 2)]
+    return [whole, whole[8:end] + SEPARATOR + whole[end:], *(single % each for each in types)]
+
+
+def _workspace(data):
+    """The members of a saved workspace, or the whole file. What it restores must be fit for use."""
+    _lay_out("work.dslc", data if data.startswith(b"PK") else _zipped(data.split(SEPARATOR)), ".mtd", None)
+    workspace = Workspace(Session(Config(), io.StringIO(), io.StringIO()), language_for(None))
+    with _without_files():
+        snapshots.restore(workspace, Path("work.dslc"))
+    for value in workspace.variables.values():
+        for function in "toString", "as.matrix", "length":
+            with suppress(ScriptError):
+                workspace.call(workspace.scope, function, [value], {})
+    with patch("os.fsync"):
+        snapshots.save(workspace, Path("again.dslc"))
+
+
+def _workspace_seeds():
+    seeds = []
+    for script in _lines("workspaces.txt"):
+        (session := sessions.Session()).run(script.decode())
+        session.save("seed.dslc")
+        seeds.append(re.sub(rb"\n +", b" ", SEPARATOR.join(_unzipped("seed.dslc"))))
+    return [*seeds, Path("seed.dslc").read_bytes()]
+
+
 TARGETS = {
-    "dml": Target(_check_dml, lambda: _scripts(".dml"), True),
+    "dml": Target(partial(_check, "main.dml"), lambda: _scripts(".dml"), True),
+    "daphne": Target(partial(_check, "main.daph"), lambda: _lines("daphne.txt") + _scripts(".daph*"), True),
     "spec": Target(_transform, lambda: _lines("specs.txt"), True),
     "map": Target(_map, lambda: _lines("lambdas.txt"), True),
     "mtd": Target(
         _mtd, lambda: [*map(_with_metadata, _released("", ".csv", ".ijv", ".mtx", ".svm", ".bin", ".npy"))], True
     ),
     "binary": Target(_binary, _binary_seeds, False),
+    "meta": Target(_meta, _meta_seeds, True),
+    "dbdf": Target(_dbdf, lambda: [path.read_bytes() for path in _released(".dbdf", folder="typed")], False),
+    "safetensors": Target(_safetensors, _safetensors_seeds, True),
+    "workspace": Target(_workspace, _workspace_seeds, True),
 }

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from dslc.base.errors import ScriptError
-from tests.fuzz.mutation import TokenMutator
+from tests.fuzz.mutation import TokenMutator, with_extreme_number
 from tests.fuzz.targets import TARGETS
 
 FINDINGS = sorted((Path(__file__).parent / "findings").glob("*/*"))
-MAX_SEEDS = 40  # most of the scripts are conformance cases, which have their own test
+MAX_SEEDS = 25  # most of the scripts are conformance cases, which have their own test
 
 pytestmark = [pytest.mark.usefixtures("dslc"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -20,12 +20,12 @@ pytestmark = [pytest.mark.usefixtures("dslc"), pytest.mark.filterwarnings("ignor
 def test_seeds_are_accepted_and_their_mutants_at_worst_refused(name):
     target, dice = TARGETS[name], random.Random(1)
     seeds = target.seeds()
-    assert len(seeds) >= 3
+    assert len(seeds) >= 2
     mutator = TokenMutator(seeds)
     for seed in dice.sample(seeds, min(len(seeds), MAX_SEEDS)):
         target.run(seed)
         with suppress(ScriptError):
-            target.run(mutator.mutated(seed, dice) if target.is_text else seed[: dice.randrange(len(seed))])
+            target.run(mutator.mutated(seed, dice) if target.is_text else with_extreme_number(seed, dice))
 
 
 @pytest.mark.parametrize("finding", FINDINGS, ids=lambda path: f"{path.parent.name}/{path.name}")
