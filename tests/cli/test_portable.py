@@ -29,9 +29,6 @@ REFUSED = {
     "g = function(matrix[double] X) { hist(X) }": "no builtin hist",
     'source("nn/layers/gru.dml") as gru': "has no nn/layers/gru.dml",
     'if (n > 9) [a, b] = resnet::init_independent(10, "basic", list(2, 2, 2, 2), 1)': "no function init_independent",
-    "m = f(1, b=2)": "all by name or all by position",
-    "m = f(1)": "only if all arguments have names",
-    "Y = scale(X, center=TRUE)": "all by name or all by position",
     'write(X, "x", format="npy")': "cannot write the format npy",
     'Y = read("x.safetensors")': "cannot read the format safetensors",
     'Y = read($file, format="csv", channels=1)': "has no option channels",
@@ -64,8 +61,16 @@ def test_what_systemds_would_refuse(dslc, line):
     assert dslc.command("check", "main.dml").status == 0
 
 
+@pytest.mark.parametrize(
+    ("call", "warning"), [("f(1, b=2)", "mix named"), ("f(1)", "defaults"), ("scale(X)", "defaults")]
+)
+def test_calls_that_seldom_get_through_are_warned_of(dslc, call, warning):
+    outcome = dslc.script(f"{START}m = {call}", "--portable", command="check")
+    assert outcome.status == 0 and re.match(f"main.dml:4:5: warning: .*{warning}", outcome.err)
+
+
 def test_plain_dml_passes(dslc):
-    assert errors(dslc, START + ACCEPTED) == []
+    assert "0 errors, 0 warnings" in dslc.script(START + ACCEPTED, "--portable", command="check").err
 
 
 def test_a_builtin_that_is_new_to_dslc_needs_no_entry(dslc):
@@ -89,9 +94,8 @@ def test_the_list_of_names_is_that_of_systemds():
         pytest.skip("needs SystemDS's own package: pip install --no-deps systemds")
     names = systemds_names()
     with zipfile.ZipFile(Path(package.origin).parent / "SystemDS.jar") as jar:
-        classes = ("common/Builtins", "parser/dml/DmlSyntacticValidator", "parser/DataExpression", "parser/Statement")
-        classes += ("parser/dml/CommonSyntacticValidator", "parser/PrintStatement")
-        words = b"".join(jar.read(f"org/apache/sysds/{name}.class") for name in classes)
+        classes = [name for name in jar.namelist() if re.match("org/apache/sysds/(common|parser)/.*class", name)]
+        words = b"".join(map(jar.read, classes))
         assert [name for name in names["builtins"] if name.encode() not in words] == []
         for module, functions in names["modules"].items():
             assert list(lower(Source(module, jar.read(f"scripts/{module}.dml").decode())).functions) == functions
