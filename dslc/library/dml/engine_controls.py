@@ -33,4 +33,3 @@ _refuse("lineage", "dslc keeps no trace of how a value was made", "run with --ex
 _refuse("autoDiff", "it works on lineage traces, which dslc does not keep", "call the backward functions of the layers")
 _refuse("local", "it fetches data from Spark, which dslc does not use", "pass the value as it is")
 _refuse("quantize_compress", "dslc has no lossy compressed format", "write floor(X * scale) for the same values")
-_refuse("paramserv", "dslc has no parameter server", "call the gradient and update functions in a loop over batches")
