@@ -2,6 +2,7 @@
 
 import io
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +162,21 @@ def test_a_chain_of_sourced_files_has_a_limit(dslc, monkeypatch):
         Path(f"{number}.dml").write_text(f'source("{number + 1}.dml") as next' if number < 3 else "")
     assert dslc.prints('source("2.dml") as next') == []
     assert "source each other too deeply: the limit is 3" in dslc.refuses('source("1.dml") as next')
+
+
+def test_many_empty_rows_cost_nothing(dslc):
+    assert dslc.prints("print(nrow(rand(rows=1e15, cols=0)))") == [str(10**15)]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_archive_of_any_compression(dslc, method):
+    pytest.importorskip({zipfile.ZIP_BZIP2: "bz2", zipfile.ZIP_LZMA: "lzma"}[method])
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive, archive.open("X.npy", "w") as member:
+        np.save(member, np.arange(50.0))
+    Path("whole.npz").write_bytes(whole := content.getvalue())
+    Path("damaged.npz").write_bytes(whole[:50] + bytes([255] * 8) + whole[58:])
+    assert dslc.prints('print(sum(read("whole.npz")))') == ["1225.0"]
+    assert "cannot read damaged.npz" in dslc.refuses('print(sum(read("damaged.npz")))')
 
 
 def test_nested_counted_repeats_are_refused(dslc):

@@ -40,6 +40,7 @@ def rand(
     shape, pdf = checked_shape(rows, cols), chosen(_DISTRIBUTIONS, pdf, "rand: pdf")
     if not 0 <= sparsity <= 1:
         raise ScriptError(f"rand: sparsity must be between 0 and 1, but it is {sparsity}")
+    sparsity = sparsity if shape.cells else 0.0  # or the generator would walk down rows that hold nothing
     if pdf == "poisson":
         return _poisson(session, shape, lambda_, sparsity, seed)
     low, high = (min, max) if pdf == "uniform" else (0.0, 1.0)
