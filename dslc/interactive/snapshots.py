@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from dslc.base.source import Source
 from dslc.core.units import Unit
 from dslc.interactive.workspace import Workspace
 from dslc.io.atomic import current_files, replacing
-from dslc.io.formats import npy
+from dslc.io.formats import npy, npz
 from dslc.runtime.session import Session
 from dslc.values.columns import FLOATS, objects
 from dslc.values.frames import DTYPES, Frame
@@ -30,17 +29,6 @@ from dslc.values.scalars import INT_MAX, INT_MIN
 FORMAT, VERSION = "dslc workspace", 1
 _INDEX = "workspace.json"
 _SPARSE_PARTS = ("data", "indices", "indptr")
-_DAMAGE = (
-    BadZipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    TypeError,
-    LookupError,
-    OverflowError,
-    AttributeError,
-    RuntimeError,
-)
 
 
 def save(workspace: Workspace, path: Path) -> None:
@@ -89,8 +77,8 @@ def restore(workspace: Workspace, path: Path) -> list[str]:
             _restore_code(index, workspace, path)
             return list(index["variables"])
     except OSError as error:
-        raise ScriptError(f"cannot read {path}: {error.strerror}") from None
-    except _DAMAGE:
+        raise ScriptError(f"cannot read {path}: {error.strerror or error}") from None
+    except npz.ARCHIVE_DAMAGE:
         hint = "it must be a whole file that :save or Session.save wrote"
         raise ScriptError(f"cannot read {path}: it is not a saved workspace, or it is damaged", hint) from None
     except ScriptError as error:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from lzma import LZMAError
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -20,6 +20,13 @@ from dslc.io.settings import Settings
 from dslc.values.lists import ListValue
 
 _SPARSE_MEMBERS = {"format", "shape", "data"}
+# What opening a damaged zip archive and making sense of its members may raise.
+ARCHIVE_DAMAGE: tuple[type[Exception], ...] = (BadZipFile, zlib.error, EOFError, ValueError, TypeError, LookupError)
+ARCHIVE_DAMAGE += (ArithmeticError, AttributeError, RuntimeError)
+with suppress(ImportError):  # Python may be built without it
+    from lzma import LZMAError
+
+    ARCHIVE_DAMAGE += (LZMAError,)
 
 
 @contextmanager
@@ -27,7 +34,7 @@ def _opened(path: Path) -> Iterator[tuple[ZipFile, list[str]]]:
     try:
         with ZipFile(path) as archive:
             yield archive, [member.removesuffix(".npy") for member in archive.namelist()]
-    except (BadZipFile, LZMAError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
+    except ARCHIVE_DAMAGE as error:
         raise ScriptError(f"it is not a whole NumPy archive ({error})") from None
 
 
@@ -86,10 +93,7 @@ def _read_entry(archive: ZipFile, name: str) -> Data:
 def _read_sparse(path: Path) -> Cells:
     from scipy import sparse
 
-    try:
-        stored = sparse.load_npz(path)  # it never unpickles
-    except AttributeError as error:  # a member is not of the type that SciPy writes
-        raise ValueError(error) from None
+    stored = sparse.load_npz(path)  # it never unpickles
     if stored.ndim != 2 or stored.dtype.kind not in "biuf":
         raise ScriptError(f"it holds a sparse array of {stored.dtype} with the sizes {stored.shape}, not a real matrix")
     if hasattr(stored, "check_format"):
