@@ -13,7 +13,8 @@ from dslc.values.matrix import Shape
 
 def regrouped(bands: Iterable[Cells], size: int) -> Iterator[Cells]:
     """The same rows in bands of about `size` bytes."""
-    held, held_bytes = [], 0
+    held: list[Cells] = []
+    held_bytes = 0
     for band in bands:
         height = max(1, band.shape[0] * size // max(bytes_of(band), 1))
         for top in range(0, band.shape[0], height):

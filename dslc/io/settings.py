@@ -207,8 +207,8 @@ def for_reading(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Set
                 f"leave {key} out of the call, or delete the .mtd if it is out of date",
             )
     settings = _settings(path, stored | given)
-    if settings.format != "image" and (key := next((key for key in _IMAGE_KEYS if key in given), None)):
-        raise ScriptError(f"{key} applies to images, but the format is {settings.format}", 'add format="image"')
+    if settings.format != "image" and (stray := [key for key in _IMAGE_KEYS if key in given]):
+        raise ScriptError(f"{stray[0]} applies to images, but the format is {settings.format}", 'add format="image"')
     return settings
 
 

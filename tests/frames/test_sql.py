@@ -2,6 +2,9 @@
 
 import math
 import operator
+import os
+import signal
+import threading
 from itertools import product
 from pathlib import Path
 
@@ -114,6 +117,20 @@ def test_joins_keep_the_order_of_their_sides_and_groups_are_sorted(left, right, 
     assert run(f"SELECT l.col_2, r.col_2 {join}", views)[1] == pairs
     sums = [(k, sum(b for a, b in pairs if left[a][0] == k)) for k in sorted({left[a][0] for a, _ in pairs})]
     assert run(f"SELECT l.col_0, sum(r.col_2) {join} GROUP BY l.col_0", views)[1] == sums
+
+
+def test_ctrl_c_ends_a_query_that_would_take_days():
+    views = {"n": frame_of([np.arange(100_000)], ["k"])}
+    assert run("SELECT max(k) FROM n", views)[1] == [(99_999,)]  # and so the signal meets no import
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            run("SELECT count(*) FROM n a, n b, n c WHERE a.k * b.k + c.k <> b.k * c.k", views)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_no_text_of_the_script_reaches_the_statement():

@@ -71,9 +71,9 @@ def read(path: Path, settings: Settings) -> Data:
     with _opened(path) as (archive, names):
         require_memory(sum(member.file_size for member in archive.infolist()), "its arrays")
         if _is_sparse(names, settings):
-            for name in names:  # SciPy trusts what each member says of itself
-                sizes, dtype = npy.read_header(archive.open(f"{name}.npy"))
-                require_memory(math.prod(sizes) * dtype.itemsize, f'its array "{name}"')
+            for member in names:  # SciPy trusts what each member says of itself
+                sizes, dtype = npy.read_header(archive.open(f"{member}.npy"))
+                require_memory(math.prod(sizes) * dtype.itemsize, f'its array "{member}"')
             return _read_sparse(path)
         if (name := _picked(names, settings)) is not None:
             return npy.read_matrix(archive.open(f"{name}.npy"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _NO_ADDITIONS = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_INTERRUPT_EVERY = 0.1  # seconds. A query that has not started yet misses it
+_QUIET = "SET enable_progress_bar = false; "
 # In this order, as each forbids those before it. With no folder to spill into, it writes nothing.
 _SEALING = "SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"
 
@@ -32,7 +35,7 @@ def _duckdb() -> Any:
 
 def connect(threads: int | None) -> Any:
     limits = {"memory_limit": f"{free_bytes() // 2}B", **({"threads": threads} if threads else {})}
-    return _duckdb().connect(":memory:", config=limits | _NO_ADDITIONS).execute(_SEALING)
+    return _duckdb().connect(":memory:", config=limits | _NO_ADDITIONS).execute(_QUIET + _SEALING)
 
 
 def execute(statement: Statement, tables: Sequence[Frame], threads: int | None) -> list[Array]:
@@ -44,7 +47,7 @@ def execute(statement: Statement, tables: Sequence[Frame], threads: int | None) 
             for number, (frame, used) in enumerate(zip(tables, statement.used_columns, strict=True)):
                 columns = {f"c{position}": _arrow(frame.columns[position]) for position in used}
                 connection.register(f"t{number}", pa.table({ROW_NUMBER: np.arange(frame.shape.rows), **columns}))
-            result = connection.execute(statement.text, statement.strings).fetchnumpy()
+            result = _fetch(connection, statement)
         except duckdb.OutOfMemoryException:
             raise ScriptError("not enough memory for the query", "does a join lack its condition?") from None
         except (duckdb.OutOfRangeException, duckdb.ConversionException) as error:
@@ -53,6 +56,18 @@ def execute(statement: Statement, tables: Sequence[Frame], threads: int | None) 
         except duckdb.Error as error:
             raise ScriptError(f"the query failed: {_reason(error)}") from None
     return [np.asarray(column, each.dtype) for column, each in zip(result.values(), statement.types, strict=True)]
+
+
+def _fetch(connection: Any, statement: Statement) -> dict[str, Array]:
+    """On a thread of its own, so that this one stays free to hear Ctrl-C."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(lambda: connection.execute(statement.text, statement.strings).fetchnumpy())
+        try:
+            return running.result()
+        finally:
+            while not running.done():
+                connection.interrupt()
+                wait([running], _INTERRUPT_EVERY)
 
 
 def _arrow(column: Array) -> Any:

@@ -162,9 +162,9 @@ class _Translator:
             return fields
         found = [field for field in fields if field.name.name == column.name]
         if not found:
-            hint = did_you_mean(column.name, [field.name.name for field in fields])
+            similar = did_you_mean(column.name, [field.name.name for field in fields])
             listed = ", ".join(str(field.name) for field in fields[:20])
-            raise ScriptError(f"there is no column {column}", hint or f"the columns are {listed}")
+            raise ScriptError(f"there is no column {column}", similar or f"the columns are {listed}")
         if len(found) > 1:
             if found[0].table == found[1].table:
                 hint = "their labels differ only before the dot, which a view drops: rename one with setColLabels"
