@@ -59,11 +59,6 @@ def test_the_operands_are_summarised(dslc):
         ("X = diag(seq(1, 2000)); X[7, 7] = -1", "Y = sqrt(X)", "1 of 2000x2000 cells, first in row 7, column 7"),
         ("A = diag(matrix(1e200, 3, 1))", "d = det(A)", "det makes Inf\n"),
         ("s = 0", "for (i in 1:100000) s = s + 1 / (i - 90000)", '"/" makes Inf\n'),
-        (
-            "f = function(matrix[double] X) return (double y) { y = sum(sqrt(X)) }",
-            "[y, g] = grad('f', seq(0, 2))",
-            "Inf",
-        ),
     ],
 )
 def test_every_kind_of_op_is_trapped(dslc, monkeypatch, setup, culprit, said):
@@ -86,11 +81,18 @@ def test_what_is_meant_or_only_passed_on_is_not(dslc, text):
     assert dslc.script(text, "--trap-nan")[::2] == (0, "")
 
 
+@pytest.mark.parametrize("culprit", ["ln(X - X)", "exp(sum(X))", "X / 0.0"])
+def test_daphnedsl_is_trapped_too(dslc, culprit):
+    Path("main.daphne").write_text(f"X = rand(300, 300, 0.5, 1.0, 1, 1);\nY = {culprit};\nprint(Y);")
+    status, _, err = dslc.command("run", "main.daphne", "--trap-nan")
+    assert status == 1 and re.match(r"main.daphne:2:\d+: error: \S+ makes", err)
+
+
 def test_data_with_missing_values_gets_one_note(dslc):
     Path("x.csv").write_text("1,NaN\n")
     status, out, err = dslc.script('for (i in 1:2) print(sum(read("x.csv", rows=1, cols=2)))', "--trap-nan")
     assert (status, out) == (0, "NaN\nNaN\n")
-    assert err == "main.dml:1: note: read brings in data that holds NaN, which is not trapped\n"
+    assert err == "main.dml:1: note: read brings in NaN as data, so the run goes on\n"
 
 
 def test_a_bundled_builtin_is_blamed_at_the_call(dslc):

@@ -101,7 +101,7 @@ def test_a_convolution_keeps_its_time_when_its_bias_is_merged_into_it(dslc, cloc
 
 def test_work_too_small_to_plan_goes_mostly_to_its_heaviest_line(dslc, clock):
     rows = profile(dslc, "X = rand(rows=400, cols=400)\nP = X %*% X\nprint(max(P))")
-    assert rows["main.dml:2"][0] > 0.8
+    assert rows["main.dml:2"][0] > 0.8 and rows["main.dml:2"][3:] == ("2.56 MB", "1.28 MB")
 
 
 @given(st.integers(1, 6), st.integers(1, 4))

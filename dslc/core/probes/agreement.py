@@ -21,7 +21,7 @@ _EXACT_OPS = (reduce.smallest, reduce.largest, cell.minimum, cell.maximum, cell.
 
 
 class Difference(NamedTuple):
-    count: int
+    wrong: int
     cells: int
     position: tuple[int, int]  # of the worst
     got: float
@@ -32,7 +32,7 @@ class Difference(NamedTuple):
         if self.cells == 1:
             return values
         row, column = (each + 1 for each in self.position)
-        return f"{self.count:,} of {self.cells:,} cells differ, the worst in row {row}, column {column}: {values}"
+        return f"{self.wrong:,} of {self.cells:,} cells differ, the worst in row {row}, column {column}: {values}"
 
 
 def rounding_of(config: Config) -> float:

@@ -148,7 +148,7 @@ class Clock:
             self.planning += planning
             rest = self.since - start - planning - self._in_instructions
             if waiting and not (self._in_instructions or planning):  # the work was too small to be planned
-                self._spread(rest, self._shares_of(in_order(graph_of(self._flushed, waiting))))
+                self._count_unplanned(graph_of(self._flushed, waiting), rest)
             else:
                 self._here.seconds += rest
             for slot, matrix in waiting.items():
@@ -157,6 +157,21 @@ class Clock:
             if self.since - start > self._shortest:
                 self._keep(Slice(start, self.since - start, f"recorded work, needed at {self._here}"))
             self._owners = []
+
+    def _count_unplanned(self, outputs: list[Hop], seconds: float) -> None:
+        """It has run op by op, and each intermediate matrix has lived until its last use."""
+        hops = in_order(outputs)
+        self._spread(seconds, self._shares_of(hops))
+        last_users = {operand: hop for hop in hops for operand in hop.inputs}
+        alive, sizes, kept = self._bytes_before, {}, set(outputs)
+        for hop in hops:
+            if hop.inputs:
+                point = self._owners[hop.origin]
+                size = sizes[hop] = 0 if hop.op.view else hop.shape.cells * self._session.dtype.itemsize
+                alive += size
+                point.peak = max(point.peak, alive)
+                alive -= sum(sizes.pop(each, 0) for each in hop.inputs if last_users[each] is hop and each not in kept)
+                point.allocated += 0 if hop in kept else size  # the results are weighed afterwards
 
     def count_instruction(self, instruction: Lop | Transfer, slots: list[Any], seconds: float) -> None:
         end, owners = perf_counter(), self._owners

@@ -7,31 +7,30 @@ the result at once, which takes fused groups apart: a group's own results would 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from dslc.base import resources
 from dslc.base.errors import ScriptError
-from dslc.base.memory import free_bytes
 from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.emitter import Emitter
 from dslc.core.hot.heat import HotLoop
 from dslc.core.probes import ProbeSession
+from dslc.core.probes.finiteness import Finding, newly_non_finite, summary_of
 from dslc.core.units import Binding, Routine
-from dslc.ops import reduce
-from dslc.runtime.session import Session
+from dslc.ops import reorg
+from dslc.ops.op import Op
+from dslc.runtime.gradients.trace import Statement, Trace
+from dslc.runtime.origins import LateError, Origin
+from dslc.runtime.session import Operand
 from dslc.values.frames import Frame
-from dslc.values.kinds import Lazy, settle
+from dslc.values.kinds import Lazy
 from dslc.values.lists import ListValue
-from dslc.values.matrix import HUGE_CELLS, Array, Matrix, Pending, untraced
-from dslc.values.value_types import HostMatrix
+from dslc.values.matrix import Matrix
 
 _EXEMPTION = "allow-nan"
 _ALWAYS_FINITE = (int, bool, str, range, tuple, Frame)
-_TESTS = {"NaN": np.isnan, "Inf": np.isinf}
 
 
 class _TrappingEmitter(Emitter):
@@ -49,7 +48,7 @@ class _TrappingEmitter(Emitter):
         if not isinstance(call, ir.Call) or not self._is_watched(statement, call):
             return code
         place = Place(self._routine.unit.source, call.span)
-        check = _Check(self._linker.session, call, self._linker.bindings[call], place)
+        check = _Check(cast(TrappingSession, self._linker.session), call, self._linker.bindings[call], place)
         operands = "".join(f"{self._atom(atom)}, " for atom in call.arguments)
         return f"{self._linker.constant(check)}(({operands}), {code})"
 
@@ -61,14 +60,42 @@ class _TrappingEmitter(Emitter):
         if isinstance(callee, Routine) and not _is_bundled(callee):
             return False
         match call.arguments:
-            case (ir.Const(), ir.Const(0)):  # 1/0 and 0/0 are how scripts spell Inf and NaN
+            case (ir.Const(), ir.Const(0)) if call.name == "/":  # 1/0 and 0/0 are how scripts spell Inf and NaN
                 return False
         may_be_spoilt = any(each not in _ALWAYS_FINITE for each in self._types.results[statement])
         return may_be_spoilt and _EXEMPTION not in source.text[slice(*source.line_around(call.span.start))]
 
 
+class _TrappingTrace(Trace):
+    """Leads a gradient that is not finite back to the op in the forward pass. A later step may yet mask it out."""
+
+    def __init__(self, session: TrappingSession, statement: Callable[[], Statement]) -> None:
+        super().__init__(session, statement)
+        self._trap, session.spoilt_gradient = session, None
+        self._origins: dict[int, Origin | None] = {}  # by the position of the step
+
+    def _record(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], result: Any) -> Any:
+        self._origins[len(self._steps)] = self._trap.current_origin()
+        return super()._record(op, operands, params, result)
+
+    def _step_back(self, step: Any, totals: dict[int, Matrix]) -> None:
+        before = [totals.get(number) for number in step.operands]
+        super()._step_back(step, totals)
+        if self._trap.spoilt_gradient or step.op in (reorg.insert, reorg.window):  # these only move cells, in place
+            return
+        made = tuple(totals.get(number) for number in step.operands)
+        origin = self._origins[len(self._steps)]
+        finding = newly_non_finite(self._trap, made, [*before, *step.kept.values()])
+        if origin and finding:
+            hint = "keep its operand away from where it has no derivative, as in sqrt(X + 1e-12)"
+            error = self._trap.spoilt_gradient = LateError(f"the gradient of {step.op.name} makes {finding.text}", hint)
+            error.place, error.stack = origin
+
+
 class TrappingSession(ProbeSession):
     emitter = _TrappingEmitter
+    trace = _TrappingTrace
+    spoilt_gradient: ScriptError | None = None  # the first of the backward pass that has just run
 
 
 def _is_bundled(routine: Routine) -> bool:
@@ -78,12 +105,11 @@ def _is_bundled(routine: Routine) -> bool:
 class _Check:
     """Of one call in the script."""
 
-    def __init__(self, session: Session, call: ir.Call, binding: Binding, place: Place) -> None:
+    def __init__(self, session: TrappingSession, call: ir.Call, binding: Binding, place: Place) -> None:
         self._session, self._call, self._place = session, call, place
+        self._name = call.name if call.name[0].isalpha() else f'"{call.name}"'
         self._runs_scripts = isinstance(binding.callee, Routine) or binding.callee.wants_scope
-        self._subject = (
-            None if self._runs_scripts else next(iter(binding.fixed), None)
-        )  # the position of the main argument
+        self._subject = None if self._runs_scripts else next(iter(binding.fixed), None)  # the main argument's position
         self._has_noted = False
 
     def __call__(self, operands: Sequence[Lazy], result: Any) -> Any:
@@ -91,118 +117,21 @@ class _Check:
             return result
         if not self._runs_scripts and (type(result) is ListValue or ListValue in map(type, operands)):
             return result  # it only puts values into a list or takes them out
-        for value in _leaves(result):
-            if (found := self._non_finite(value)) and (
-                new := found.difference(*map(self._non_finite, _leaves(tuple(operands))))
-            ):
-                self._report(value, "NaN" if "NaN" in new else "Inf", operands)
+        session, spoilt_gradient = self._session, None
+        if self._runs_scripts:
+            spoilt_gradient, session.spoilt_gradient = session.spoilt_gradient, None
+        if Frame in map(type, operands) or (self._subject is not None and type(operands[self._subject]) is str):
+            if not self._has_noted and (finding := newly_non_finite(session, result, operands)):
+                self._has_noted = True
+                session.note(f"{self._place}: note: {self._name} brings in {finding.kind} as data, so the run goes on")
+        elif finding := newly_non_finite(session, result, operands):
+            raise spoilt_gradient or self._error(finding, operands)
         return result
 
-    def _non_finite(self, value: Lazy) -> set[str]:
-        """Which of "NaN" and "Inf" it holds."""
-        session = self._session
-        if type(value) is Matrix:
-            if _must_stay_unformed(session, value):
-                return set()
-            storage = session.storage(value)
-            if storage.host is None and storage.constant is None and not storage.is_sparse:  # it would be fetched
-                total = session.peek(session.apply(reduce.total, (value,), (reduce.ALL,)))
-                if np.isfinite(total).all():
-                    return set()
-        cells = _stored_cells(session, value)
-        if cells is None or np.isfinite(cells).all():
-            return set()
-        return {name for name, test in _TESTS.items() if test(cells).any()}
-
-    def _report(self, result: Lazy, kind: str, operands: Sequence[Lazy]) -> None:
-        session, name = self._session, self._call.name
-        name = name if name[0].isalpha() else f'"{name}"'
-        if Frame in map(type, operands) or (self._subject is not None and type(operands[self._subject]) is str):
-            if not self._has_noted:
-                self._has_noted = True
-                session.note(f"{self._place}: note: {name} brings in data that holds {kind}, which is not trapped")
-            return
-
-        wrong = _TESTS[kind](cells := _stored_cells(session, result))
-        first = int(np.argmax(wrong))
-        message, position = f"{name} makes {_text(cells.flat[first])}", None
-        if isinstance(result, Matrix | HostMatrix):
-            position = _position(result, first)
-            count = result.shape.cells if cells.size == 1 and not _is_sparse(result) else np.count_nonzero(wrong)
-            message += f" in {count:,} of {result.shape} cells, first in row {position[0] + 1}"
-            message += f", column {position[1] + 1}"
-        error = ScriptError(message, f"if that is meant, write {_EXEMPTION} in a comment on this line", self._place)
+    def _error(self, finding: Finding, operands: Sequence[Lazy]) -> ScriptError:
+        hint = f"if that is meant, write {_EXEMPTION} in a comment on this line"
+        error = ScriptError(f"{self._name} makes {finding.text}", hint, self._place)
         for atom, operand in zip(self._call.arguments, operands, strict=True):
-            if isinstance(atom, ir.Var) and (summary := self._summary(untraced(operand), result, position)):
+            if isinstance(atom, ir.Var) and (summary := summary_of(self._session, operand, finding)):
                 error.labels.append((atom.span, summary))
-        raise error
-
-    def _summary(self, operand: Lazy, result: Lazy, position: tuple[int, int] | None) -> str | None:
-        if type(operand) in (float, int, Pending):
-            return f"is {_text(settle(operand))}"
-        if not isinstance(operand, Matrix | HostMatrix):
-            return None
-        shape = operand.shape
-        unformed = isinstance(operand, Matrix) and _must_stay_unformed(self._session, operand)
-        if unformed or not shape.cells or (cells := _stored_cells(self._session, operand)) is None:
-            return f"is {shape}"
-        if _is_sparse(operand):
-            zeros = shape.cells - int(np.count_nonzero(cells))
-            cells = np.append(cells, [0.0] * bool(zeros))
-        else:
-            zeros = int(np.count_nonzero(cells == 0)) * (shape.cells // cells.size)
-        low, high = _text(np.fmin.reduce(cells, axis=None)), _text(np.fmax.reduce(cells, axis=None))
-        missing = int(np.count_nonzero(np.isnan(cells)))
-        if low == high and missing in (0, cells.size):
-            return f"is {shape}, all {low}"
-        summary = f"is {shape}, from {low} to {high}"
-        summary += f", with {zeros:,} zero{'s' * (zeros > 1)}" if zeros else ""
-        summary += f", with {missing:,} NaN" if missing else ""
-        if position and shape == result.shape:
-            whole = operand.storage.sparse if _is_sparse(operand) else cells  # type: ignore[union-attr]
-            summary += f"; in that cell {_text(whole[position])}"
-        return summary
-
-
-def _leaves(value: Lazy) -> Iterator[Lazy]:
-    """The values inside lists and tuples."""
-    waiting = [value]
-    while waiting:
-        if type(value := waiting.pop()) in (tuple, ListValue):
-            waiting += reversed(value if type(value) is tuple else value.entries)
-        else:
-            yield untraced(value)
-
-
-def _must_stay_unformed(session: Session, matrix: Matrix) -> bool:
-    """Such as a product of which a sparse mask will need only a few cells."""
-    cells = matrix.shape.cells
-    return matrix.storage is None and cells >= HUGE_CELLS and cells * session.dtype.itemsize > free_bytes()
-
-
-def _is_sparse(value: Any) -> bool:
-    return type(value) is Matrix and value.storage.is_sparse and value.storage.constant is None  # type: ignore[union-attr]
-
-
-def _stored_cells(session: Session, value: Lazy) -> Array:
-    """The floats in a value, if it has any. A constant matrix has one, and a sparse one only its non-zeros."""
-    if type(value) is Matrix:
-        storage = session.storage(value)
-        if storage.constant is not None:
-            return np.full(min(value.shape.cells, 1), storage.constant)
-        return storage.sparse.data if storage.is_sparse else session.peek(value)
-    if type(value) is HostMatrix:
-        return value.cells if value.cells.dtype.kind == "f" else None
-    return np.array([number]) if type(number := settle(value)) is float else None
-
-
-def _position(matrix: Any, index: int) -> tuple[int, int]:
-    """Of one of the stored cells."""
-    if not _is_sparse(matrix):
-        return divmod(index, matrix.shape.cols)
-    cells = matrix.storage.sparse
-    return int(np.searchsorted(cells.indptr, index, "right")) - 1, int(cells.indices[index])
-
-
-def _text(number: float) -> str:
-    return f"{number:.6g}".replace("nan", "NaN").replace("inf", "Inf")
+        return error

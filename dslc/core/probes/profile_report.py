@@ -48,7 +48,6 @@ def _rows(contexts: Sequence[Context], key: Callable[[Point], Hashable]) -> dict
         for point in context.points:
             row = rows.setdefault(key(point), _Row(point))
             row.own += point.seconds
-            row.is_compiled |= point.is_compiled
             for each in (rows[name] for name in callers | {key(point)}):
                 each.total += point.seconds
                 each.allocated += point.allocated
@@ -63,6 +62,7 @@ def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) 
         functions[_function_key(context.points[0])].calls += context.calls
         hits: Counter[Hashable] = Counter()
         for point in context.points[1:]:  # a line with several points runs as often as the busiest
+            lines[_line_key(point)].is_compiled |= point.is_compiled
             hits[_line_key(point)] = max(hits[_line_key(point)], point.hits)
         for name, count in (hits or {_line_key(context.points[0]): context.calls}).items():
             lines[name].calls += count

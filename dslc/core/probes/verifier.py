@@ -67,7 +67,7 @@ class VerifyingSession(ProbeSession):
         matrices = [each for each in operands if isinstance(each, Matrix)]
         if _any_traced(operands) or not any(each.storage and each.storage.is_sparse for each in matrices):
             return super().apply(op, operands, params)
-        if any(each.storage is None and each.shape.cells >= HUGE_CELLS for each in matrices):
+        if any(each.storage.is_partitioned if each.storage else each.shape.cells >= HUGE_CELLS for each in matrices):
             return super().apply(op, operands, params)
         plain = self._for_eager(operands)
         result = super().apply(op, operands, params)
