@@ -28,7 +28,8 @@ def _statement(scope: Scope) -> Statement:
 
 def with_pullback(scope: Scope, call: Callable[[Lazy], Results], argument: Lazy) -> tuple[Results, Pullback]:
     """The results of `call(argument)`, and a function, for one use, from the first few results' gradients to its."""
-    session, trace = scope.session, Trace(scope.session, lambda: _statement(scope))
+    session = scope.session
+    trace: Trace = getattr(session, "trace", Trace)(session, lambda: _statement(scope))  # a probe may bring its own
 
     def on_cells(function: Callable[[Matrix], Matrix], leaf: Lazy) -> Lazy:
         return function(leaf) if type(leaf) is Matrix else session.scalar(function(as_matrix(session, leaf)))
