@@ -10,11 +10,13 @@ import numpy as np
 from dslc.api.importing import read_only
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
+from dslc.frontend.entries import Held
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Array, Matrix
+from dslc.values.value_types import F64, HostMatrix, ValueType, Wide
 
 _NULLABLE = {"INT64": "Int64", "INT32": "Int32", "BOOLEAN": "boolean"}
 
@@ -28,22 +30,27 @@ class Exporter:
         self._session, self._lasting, self._to_gpu = session, lasting, to_gpu
         self._given: dict[int, Array] = {}
 
-    def results(self, values: Iterable[Value]) -> Any:
+    def results(self, values: Iterable[Held]) -> Any:
         """None, one value or a tuple, as a Python function would give them."""
-        results = tuple(map(self.value, values))
+        results = tuple(self.value(*each) for each in values)
         return results if len(results) > 1 else results[0] if results else None
 
-    def value(self, value: Value) -> Any:
+    def value(self, value: Value, value_type: ValueType | None = None) -> Any:
         if type(value) is ListValue:
             try:
-                entries = list(map(self.value, value.entries))
+                entries = [self.value(each, value_type) for each in value.entries]
             except RecursionError:
                 raise ScriptError("the lists nest too deeply for Python") from None
             names = value.names or ()
             return dict(zip(names, entries, strict=True)) if len(set(names) - {""}) == len(entries) > 0 else entries
         if type(value) is Frame:
             return _data_frame(value)
-        return self._matrix(value) if type(value) is Matrix else value
+        if type(value) is HostMatrix:
+            return self._host(value.cells)
+        if type(value) is not Matrix:
+            return int(value) if type(value) is Wide else value
+        cells = self._matrix(value)
+        return cells.astype(value_type.dtype) if value_type and value_type is not F64 else cells
 
     def _matrix(self, matrix: Matrix) -> Any:
         storage = self._session.storage(matrix)

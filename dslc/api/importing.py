@@ -16,9 +16,11 @@ from dslc.values.frames import DTYPES, Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import list_of
 from dslc.values.matrix import Array, Matrix, Shape, Storage
+from dslc.values.value_types import HostMatrix
 
 _MAX_NESTING = 100
 _DTYPES_OF_OBJECTS = {"integer": "Int64", "boolean": "boolean", "floating": "Float64", "mixed-integer-float": "Float64"}
+_TYPED_AS = {"int16": "int32", "uint16": "uint32"}
 _TAKEN = "pass a number, a string, a NumPy, SciPy or CuPy array, a DataFrame, or a list or dict of those"
 
 
@@ -47,9 +49,12 @@ def read_only(cells: Array) -> Array:
 
 
 class Importer:
-    def __init__(self, session: Session, lasting: bool) -> None:
-        """A `lasting` value outlives the call, so it gets a copy of any array that its owner could still change."""
-        self._session, self._lasting = session, lasting
+    def __init__(self, session: Session, lasting: bool, is_typed: bool = False) -> None:
+        """A `lasting` value outlives the call, so it gets a copy of any array that its owner could still change.
+
+        In a language that `is_typed`, an array of integers, booleans or text keeps its type.
+        """
+        self._session, self._lasting, self._is_typed = session, lasting, is_typed
 
     def value(self, value: Any, role: str, wants_matrix: bool = False) -> Value:
         try:
@@ -83,7 +88,7 @@ class Importer:
             return self._sparse(value)
         raise ScriptError(f"a script cannot take {'None' if value is None else f'a {type(value).__name__}'}", _TAKEN)
 
-    def _matrix(self, cells: Any) -> Matrix:
+    def _matrix(self, cells: Any) -> Matrix | HostMatrix:
         if _is_from(cells, "pandas", "DataFrame", "Series"):
             return self._matrix(self._numbers_of(cells))
         if isinstance(cells, list | tuple):
@@ -91,6 +96,10 @@ class Importer:
                 cells = np.array(cells)
             except ValueError:
                 raise ScriptError("the rows of a matrix must have the same length") from None
+        if self._is_typed and isinstance(cells, np.ndarray) and cells.dtype.kind in "biuU" and cells.ndim <= 2:
+            dtype = _TYPED_AS.get(cells.dtype.name, "O" if cells.dtype.kind == "U" else cells.dtype.name)
+            if not np.ma.is_masked(cells):
+                return HostMatrix(self._held(np.asarray(cells[:, None] if cells.ndim == 1 else cells), np.dtype(dtype)))
         _require_matrix(cells)
         if is_on_gpu(cells):
             return self._device_matrix(cells) if self._session.has_gpu else self._matrix(read_only(cells.get()))
@@ -146,7 +155,11 @@ class Importer:
                 series = series.astype(_DTYPES_OF_OBJECTS.get(sys.modules["pandas"].api.types.infer_dtype(series), "O"))
         kind = series.dtype.kind
         if kind not in "biuf":
-            return columns.objects(None if gap else str(cell) for cell, gap in zip(series, gaps, strict=True)), "STRING"
+            return columns.objects(
+                ("" if self._is_typed else None) if gap else str(cell) for cell, gap in zip(series, gaps, strict=True)
+            ), "STRING"
+        if self._is_typed and kind != "f" and gaps.any():  # only its floats can be missing
+            series, kind = series.astype("Float64"), "f"
         size = series.dtype.itemsize
         if kind == "u" and size == 8 and not gaps.all() and series.max() > scalars.INT_MAX:
             raise ScriptError(f"the column {series.name} holds an integer that does not fit in 64 bits")

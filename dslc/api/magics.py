@@ -89,8 +89,8 @@ class ScriptMagics(Magics):
             shown = workspace.run(Source("<cell>", cell))
         console = Console(file=(text := io.StringIO()), width=_WIDTH, force_jupyter=False, color_system=None)
         with workspace.transaction():
-            for name, value in shown:
-                console.print(picture(workspace.session, value, _WIDTH, name))
+            for name, held in shown:
+                console.print(picture(workspace.session, held, workspace.language, _WIDTH, name))
         sys.stdout.write(text.getvalue())
         for name in options.output:
             workspace.variable(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from dslc.api.errors import public_errors
@@ -12,8 +13,11 @@ from dslc.api.exporting import Exporter
 from dslc.api.importing import Importer, any_on_gpu
 from dslc.base.errors import did_you_mean
 from dslc.core.units import Unit, bind
+from dslc.frontend.entries import Labels
+from dslc.frontend.languages import language_for
 from dslc.interactive.help import function_help, module_help
 from dslc.interactive.workspace import Workspace
+from dslc.library.builtin import Parameter
 from dslc.values import kinds
 
 # Gives the workspace, ready for a call with these arguments.
@@ -47,24 +51,24 @@ class Function:
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         given = [*arguments, *named.values()]
-        labels = [self._names.get(label, label) for label in named]
+        names = [self._names.get(label, label) for label in named]
         with public_errors():
             workspace = self._open(given)
-            callee = workspace.loader.function(self.__name__, self._scope)  # it may have been defined anew
-            session, parameters = workspace.session, callee.signature.parameters
-            positions = bind(callee, self.__name__, [None] * len(arguments) + labels).fixed
-            importer, values, taker = (
-                Importer(session, lasting=False),
-                [],
-                dict(zip(positions, parameters, strict=True)),
-            )
+            session, is_typed, values = workspace.session, workspace.language.is_typed, []
+            importer = Importer(session, lasting=False, is_typed=is_typed)
+            takers = {} if is_typed else self._takers(workspace, [*[None] * len(arguments), *names])
             for position, value in enumerate(given):
-                parameter = taker.get(position)
+                parameter = takers.get(position)
                 role = f"{self.__name__}: {parameter.name if parameter else f'argument {position + 1}'}"
                 values.append(importer.value(value, role, parameter is not None and parameter.kind is kinds.MATRIX))
-            by_name = dict(zip(labels, values[len(arguments) :], strict=True))
+            by_name = dict(zip(names, values[len(arguments) :], strict=True))
             results = workspace.call(self._scope, self.__name__, values[: len(arguments)], by_name)
             return Exporter(session, lasting=False, to_gpu=session.has_gpu and any_on_gpu(given)).results(results)
+
+    def _takers(self, workspace: Workspace, labels: Labels) -> dict[int | None, Parameter]:
+        """The parameter that the argument at each position goes to."""
+        callee = workspace.loader.function(self.__name__, self._scope)  # it may have been defined anew
+        return dict(zip(bind(callee, self.__name__, labels).fixed, callee.signature.parameters, strict=True))
 
     def __repr__(self) -> str:
         return f"<dslc function {self.__name__}{self.__signature__}>".replace("=Ellipsis", "=...")
@@ -81,7 +85,7 @@ class Module:
 
     def __init__(self, unit: Unit, open_workspace: Opener) -> None:
         self._unit, self._open = unit, open_workspace
-        self.__doc__ = str(module_help(unit, open_workspace([]).language))
+        self.__doc__ = str(module_help(unit, language_for(None, Path(unit.source.name))))
 
     def __getattr__(self, name: str) -> Function:
         if name.startswith("_"):

@@ -17,11 +17,12 @@ from dslc.api.modules import Function, Module
 from dslc.api.settings import Settings, config_of
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
-from dslc.frontend.entries import LANGUAGES, language_for
+from dslc.frontend.entries import Held
+from dslc.frontend.languages import LANGUAGES, language_for
 from dslc.interactive import snapshots
-from dslc.interactive.workspace import Workspace
+from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.session import Session as Runtime
-from dslc.values.kinds import SCALAR_TYPES, Value
+from dslc.values.kinds import SCALAR_TYPES
 
 Script: TypeAlias = str | os.PathLike[str]
 
@@ -46,7 +47,10 @@ class Session(MutableMapping[str, Any]):
             for name, value in arguments.items():
                 if type(value) not in SCALAR_TYPES:
                     raise ScriptError(f"${name} must be a scalar", "pass other values as inputs")
-            self._workspace = Workspace(runtime, language_for(settings.get("dialect")), arguments)
+            language = language_for(settings.get("dialect"))
+            if language.is_typed:  # it reads text as a literal
+                arguments = {name: _literal(each) if type(each) is str else each for name, each in arguments.items()}
+            self._workspace = Workspace(runtime, language, arguments)
         self._may_take_gpu = "gpu" not in settings
 
     def _open(self, inputs: Iterable[Any] = ()) -> Workspace:
@@ -65,10 +69,15 @@ class Session(MutableMapping[str, Any]):
         for name in inputs:
             if not (isinstance(name, str) and _NAME.fullmatch(name)) or name in workspace.language.constants:
                 raise ScriptError(f"{name!r} cannot be the name of a variable")
-        importer = Importer(workspace.session, lasting)
-        workspace.assign({name: importer.value(value, name) for name, value in inputs.items()})
+        importer = Importer(workspace.session, lasting, workspace.language.is_typed)
+        workspace.assign({name: Held(importer.value(value, name)) for name, value in inputs.items()})
 
-    def _run(self, script: Script, wanted: list[str] | None = None) -> list[tuple[str, Value]]:
+    def _held(self, name: str) -> Held:
+        if name not in self:
+            raise KeyError(name)
+        return self._workspace.variable(name)
+
+    def _run(self, script: Script, wanted: list[str] | None = None) -> list[Shown]:
         if (path := _path_of(script)) is None:
             return self._open().run(Source("<script>", str(script)), wanted=wanted)
         self._open().run_file(path, wanted)
@@ -78,7 +87,7 @@ class Session(MutableMapping[str, Any]):
         """Set the inputs as variables, and run code or a file. Gives the value of a bare expression at its end."""
         with public_errors(), self._workspace.transaction():
             self._set({} if inputs is None else inputs)
-            shown = [value for _, value in self._run(script)]
+            shown = [each.held for each in self._run(script)]
             return Exporter(self._workspace.session, lasting=True).results(shown)
 
     def source(self, path: Script) -> Module:
@@ -97,7 +106,7 @@ class Session(MutableMapping[str, Any]):
             runtime = self._open().session
             if not runtime.has_gpu:
                 raise ScriptError("this session does not use a GPU", "make it with Session(gpu=True)")
-            return Exporter(runtime, lasting=True, to_gpu=True).value(self._workspace.variables[name])
+            return Exporter(runtime, lasting=True, to_gpu=True).value(*self._held(name))
 
     def save(self, path: Script) -> None:
         """Write the variables, functions and modules to a file, as the REPL's :save does."""
@@ -112,7 +121,7 @@ class Session(MutableMapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         """An array is a read-only view of the variable's cells. It keeps its values whatever runs later."""
         with public_errors():
-            return Exporter(self._workspace.session, lasting=True).value(self._workspace.variables[name])
+            return Exporter(self._workspace.session, lasting=True).value(*self._held(name))
 
     def __setitem__(self, name: str, value: Any) -> None:
         """An array that could still be changed is copied; one that is marked read-only is not."""
@@ -137,6 +146,10 @@ class Session(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<dslc session with {', '.join(self) or 'no variables'}>"
+
+
+def _literal(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
 def _path_of(script: Script) -> Path | None:
@@ -172,7 +185,7 @@ def run(
             session._run(script, wanted)
             exporter = Exporter(runtime, lasting=False, to_gpu=runtime.has_gpu and any_on_gpu(inputs.values()))
             names = workspace.assigned if wanted is None else wanted
-            return {name: exporter.value(workspace.variable(name)) for name in names}
+            return {name: exporter.value(*workspace.variable(name)) for name in names}
 
 
 def source(path: Script, **settings: Unpack[Settings]) -> Module:

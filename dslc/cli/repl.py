@@ -13,7 +13,7 @@ import click
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.cli.options import PASS_THROUGH, configuration, options_without_script, script_arguments
-from dslc.frontend.entries import LANGUAGES, Language, language_for
+from dslc.frontend.languages import LANGUAGES, Language, language_for
 from dslc.values.scalars import Scalar
 
 if TYPE_CHECKING:
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 def repl(words: tuple[str, ...], dialect: str | None, **settings: Any) -> int:
     """Open a prompt whose variables last. It also reads from a pipe. NAME=VALUE sets $NAME."""
     config, language, arguments = configuration(settings), language_for(dialect), script_arguments(words)
+    if language.is_typed and arguments:
+        from dslc.cli._daphne import as_written
+
+        arguments = as_written(words)
     open_shell = cache(lambda: _shell(_session(config), language, arguments))
     if config.gpu or config.force_gpu:
         open_shell()  # so that a missing GPU is reported before the prompt
@@ -66,12 +70,14 @@ def _converse(language: Language, open_shell: Callable[[], Shell], greeting: str
     return 0
 
 
-def run_then_prompt(session: Session, unit: Unit, arguments: Mapping[str, Scalar], always: bool, debug: bool) -> int:
+def run_then_prompt(
+    session: Session, unit: Unit, arguments: Mapping[str, Scalar], always: bool, debug: bool, dialect: str | None = None
+) -> int:
     """Run a script. Open the prompt if it fails, in the failing call if `debug`; with `always`, if it ends well too."""
     from dslc.interactive.frames import FailedCall, WatchedProgram
     from dslc.runtime.progress import showing_progress
 
-    language, failed = language_for(None, Path(unit.source.name)), list[FailedCall]()
+    language, failed = language_for(dialect, Path(unit.source.name)), list[FailedCall]()
     shell, status = _shell(session, language, arguments), 0
     try:
         with shell.workspace.compiled_by(partial(WatchedProgram, failed, debug)), showing_progress(session):

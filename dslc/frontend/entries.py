@@ -1,114 +1,119 @@
-"""What a language offers to the prompt, where code comes one entry at a time. Importing this loads no parser."""
+"""What a language's front end offers to a workspace, where code comes one entry at a time."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
-from dslc.base.errors import ScriptError, did_you_mean
-from dslc.base.source import Source
+from dslc.base.config import Config
+from dslc.base.errors import ScriptError
+from dslc.base.source import Source, Span
+from dslc.core import ir
+from dslc.core.program import Program
+from dslc.core.units import Callee, Unit
+from dslc.frontend.languages import DML, Language, language_for  # noqa: F401
+from dslc.frontend.loading import ScriptLoader
+from dslc.values.kinds import Value
+from dslc.values.scalars import Scalar
+from dslc.values.value_types import ValueType
 
-if TYPE_CHECKING:
-    from dslc.core.units import Callee, Loader, Routine, Unit
+Labels: TypeAlias = Sequence[str | None]  # the name under which each argument is passed
 
-_STRING = r""""(?:[^"\\]|\\.)*(?:"|\\?\Z)|'(?:[^'\\]|\\.)*(?:'|\\?\Z)"""
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\w*"
+_ENDS_EARLY = ("the file ends before", "this string is never closed", "this comment is never closed")
 
 
-class Definitions(NamedTuple):
+class Held(NamedTuple):
+    """A value, with what only the compiler knew of it."""
+
+    value: Value
+    value_type: ValueType | None = None  # None where the value itself tells
+
+
+class Known(NamedTuple):
     """What earlier entries have left."""
 
-    variables: Mapping[str, Any]
-    routines: dict[str, Routine]
-    imports: dict[str, Unit]
+    scope: Unit  # its routines and imports
+    variables: Mapping[str, Value]
+    value_types: Mapping[str, ValueType]
+    memory: dict[Any, Any]  # for the front end's own use
 
 
-if TYPE_CHECKING:
-
-    class EntryLoader(Loader, Protocol):
-        def load(self, path: Path) -> Unit: ...
-
-        def load_entry(self, source: Source, folder: Path, known: Definitions, is_script: bool) -> Unit:
-            """A linked unit. Unless it is a script, its body may end by putting a value to show in a temporary."""
-
-        def load_functions(self, source: Source, known: Definitions) -> Unit:
-            """A unit with the functions of an earlier entry or script, whose modules are known already."""
-
-        def files(self) -> Mapping[Path, Unit]:
-            """All that have been loaded."""
-
-        def function(self, name: str, scope: Unit) -> Callee:
-            """What a call of this name, as a user writes it, would reach."""
-
-        def is_unfinished(self, text: str) -> bool:
-            """Whether the text is no entry as it stands, but the start of one."""
+class Loaded(NamedTuple):
+    unit: Unit  # its routines and imports are to be added to the scope
+    results: dict[str, ValueType | None]  # the variables that it may leave with a new value
+    shown: dict[str, str]  # the temporaries among them, which hold values to show, each with a name or ""
 
 
-class Language(NamedTuple):
-    name: str
-    title: str
-    suffixes: tuple[str, ...]
-    keywords: frozenset[str]
-    constants: frozenset[str]
-    line_comment: str  # this and the next are patterns
-    identifier: str
-    separator: str  # between a module's prefix and a name
+class EntryLoader(ScriptLoader, ABC):
+    def files(self) -> Mapping[Path, Unit]:
+        """All that have been loaded."""
+        return self._units
 
-    def loader(self, libraries: Sequence[Path]) -> EntryLoader:
-        return import_module(f"dslc.frontend.{self.name}.entries").Entries(libraries)
+    def path_of(self, module: Unit) -> Path:
+        """It may stem from the loader before this one."""
+        own = (path for path, unit in self._units.items() if unit is module)
+        return next(own, None) or Path(module.source.name).resolve()
 
-    def tokens(self, text: str) -> Iterator[re.Match[str]]:
-        """Rough tokens of any text, however wrong. `lastgroup` tells the kind."""
-        comment = rf"(?:{self.line_comment})[^\n]*|/\*.*?(?:\*/|\Z)"
-        kinds = {"comment": comment, "string": _STRING, "name": self.identifier, "number": _NUMBER, "sign": r"\S"}
-        return re.finditer("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), text, re.S)
+    @abstractmethod
+    def load_entry(self, source: Source, known: Known, script_in: Path | None) -> Loaded:
+        """An entry may end in a bare expression. A script, which lies in a folder, may not."""
 
-    def code_tokens(self, text: str) -> list[re.Match[str]]:
-        return [token for token in self.tokens(text) if token.lastgroup != "comment"]
+    @abstractmethod
+    def parse_entry(self, source: Source) -> object: ...
 
-    def open_brackets(self, text: str) -> list[int]:
-        """Where the brackets that are still open at the end stand, the innermost last."""
-        opened: list[int] = []
-        for token in self.tokens(text):
-            if token[0] in ("(", "[", "{"):
-                opened.append(token.start())
-            elif token[0] in (")", "]", "}"):
-                del opened[-1:]
-        return opened
+    def is_unfinished(self, text: str) -> bool:
+        """Whether the text is no entry as it stands, but the start of one."""
+        try:
+            self.parse_entry(Source("", text + " {" * text.rstrip().endswith((" else", "}else", "\nelse"))))
+        except ScriptError as error:
+            return ends_early(error)
+        return False
 
-    def statement_starts(self, text: str) -> list[int]:
-        """Where a statement of the top level may begin: on a new line, or after a semicolon or a block."""
-        starts, depth, previous = [], 0, None
-        for token in self.code_tokens(text):
-            follows_end = previous is None or previous[0] in (";", "}") or "\n" in text[previous.end() : token.start()]
-            if follows_end and not depth:
-                starts.append(token.start())
-            depth = max(0, depth + (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}")))
-            previous = token
-        return starts
+    @abstractmethod
+    def function(self, name: str, scope: Unit) -> Callee:
+        """What a call of this name would reach."""
 
+    @abstractmethod
+    def function_names(self) -> Iterable[str]:
+        """Of the builtins."""
 
-DML = Language(
-    "dml",
-    "DML",
-    (".dml",),
-    frozenset("if else while for parfor in break continue function return source as setwd".split()),  # noqa: SIM905
-    frozenset(("TRUE", "FALSE", "NaN", "Inf", "pi")),
-    "#",
-    r"(?:as|is|lower|upper|index|empty)\.[a-z]*|[A-Za-z]\w*(?:::\w*)?",
-    "::",
-)
-LANGUAGES = {each.name: each for each in (DML,)}
+    @abstractmethod
+    def call(self, program: Program, scope: Unit, name: str, values: Sequence[Value], labels: Labels) -> list[Held]: ...
+
+    def module_files(self, scope: Unit) -> dict[str, Path]:
+        """The file that each prefix names."""
+        return {prefix: self.path_of(unit) for prefix, unit in scope.imports.items()}
+
+    @abstractmethod
+    def load_modules(self, files: Mapping[str, Path], known: Known) -> Unit:
+        """A unit that defines the functions of these files under their prefixes. Nothing of them is to run."""
+
+    @abstractmethod
+    def function_sources(self, scope: Unit) -> dict[Source, list[str]]:
+        """The texts that have defined the scope's own functions, each with a key for each function still in use."""
+
+    @abstractmethod
+    def load_functions(self, source: Source, keys: Sequence[str], known: Known) -> Unit:
+        """A unit that defines these functions again."""
 
 
-def language_for(dialect: str | None, path: Path | None = None) -> Language:
-    """The language that is asked for, or else that of the file's extension, or else DML."""
-    if dialect is None:
-        return next((each for each in LANGUAGES.values() if path and path.suffix in each.suffixes), DML)
-    if dialect not in LANGUAGES:
-        hint = did_you_mean(dialect, LANGUAGES) or f"the dialects are {' and '.join(LANGUAGES)}"
-        raise ScriptError(f"unknown dialect {dialect}", hint)
-    return LANGUAGES[dialect]
+def entry_loader(language: Language, config: Config, arguments: Mapping[str, Scalar]) -> EntryLoader:
+    return import_module(f"dslc.frontend.{language.name}.entries").Entries(config, arguments)
+
+
+def call_entry(program: Program, unit: Unit, arguments: Sequence[Value]) -> tuple[Value, ...]:
+    """Run a top level that has been given parameters and results. A result that it did not assign is an Unset."""
+    program.check(unit.main)
+    given = program.namespace[program.entry(unit.main)](*arguments)
+    return (given,) if len(unit.main.function.results) == 1 else given or ()
+
+
+def declared(names: Iterable[str]) -> tuple[ir.Declaration, ...]:
+    return tuple(ir.Declaration(name, "unknown", Span(0, 0)) for name in names)
+
+
+def ends_early(error: ScriptError) -> bool:
+    return error.message.startswith(_ENDS_EARLY)

@@ -14,13 +14,15 @@ from rich.tree import Tree
 
 from dslc.base.lazy import np
 from dslc.base.memory import byte_count
+from dslc.frontend.entries import Held
+from dslc.frontend.languages import Language
 from dslc.runtime.blocks import read_block
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
-from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
-from dslc.values.matrix import Matrix, Shape
+from dslc.values.matrix import Array, Matrix, Shape
+from dslc.values.value_types import F64, HostMatrix, value_type_of
 
 _ROWS, _COLUMNS = 12, 16  # the most that are shown
 _DIGITS = 5
@@ -28,7 +30,7 @@ _CELL_WIDTH = 30
 _LIST_ENTRIES, _LIST_DEPTH, _LIST_LINES = 12, 4, 60
 _SPACING = 2
 _GAP = None  # stands for the positions that are left out
-_SCALAR_KINDS = {float: "double", int: "int", bool: "boolean", str: "string"}
+_SCALAR_KINDS = {bool: ("boolean", "bool"), int: ("int", "si64"), float: ("double", "f64"), str: ("string", "str")}
 
 
 class _Column(NamedTuple):
@@ -41,27 +43,39 @@ class _Column(NamedTuple):
         return max(map(cell_len, (*self.heads, *self.cells)), default=0)
 
 
-def summary(value: Value) -> str:
+def summary(held: Held, language: Language) -> str:
     """One line: a scalar's value, or what kind of thing it is and how large."""
-    match value:
+    match value := held.value:
         case Matrix():
-            return f"{value.shape} matrix, {_form(value)}"
+            kind = f"matrix<{held.value_type or F64}>" if language.is_typed else "matrix"
+            return f"{value.shape} {kind}, {_form(value, language)}"
+        case HostMatrix():
+            return f"{value.shape} matrix<{value.value_type}>, dense, on the CPU"
         case Frame():
             return f"{value.shape} frame"
         case ListValue():
             return f"list of {value.length}"
-    return scalar_text(value)
+    return _scalar_text(value, language)
 
 
-def scalar_kind(value: Value) -> str | None:
-    return _SCALAR_KINDS.get(type(value))
+def scalar_kind(held: Held, language: Language) -> str | None:
+    """The name of its type, if it is a scalar."""
+    names = next((names for kind, names in _SCALAR_KINDS.items() if isinstance(held.value, kind)), None)
+    return names and str(held.value_type or names[language.is_typed])
 
 
-def scalar_text(value: scalars.Scalar) -> str:
+def _scalar_text(value: scalars.Scalar, language: Language) -> str:
+    if isinstance(value, bool):
+        return language.truths[value]
+    if isinstance(value, float) and language.is_typed:
+        return repr(value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else scalars.text(value)
 
 
-def _form(matrix: Matrix) -> str:
+def _form(matrix: Matrix, language: Language) -> str:
+    def precision(cells: Array) -> str:
+        return "" if language.is_typed else f"{cells.dtype}, "
+
     storage = matrix.storage
     assert storage is not None
     if storage.constant is not None:
@@ -69,27 +83,33 @@ def _form(matrix: Matrix) -> str:
     if storage.is_sparse:
         cells = storage.at_hand()[0]  # type: ignore[attr-defined]
         size = cells.data.nbytes + cells.indices.nbytes + cells.indptr.nbytes
-        return f"{cells.dtype}, sparse with {cells.nnz:,} non-zeros, {byte_count(size)} on the CPU"
+        return f"{precision(cells)}sparse with {cells.nnz:,} non-zeros, {byte_count(size)} on the CPU"
     if storage.host is None and storage.device is None:
         return "partitioned on the cluster"
     cells = storage.device if storage.host is None else storage.host
     devices = [name for name, copy in (("CPU", storage.host), ("GPU", storage.device)) if copy is not None]
-    return (
-        f"{cells.dtype}, dense, {byte_count(matrix.shape.cells * cells.dtype.itemsize)} on the {' and '.join(devices)}"
-    )
+    size = matrix.shape.cells * cells.dtype.itemsize
+    return f"{precision(cells)}dense, {byte_count(size)} on the {' and '.join(devices)}"
 
 
-def picture(session: Session, value: Value, width: int, name: str = "") -> RenderableType:
-    title = Text.assemble((f"{name}: " if name else "", "bold"), (summary(value), "" if scalar_kind(value) else "cyan"))
-    match value:
-        case Matrix() if value.shape.cells:
-            table = _table(value.shape, _matrix_columns(session, value), width)
-            return Text("\n").join([title, *table, *_first_non_zeros(value, width)])
+def picture(session: Session, held: Held, language: Language, width: int, name: str = "") -> RenderableType:
+    title = _title(held, language, name)
+    match value := held.value:
+        case Matrix() | HostMatrix() if value.shape.cells:
+            table = _table(value.shape, _matrix_columns(session, value, language), width, language.first_index)
+            non_zeros = _first_non_zeros(value, width, language.first_index) if type(value) is Matrix else []
+            return Text("\n").join([title, *table, *non_zeros])
         case Frame() if value.shape.cols:
-            return Text("\n").join([title, *_table(value.shape, _frame_columns(value), width)])
+            table = _table(value.shape, _frame_columns(value, language), width, language.first_index)
+            return Text("\n").join([title, *table])
         case ListValue():
-            return _grow(Tree(title, guide_style="dim"), value, _LIST_DEPTH, _LIST_LINES)
+            return _grow(Tree(title, guide_style="dim"), held, language, _LIST_DEPTH, _LIST_LINES)
     return title
+
+
+def _title(held: Held, language: Language, name: str) -> Text:
+    style = "" if scalar_kind(held, language) else "cyan"
+    return Text.assemble((f"{name}: " if name else "", "bold"), (summary(held, language), style))
 
 
 def _ends(size: int, most: int) -> list[range]:
@@ -101,18 +121,33 @@ def _positions(size: int, most: int) -> list[Any]:
     return [*first, *([_GAP, *others[0]] if others else ())]
 
 
-def _matrix_columns(session: Session, matrix: Matrix) -> dict[int, _Column]:
+def _matrix_columns(session: Session, matrix: Matrix | HostMatrix, language: Language) -> dict[int, _Column]:
     row_ends, column_ends = _ends(matrix.shape.rows, _ROWS), _ends(matrix.shape.cols, _COLUMNS)
-    corners = [
-        [read_block(session, matrix, rows.start, cols.start, Shape(len(rows), len(cols))) for cols in column_ends]
-        for rows in row_ends
-    ]
-    cells = np.block([[session.peek(corner) for corner in side] for side in corners]).T.tolist()
     positions = [position for cols in column_ends for position in cols]
-    return {at: _Column([str(at + 1)], _aligned(each)) for at, each in zip(positions, cells, strict=True)}
+    if isinstance(matrix, HostMatrix):
+        cells = matrix.cells[np.ix_([position for rows in row_ends for position in rows], positions)]
+    else:
+        corners = [
+            [read_block(session, matrix, rows.start, cols.start, Shape(len(rows), len(cols))) for cols in column_ends]
+            for rows in row_ends
+        ]
+        cells = np.block([[session.peek(corner) for corner in side] for side in corners])
+    return {
+        at: _Column([str(at + language.first_index)], _cell_texts(column, language), cells.dtype == object)
+        for at, column in zip(positions, cells.T, strict=True)
+    }
 
 
-def _first_non_zeros(matrix: Matrix, width: int) -> list[Text]:
+def _cell_texts(cells: Array, language: Language) -> list[str]:
+    if cells.dtype.kind == "f":
+        return _aligned(cells.tolist())
+    return [
+        "NA" if cell is None else _clipped(cell) if isinstance(cell, str) else _scalar_text(cell, language)
+        for cell in cells.tolist()
+    ]
+
+
+def _first_non_zeros(matrix: Matrix, width: int, first: int) -> list[Text]:
     """The corners of a sparse matrix are likely to show none."""
     cells = matrix.storage.sparse if matrix.storage else None
     if cells is None or not cells.nnz:
@@ -122,26 +157,25 @@ def _first_non_zeros(matrix: Matrix, width: int) -> list[Text]:
     for row, column, number in zip(
         rows, cells.indices[:_COLUMNS].tolist(), cells.data[:_COLUMNS].tolist(), strict=True
     ):
-        if len(longer := f"{line}  [{row}, {column + 1}] {_number_text(number)}") + _SPACING > width:
+        if len(longer := f"{line}  [{row - 1 + first}, {column + first}] {_number_text(number)}") + _SPACING > width:
             return [Text(f"{line} …")]
         line = longer
     return [Text(line + " …" * (cells.nnz > _COLUMNS))]
 
 
-def _frame_columns(frame: Frame) -> dict[int, _Column]:
+def _frame_columns(frame: Frame, language: Language) -> dict[int, _Column]:
     rows = [position for end in _ends(frame.shape.rows, _ROWS) for position in end]
     columns = {}
     for at in (position for end in _ends(frame.shape.cols, _COLUMNS) for position in end):
-        cells, type_ = frame.columns[at][rows].tolist(), frame.schema[at]
-        texts = _aligned(cells) if type_.startswith("FP") else ["NA" if x is None else _clipped(x) for x in cells]
-        columns[at] = _Column([_clipped(frame.names[at]), type_], texts, type_ == "STRING")
+        cells = frame.columns[at][rows]
+        heads = [_clipped(frame.names[at]), str(value_type_of(cells)) if language.is_typed else frame.schema[at]]
+        columns[at] = _Column(heads, _cell_texts(cells, language), frame.schema[at] == "STRING")
     return columns
 
 
-def _clipped(cell: scalars.Scalar) -> str:
-    text = (
-        scalar_text(cell[: _CELL_WIDTH + 1])[1:-1].replace('\\"', '"') if isinstance(cell, str) else scalar_text(cell)
-    )
+def _clipped(text: str) -> str:
+    """On one line, and without characters that a terminal would act on."""
+    text = json.dumps(text[: _CELL_WIDTH + 1], ensure_ascii=False)[1:-1].replace('\\"', '"')
     return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
 
 
@@ -161,10 +195,10 @@ def _aligned(numbers: Sequence[float]) -> list[str]:
     return [before + (point + after).ljust(widest) for before, point, after in parts]
 
 
-def _table(shape: Shape, columns: dict[int, _Column], width: int) -> list[Text]:
+def _table(shape: Shape, columns: dict[int, _Column], width: int, first: int) -> list[Text]:
     rows = _positions(shape.rows, _ROWS)
     head_count = len(next(iter(columns.values())).heads)
-    numbers = _Column([""] * head_count, [str(row + 1) for row in rows if row is not _GAP])
+    numbers = _Column([""] * head_count, [str(row + first) for row in rows if row is not _GAP])
     gap = _Column(["…"] + [""] * (head_count - 1), ["…"] * len(numbers.cells))
 
     for most in range(_COLUMNS, 0, -2):
@@ -185,8 +219,9 @@ def _table(shape: Shape, columns: dict[int, _Column], width: int) -> list[Text]:
     return [*(line(heads, "dim") for heads in zip(*(column.heads for column in shown), strict=True)), *body]
 
 
-def _grow(tree: Tree, entries: ListValue, depth: int, lines: int) -> Tree:
+def _grow(tree: Tree, held: Held, language: Language, depth: int, lines: int) -> Tree:
     """Inner lists share the lines that are left, and are not opened if those are too few."""
+    entries = held.value
     positions = _positions(entries.length, _LIST_ENTRIES)
     inner = sum(at is not _GAP and type(entries.buffer[at]) is ListValue for at in positions)
     share = (lines - len(positions)) // max(inner, 1)
@@ -195,9 +230,12 @@ def _grow(tree: Tree, entries: ListValue, depth: int, lines: int) -> Tree:
             tree.add(Text(f"⋮ {entries.length - _LIST_ENTRIES} more", "dim"))
             continue
         entry, name = entries.buffer[at], entries.names[at] if entries.names else ""
-        text = _clipped(entry).join('""') if isinstance(entry, str) else summary(entry)
-        label = Text.assemble((f"{at + 1} ", "dim"), (f"{_clipped(name)}: " if name else "", "bold"))
-        branch = tree.add(label.append(text, "" if scalar_kind(entry) else "cyan"))
+        child = Held(
+            entry[:_CELL_WIDTH] + "…" * (len(entry) > _CELL_WIDTH) if isinstance(entry, str) else entry, held.value_type
+        )
+        branch = tree.add(
+            Text.assemble((f"{at + language.first_index} ", "dim"), _title(child, language, _clipped(name)))
+        )
         if type(entry) is ListValue and depth > 1 and min(entry.length, _LIST_ENTRIES) <= share:
-            _grow(branch, entry, depth - 1, share)
+            _grow(branch, child, language, depth - 1, share)
     return tree

@@ -16,6 +16,7 @@ from dslc.core.units import Routine, Unit
 from dslc.interactive.workspace import Workspace, matrices_in
 from dslc.values.kinds import Value, settle
 from dslc.values.matrix import Pending, share
+from dslc.values.value_types import ValueType
 
 
 class FailedCall(NamedTuple):
@@ -99,16 +100,16 @@ class CallStack:
         top = workspace.scope
         workspace.define(calls[-1].routines, calls[-1].imports)  # the error has undone the script's definitions
         self._scopes = [top if call.routine.unit.routines is top.routines else _scope_of(call) for call in calls]
-        self._variables = [call.variables for call in calls]
-        workspace.variables = self._variables[0]
+        self._variables = [(call.variables, dict[str, ValueType]()) for call in calls]
+        workspace.variables, workspace.value_types = self._variables[0]
         self.go_to(0)
 
     def go_to(self, depth: int) -> None:
         if not 0 <= depth < len(self.calls):
             raise ScriptError(f"this is the {'innermost call' if depth < 0 else 'top level'}")
         workspace = self._workspace
-        self._variables[self.depth], self.depth = workspace.variables, depth
-        workspace.variables, workspace.scope = self._variables[depth], self._scopes[depth]
+        self._variables[self.depth], self.depth = (workspace.variables, workspace.value_types), depth
+        (workspace.variables, workspace.value_types), workspace.scope = self._variables[depth], self._scopes[depth]
         workspace.recompile()
 
 

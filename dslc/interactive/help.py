@@ -6,12 +6,13 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
-from dslc.base.source import Place
+from dslc.base.source import Place, Source, Span
 from dslc.core.units import Callee, Routine, Unit
-from dslc.frontend.entries import Language
+from dslc.frontend.languages import Language
+from dslc.interactive.display import summary
 from dslc.interactive.workspace import Workspace
 from dslc.library.builtin import Parameter
 from dslc.values import scalars
@@ -35,7 +36,17 @@ def function_help(name: str, callee: Callee, language: Language) -> Help:
             *["..."] * bool(signature.rest or signature.named_rest),
         ]
         return Help(f"{name}({', '.join(parameters)})", inspect.getdoc(callee.function) or "", "builtin")
-    source, span = callee.unit.source, callee.function.span
+    helps = [_written_help(name, each.file.unit.source, each.node.span, language) for each in _overloads(callee)]
+    if len(helps) > 1:
+        return Help("\n".join(each.heading for each in helps), "\n".join(filter(None, (x.text for x in helps))), "")
+    return _written_help(name, callee.unit.source, callee.function.span, language)
+
+
+def _overloads(routine: Routine) -> list[Any]:
+    return getattr(routine, "definitions", [])
+
+
+def _written_help(name: str, source: Source, span: Span, language: Language) -> Help:
     start = source.line_around(span.start).start
     body = next((token.start() for token in language.tokens(source.text[span.end :]) if token[0] == "{"), 0)
     header = re.sub(r"^\s*(?:=|<-)\s*function\s*", "", source.text[span.end : span.end + body]).rstrip()
@@ -104,10 +115,9 @@ def _argument_names(workspace: Workspace, before: str) -> Iterator[tuple[str, st
 
 
 def _names(workspace: Workspace, word: str) -> Iterator[tuple[str, str]]:
-    from dslc.interactive.display import summary
-
     language, scope = workspace.language, workspace.scope
-    yield from ((name, summary(value).partition(",")[0][:30]) for name, value in sorted(workspace.variables.items()))
+    for name in sorted(workspace.variables):
+        yield name, summary(workspace.variable(name), language).partition(",")[0][:30]
     yield from ((name, "function") for name in sorted(scope.routines))
     for prefix, unit in sorted(scope.imports.items()):
         if word.startswith(qualifier := prefix + language.separator):
@@ -115,5 +125,7 @@ def _names(workspace: Workspace, word: str) -> Iterator[tuple[str, str]]:
         else:
             yield qualifier, unit.source.name.rpartition("/")[2]
     callable_name = re.compile(language.identifier)
-    yield from ((name, "builtin") for name in sorted(workspace.loader.builtin_names()) if callable_name.fullmatch(name))
+    yield from (
+        (name, "builtin") for name in sorted(workspace.loader.function_names()) if callable_name.fullmatch(name)
+    )
     yield from ((name, "") for name in sorted(language.keywords | language.constants))

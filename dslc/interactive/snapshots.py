@@ -14,7 +14,7 @@ from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.base.resources import ROOT
 from dslc.base.source import Source
-from dslc.core.units import Unit
+from dslc.frontend.entries import Held
 from dslc.interactive.workspace import Workspace
 from dslc.io.atomic import current_files, replacing
 from dslc.io.formats import npy, npz
@@ -25,17 +25,20 @@ from dslc.values.kinds import Value
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import MAX_SIDE, Array, Matrix, Shape, constant_matrix
 from dslc.values.scalars import INT_MAX, INT_MIN
+from dslc.values.value_types import BY_WORD, UI64, HostMatrix, Wide
 
 FORMAT, VERSION = "dslc workspace", 1
 _INDEX = "workspace.json"
 _SPARSE_PARTS = ("data", "indices", "indptr")
+_TYPED_DTYPES = {each.dtype for each in BY_WORD.values()}
 
 
 def save(workspace: Workspace, path: Path) -> None:
     """Variables are stored whole, functions as the text that defined them, and modules by their paths."""
-    definitions: dict[Unit, list[str]] = {}
-    for name, routine in workspace.scope.routines.items():
-        definitions.setdefault(routine.unit, []).append(name)
+    modules, sources = (
+        workspace.loader.module_files(workspace.scope),
+        workspace.loader.function_sources(workspace.scope),
+    )
     try:
         if path.is_dir():
             raise ScriptError("it is a folder", f"name a file inside it, such as {path / 'work.dslc'}")
@@ -45,9 +48,10 @@ def save(workspace: Workspace, path: Path) -> None:
                 "format": FORMAT,
                 "version": VERSION,
                 "dialect": workspace.language.name,
-                "modules": {prefix: _module_path(file, path) for prefix, file in workspace.module_files().items()},
-                "functions": [{"names": names, **unit.source._asdict()} for unit, names in definitions.items()],
+                "modules": {prefix: _module_path(file, path) for prefix, file in modules.items()},
+                "functions": [{"names": names, **source._asdict()} for source, names in sources.items()],
                 "variables": {name: writer.number(value) for name, value in workspace.variables.items()},
+                "value_types": {name: each.word for name, each in workspace.value_types.items()},
                 "values": writer.values,
             }
             archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
@@ -73,7 +77,8 @@ def restore(workspace: Workspace, path: Path) -> list[str]:
             values: list[Value] = []
             for record in index["values"]:
                 values.append(_read_value(record, values, archive, workspace.session))
-            workspace.assign({name: values[number] for name, number in index["variables"].items()})
+            types = {name: BY_WORD[word] for name, word in index.get("value_types", {}).items()}
+            workspace.assign({name: Held(values[at], types.get(name)) for name, at in index["variables"].items()})
             _restore_code(index, workspace, path)
             return list(index["variables"])
     except OSError as error:
@@ -99,11 +104,12 @@ def _restore_code(index: dict[str, Any], workspace: Workspace, path: Path) -> No
     for prefix, where in index["modules"].items():
         try:
             file = ROOT / where["bundled"] if "bundled" in where else path.parent / where["beside"]
-            workspace.define({}, {prefix: workspace.loader.load(file)})
+            workspace.adopt(workspace.loader.load_modules({prefix: file}, workspace.known))
         except ScriptError as error:
             workspace.session.note(f"dslc: warning: the module {prefix} is left out: {error.message}")
     for record in index["functions"]:
-        workspace.define_from(Source(record["name"], record["text"]), record["names"])
+        source = Source(record["name"], record["text"])
+        workspace.adopt(workspace.loader.load_functions(source, record["names"], workspace.known))
 
 
 def _require(holds: bool) -> None:
@@ -147,14 +153,18 @@ class _Writer:
         match value:
             case Matrix():
                 return self._matrix(value)
+            case HostMatrix():
+                return {"kind": "typed", "shape": value.shape, "cells": self._column(value.cells.ravel())}
             case ListValue():
                 entries = [self._numbers[id(each)] for each in value.entries]
                 return {"kind": "list", "entries": entries, "names": value.names}
             case Frame():
-                columns = [each.tolist() if each.dtype == object else self._array(each) for each in value.columns]
+                columns = list(map(self._column, value.columns))
                 return {"kind": "frame", "columns": columns, "schema": value.schema, "names": value.names}
             case float():
                 return {"kind": "double", "value": repr(value)}  # JSON has no NaN
+            case Wide():
+                return {"kind": "unsigned", "value": value}
             case bool() | int() | str():
                 return {"kind": "scalar", "value": value}
         raise ScriptError(f"a {type(value).__name__} cannot be saved")
@@ -167,6 +177,9 @@ class _Writer:
             parts = {part: self._array(getattr(storage.sparse, part)) for part in _SPARSE_PARTS}
             return {"kind": "sparse", "shape": matrix.shape, **parts}
         return {"kind": "dense", "cells": self._array(self._session.peek(matrix))}
+
+    def _column(self, cells: Array) -> str | list[Any]:
+        return cells.tolist() if cells.dtype == object else self._array(cells)
 
     def _array(self, cells: Array) -> str:
         name = f"{len(self._archive.filelist)}.npy"
@@ -182,13 +195,23 @@ def _read_value(record: dict[str, Any], earlier: list[Value], archive: ZipFile, 
             _require(len(sizes) == dimensions and dtype.kind in "biuf")
             return npy.read_array(stream)
 
+    def column(stored: str | list[Any]) -> Array:
+        return array(stored, 1) if isinstance(stored, str) else objects(stored)
+
     match record["kind"]:
+        case "typed":
+            cells = column(record["cells"])
+            _require(cells.dtype.name in _TYPED_DTYPES and (cells.dtype != object or set(map(type, cells)) <= {str}))
+            return HostMatrix(cells.reshape(Shape(*record["shape"])))
         case "double":
             return float(record["value"])
         case "scalar":
             _require(type(record["value"]) in (bool, int, str))
             _require(type(record["value"]) is not int or INT_MIN <= record["value"] <= INT_MAX)
             return record["value"]
+        case "unsigned":
+            _require(type(record["value"]) is int and INT_MAX < record["value"] <= UI64.highest)
+            return Wide(record["value"])
         case "dense":
             return session.matrix(array(record["cells"], 2))
         case "constant":
@@ -204,7 +227,7 @@ def _read_value(record: dict[str, Any], earlier: list[Value], archive: ZipFile, 
             _require(record["names"] is None or _are_names(record["names"], len(record["entries"])))
             return list_of([earlier[number] for number in record["entries"]], record["names"])
         case "frame":
-            columns = [array(each, 1) if isinstance(each, str) else objects(each) for each in record["columns"]]
+            columns = list(map(column, record["columns"]))
             _require(len(set(map(len, columns))) <= 1 and set(record["schema"]) <= DTYPES.keys())
             _require(len(columns) == len(record["schema"]) and _are_names(record["names"], len(columns)))
             _require(all(map(_has_type, columns, record["schema"])))

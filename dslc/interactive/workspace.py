@@ -9,32 +9,35 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError, did_you_mean
-from dslc.base.source import Source, Span
+from dslc.base.source import Source
 from dslc.core import ir
 from dslc.core.program import Program
 from dslc.core.support import Unset
-from dslc.core.units import Callee, Routine, Unit, resolve
+from dslc.core.units import Callee, Routine, Unit
 from dslc.frontend.dml.loader import read_source
-from dslc.frontend.entries import Definitions, Language
+from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
+from dslc.frontend.languages import Language
+from dslc.runtime import requirements
 from dslc.runtime.session import Session
-from dslc.values.kinds import Value, settle
+from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, share
 from dslc.values.scalars import Scalar
+from dslc.values.value_types import ValueType
 
 _ENTRIES_PER_PROGRAM = 200  # a program keeps all that it has compiled, so it is replaced from time to time
-_NOWHERE = Span(0, 0)
 
 
-class Entry(NamedTuple):
-    routine: Routine  # takes all variables, and gives those that it assigns
-    shown: dict[str, str]  # the temporaries among its results, each with the name that its function gave it
+class Shown(NamedTuple):
+    name: str  # that which its function gave it, or ""
+    held: Held
 
 
 def matrices_in(values: Iterable[Value]) -> Iterator[Matrix]:
@@ -60,9 +63,12 @@ class Workspace:
 
     def reset(self) -> None:
         self.variables: dict[str, Value] = {}
-        self.loader = self.language.loader(self.session.config.libraries)
+        self.value_types: dict[str, ValueType] = {}
+        self.loader = entry_loader(self.language, self.session.config, self.arguments)
         # All entries share its routines and imports, so that a function calls the newest version of another.
         self.scope = Unit(Source("<input>", ""), ir.Module([], {}, []), Path())
+        self.session.views = {}
+        self._memory: dict[Any, Any] = {}
         self._stamps: dict[Path, object] = {}
         self._reload_failed = False
         self.recompile()
@@ -70,36 +76,41 @@ class Workspace:
     def recompile(self) -> None:
         """Forget what has been compiled. Plans and kernels belong to the session, and stay."""
         self.program = self._make_program(self.session, self.loader, self.arguments)
-        self._entries: dict[object, Entry] = {}
+        self._entries: dict[object, Loaded] = {}
+
+    @property
+    def known(self) -> Known:
+        return Known(self.scope, self.variables, self.value_types, self._memory)
 
     def function(self, name: str) -> Callee:
         return self.loader.function(name, self.scope)
 
-    def variable(self, name: str) -> Value:
+    def variable(self, name: str) -> Held:
         if name not in self.variables:
             raise ScriptError(f"there is no variable {name}", did_you_mean(name, self.variables))
-        return self.variables[name]
+        return Held(self.variables[name], self.value_types.get(name))
 
-    def assign(self, values: Mapping[str, Value]) -> None:
-        self.variables = self.variables | {name: share(value) for name, value in values.items()}
+    def assign(self, values: Mapping[str, Held]) -> None:
+        """The dicts are replaced, not changed, so that a transaction need only keep the old ones."""
+        types = self.value_types | {name: each.value_type for name, each in values.items()}
+        self.variables, self.value_types = (
+            self.variables | {name: share(each.value) for name, each in values.items()},
+            {name: value_type for name, value_type in types.items() if value_type},
+        )
 
-    def run(
-        self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None
-    ) -> list[tuple[str, Value]]:
-        """Run an entry, or a script that lies in a folder. Gives the values to show, each with its name if it has one.
-
-        Of the variables that it assigns, only the `wanted` need be computed.
-        """
+    def run(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> list[Shown]:
+        """Run an entry, or a script that lies in a folder. Of its variables, only the `wanted` need be computed."""
         self.reload_edited_files()
         with self.transaction():
-            entry = self.prepare(source, script_in, wanted)
-            function = entry.routine.function
-            with self._running(entry.routine.unit):
-                given = self.program.namespace[self.program.entry(entry.routine)](*self.variables.values())
+            unit, value_types, labels = self.prepare(source, script_in, wanted)
+            with self._running(unit):
+                given = call_entry(self.program, unit, list(self.variables.values()))
                 self.session.synchronize()
-            results = zip(function.results, [given] if len(function.results) == 1 else given or (), strict=True)
-            values = {result.name: value for result, value in results if type(value) is not Unset}
-            shown = [(label, share(values.pop(name))) for name, label in entry.shown.items()]
+            results = zip([each.name for each in unit.main.function.results], given, strict=True)
+            values = {
+                name: Held(share(value), value_types[name]) for name, value in results if type(value) is not Unset
+            }
+            shown = [Shown(label, values.pop(name)) for name, label in labels.items()]
             self.assign(values)
         self.assigned = list(values)
         return shown
@@ -112,9 +123,10 @@ class Workspace:
         self.reload_edited_files()
         return self.loader.load_module(path, self.scope)
 
-    def call(self, scope: Unit, name: str, arguments: Sequence[Value], named: Mapping[str, Value]) -> list[Value]:
+    def call(self, scope: Unit, name: str, arguments: Sequence[Value], named: Mapping[str, Value]) -> list[Held]:
+        values, labels = [*arguments, *named.values()], [*[None] * len(arguments), *named]
         with self.transaction(), self._running(scope):
-            results = [settle(each) for each in self.program.call(scope, name, arguments, named)]
+            results = self.loader.call(self.program, scope, name, values, labels)
             self.session.flush()
         return results
 
@@ -135,97 +147,77 @@ class Workspace:
             self.recompile()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """On an error or an interrupt, all is put back as it was."""
-        variables, routines, imports = self.variables, dict(self.scope.routines), dict(self.scope.imports)
-        try:
-            yield
-        except BaseException as failure:
+    def transaction(self, undo: bool = False) -> Iterator[None]:
+        """On an error or an interrupt, or in any case if `undo` is set, all is put back as it was."""
+        held, code = (self.variables, self.value_types), (dict(self.scope.routines), dict(self.scope.imports))
+        views, memory = dict(self.session.views), {key: copy(value) for key, value in self._memory.items()}
+
+        def put_back() -> None:
+            (self.variables, self.value_types), self.session.views, self._memory = held, views, memory
             self._drop_recorded_work()
-            self.variables = variables
-            self.define(routines, imports, replace=True)
-            self.recompile()  # it may have been stopped while it compiled
-            if isinstance(failure, MemoryError):
-                raise ScriptError("out of memory") from None
-            raise
-
-    def _drop_recorded_work(self) -> None:
-        self.session.pin(None)
-        self.session.tape.discard()
-        for matrix in matrices_in(self.variables.values()):
-            matrix.slot = -1
-
-    def define(self, routines: Mapping[str, Routine], imports: Mapping[str, Unit], replace: bool = False) -> None:
-        before = dict(self.scope.routines), dict(self.scope.imports)
-        if replace:
             self.scope.routines.clear()
             self.scope.imports.clear()
+            self.define(*code)
+            self.recompile()  # it may have been stopped while it compiled
+
+        try:
+            yield
+        except MemoryError:
+            put_back()
+            raise ScriptError("out of memory") from None
+        except BaseException:
+            put_back()
+            raise
+        if undo:
+            put_back()
+
+    def _drop_recorded_work(self) -> None:
+        session = self.session
+        session.pin(None)
+        for matrix in matrices_in([*self.variables.values(), *(result() for result in session.tape.results)]):
+            matrix.slot = -1
+        session.tape.discard()
+        with suppress(ScriptError):
+            requirements.verify(session)  # or the next entry would be blamed
+
+    def define(self, routines: Mapping[str, Routine], imports: Mapping[str, Unit]) -> None:
+        before = dict(self.scope.routines), dict(self.scope.imports)
         self.scope.routines.update(routines)
         self.scope.imports.update(imports)
         if before != (self.scope.routines, self.scope.imports):
             self.recompile()
 
-    def define_from(self, source: Source, names: Iterable[str]) -> None:
-        """Take some of the functions of a text, and nothing else of it."""
-        unit = self.loader.load_functions(source, self._known)
-        self.define({name: unit.routines[name] for name in names}, {})
-        unit.routines, unit.imports = self.scope.routines, self.scope.imports
-
-    @property
-    def _known(self) -> Definitions:
-        return Definitions(self.variables, self.scope.routines, self.scope.imports)
-
-    def _load(self, source: Source, script_in: Path | None) -> Unit:
-        unit = self.loader.load_entry(source, script_in or Path(), self._known, script_in is not None)
+    def adopt(self, unit: Unit) -> None:
+        """Define what the unit defines, and let its functions see all that is or will be defined."""
         self.define(unit.routines, unit.imports)
         unit.routines, unit.imports = self.scope.routines, self.scope.imports
-        return unit
 
-    def prepare(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> Entry:
-        kinds = tuple((name, type(value)) for name, value in self.variables.items())
-        key = source, script_in, os.getcwd(), kinds, None if wanted is None else frozenset(wanted)
+    def prepare(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> Loaded:
+        """Makes the unit's top level a checked function of all variables."""
+        key: object = source, script_in, os.getcwd(), tuple(self.variables), wanted is None or frozenset(wanted)
+        if self.language.is_typed:
+            key = object()  # what it compiles to also depends on the variables' values, and on files
         if key in self._entries:
             return self._entries[key]
         if len(self._entries) >= _ENTRIES_PER_PROGRAM:
             self.recompile()
-        unit = self._load(source, script_in)
-        body, function = unit.main.function.body, unit.main.function
-        shown = {} if script_in else self._results_to_show(unit)
-        function.parameters = _declared(self.variables)
-        self.program.check(unit.main)  # as a script, which has no results
-        assigned = sorted(name for name in ir.assigned_in(body) if not ir.is_temporary(name))
-        function.results = _declared([*(name for name in assigned if wanted is None or name in wanted), *shown])
-        self._entries[key] = entry = Entry(unit.main, shown)
-        return entry
-
-    def _results_to_show(self, unit: Unit) -> dict[str, str]:
-        """A bare call shows as many values as its function gives."""
-        last = unit.module.body[-1] if unit.module.body else None
-        if not (isinstance(last, ir.Assign) and last.targets and all(map(ir.is_temporary, last.targets))):
-            return {}
-        labels = [""]
-        if isinstance(last.value, ir.Call):
-            with suppress(ScriptError):  # the check reports it, with its place
-                callee = resolve(last.value.name, unit, self.loader)
-                labels = [""] * len(callee.signature.results)
-                if isinstance(callee, Routine) and len(labels) > 1:
-                    labels = [result.name for result in callee.function.results]
-        last.targets = tuple(f"%shown {number}" for number in range(len(labels)))
-        return dict(zip(last.targets, labels, strict=True))
-
-    def module_files(self) -> dict[str, Path]:
-        """The file that each prefix names."""
-        paths = {unit: path for path, unit in self.loader.files().items()}
-        return {prefix: paths[unit] for prefix, unit in self.scope.imports.items() if unit in paths}
+        unit, results, shown = loaded = self.loader.load_entry(source, self.known, script_in)
+        self.adopt(unit)
+        unit.main.function.parameters = declared(self.variables)
+        unit.main.function.results = declared(shown)
+        self.program.check(unit.main)  # as a script, whose variables are no results
+        unit.main.function.results = declared(name for name in results if wanted is None or name in (*wanted, *shown))
+        self._entries[key] = loaded
+        return loaded
 
     def reload_edited_files(self) -> None:
         """If an edit cannot be loaded, the old version stays, and each entry says so."""
         edited = [unit.source.name for path, unit in self.loader.files().items() if self._was_edited(path, unit)]
         if not edited:
             return
-        loader = self.language.loader(self.session.config.libraries)
+        loader = entry_loader(self.language, self.session.config, self.arguments)
         try:
-            imports = {prefix: loader.load(path) for prefix, path in self.module_files().items()}
+            modules = loader.load_modules(self.loader.module_files(self.scope), self.known)
         except ScriptError as error:
             if not self._reload_failed:
                 self.session.note(render(error, "warning"))
@@ -233,7 +225,7 @@ class Workspace:
             self._reload_failed = True
             return
         self.loader, self._stamps, self._reload_failed = loader, {}, False
-        self.scope.imports.update(imports)
+        self.adopt(modules)
         self.recompile()
         self.session.note(f"dslc: reloaded {', '.join(edited)}")
 
@@ -260,9 +252,5 @@ class Workspace:
                 old.peek(matrix)
             old.storage(matrix).device = None
         old.close()
-        self.session = session
+        session.views, self.session = old.views, session
         self.recompile()
-
-
-def _declared(names: Iterable[str]) -> tuple[ir.Declaration, ...]:
-    return tuple(ir.Declaration(name, "unknown", _NOWHERE) for name in names)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS
-from dslc.frontend.entries import DML
+from dslc.frontend.languages import DML
 from dslc.interactive.help import completions
 from dslc.interactive.workspace import Workspace
 from dslc.runtime.session import Config, Session
@@ -176,7 +176,7 @@ def test_an_edited_file_is_reloaded_and_a_broken_edit_leaves_the_old_version(dsl
         return workspace.run(Source("", 'source("outer.dml") as o' if not workspace.scope.imports else "o::f()"))
 
     after("1")
-    assert [after(text)[0][1] for text in ("1", "2", "3 +", "4")] == [1, 2, 2, 4]
+    assert [after(text)[0].held.value for text in ("1", "2", "3 +", "4")] == [1, 2, 2, 4]
     notes = capsys.readouterr().err
     assert notes.count("reloaded inner.dml") == 2 and "the old version is still in use" in notes
 
@@ -206,7 +206,7 @@ def test_completion(before, expected):
 )
 def test_any_text_gives_a_result_or_a_script_error(pieces):
     workspace, text = Workspace(Session(Config()), DML), "".join(pieces)
-    workspace.assign({"x": 1})
+    workspace.run(Source("", "x = 1"))
     completions(workspace, text)
     try:
         workspace.run(Source("", text))

@@ -56,6 +56,12 @@ def test_a_cell_runs_in_a_session_of_ones_own(cell):
     assert cell('own["Z"].dtype')[0] == "dtype('float32')"
 
 
+def test_daphne_cells_have_variables_of_their_own(cell):
+    cell("counts = np.array([[7, 9]])")
+    assert cell("%%daphne -i counts -o halves\nhalves = counts / 2;\nsum(halves)")[0] == "7\n"
+    assert cell("halves")[0] == "array([[3, 4]])"
+
+
 def test_an_error_shows_the_script_and_no_python_traceback(cell):
     _, failure, _ = cell("%%dml\nA = matrix(1, 2, 3)\nA %*% A")
     assert failure[:2] == ["<cell>:2:1: error: cannot multiply 2x3 by 2x3: 3 columns meet 2 rows", "    2 | A %*% A"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dslc.base.config import Config
 from dslc.cli._repl.shell import Shell
-from dslc.frontend.entries import DML
+from dslc.frontend.languages import DML
 from dslc.interactive.workspace import Workspace
 from dslc.runtime.session import Session
 

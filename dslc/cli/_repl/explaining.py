@@ -13,14 +13,12 @@ from dslc.values.matrix import Matrix, Storage
 
 def explain_entry(workspace: Workspace, source: Source) -> None:
     workspace.reload_edited_files()
-    session, scope = workspace.session, workspace.scope
+    session = workspace.session
     config = session.config._replace(gpu=session.has_gpu, force_gpu=session.offloads)
-    routines, imports = dict(scope.routines), dict(scope.imports)
-    with workspace.transaction():
-        routine = workspace.prepare(source).routine
+    with workspace.transaction(undo=True):
+        routine = workspace.prepare(source).unit.main
         sizes = list(map(_without_cells, workspace.variables.values()))
         explain_routine(routine, workspace.loader, workspace.arguments, config, sizes)
-        workspace.define(routines, imports, replace=True)
 
 
 def _without_cells(value: Value) -> Value:

@@ -16,10 +16,11 @@ from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
+from dslc.frontend.languages import language_for
 from dslc.interactive import display
 from dslc.interactive.frames import CallStack, FailedCall
 from dslc.interactive.help import Help, function_help, module_help
-from dslc.interactive.workspace import Workspace
+from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.progress import showing_progress
 from dslc.values.kinds import Value
 
@@ -89,34 +90,33 @@ class Shell:
         else:
             getattr(self, f"_{name}")()
 
-    def _run(self, code: str) -> list[tuple[str, Value]]:
+    def _run(self, code: str) -> list[Shown]:
         with showing_progress(self.workspace.session):
             return self.workspace.run(Source(_INPUT, code))
 
     def _say(self, text: str | Text, style: str | None = None) -> None:
         self._out.print(text, style=style, soft_wrap=True)
 
-    def _picture(self, value: Value, name: str) -> None:
-        picture = display.picture(self.workspace.session, value, self._out.width, name)
-        self._out.print(picture, soft_wrap=isinstance(picture, Text))
-
-    def _show(self, shown: list[tuple[str, Value]]) -> None:
-        with self.workspace.transaction():  # fetching corners records work
-            for name, value in shown:
-                self._picture(value, name)
-        if shown and self.workspace.variables.get(_LAST_SHOWN, self._last_shown) is self._last_shown:
-            self._last_shown = shown[0][1]
-            self.workspace.assign({_LAST_SHOWN: self._last_shown})
+    def _show(self, shown: list[Shown]) -> None:
+        workspace = self.workspace
+        with workspace.transaction():  # fetching corners records work
+            for name, held in shown:
+                picture = display.picture(workspace.session, held, workspace.language, self._out.width, name)
+                self._out.print(picture, soft_wrap=isinstance(picture, Text))
+        if shown and workspace.variables.get(_LAST_SHOWN, self._last_shown) is self._last_shown:
+            self._last_shown = shown[0].held.value
+            workspace.assign({_LAST_SHOWN: shown[0].held})
 
     def _describe(self, name: str) -> None:
         workspace, prefix = self.workspace, name.removesuffix(self.workspace.language.separator)
         workspace.reload_edited_files()
         if not name:
             self._help()
-        elif prefix in workspace.scope.imports:
-            self._print_help(module_help(workspace.scope.imports[prefix], workspace.language))
+        elif file := workspace.loader.module_files(workspace.scope).get(prefix):
+            module = workspace.scope.imports.get(prefix) or workspace.loader.load(file)
+            self._print_help(module_help(module, language_for(None, file)))
         elif name in workspace.variables:
-            self._say(f"{name} is a variable: {display.summary(workspace.variables[name])}")
+            self._say(f"{name} is a variable: {display.summary(workspace.variable(name), workspace.language)}")
         else:
             self._print_help(function_help(name, workspace.function(name), workspace.language))
 
@@ -144,8 +144,9 @@ class Shell:
 
     def _vars(self) -> None:
         workspace, rows = self.workspace, []
-        for name, value in sorted(workspace.variables.items()):
-            kind, summary = display.scalar_kind(value), display.summary(value)[:200]
+        for name in sorted(workspace.variables):
+            held, language = workspace.variable(name), workspace.language
+            kind, summary = display.scalar_kind(held, language), display.summary(held, language)[:200]
             rows.append((name, f"{kind} {summary}" if kind else summary))
         for name, routine in sorted(workspace.scope.routines.items()):
             rows.append((name, f"function({', '.join(each.name for each in routine.function.parameters)})"))

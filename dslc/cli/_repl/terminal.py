@@ -22,8 +22,9 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import Lexer
 
+from dslc.base.config import Config
 from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
-from dslc.frontend.entries import Language
+from dslc.frontend.languages import Language
 
 if TYPE_CHECKING:
     from dslc.cli._repl.shell import Shell
@@ -52,7 +53,9 @@ class Terminal(Completer):
     def _load_compiler(self) -> None:
         for module in ("dslc.cli._repl.shell", "dslc.runtime.engine"):
             import_module(module)
-        self._language.loader(()).is_unfinished("")
+        from dslc.frontend.entries import entry_loader
+
+        entry_loader(self._language, Config(), {}).is_unfinished("")
 
     def _start_loading(self) -> None:
         if self._loading.ident is None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,49 +11,74 @@ from lark import Token
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.core import ir
-from dslc.core.units import Callee, Unit, resolve
-from dslc.frontend.dml.loader import DmlLoader, lower
+from dslc.core.program import Program
+from dslc.core.units import Callee, Routine, Unit, resolve
+from dslc.frontend.dml.loader import lower
 from dslc.frontend.dml.parser import parse
-from dslc.frontend.entries import DML, Definitions
+from dslc.frontend.entries import EntryLoader, Held, Known, Labels, Loaded, ends_early
+from dslc.frontend.languages import DML
+from dslc.values.kinds import Value, settle
 
 _SHOWN = "%shown"
 _STARTS_TRIED = 3  # an expression at the end may itself run over some lines
-_ENDS_EARLY = ("the file ends before", "this string is never closed", "this comment is never closed")
 
 
-class Entries(DmlLoader):
-    def load_entry(self, source: Source, folder: Path, known: Definitions, is_script: bool) -> Unit:
-        unit = Unit(source, lower(source) if is_script else _parse_entry(source), folder)
+class Entries(EntryLoader):
+    def parse_entry(self, source: Source) -> ir.Module:
+        try:
+            return parse(source)
+        except ScriptError as error:
+            return _ending_in_expression(source, error)
+
+    def load_entry(self, source: Source, known: Known, script_in: Path | None) -> Loaded:
+        unit = Unit(source, lower(source) if script_in else self.parse_entry(source), script_in or Path())
         self._link(unit)
-        return unit
+        unit.routines, unit.imports = known.scope.routines | unit.routines, known.scope.imports | unit.imports
+        shown = {} if script_in else self._values_to_show(unit)
+        assigned = sorted(name for name in ir.assigned_in(unit.module.body) if not ir.is_temporary(name))
+        return Loaded(unit, dict.fromkeys([*assigned, *shown]), shown)
 
-    def load_functions(self, source: Source, known: Definitions) -> Unit:
-        return Unit(source, _parse_entry(source), Path())
-
-    def files(self) -> Mapping[Path, Unit]:
-        return self._units
+    def _values_to_show(self, unit: Unit) -> dict[str, str]:
+        """A bare call shows as many values as its function gives."""
+        last = unit.module.body[-1] if unit.module.body else None
+        if not (isinstance(last, ir.Assign) and all(map(ir.is_temporary, last.targets))):
+            return {}
+        labels = [""]
+        if DML.code_tokens(unit.source.text)[-1][0] == ";":
+            labels = []
+        elif isinstance(last.value, ir.Call):
+            with suppress(ScriptError):  # the check reports it, with its place
+                callee = self.function(last.value.name, unit)
+                labels = [""] * len(callee.signature.results)
+                if isinstance(callee, Routine) and len(labels) > 1:
+                    labels = [result.name for result in callee.function.results]
+        last.targets = tuple(f"{_SHOWN} {number}" for number in range(len(labels)))
+        return dict(zip(last.targets, labels, strict=True))
 
     def function(self, name: str, scope: Unit) -> Callee:
         return resolve(name, scope, self)
 
-    def is_unfinished(self, text: str) -> bool:
-        try:
-            _parse_entry(Source("", text + " {" * bool(re.search(r"\belse\s*$", text))))
-        except ScriptError as error:
-            return error.message.startswith(_ENDS_EARLY)
-        return False
+    def function_names(self) -> Iterable[str]:
+        return self.builtin_names()
 
+    def call(self, program: Program, scope: Unit, name: str, values: Sequence[Value], labels: Labels) -> list[Held]:
+        named = {label: value for label, value in zip(labels, values, strict=True) if label}
+        return [Held(settle(each)) for each in program.call(scope, name, values[: len(values) - len(named)], named)]
 
-def _parse_entry(source: Source) -> ir.Module:
-    try:
-        module = parse(source)
-    except ScriptError as error:
-        module = _ending_in_expression(source, error)
-    last = module.body[-1] if module.body else None
-    if isinstance(last, ir.Assign) and all(map(ir.is_temporary, last.targets)):
-        is_hushed = DML.code_tokens(source.text)[-1][0] == ";"
-        last.targets = () if is_hushed else (_SHOWN,)
-    return module
+    def load_modules(self, files: Mapping[str, Path], known: Known) -> Unit:
+        unit = Unit(known.scope.source, ir.Module([], {}, []), Path())
+        unit.imports = {prefix: self.load(path) for prefix, path in files.items()}
+        return unit
+
+    def function_sources(self, scope: Unit) -> dict[Source, list[str]]:
+        sources: dict[Source, list[str]] = {}
+        for name, routine in scope.routines.items():
+            sources.setdefault(routine.unit.source, []).append(name)
+        return sources
+
+    def load_functions(self, source: Source, keys: Sequence[str], known: Known) -> Unit:
+        functions = self.parse_entry(source).functions
+        return Unit(source, ir.Module([], {name: functions[name] for name in keys}, []), Path())
 
 
 def _ending_in_expression(source: Source, error: ScriptError) -> ir.Module:
@@ -87,4 +111,4 @@ def _parse_expression(source: Source, start: int) -> ir.Block:
 def _progress(error: ScriptError) -> int:
     if error.place is None:
         return -1
-    return len(error.place.source.text) if error.message.startswith(_ENDS_EARLY) else error.place.span.start
+    return len(error.place.source.text) if ends_early(error) else error.place.span.start
