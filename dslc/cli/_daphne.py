@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from dslc.frontend.loading import DIALECTS
+from dslc.frontend.languages import LANGUAGES
 
 dialect_option = click.option(
     "--dialect",
-    type=click.Choice(DIALECTS),
+    type=click.Choice(list(LANGUAGES)),
     help="The language. The default is daphne for .daph and .daphne, else dml.",
 )
 _OPTIONS = [

@@ -46,14 +46,14 @@ def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, *
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
     make_session = session_maker(settings)
     interactive, debug = settings.pop("interactive"), settings.pop("debug")
-    unit, loader, arguments, config, _ = load_script(script, words, settings, text)
+    unit, loader, arguments, config, dialect = load_script(script, words, settings, text)
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = make_session(config)
     if interactive or debug:
         from dslc.cli.repl import run_then_prompt
 
-        return run_then_prompt(session, unit, arguments, always=interactive, debug=debug)
+        return run_then_prompt(session, unit, arguments, always=interactive, debug=debug, dialect=dialect)
     with closing(session), session.limiting_blas(), _bars(session, progress):
         Program(session, loader, arguments).run(unit)
     if config.stats:

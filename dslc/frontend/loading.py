@@ -12,17 +12,15 @@ from dslc.base.source import Place, Source
 from dslc.core.checker import Checker
 from dslc.core.units import Routine, Unit
 from dslc.frontend.dml.loader import DmlLoader, read_source
+from dslc.frontend.languages import language_for
 from dslc.values.scalars import Scalar
 
 if TYPE_CHECKING:
     from dslc.frontend.daphne.scopes import Compilation
 
-DIALECTS = ("dml", "daphne")
-_DAPHNE_SUFFIXES = (".daph", ".daphne")
-
 
 def dialect_of(path: Path | str, dialect: str | None = None) -> str:
-    return dialect or ("daphne" if Path(path).suffix in _DAPHNE_SUFFIXES else "dml")
+    return language_for(dialect, Path(path)).name
 
 
 class Checked(NamedTuple):

@@ -17,7 +17,7 @@ from dslc.base import resources
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.frontend.dml.loader import read_source
-from dslc.frontend.entries import language_for
+from dslc.frontend.languages import language_for
 from dslc.interactive import snapshots
 from dslc.interactive.workspace import Workspace
 from dslc.io import store

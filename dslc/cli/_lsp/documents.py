@@ -15,7 +15,7 @@ from dslc.base.source import Place, Source, Span
 from dslc.cli.check import size_faults
 from dslc.core import ir
 from dslc.core.units import Routine, Unit, resolve
-from dslc.frontend.entries import DML
+from dslc.frontend.languages import DML
 from dslc.frontend.loading import Checked, ScriptLoader, dialect_of
 from dslc.interactive.help import Help, function_help, module_help
 

@@ -20,7 +20,7 @@ from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.cli._lsp.documents import Document, Meaning
-from dslc.frontend.loading import DIALECTS
+from dslc.frontend.languages import LANGUAGES
 
 _PAUSE_SECONDS = 0.2  # in the typing, before errors are looked for, and again before sizes are followed
 _LINE_OF_CALL = re.compile(r"(?:called|sourced|imported) at (.*):(\d+)$")
@@ -46,7 +46,7 @@ class _Editor:
     def opened(self, params: types.DidOpenTextDocumentParams) -> None:
         uri, language = params.text_document.uri, params.text_document.language_id
         path = Path(to_fs_path(uri) or "untitled")
-        self._documents[uri] = Document(path, self._text(uri), language if language in DIALECTS else None)
+        self._documents[uri] = Document(path, self._text(uri), language if language in LANGUAGES else None)
         self._check_soon(uri)
 
     def changed(self, params: types.DidChangeTextDocumentParams) -> None:
