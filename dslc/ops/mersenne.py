@@ -11,6 +11,8 @@ from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape
 
 _BATCH = 1 << 15
+_SCANNED_AT_A_TIME = 4096
+_MAX_SCANNED = 1 << 25  # in a larger matrix, positions are drawn in time that depends only on their number
 
 
 class Twister:
@@ -46,18 +48,40 @@ class Twister:
             done += len(batch)
         return result
 
-    def scattered(self, shape: Shape, filled: int, low: Any, high: Any, dtype: str) -> tuple[Array, Array]:
-        """The ascending positions and the values of exactly so many cells."""
-        positions = np.sort(self.generator.choice(shape.cells, filled, replace=False, shuffle=False))
-        return positions, self.draws(filled, low, high, dtype)
+
+def _chosen(seed: int, cells: int, count: int) -> Array:
+    """Selection sampling: each position is taken with the chance (still wanted) / (still to come)."""
+    twister, parts = Twister(3 * seed), [np.empty(0, np.int64)]
+    if cells > _MAX_SCANNED:
+        return np.sort(twister.generator.choice(cells, count, replace=False, shuffle=False))
+    for start in range(0, cells, _SCANNED_AT_A_TIME):
+        size = min(_SCANNED_AT_A_TIME, cells - start)
+        ranks = twister.draws(size, 0, cells - 1, "int64", allow_zero=True) % (cells - start - np.arange(size))
+        # Only ranks just below `count` depend on the choices before them in this batch.
+        taken = ranks < count - size
+        before, late = np.cumsum(taken), 0
+        for position in np.flatnonzero((ranks < count) & ~taken).tolist():
+            if ranks[position] < count - before[position] - late:
+                taken[position], late = True, late + 1
+        parts.append(start + np.flatnonzero(taken))
+        count -= len(parts[-1])
+    return np.concatenate(parts)
+
+
+def scattered(seed: int, low: Any, high: Any, filled: int, shape: Shape, dtype: str) -> tuple[Array, Array]:
+    """The ascending positions and the values of exactly so many cells."""
+    return _chosen(seed, shape.cells, filled), Twister(seed).draws(filled, low, high, dtype)
 
 
 @op(lambda *shapes_then_dtype: given_shape(*shapes_then_dtype[:-1]))
 def twister_rand(xp: Array, seed: int, low: Any, high: Any, filled: int, shape: Shape, dtype: str) -> Array:
-    twister = Twister(int(seed))
-    if filled == shape.cells:
-        return twister.draws(shape.cells, low, high, dtype).reshape(shape)
-    cells = np.zeros(shape.cells, dtype)
-    positions, values = twister.scattered(shape, int(filled), low, high, dtype)
-    cells[positions] = values
+    seed, filled = int(seed), int(filled)
+    if 2 * filled >= shape.cells:
+        cells = Twister(seed).draws(shape.cells, low, high, dtype)
+        if filled < shape.cells:
+            cells[_chosen(seed, shape.cells, shape.cells - filled)] = 0
+    else:
+        cells = np.zeros(shape.cells, dtype)
+        positions, values = scattered(seed, low, high, filled, shape, dtype)
+        cells[positions] = values
     return cells.reshape(shape)

@@ -121,7 +121,11 @@ class Builder:
         """The last statement, if it makes just these temporaries."""
         last = self.block[-1] if self.block else None
         names = tuple(each.atom.name if isinstance(each.atom, ir.Var) else "" for each in operands)
-        is_theirs = isinstance(last, ir.Assign) and last.targets == names and all(map(ir.is_temporary, names))
+        is_theirs = (
+            isinstance(last, ir.Assign)
+            and last.targets == names
+            and all(name[1:].isdigit() and name[0] == "%" for name in names)
+        )
         return last if is_theirs else None  # type: ignore[return-value]
 
     def store(self, slots: Sequence[str], operands: Sequence[Operand]) -> None:

@@ -110,7 +110,10 @@ def bin_(call: Call, arg: Numbers, num_bins: Whole, min_: Double | None = None, 
     if (min_ is None) != (max_ is None):
         raise ScriptError("bin takes both min and max, or neither")
     cells = call.cast(arg, F64)
-    bounds = (min_ or call.builtin("aggMin", cells), max_ or call.builtin("aggMax", cells))
+    bounds = [
+        given or call.builtin(name, call.builtin("replace", cells, call.constant(np.nan), call.constant(neutral)))
+        for given, name, neutral in ((min_, "aggMin", np.inf), (max_, "aggMax", -np.inf))
+    ]
     return call.cast(call.run(_binned, cells, num_bins, *bounds, gives=matrix(F64)), arg.value or F64)
 
 

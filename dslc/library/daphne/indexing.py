@@ -6,8 +6,7 @@ so the rules add 1 to the start of each range.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
 from dslc.base.lazy import np
@@ -68,7 +67,7 @@ def _read(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, r
         return block if target.storage else wholes.inheriting(block, target)
     if type(target) is HostMatrix:
         return target.block(rows, cols)
-    return target.with_columns(range(cols.start, cols.stop)).with_rows(rows)
+    return _frame_part(_frame_part(target, range(cols.start, cols.stop), 1), rows, 0)
 
 
 @primitive("[]=")
@@ -91,20 +90,26 @@ def _column(vector: Cells, noun: str) -> None:
         raise ShapeError(f"the {noun} must be one column, but this is {vector.shape}", hint)
 
 
-def _frame_part(target: Frame, positions: Sequence[int], axis: int) -> Frame:
-    if axis == 0:
-        return target.with_rows(positions)
-    return frame_of([target.columns[each] for each in positions], [target.names[each] for each in positions])
+def _frame_part(target: Frame, positions: Any, axis: int) -> Frame:
+    if axis:
+        part = frame_of([target.columns[each] for each in positions], [target.names[each] for each in positions])
+    else:
+        part = target.with_rows(positions)
+    if not part.columns:
+        rows = range(target.shape.rows)
+        part.shape = Shape(len(rows if axis else rows[positions] if isinstance(positions, slice) else positions), 0)
+    return part
 
 
 @primitive()
 def _at_positions(session: Session, target: Value, positions: Matrix, axis: int) -> Value:
     _column(positions, f"{_NOUNS[axis]} positions")
-    for extreme in wholes.range_of(session, positions) if positions.shape.rows else ():
-        if not -1 < extreme < target.shape[axis]:
-            cells = session.peek(positions)  # the range may be wider than the cells'
-            for position in cells[~((cells > -1) & (cells < target.shape[axis]))][:1]:
-                raise _outside(f"{position:.16g}", target, axis)
+    size = target.shape[axis]
+    low, high = wholes.range_of(session, positions)
+    if not -size <= low <= high < size:
+        cells = session.peek(positions)  # the range may be wider than the cells'
+        for position in cells[~((cells > -size - 1) & (cells < size))][:1]:
+            raise _outside(f"{position:.16g}", target, axis)
     if type(target) is Frame:
         return _frame_part(target, session.peek(positions).ravel().astype("int64"), axis)
     if type(target) is HostMatrix:

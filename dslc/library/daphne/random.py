@@ -14,7 +14,7 @@ from dslc.library.daphne.rules import Call, primitive
 from dslc.library.daphne.storage import Cells, matrix_of, needs_data
 from dslc.library.daphne.types import Double, Flag, Number, Operand, Whole, matrix
 from dslc.library.dml.constructors import checked_shape
-from dslc.ops.mersenne import Twister, twister_rand
+from dslc.ops.mersenne import Twister, scattered, twister_rand
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
 from dslc.values.sparsity import prefers_sparse
@@ -47,7 +47,7 @@ def _rand(
 
         needs_data(session)
         require_memory(48 * count, f"a {shape} matrix with {count} cells that are not 0")
-        positions, values = Twister(operands[0]).scattered(shape, count, low, high, value_type.dtype)
+        positions, values = scattered(*operands, *params)
         return session.matrix(csr_array((values.astype(session.dtype), np.divmod(positions, cols)), shape=shape))
     return wholes.noted(session.apply(twister_rand, operands, params), min(low, 0), max(high, 0))
 
