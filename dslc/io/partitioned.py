@@ -37,7 +37,6 @@ def read_partitioned(session: Session, module: ModuleType, path: Path, settings:
         return None
 
     from dslc.io.bands import regrouped
-    from dslc.runtime.partitioned.nodes import partitioned_matrix
     from dslc.runtime.partitioned.passes import block_bytes
 
     partitioner = session.partitioner
@@ -47,7 +46,7 @@ def read_partitioned(session: Session, module: ModuleType, path: Path, settings:
     if not node.shape.cells:
         return None
     partitioner.explain(f"read gives {node.shape} by rows")
-    return partitioned_matrix(node)
+    return partitioner.matrix(node)
 
 
 def for_writing(session: Session, matrix: Matrix) -> Any:

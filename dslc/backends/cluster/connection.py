@@ -50,13 +50,14 @@ class Cluster:
     def __init__(self, config: Config) -> None:
         address = None if config.cluster in (None, LOCAL) else checked_address(config.cluster or "", config.insecure)
         self._dask = optional_module("distributed", "cluster", "running on a cluster")
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # what matters becomes a ScriptError
+        self._is_lost = self._is_closed = False
+        for handler in logging.getLogger("distributed").handlers:
+            handler.addFilter(self._is_logged)
         warnings.filterwarnings("ignore", "Sending large graph")  # as `share` does on purpose
         self.local: LocalWorkers | None = None
         self.workers: dict[str, int] = {}  # the threads of each, by address
         self._client: Any = None
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
-        self._is_lost = False
         self._last_worker_seen = time.monotonic()
         atexit.register(self.close)
         try:
@@ -70,6 +71,10 @@ class Cluster:
         except BaseException:
             self.close()
             raise
+
+    def _is_logged(self, record: logging.LogRecord) -> bool:
+        """What matters of Dask's log becomes a ScriptError. After a clean end, the log is the host program's again."""
+        return self._is_closed and not self._is_lost
 
     def _connect(self) -> None:
         security = self._dask.Security(require_encryption=self.address.startswith("tls:"))
@@ -176,10 +181,13 @@ class Cluster:
                 local.close()
             if self._temporary is not None:
                 self._temporary.cleanup()
+            self._is_closed = True
 
     def _watched(self, call: Callable[[], Any]) -> Any:
         """Dask's calls can block for ever, so they run beside a watch on the cluster."""
         self._require_scheduler()
+        if self.local:
+            self.local.replace_dead()
         outcome = _in_background(call)
         while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
             self._check_health()

@@ -25,7 +25,7 @@ from dslc.base.memory import free_bytes
 _PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and the blocks in hand
 _MAX_RESTARTS = 5  # for each worker
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_SETTINGS = {
+_SETTINGS: dict[str, object] = {
     "distributed.scheduler.http.routes": [],
     "distributed.scheduler.worker-ttl": None,  # a dead process closes its socket, and a busy one is not dead
     "distributed.scheduler.idle-timeout": None,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import mmap
 import pickle
-from collections.abc import Hashable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dask.sizeof import sizeof
+from dask.typing import Key
 
 _ALIGNMENT = 64
 _NEVER_SPILLED = 64 << 10  # bytes
@@ -41,7 +42,7 @@ def spill(value: Any, path: Path) -> Spilled:
     return Spilled(path, outline, extents)
 
 
-class SpillStore(MutableMapping[Hashable, Any]):
+class SpillStore(MutableMapping[Key, Any]):
     """What comes first stays in memory, and the rest is written once.
 
     Dask's own store evicts what was used least recently and rewrites it each time. Under repeated passes over more
@@ -50,10 +51,10 @@ class SpillStore(MutableMapping[Hashable, Any]):
 
     def __init__(self, folder: Path, room: int) -> None:
         self._folder, self._room = folder, room
-        self._entries: dict[Hashable, tuple[Any, int | None]] = {}  # each with its bytes in memory, or None if spilled
+        self._entries: dict[Key, tuple[Any, int | None]] = {}  # each with its bytes in memory, or None if spilled
         self._numbers = itertools.count()
 
-    def __setitem__(self, key: Hashable, value: Any) -> None:
+    def __setitem__(self, key: Key, value: Any) -> None:
         if key in self._entries:
             del self[key]
         size = sizeof(value)
@@ -63,11 +64,11 @@ class SpillStore(MutableMapping[Hashable, Any]):
         else:
             self._entries[key] = spill(value, self._folder / str(next(self._numbers))), None
 
-    def __getitem__(self, key: Hashable) -> Any:
+    def __getitem__(self, key: Key) -> Any:
         value, size = self._entries[key]
         return value.load() if size is None else value
 
-    def __delitem__(self, key: Hashable) -> None:
+    def __delitem__(self, key: Key) -> None:
         value, size = self._entries.pop(key)
         if size is None:
             value.path.unlink(missing_ok=True)
@@ -77,7 +78,7 @@ class SpillStore(MutableMapping[Hashable, Any]):
     def __contains__(self, key: object) -> bool:
         return key in self._entries
 
-    def __iter__(self) -> Iterator[Hashable]:
+    def __iter__(self) -> Iterator[Key]:
         return iter(self._entries)
 
     def __len__(self) -> int:

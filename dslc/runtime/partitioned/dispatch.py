@@ -13,9 +13,10 @@ from dslc.lops.planner import make_plan
 from dslc.ops import reorg
 from dslc.ops.op import Op
 from dslc.runtime.origins import failure_of
-from dslc.runtime.partitioned import tall  # noqa: F401  (it registers rules)
+from dslc.runtime.partitioned import indexing, tall  # noqa: F401  (they register rules)
+from dslc.runtime.partitioned.calls import Call, Unsuited, is_partitioned, is_transposed
 from dslc.runtime.partitioned.nodes import AwaitedStorage, PartitionedStorage, estimated_bytes
-from dslc.runtime.partitioned.rules import Call, Unsuited, is_partitioned, is_transposed, random_matrix, rule_for
+from dslc.runtime.partitioned.rules import random_matrix, rule_for
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
 
@@ -32,8 +33,13 @@ def apply_partitioned(session: Session, op: Op, operands: Sequence[Operand], par
             return constant_matrix(shape, 0.0)
         if (result := _by_rule(session, op, operands, params, shape)) is not None:
             return result
-        session.partitioner.collect(min(remote, key=lambda matrix: matrix.shape.cells), op.name)
+        session.partitioner.collect(min(remote, key=_size), op.name)
     return session.apply(op, operands, params) if op.shape_rule else session.evaluate(op, operands, params)
+
+
+def _size(matrix: Matrix) -> int:
+    assert isinstance(matrix.storage, PartitionedStorage)
+    return matrix.storage.node.size(8)
 
 
 def _computed(session: Session, operands: Sequence[Operand]) -> list[Matrix]:
@@ -98,15 +104,11 @@ def take_over(session: Session, work: Work, inputs: dict[int, Any], places: dict
         partitioner.place = None
 
 
-def _outgrows(session: Session, shape: Shape) -> bool:
-    return session.outgrows(shape.cells * session.dtype.itemsize)
-
-
 def _stores_too_much(session: Session, work: Work) -> bool:
-    if not any(_outgrows(session, hop.shape) for hop in in_order(graph_of(work.entries, work.wanted))):
+    if not any(session.partitioner.takes(hop.shape) for hop in in_order(graph_of(work.entries, work.wanted))):
         return False
     lops = [each for each in make_plan(work, session.config, use_gpu=False).instructions if isinstance(each, Lop)]
-    return any(_outgrows(session, hop.shape) for lop in lops for hop in lop.results if not hop.op.view)
+    return any(session.partitioner.takes(hop.shape) for lop in lops for hop in lop.results if not hop.op.view)
 
 
 def _replayed(session: Session, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Matrix]:
@@ -132,8 +134,10 @@ def _value(session: Session, hop: Hop, operands: list[Any], inputs: dict[int, An
         storage.owned = False
         return Matrix(hop.shape, storage)
     if hop.op is reorg.fill:
-        return constant_matrix(hop.shape, operands[0])
-    if _outgrows(session, hop.shape):
+        constant = constant_matrix(hop.shape, operands[0])
+        is_vast = session.outgrows(hop.shape.cells * session.dtype.itemsize)
+        return session.partitioner.matrix(session.partitioner.sent(constant)) if is_vast else constant
+    if session.partitioner.takes(hop.shape):
         if is_wanted:
             try:
                 size = hop.shape.cells * session.dtype.itemsize

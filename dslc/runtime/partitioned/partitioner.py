@@ -27,7 +27,7 @@ from dslc.runtime.partitioned.nodes import (
     PartitionedStorage,
     partitioned_matrix,
 )
-from dslc.runtime.partitioned.passes import Pass, block_bytes, worth_storing
+from dslc.runtime.partitioned.passes import Pass, block_bytes, is_future, worth_storing
 from dslc.runtime.partitioned.tasks import Bundle, Cells, Piece
 from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape, Storage
@@ -52,15 +52,18 @@ class Partitioner:
         self.cell_bytes = session.dtype.itemsize
         self.place: str | None = None  # of recorded work that is being taken over
         self.verdicts: dict[Work, bool] = {}  # whether recorded work outgrows the memory
+        self._heights: set[int] = set()  # of the matrices that did not fit
         self._awaited: list[weakref.ref[AwaitedStorage]] = []
         self._sent: weakref.WeakKeyDictionary[Storage, dict[bool, Node]] = weakref.WeakKeyDictionary()
 
     def explain(self, text: str) -> None:
         if self.session.config.explain:
-            line = f"partitioned: {text}  {self.place or self.session.current_place()}".rstrip()
-            if line not in self.session.explained:
-                self.session.explained.add(line)
-                self.session.note(line)
+            self.tell(f"partitioned: {text}  {self.place or self.session.current_place()}".rstrip())
+
+    def tell(self, line: str) -> None:
+        if line not in self.session.explained:
+            self.session.explained.add(line)
+            self.session.note(line)
 
     def require_room(self, what: str, size: int) -> None:
         """For a matrix that is about to be partitioned."""
@@ -77,10 +80,21 @@ class Partitioner:
     def fits(self, node: Node) -> bool:
         return not self.session.outgrows(node.size(self.cell_bytes))
 
+    def takes(self, shape: Shape) -> bool:
+        """Whether a dense result is made on the workers, though its operands are not there.
+
+        One that is as tall as the data is likely to meet it, and a few of those would fill the driver.
+        """
+        size = shape.cells * self.cell_bytes
+        is_companion = shape.rows in self._heights and size > block_bytes(self.session.config.memory)
+        return is_companion or self.session.outgrows(size)
+
     def matrix(self, node: Node) -> Matrix:
-        """A loop that never asks for a value must not pile up steps without end."""
         result = partitioned_matrix(node)
-        if node.unstored > _MAX_UNSTORED:
+        if node.shape.rows not in self._heights and not self.fits(node):
+            self._heights.add(node.shape.rows)
+            self.verdicts.clear()
+        if node.unstored > _MAX_UNSTORED:  # a loop that never asks for a value must not pile up steps without end
             self.stored(node)
         return result
 
@@ -216,6 +230,9 @@ class Partitioner:
 
     def fetch(self, node: Node, rows: range) -> Cells:
         """Brings these rows to the driver. No others are computed."""
+        pieces = node.blocks.covering(rows) if node.blocks else []
+        if pieces and not any(is_future(piece.source) for piece in pieces):
+            return tasks.stacked([tasks.rows_of(piece, node.shape.cols) for piece in pieces]).copy()
         plan, cluster = self.plan(rows, [node], fetches=True), self.session.cluster
         return tasks.stacked([bundle.cells[0] for bundle in cluster.gather(plan.start(cluster))])
 

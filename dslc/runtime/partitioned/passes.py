@@ -156,7 +156,9 @@ class Pass:
         text = f"pass over {plural(len(self.bounds), 'block')} of up to {plural(max(map(len, self.bounds)), 'row')}"
         lists = {
             "runs": [node.name for node in self._steps],
-            "fetches" if fetches else "stores": [f"{node.name} {node.shape}" for node in self.tall],
+            "fetches" if fetches else "stores": [
+                f"{node.name} {len(self._rows)}x{node.shape.cols}" for node in self.tall
+            ],
             "merges": [node.name for node in self._small],
         }
         return text + "".join(f"; {verb} {', '.join(names)}" for verb, names in lists.items() if names)

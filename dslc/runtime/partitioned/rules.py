@@ -1,11 +1,11 @@
-"""How each op runs on partitioned operands. A rule raises Unsuited if the operands have to be collected."""
+"""The rules for cell ops, aggregates, products, tables, layers and generated matrices."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,98 +14,27 @@ from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime import unformed
 from dslc.runtime.partitioned import steps
+from dslc.runtime.partitioned.calls import RULES, Call, Rule, Unsuited, flipped, is_partitioned, is_transposed, rule_of
 from dslc.runtime.partitioned.nodes import (
     Aggregate,
-    Blocks,
     Node,
     PartitionedStorage,
     Whole,
-    estimated_bytes,
     partitioned_matrix,
 )
 from dslc.runtime.partitioned.partitioner import Partitioner
-from dslc.runtime.partitioned.tasks import home_of
-from dslc.runtime.session import Operand
+from dslc.runtime.partitioned.passes import block_bytes
+from dslc.runtime.partitioned.tasks import Cells, cells_of, home_of
 from dslc.values.matrix import Matrix, Shape
-from dslc.values.sparsity import prefers_sparse
 
 COUNTING = "row numbers"  # the name of the node of seq(1, n)
-_MAX_CRUMBS = 256  # pieces that indexed writes and rbind may leave, beyond one for each megabyte
-
-
-class Unsuited(Exception):
-    """The operands are not partitioned in a way that the rule can use."""
-
-
-class Call(NamedTuple):
-    partitioner: Partitioner
-    op: Op
-    operands: Sequence[Any]
-    params: tuple[Any, ...]
-    shape: Shape
-
-    def by_rows(self, operand: Matrix, transposed: bool = False) -> Node:
-        """The operand, or its transpose, of which each block takes its own rows."""
-        storage = operand.storage
-        if not isinstance(storage, PartitionedStorage):
-            return self.partitioner.sent(operand, transposed)
-        if storage.transposed != transposed:
-            raise Unsuited
-        return storage.node
-
-    def whole(self, operand: Matrix, transposed: bool = False) -> Whole:
-        if is_partitioned(operand):
-            raise Unsuited
-        return Whole(self.partitioner.sent(operand, transposed))
-
-    def node(self, operands: Sequence[Node | Whole | float], **traits: Any) -> Node:
-        """The op itself, on a block."""
-        return Node(self.op.name, self.shape, steps.same_op, operands, (self.op, self.params), **traits)
-
-    def each_block(self, operands: Sequence[Node | Whole | float], **traits: Any) -> Matrix:
-        return self.partitioner.matrix(self.node(operands, **traits))
-
-    def summed(self, partial: Node) -> Matrix:
-        aggregate = Aggregate(partial, operator.add, partial.inputs[0].shape.rows)
-        if prefers_sparse(self.shape, 0) and any(each.density < 1 for each in partial.inputs):
-            return self.partitioner.at_once(aggregate)
-        if not self.partitioner.fits(partial):
-            raise self.partitioner.too_large(f"the {self.shape} result of {self.op.name} is made in one piece", partial)
-        return self.partitioner.awaited(aggregate, self.shape)
-
-
-Rule = Callable[[Call], Matrix]
-RULES: dict[Op, Rule] = {}
-
-
-def rule_of(*ops: Op) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(ops, rule))
-        return rule
-
-    return register
+_BAND_BLOCKS = 2
 
 
 def rule_for(op: Op) -> Rule | None:
     if home_of(op) is None:
         return None
     return _cell_op if isinstance(op, CellOp) or op.shape_rule is cell.broadcast else RULES.get(op)
-
-
-def is_partitioned(operand: Operand) -> bool:
-    return type(operand) is Matrix and isinstance(operand.storage, PartitionedStorage)
-
-
-def is_transposed(operand: Operand) -> bool:
-    return type(operand) is Matrix and isinstance(operand.storage, PartitionedStorage) and operand.storage.transposed
-
-
-def _flipped(shape: Shape) -> Shape:
-    return Shape(shape.cols, shape.rows)
-
-
-def _turned(call: Call, matrix: Matrix) -> Matrix:
-    return call.partitioner.session.apply(reorg.transpose, (matrix,))
 
 
 @rule_of(reorg.transpose)
@@ -120,7 +49,7 @@ def _cell_op(call: Call) -> Matrix:
     if getattr(call.op, "per_channel", False):
         return call.each_block([call.by_rows(call.operands[0]), call.whole(call.operands[1])], costly=False)
     flip = any(map(is_transposed, call.operands))
-    shape = _flipped(call.shape) if flip else call.shape
+    shape = flipped(call.shape) if flip else call.shape
     operands: list[Node | Whole | float] = []
     for operand in call.operands:
         if type(operand) is not Matrix:
@@ -131,7 +60,7 @@ def _cell_op(call: Call) -> Matrix:
             operands.append(call.whole(operand, flip))
     is_costly, density = getattr(call.op, "costly", True), _density(call.op, operands, shape)
     result = call._replace(shape=shape).each_block(operands, costly=is_costly, density=density)
-    return _turned(call, result) if flip else result
+    return call.turned(result) if flip else result
 
 
 def _density(op: Op, operands: Sequence[Node | Whole | float], shape: Shape) -> float:
@@ -154,7 +83,7 @@ def _reduction(call: Call) -> Matrix:
         scope = {reduce.EACH_ROW: reduce.EACH_COLUMN, reduce.EACH_COLUMN: reduce.EACH_ROW}.get(scope, scope)
     inner = call._replace(params=(scope,), shape=scope.result(node.shape))
     if scope == reduce.EACH_ROW:
-        return _turned(call, inner.each_block([node])) if flip else inner.each_block([node])
+        return call.turned(inner.each_block([node])) if flip else inner.each_block([node])
 
     shape, divisor, row = call.shape, 1.0, slice(None)
     if call.op is reduce.variance:
@@ -172,15 +101,34 @@ def _reduction(call: Call) -> Matrix:
 @rule_of(linalg.matmul)
 def _product(call: Call) -> Matrix:
     left, right = call.operands
+    operands: list[Node | Whole]
     if is_transposed(right):  # small %*% t(X)
         operands = [call.by_rows(right, transposed=True), call.whole(left, transposed=True)]
-        return _turned(call, call._replace(shape=_flipped(call.shape)).each_block(operands))
+        return call.turned(call._replace(shape=flipped(call.shape)).each_block(operands))
     if is_transposed(left) or (is_partitioned(right) and not is_partitioned(left)):
+        if left.storage.sparse is not None and call.partitioner.takes(call.shape):
+            return _picked_rows(call, left.storage.sparse, call.by_rows(right))
         operands = [call.by_rows(left, transposed=True), call.by_rows(right)]
-        return call.summed(Node("cross product", call.shape, steps.cross_product, operands, (call.op,)))
+        return call.summed(Node("cross product", call.shape, steps.cross_product, operands))
     side = call.whole(right)
     tall = call.by_rows(left)
     return call.each_block([tall, side], density=min(1.0, tall.density * side.node.density * tall.shape.cols))
+
+
+def _picked_rows(call: Call, picks: Cells, node: Node) -> Matrix:
+    """A large `P %*% X` with a sparse P, which is how scripts shuffle and sample. Each pass makes a band of it."""
+    partitioner, (rows, cols) = call.partitioner, call.shape
+    partitioner.stored(node)
+    height = max(1, _BAND_BLOCKS * block_bytes(partitioner.session.config.memory) // (cols * partitioner.cell_bytes))
+
+    def bands() -> Iterator[Cells]:
+        session = partitioner.session
+        for top in range(0, rows, height):
+            band = partitioner.from_cells(picks[top : top + height].T.tocsr())
+            part = Node("cross product", Shape(band.shape.cols, cols), steps.cross_product, [band, node])
+            yield cells_of(session, partitioner.at_once(Aggregate(part, operator.add, node.shape.rows)))
+
+    return partitioner.matrix(partitioner.from_bands(call.op.name, bands()))
 
 
 def _by_batch(*tall: bool) -> Rule:
@@ -260,81 +208,6 @@ def _reshape(call: Call) -> Matrix:
     if operand.shape.is_vector and call.shape.is_vector:
         return _transpose(call)
     raise Unsuited
-
-
-def _columns(node: Node, left: int, count: int) -> Node:
-    if count == node.shape.cols:
-        return node
-    shape = Shape(node.shape.rows, count)
-    return Node("columns", shape, steps.columns, [node], (left, count), density=node.density, costly=False)
-
-
-def _rows(call: Call, node: Node, rows: range) -> Node:
-    """Shares the stored blocks."""
-    if len(rows) == node.shape.rows:
-        return node
-    blocks = call.partitioner.stored(node).sliced(rows)
-    return Node("rows", Shape(len(rows), node.shape.cols), density=node.density, blocks=blocks)
-
-
-def _stacked(call: Call, parts: Sequence[Node]) -> Node:
-    parts = [part for part in parts if part.shape.rows]
-    if len(parts) == 1:
-        return parts[0]
-    shape = Shape(sum(part.shape.rows for part in parts), parts[0].shape.cols)
-    density = sum(part.density * part.shape.rows for part in parts) / shape.rows
-    blocks = Blocks.joined([call.partitioner.stored(part) for part in parts])
-    node = Node("join_rows", shape, density=density, blocks=blocks)
-    if len(blocks.pieces) > _MAX_CRUMBS + 2 * (node.size(8) >> 20):
-        call.partitioner.store_in(node)
-    return node
-
-
-@rule_of(reorg.window)
-def _window(call: Call) -> Matrix:
-    operand, top, left = call.operands
-    flip, shape = is_transposed(operand), call.shape
-    if flip:
-        top, left, shape = left, top, _flipped(shape)
-    node, rows, partitioner = call.by_rows(operand, flip), range(top, top + shape.rows), call.partitioner
-    size = estimated_bytes(shape, node.density, partitioner.cell_bytes)
-    if len(rows) < node.shape.rows and not partitioner.session.outgrows(size):
-        return partitioner.fetched(_columns(node, left, shape.cols), rows, flip)
-    return partitioned_matrix(_columns(_rows(call, node, rows), left, shape.cols), flip)
-
-
-@rule_of(reorg.insert)
-def _insert(call: Call) -> Matrix:
-    """Only the rows that are written to are made anew."""
-    target, block, top, left = call.operands
-    flip = is_transposed(target) or (is_transposed(block) and not is_partitioned(target))
-    if flip:
-        top, left = left, top
-    node, written = call.by_rows(target, flip), call.by_rows(block, flip)
-    bottom = top + written.shape.rows
-    if written.shape.cols < node.shape.cols:
-        old = _rows(call, node, range(top, bottom))
-        density = min(1.0, old.density + written.density * written.shape.cols / old.shape.cols)
-        written = Node(
-            "insert", old.shape, steps.insert_columns, [old, written], (left,), density=density, costly=False
-        )
-    around = [range(top), range(bottom, node.shape.rows)]
-    above, below = ([_rows(call, node, rows)] if rows else [] for rows in around)
-    result = call.partitioner.matrix(_stacked(call, [*above, written, *below]))
-    return _turned(call, result) if flip else result
-
-
-@rule_of(reorg.join_rows, reorg.join_columns)
-def _join(call: Call) -> Matrix:
-    flip = any(map(is_transposed, call.operands))
-    parts = [call.by_rows(operand, flip) for operand in call.operands if operand.shape.cells]
-    if (call.op is reorg.join_rows) != flip:
-        result = call.partitioner.matrix(_stacked(call, parts))
-    else:
-        inner = call._replace(op=reorg.join_columns, shape=_flipped(call.shape) if flip else call.shape)
-        density = sum(part.density * part.shape.cols for part in parts) / inner.shape.cols
-        result = inner.each_block(parts, costly=False, density=density)
-    return _turned(call, result) if flip else result
 
 
 @rule_of(tables.contingency)

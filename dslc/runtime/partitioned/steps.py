@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import nn, random, reduce, reorg, tables
-from dslc.ops.op import Op
+from dslc.ops import linalg, nn, random, reduce, reorg, tables
 from dslc.ops.random import BLOCK_SIDE, Block
 from dslc.runtime.blocks import read_block
-from dslc.runtime.partitioned.tasks import Cells, dense
+from dslc.runtime.partitioned.tasks import Cells, cells_of, dense
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Array, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
+
+_FEW_ROWS = 12  # one in this many, from which a sparse partial result is kept sparse
 
 
 def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
@@ -23,8 +24,18 @@ def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
     return session.apply(op, operands, params)
 
 
-def cross_product(session: Session, rows: range, left: Matrix, right: Matrix, product: Op) -> Matrix:
-    return session.apply(product, (session.apply(reorg.transpose, (left,)), right))
+def cross_product(session: Session, rows: range, left: Matrix, right: Matrix) -> Matrix:
+    """A sparse `left` that picks rows reaches few rows of the result from one block, so only those are made."""
+    if left.storage is not None and left.storage.sparse is not None:
+        cells = left.storage.sparse
+        reached = np.unique(cells.indices)
+        if len(reached) * _FEW_ROWS < left.shape.cols:
+            from scipy.sparse import csr_array
+
+            compact = csr_array(cells[:, reached].T @ cells_of(session, right)).tocoo()
+            size = (left.shape.cols, right.shape.cols)
+            return session.matrix(csr_array((compact.data, (reached[compact.row], compact.col)), shape=size))
+    return session.apply(linalg.matmul, (session.apply(reorg.transpose, (left,)), right))
 
 
 def columns(session: Session, rows: range, cells: Matrix, left: int, count: int) -> Matrix:
@@ -69,7 +80,8 @@ def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -
 def _block_seeds(seed: int, shape: Shape) -> Array:
     """The seed of each square of a random matrix, as a grid."""
     down, across = (-(-size // BLOCK_SIDE) for size in shape)
-    batches, words = [], random.block_seeds(seed).batches()
+    words = random.block_seeds(seed).batches()
+    batches = [next(words)]
     while sum(map(len, batches)) < 2 * down * across:
         batches.append(next(words))
     halves = np.concatenate(batches)[: 2 * down * across].astype(np.uint64)
@@ -117,6 +129,7 @@ def _sparse_rows(
     parts = []
     for square in squares:
         positions, values = random.draw_block(square, pdf, sparsity)
+        assert positions is not None
         down, across = np.divmod(positions, square.shape.cols)
         down += square.top - rows.start
         kept = (down >= 0) & (down < len(rows))

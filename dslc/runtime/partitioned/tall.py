@@ -11,9 +11,10 @@ import numpy as np
 from dslc.ops import decompositions, linalg, reduce, reorg, scans, selection
 from dslc.ops.op import Op
 from dslc.runtime.partitioned import tasks
+from dslc.runtime.partitioned.calls import Call, Unsuited, rule_of
 from dslc.runtime.partitioned.nodes import Node, Whole, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
-from dslc.runtime.partitioned.rules import Call, Unsuited, along_rows, rule_of
+from dslc.runtime.partitioned.rules import along_rows
 from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 

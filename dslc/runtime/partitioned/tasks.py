@@ -120,7 +120,7 @@ def _session(precision: str) -> Session:
     return getattr(_sessions, precision)
 
 
-def _rows(piece: Piece, width: int, arguments: Sequence[Bundle]) -> Cells:
+def rows_of(piece: Piece, width: int, arguments: Sequence[Bundle] = ()) -> Cells:
     source = piece.source
     if type(source) is float:
         shape = (piece.stop - piece.start, width)
@@ -129,7 +129,7 @@ def _rows(piece: Piece, width: int, arguments: Sequence[Bundle]) -> Cells:
         from scipy.sparse import csr_array
 
         return csr_array(shape)
-    bundle = arguments[source.position] if type(source) is Argument else source
+    bundle: Any = arguments[source.position] if type(source) is Argument else source
     cells = (bundle if type(bundle) is Bundle else bundle.load()).cells[piece.member]
     if piece.stop - piece.start < cells.shape[0]:
         cells = cells[piece.start : piece.stop]
@@ -139,7 +139,7 @@ def _rows(piece: Piece, width: int, arguments: Sequence[Bundle]) -> Cells:
 def _input(session: Session, pieces: Sequence[Piece], width: int, arguments: Sequence[Bundle]) -> Matrix:
     if len(pieces) == 1 and type(pieces[0].source) is float:
         return constant_matrix(Shape(pieces[0].stop - pieces[0].start, width), pieces[0].source)
-    return session.matrix(stacked([_rows(piece, width, arguments) for piece in pieces]))
+    return session.matrix(stacked([rows_of(piece, width, arguments) for piece in pieces]))
 
 
 def _recorded(session: Session, recipe: Recipe, rows: range, inputs: list[Matrix]) -> list[Matrix]:
