@@ -1,0 +1,25 @@
+"""One local cluster for all tests that leave it in good health."""
+
+import pytest
+
+from dslc.backends.cluster.connection import Cluster
+from dslc.base.config import Config
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    started = Cluster(Config(cluster="local", threads=2, memory=401_000_000))  # so that most blocks are spilled
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Several blocks for matrices of a few hundred kilobytes."""
+    monkeypatch.setattr("dslc.runtime.partitioned.passes.MIN_BLOCK_BYTES", 100_000)
+
+
+@pytest.fixture
+def on_cluster(cluster, small_blocks):
+    """The flags that partition every matrix above 200 kB."""
+    return "--cluster", cluster.address, "--memory", "400kB"
