@@ -79,6 +79,7 @@ class _Report:
         self.session = DrySession(config, self._plan)
         self.session.on_small_op = self._small_op
         self.session.on_unreadable_file = self._unreadable_file
+        self.session.on_partitioned = self._print_once
         self._config = config
         self._small_ops: set[tuple[Op, str]] = set()
         self._residency: dict[Work, list[bool]] = {}

@@ -175,4 +175,6 @@ def _contents(session: DrySession, options: dict[str, Lazy]) -> Lazy:
             session.on_unreadable_file(error)
     kind = {"matrix": Matrix, "frame": Frame, "list": ListValue}.get(options["data_type"])
     rows, cols = (size if type(size) is int and size >= 0 else None for size in (options["rows"], options["cols"]))
+    if kind is Matrix and rows and cols and session.outgrows(rows * cols * session.dtype.itemsize):
+        return session.partitioner.read(Shape(rows, cols))
     return sized(rows, cols, kind) if kind is Matrix or kind is Frame else Unknown(kind)

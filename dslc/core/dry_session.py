@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
@@ -14,6 +15,9 @@ from dslc.ops.op import Op
 from dslc.runtime.session import SMALL_CELLS, Operand, Session
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
+
+if TYPE_CHECKING:
+    from dslc.core.dry_partitioner import DryPartitioner
 
 # Takes recorded work and the script line of each slot. Tells for each wanted result whether it ends up on the GPU.
 Planner: TypeAlias = Callable[[Work, dict[int, str]], Sequence[bool]]
@@ -48,11 +52,12 @@ def absent_matrix(shape: Shape, on_gpu: bool = False) -> Matrix:
 
 def is_in_flight(matrix: Matrix) -> bool:
     """Whether a real run would have to wait for its cells."""
-    return matrix.storage is None or (isinstance(matrix.storage, _AbsentStorage) and matrix.storage.on_gpu)
+    storage = matrix.storage
+    return storage is None or storage.is_partitioned or (isinstance(storage, _AbsentStorage) and storage.on_gpu)
 
 
 def has_cells(matrix: Matrix) -> bool:
-    return matrix.storage is not None and not isinstance(matrix.storage, _AbsentStorage)
+    return not is_in_flight(matrix) and not isinstance(matrix.storage, _AbsentStorage)
 
 
 def is_small(matrix: Matrix) -> bool:
@@ -84,11 +89,20 @@ class DrySession(Session):
         self.files_written: set[object] = set()
         self.on_small_op: Callable[[Op, list[Shape], str | None], None] = lambda *_: None
         self.on_unreadable_file: Callable[[ScriptError], None] = lambda _: None
+        self.on_partitioned: Callable[[str], None] = lambda _: None
         self._planner = planner
         self._draws_randomly = False
 
+    @cached_property
+    def partitioner(self) -> DryPartitioner:
+        from dslc.core.dry_partitioner import DryPartitioner
+
+        self._may_outgrow = True
+        return DryPartitioner(self)
+
     def outgrows(self, size: int) -> bool:
-        return False
+        """What is free on this machine says nothing of the run."""
+        return bool(self._planner and self.config.memory) and super().outgrows(size)
 
     def fresh_seed(self) -> int:
         self._draws_randomly = True
@@ -119,18 +133,25 @@ class DrySession(Session):
         if has_cells(matrix) and is_small(matrix):
             return super().peek(matrix)
         self.waits += 1
-        self.storage(matrix)
+        if self.storage(matrix).is_partitioned:
+            self.partitioner.settle()
         raise NeedsData
 
     def synchronize(self) -> None:
         self.waits += 1
         self.flush()
+        if "partitioner" in vars(self):
+            self.partitioner.settle()
 
     def flush(self) -> None:
         if not self.tape.entries:
             return
         places, self.tape.places = self.tape.places, {}
-        work, _, waiting = self.tape.take()
+        work, inputs, waiting = self.tape.take()
+        if waiting and self._may_outgrow and (storages := self._take_over(work, inputs, places)):
+            for matrix, storage in zip(waiting, storages, strict=True):
+                matrix.storage = storage
+            return
         on_gpu = self._planner(work, places) if self._planner and waiting else [False] * len(waiting)
         for matrix, resident in zip(waiting, on_gpu, strict=True):
             matrix.storage = _AbsentStorage(resident)

@@ -96,6 +96,7 @@ class Session:
     def partitioner(self) -> Partitioner:
         from dslc.runtime.partitioned.partitioner import Partitioner
 
+        self._may_outgrow = True  # what is as tall as a partitioned matrix goes to the workers too
         return Partitioner(self)
 
     def outgrows(self, size: int) -> bool:
