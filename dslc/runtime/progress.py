@@ -103,16 +103,14 @@ class Progress:
 
     def tick(self, *_: object) -> None:
         # The signal may come in the middle of a write, which it must neither wait for nor cut in two.
-        if self._writing.acquire(blocking=False):
-            try:
-                readings = self.readings(time.monotonic())
-                with suppress(OSError):
-                    drawing = self._drawn(readings) if readings else ""
-                    if drawing != self._drawing:
-                        self._drawing = drawing
-                        self._send(drawing or _ERASE)
-            finally:
-                self._writing.release()
+        if self._writing.locked():
+            return
+        with self._writing, suppress(OSError):
+            readings = self.readings(time.monotonic())
+            drawing = self._drawn(readings) if readings else ""
+            if drawing != self._drawing:
+                self._drawing = drawing
+                self._send(drawing or _ERASE)
 
     def _drawn(self, readings: Sequence[Reading]) -> str:
         handle = self._terminal.fileno()
