@@ -11,7 +11,7 @@ from dslc.api.importing import read_only
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.frontend.entries import Held
-from dslc.runtime.session import Session
+from dslc.runtime.session import SMALL_CELLS, Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
@@ -25,7 +25,7 @@ class Exporter:
     def __init__(self, session: Session, lasting: bool, to_gpu: bool = False) -> None:
         """A `lasting` value stays in a variable, so the caller gets a read-only view of its cells.
 
-        Other arrays become the caller's own. They are copied only if they share memory with an input or another result.
+        Other arrays become the caller's own. A large one is copied only if an input or another result shares it.
         """
         self._session, self._lasting, self._to_gpu = session, lasting, to_gpu
         self._given: dict[int, Array] = {}
@@ -76,7 +76,8 @@ class Exporter:
         whole = cells
         while isinstance(whole.base, np.ndarray):
             whole = whole.base
-        if not cells.flags.writeable or id(whole) in self._given:
+        # A small one may be a literal, which compiled code keeps for its next call.
+        if cells.size < SMALL_CELLS or not cells.flags.writeable or id(whole) in self._given:
             return cells.copy(order="K")
         self._given[id(whole)] = whole
         return cells

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_cell_magic, magics_class
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import MagicArgumentParser
 from rich.console import Console
 
@@ -39,6 +39,7 @@ class ScriptMagics(Magics):
         self._namespace = shell.user_ns
         self._sessions: dict[str, Session] = {}
 
+    @no_var_expand
     @line_cell_magic
     def dml(self, line: str, cell: str | None = None) -> Any:
         """Run DML, and show the value of a bare expression at its end. Variables last from cell to cell.
@@ -53,6 +54,7 @@ class ScriptMagics(Magics):
         """
         return self._run("dml", line, cell)
 
+    @no_var_expand
     @line_cell_magic
     def daphne(self, line: str, cell: str | None = None) -> Any:
         """As %%dml, for DaphneDSL."""

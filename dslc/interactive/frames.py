@@ -14,8 +14,9 @@ from dslc.core.program import Program
 from dslc.core.support import NO_VALUE, Unset
 from dslc.core.units import Routine, Unit
 from dslc.interactive.workspace import Workspace, matrices_in
-from dslc.values.kinds import Value, settle
-from dslc.values.matrix import Pending, share
+from dslc.values.kinds import Lazy, Value, settle
+from dslc.values.lists import ListValue, list_of
+from dslc.values.matrix import Pending, share, untraced
 from dslc.values.value_types import ValueType
 
 
@@ -84,11 +85,19 @@ def _failed_call(routine: Routine, place: Place, variables: Iterable[tuple[str, 
     for name, value in variables:
         if ir.is_temporary(name) or value is None or value is NO_VALUE or type(value) is Unset:
             continue
+        value = _without_gradients(value)
         if any(each.storage is None for each in matrices_in([value.cell if type(value) is Pending else value])):
             call.lost.append(name)
         else:
             call.variables[name] = share(settle(value))
     return call
+
+
+def _without_gradients(value: Lazy) -> Lazy:
+    """The call may have been one that grad was recording."""
+    if type(value) is ListValue:
+        return list_of(map(_without_gradients, value.entries), value.names)
+    return untraced(value)
 
 
 class CallStack:

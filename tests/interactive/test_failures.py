@@ -162,3 +162,16 @@ def test_debug_opens_the_call_in_which_a_nan_is_trapped(typed):
     Path("main.dml").write_text("f = function(matrix[double] A) { B = A - 2; print(sum(log(B))) }\nf(seq(1, 40000))")
     outcome = typed("min(B)", "run", "--debug", "--trap-nan", "main.dml")
     assert "NaN" in outcome.err and outcome.out.splitlines()[::2] == ["in f, at main.dml:1", "-1.0"]
+
+
+def test_debug_opens_a_call_that_grad_was_recording(typed):
+    loss = "f = function(list[unknown] m) return (double s) { W = as.matrix(m[1]) * 2; s = sum(W); W = W %*% W }"
+    Path("main.dml").write_text(loss + '\n[s, g] = grad("f", list(matrix(1, 300, 200) + 1))')
+    outcome = typed("max(W) + s + max(as.matrix(m[1]))", "run", "--debug", "main.dml")
+    assert outcome.out.splitlines()[2:] == ["240006.0"], outcome
+
+
+def test_a_fault_in_dslc_itself_does_not_end_the_sitting(typed, monkeypatch):
+    monkeypatch.setattr("dslc.values.formatting.java_format", None)
+    outcome = typed('x = 1\nx = 2; print("%d", x)\nx')
+    assert "this is a fault in dslc" in outcome.err and outcome.out == "1\n"

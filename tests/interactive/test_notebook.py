@@ -47,6 +47,7 @@ def test_variables_go_in_last_and_come_out(cell):
     assert cell("total = %dml sum(Y)\n(total, Y.tolist(), X.tolist() == np.eye(2).tolist())")[0] == (
         "(13.0, [[3.0, 7.0], [0.0, 3.0]], True)"
     )
+    assert cell("%dml if (TRUE) {k = 5}; k")[0] == "5"
     assert cell("%%dml --reset\nexists(Y)")[0] == "FALSE\n"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -55,6 +56,12 @@ class Shell:
             self._dispatch(text)
         except ScriptError as error:
             self.report(error)
+            return False
+        except BrokenPipeError:
+            raise
+        except Exception:  # a fault in dslc itself should not cost the user their variables
+            traceback.print_exc()
+            self.report(ScriptError("this is a fault in dslc", "please report it, with the lines above"))
             return False
         finally:
             sys.stdout.flush()
