@@ -81,6 +81,18 @@ def test_what_is_meant_or_only_passed_on_is_not(dslc, text):
     assert dslc.script(text, "--trap-nan")[::2] == (0, "")
 
 
+def test_a_gradient_is_blamed_on_its_op_in_the_forward_pass(dslc):
+    text = """f = function(matrix[double] X) return (double y) {{
+      R = sqrt({})
+      y = sum(R)
+    }}
+    [y, g] = grad("f", seq(0, 2))"""
+    error = trapped(dslc, text.format("X"))
+    assert error.startswith("main.dml:2:11: error: the gradient of sqrt makes Inf in 1 of 3x1 cells")
+    assert error.endswith("in f, called at main.dml:5\n")
+    assert dslc.prints(text.format("ifelse(X > 0, X, 0)"), "--trap-nan") == []
+
+
 @pytest.mark.parametrize("culprit", ["ln(X - X)", "exp(sum(X))", "X / 0.0"])
 def test_daphnedsl_is_trapped_too(dslc, culprit):
     Path("main.daphne").write_text(f"X = rand(300, 300, 0.5, 1.0, 1, 1);\nY = {culprit};\nprint(Y);")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dslc.base.memory import free_bytes
-from dslc.ops import reduce
+from dslc.ops import cell, reduce
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, settle
 from dslc.values.lists import ListValue
@@ -35,7 +36,9 @@ def newly_non_finite(session: Session, results: Lazy, operands: Iterable[Lazy]) 
 
 
 def _finding(session: Session, value: Lazy, kind: str) -> Finding:
-    wrong = _TESTS[kind](cells := _stored_cells(session, value))
+    if (cells := _stored_cells(session, value)) is None:
+        return Finding(value, kind, f"{kind} in {_count(session, value, kind):,} of {value.shape} cells", None)
+    wrong = _TESTS[kind](cells)
     text = _text(cells.flat[first := int(np.argmax(wrong))])
     if not isinstance(value, Matrix | HostMatrix):
         return Finding(value, kind, text, None)
@@ -45,16 +48,24 @@ def _finding(session: Session, value: Lazy, kind: str) -> Finding:
     return Finding(value, kind, text, (row, column))
 
 
+def _total(session: Session, matrix: Matrix) -> float:
+    return session.peek(session.apply(reduce.total, (matrix,), (reduce.ALL,))).item()
+
+
+def _count(session: Session, matrix: Matrix, kind: str) -> int:
+    return int(_total(session, session.apply(cell.is_nan if kind == "NaN" else cell.is_infinite, (matrix,))))
+
+
 def _non_finite(session: Session, value: Lazy) -> set[str]:
     """Which of "NaN" and "Inf" it holds."""
     if type(value) is Matrix:
         if _must_stay_unformed(session, value):
             return set()
         storage = session.storage(value)
-        if storage.host is None and storage.constant is None and not storage.is_sparse:  # it would be fetched
-            total = session.peek(session.apply(reduce.total, (value,), (reduce.ALL,)))
-            if np.isfinite(total).all():
+        if storage.is_partitioned or (storage.host is None and storage.device is not None):  # too costly to fetch
+            if math.isfinite(_total(session, value)):
                 return set()
+            return {kind for kind in _TESTS if _count(session, value, kind)}
     cells = _stored_cells(session, value)
     if cells is None or np.isfinite(cells).all():
         return set()
@@ -110,9 +121,11 @@ def _is_sparse(value: Any) -> bool:
 
 
 def _stored_cells(session: Session, value: Lazy) -> Array:
-    """The floats in a value, if it has any. A constant matrix has one, and a sparse one only its non-zeros."""
+    """The floats in a value, if at hand. A constant matrix has one, and a sparse one only its non-zeros."""
     if type(value) is Matrix:
         storage = session.storage(value)
+        if storage.is_partitioned:
+            return None
         if storage.constant is not None:
             return np.full(min(value.shape.cells, 1), storage.constant)
         return storage.sparse.data if storage.is_sparse else session.peek(value)

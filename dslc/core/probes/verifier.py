@@ -44,11 +44,13 @@ class VerifyingSession(ProbeSession):
         return _VerifyingEngine(self)
 
     def close(self) -> None:
+        if "partitioner" in vars(self):
+            self.note("dslc: note: work on partitioned matrices is not verified")
         super().close()
         if counts := ", ".join(plural(count, noun) for noun, count in self.verified.items() if count):
             verdict = f"no difference from the eager run in {counts}"
         else:
-            verdict = "nothing to verify: every op ran as it does under --eager"
+            verdict = "there was no optimised work to verify"
         if not self._has_differed:
             self.note(f"dslc: {verdict}")
 
