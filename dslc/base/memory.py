@@ -9,6 +9,7 @@ import gc
 import math
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
@@ -108,9 +109,11 @@ class _Watch:
             self._stopped.set()
 
     def run(self) -> None:
-        pause, resident = _FIRST_PAUSE, math.inf
+        pause, resident, start = _FIRST_PAUSE, math.inf, time.process_time()
         with suppress(MemoryError, ImportError, OSError):  # under a hard limit, the run meets it by itself
             while not self._stopped.wait(pause):
+                if time.process_time() - start < _FIRST_PAUSE / 2:  # a short run on a busy machine imports nothing
+                    continue
                 import ctypes
 
                 free = free_bytes()

@@ -97,6 +97,7 @@ def _fuzz(name, folder, seconds):
     seeds = target.seeds()
     for seed in seeds:
         (folder / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    target.run(seeds[0])  # without a time limit, as it imports and instruments most of what is needed
     mutator = TokenMutator(seeds)
 
     def mutate(data, longest, seed):
@@ -111,6 +112,7 @@ def _fuzz(name, folder, seconds):
     resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE, resource.getrlimit(resource.RLIMIT_AS)[1]))
     # A crash of the process leaves its input among the findings too.
     flags = [f"-artifact_prefix={folder / 'findings'}{os.sep}", f"-max_len={_LONGEST_INPUT}", "-len_control=0"]
+    flags.append("-report_slow_units=3600")  # it goes by the clock, and our own limit by CPU time
     campaign = Campaign(target, folder, seconds)
     _confine_to(folder)
     atheris.Setup([sys.argv[0], *flags, str(folder / "corpus")], campaign.try_input, custom_mutator=mutate)

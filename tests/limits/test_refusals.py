@@ -93,6 +93,7 @@ def test_a_run_that_does_not_grow_goes_on_when_others_take_the_memory(monkeypatc
     watch, looks = memory._Watch(memory.threading.get_ident()), []
     monkeypatch.setattr(memory, "_resident_bytes", lambda: 1000)
     monkeypatch.setattr(memory, "free_bytes", lambda: (looks.append(1), len(looks) == 4 and watch.stop(), 0)[-1])
+    monkeypatch.setattr(memory, "_FIRST_PAUSE", 0)
     watch.run()
     assert len(looks) == 4
 
