@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dslc.base import cache as disk_cache
-from dslc.base import resources
+from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source
 from dslc.core import ir
@@ -46,7 +46,8 @@ def parsed(source: Source) -> list[syntax.Statement]:
         from dslc.frontend.daphne.parser import parse
 
         try:
-            return pickle.dumps(parse(source))
+            with memory.watched():
+                return pickle.dumps(parse(source))
         except RecursionError:
             raise _too_deep(source) from None
 

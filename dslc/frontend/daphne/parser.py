@@ -6,13 +6,12 @@ from functools import cache
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
-from dslc.base import cache as disk_cache
-from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.mistakes import hint_at, open_bracket
 from dslc.frontend.daphne.tree import TreeBuilder
+from dslc.frontend.grammars import lalr_parser
 
 _WORDS = {
     "CLOSE": '")"',
@@ -35,9 +34,8 @@ _PARTNERS = {"(": ")", "[": "]", "{": "}"}
 
 @cache
 def _parser() -> tuple[Lark, TreeBuilder]:
-    builder, grammar = TreeBuilder(), (resources.GRAMMAR / "daphne.lark").read_text(encoding="utf-8")
-    with disk_cache.cached_file("grammar", disk_cache.digest(grammar.encode())) as tables:
-        return Lark(grammar, parser="lalr", transformer=builder, cache=tables), builder
+    builder = TreeBuilder()
+    return lalr_parser("daphne.lark", transformer=builder), builder
 
 
 def parse(source: Source) -> list[syntax.Statement]:

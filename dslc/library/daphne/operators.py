@@ -8,7 +8,7 @@ from typing import Any
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
-from dslc.library.builtin import Builtin, Inline
+from dslc.library.builtin import Builtin
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.casts import mask, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
@@ -21,6 +21,7 @@ from dslc.runtime.requirements import is_compiling
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Shape
+from dslc.values.strings import LONG_STRING, joined
 from dslc.values.value_types import BOOL, F64, SI64, STR, UI64, HostMatrix, ValueType, promoted
 
 _ARITHMETIC = {
@@ -119,9 +120,9 @@ def _on_matrices(op: CellOp, value_type: ValueType, is_outer: bool) -> Builtin:
     return Builtin(op.name, function, pure=value_type is not STR, total=value_type.is_float and not is_outer)
 
 
-@primitive(pure=True, inline={(str, str): Inline("{0} + {1}", str)})
+@primitive(pure=True)
 def _joined(session: Session, left: str, right: str) -> str:
-    return left + right
+    return left + right if len(left) + len(right) < LONG_STRING else joined("", (left, right))
 
 
 def whole_result(call: Call, op: CellOp, value_type: ValueType, *operands: Operand) -> Operand:
