@@ -14,7 +14,7 @@ from dslc.base.source import Source, Span
 from dslc.core import ir
 from dslc.core.program import Program
 from dslc.core.units import Callee, Unit
-from dslc.frontend.languages import DML, Language, language_for  # noqa: F401
+from dslc.frontend.languages import Language
 from dslc.frontend.loading import ScriptLoader
 from dslc.values.kinds import Value
 from dslc.values.scalars import Scalar

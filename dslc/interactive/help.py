@@ -32,7 +32,7 @@ def function_help(name: str, callee: Callee, language: Language) -> Help:
     if not isinstance(callee, Routine):
         signature = callee.signature
         parameters = [
-            *map(_parameter_text, signature.parameters),
+            *map(parameter_text, signature.parameters),
             *["..."] * bool(signature.rest or signature.named_rest),
         ]
         return Help(f"{name}({', '.join(parameters)})", inspect.getdoc(callee.function) or "", "builtin")
@@ -61,7 +61,7 @@ def module_help(unit: Unit, language: Language) -> Help:
     return Help(unit.source.name, "\n\n".join(filter(None, (text, "\n".join(headings)))), "")
 
 
-def _parameter_text(parameter: Parameter) -> str:
+def parameter_text(parameter: Parameter) -> str:
     default = parameter.default
     if not parameter.optional:
         return parameter.name

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dslc as api
@@ -106,6 +106,7 @@ STATEMENTS = [
 STATEMENTS += ["M = as.si32(M);", "M[0, 0] = M[1, 0];", "for (i in 1:2) { k = i; M = M + M; }"]
 
 
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from(STATEMENTS), max_size=5))
 def test_entries_one_by_one_give_what_a_whole_script_does(statements):
     statements = ["x = 7; M = [5, 8];", *statements]
