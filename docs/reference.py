@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import MagicMock
 
 if TYPE_CHECKING:
-    from dslc.library.builtin import Builtin, Parameter
+    from dslc.library.builtin import Builtin
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -37,21 +37,11 @@ Every public function of `scripts/nn`. [layers.md](layers.md) has the convention
 """
 
 
-def _parameter_text(parameter: Parameter) -> str:
-    from dslc.values import scalars
-
-    default = parameter.default
-    if not parameter.optional:
-        return parameter.name
-    if default is None:
-        return f"[{parameter.name}]"
-    text = '"' + default.encode("unicode_escape").decode() + '"' if isinstance(default, str) else scalars.text(default)
-    return f"{parameter.name}={text}"
-
-
 def _native_row(definition: Builtin, aliases: list[str]) -> str:
+    from dslc.interactive.help import parameter_text
+
     signature = definition.signature
-    parameters = [*map(_parameter_text, signature.parameters), *["..."] * bool(signature.rest or signature.named_rest)]
+    parameters = [*map(parameter_text, signature.parameters), *["..."] * bool(signature.rest or signature.named_rest)]
     help_text = " ".join((definition.function.__doc__ or "").split())
     if not help_text:
         raise ValueError(f"the builtin {definition.name} has no docstring")
