@@ -22,7 +22,7 @@ from dslc.values.value_types import BOOL, F64, SI64, STR
 
 BUILTINS_PREFIX = "dml"
 _MAIN_PREFIXES = ("", "m_", "s_", "f_")  # of the functions in SystemDS's builtins/NAME.dml
-_TYPES = {
+_TYPES: dict[type | None, Type] = {
     int: scalar(SI64),
     float: scalar(F64),
     bool: scalar(BOOL),

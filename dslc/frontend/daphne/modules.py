@@ -90,10 +90,10 @@ class Overloads(Routine):
                 arguments = [Operand(each, ir.Var(name, span)) for name, each in zip(names, given, strict=True)]
                 results = lowering.call_function(self.definitions, arguments, labels, None)
                 lowering.verify()
-            declared = [
+            takes, gives = [
                 tuple(declaration(each.atom.name, each.type, span) for each in part) for part in (arguments, results)
             ]
-            self._callers[key] = Routine(ir.Function(self.function.name, *declared, lowering.block, span), file.unit)
+            self._callers[key] = Routine(ir.Function(self.function.name, takes, gives, lowering.block, span), file.unit)
         return self._callers[key]
 
 

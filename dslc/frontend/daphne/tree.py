@@ -90,7 +90,7 @@ class TreeBuilder(Transformer):
 
     def type(self, name: Token, _: Token | None, inner: Token | None, __: Token | None) -> Type:
         if name == "matrix":
-            return matrix(inner and self._value_type(inner, inner))
+            return matrix(self._value_type(inner, inner) if inner else None)
         if name in _DATA_TYPES or inner:
             hint = "leave the type out, or write a value type such as f64, or matrix<f64>"
             raise self._error(f"a function cannot declare the type {name}{f'<{inner}>' if inner else ''}", name, hint)
@@ -151,7 +151,7 @@ class TreeBuilder(Transformer):
     def cast(self, head: Token, _: Any, inner: Token | None, __: Any, operand: Any, closing: Token) -> syntax.Cast:
         word = head.partition(".")[2].strip()
         if word in _DATA_TYPES:
-            return syntax.Cast(_span(head, closing), word, inner and self._value_type(inner, inner), operand)
+            return syntax.Cast(_span(head, closing), word, self._value_type(inner, inner) if inner else None, operand)
         if inner:
             raise self._error(f"{word} is no data type", head, f"write as.matrix<{inner}>(...) or as.{inner}(...)")
         return syntax.Cast(_span(head, closing), None, self._value_type(word, head), operand)

@@ -10,7 +10,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.rules import Call, primitive
-from dslc.library.daphne.storage import Cells, cells_of, exact_limit, frame_of, matrix_of
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, is_exact, matrix_of
 from dslc.library.daphne.types import OPAQUE, Operand, Type, frame, matrix, scalar
 from dslc.ops import cell, rounding
 from dslc.runtime.requirements import is_compiling
@@ -192,7 +192,7 @@ def filled(session: Session, value: Lazy, rows: int, cols: int, value_type: Valu
         result = session.apply(cell.multiply, (constant_matrix(shape, 1.0), value.cell))
         is_checked = value_type.is_whole and is_compiling(session)
         return wholes.compiled_exactly(session, result, value_type) if is_checked else result
-    if value_type is None or value_type is STR or (value_type.is_whole and 2**24 < abs(value) > exact_limit(session)):
+    if value_type is None or value_type is STR or (value_type.is_whole and not is_exact(session, value)):
         require_memory(8 * shape.cells, f"a {shape} matrix")
         dtype = value_type.dtype if value_type else "object" if type(value) is str else None
         return HostMatrix(np.full(shape, value, dtype))
@@ -273,7 +273,7 @@ def matrix_in(call: Call, arg: Operand, value_type: ValueType | None) -> Operand
 
 @builtin("as.matrix")
 def as_matrix(call: Call, arg: Operand) -> Operand:
-    """A matrix from a scalar, or from a frame in the value type of its first column. as.matrix<f64>(x) sets the type."""
+    """A matrix from a scalar, or from a frame in the value type of its first column. as.matrix<f64>(x) sets it."""
     return matrix_in(call, arg, _value_type_in(arg))
 
 

@@ -17,6 +17,7 @@ from dslc.ops import cell, nn, reduce
 from dslc.ops.op import Op
 from dslc.ops.windows import Window, sliding
 from dslc.runtime.session import Session
+from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import SIZE
 

@@ -39,7 +39,8 @@ def ctable(
 ) -> Operand:
     """Adds the weight, by default 1.0, at row lhs[i] and column rhs[i]. With four arguments, the last two are sizes."""
     if weight is not None and res_num_rows is not None and res_num_cols is None:
-        weight, res_num_rows, res_num_cols = None, call.cast(weight, SI64), res_num_rows
+        res_num_rows, res_num_cols = call.cast(weight, SI64), res_num_rows
+        weight = None
     sizes = (res_num_rows or -1, res_num_cols or -1)
     counts = call.run(_counted, call.cast(lhs, F64), call.cast(rhs, F64), *sizes, gives=matrix(F64))
     if weight is None or weight.value is None:

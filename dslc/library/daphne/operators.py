@@ -60,8 +60,8 @@ _OUTER = {
 def check_cellwise(call: Call, *operands: Operand, text: bool = False) -> None:
     for each in operands:
         if each.type == OPAQUE:
-            hint = "say what it is with as.scalar<f64>(...) or as.matrix<f64>(...)"
-            raise ScriptError(f"{call.name} needs to know the type of its operand", hint)
+            cast = "say what it is with as.scalar<f64>(...) or as.matrix<f64>(...)"
+            raise ScriptError(f"{call.name} needs to know the type of its operand", cast)
         if each.kind not in ("scalar", "matrix"):
             hint = "as.matrix(...) converts it" if each.kind == "frame" else None
             raise ScriptError(f"{call.name} works on scalars and matrices, not on a {each.kind}", hint)
@@ -187,11 +187,11 @@ def _logarithm(call: Call, symbol: str, left: Operand, right: Operand, is_outer:
     check_cellwise(call, left, right)
     value_type = common_type(left, right)
     value_type = value_type if value_type.is_float else F64
-    parts = [
+    left, right = [
         call.run(shared("log"), call.cast(each, value_type), gives=Type(each.kind, value_type))
         for each in (left, right)
     ]
-    return _arithmetic(call, "/", *parts, is_outer)
+    return _arithmetic(call, "/", left, right, is_outer)
 
 
 _FAMILIES = {

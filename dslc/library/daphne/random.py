@@ -62,7 +62,7 @@ def _drawn_type(call: Call, operand: Operand) -> ValueType:
 def rand(
     call: Call, num_rows: Whole, num_cols: Whole, min_: Number, max_: Number, sparsity: Double, seed: Whole
 ) -> Operand:
-    """Uniform cells in the type of min. The share `sparsity` of them is not 0. A seed of -1 gives new ones each time."""
+    """Uniform cells in the type of min. The share `sparsity` of them is not 0. A seed of -1 gives new ones."""
     value_type = _drawn_type(call, min_)
     max_ = call.cast(max_, value_type)
     return call.run(_rand, num_rows, num_cols, min_, max_, sparsity, seed, value_type, gives=matrix(value_type))

@@ -58,7 +58,7 @@ class Call(Protocol):
     def cast(self, operand: Operand, value_type: ValueType) -> Operand:
         """A scalar or a matrix in another value type."""
 
-    def builtin(self, name: str, *arguments: Operand) -> Any:
+    def builtin(self, name: str, *arguments: Operand | None) -> Any:
         """Apply another rule, such as "+" or "sum"."""
 
 

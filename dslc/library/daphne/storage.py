@@ -27,6 +27,10 @@ def exact_limit(session: Session) -> int:
     return 2**53 if session.config.precision == "float64" else 2**24
 
 
+def is_exact(session: Session, number: int) -> bool:
+    return abs(number) <= 2**24 or abs(number) <= exact_limit(session)  # a loop's compiler can be asked only the first
+
+
 def cells_of(session: Session, matrix: Cells, value_type: ValueType | None) -> Array:
     """A dense array in the dtype of the matrix's value type, which the caller must not change."""
     if type(matrix) is HostMatrix:
