@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 FOLDER = Path(__file__).parent / "conformance"
-CASES = sorted(FOLDER.glob("*/*.dml"))
+CASES = sorted([*FOLDER.glob("*/*.dml"), *FOLDER.glob("*/*.daph")])
 
 _DIRECTIVE = re.compile(r"^# (args|error|mentions|tolerance|exact)\b:? ?(.*)$", re.M)
 _NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")

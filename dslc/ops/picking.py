@@ -13,10 +13,11 @@ def _taken(cells: Shape, positions: Shape, axis: int) -> Shape:
     return Shape(cells.rows, positions.rows) if axis else Shape(positions.rows, cells.cols)
 
 
-@op(_taken)
+@op(_taken, portable=True)
 def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
     """The rows (axis 0) or columns (axis 1) at these positions. The caller checks the bounds."""
-    return cells.take(positions.ravel().astype("int64"), axis)
+    chosen = positions.ravel().astype("int64")
+    return cells[:, chosen] if axis else cells[chosen]
 
 
 def sorting_positions(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:

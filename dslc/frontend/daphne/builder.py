@@ -24,6 +24,10 @@ _MAX_FOLDED_TEXT = 4096
 _VALUE_TYPES = {bool: BOOL, float: F64, str: STR}
 
 
+def written_at(operand: Operand, span: Span) -> Operand:
+    return operand._replace(atom=operand.atom._replace(span=span))
+
+
 class Builder:
     def __init__(self, file: File) -> None:
         self.file = file
@@ -110,7 +114,10 @@ class Builder:
         self.emit(verify, (), ())
 
     def cast(self, operand: Operand, value_type: ValueType) -> Operand:
-        return operand if operand.type == UNCHECKED else casts.cast(self, operand, value_type)
+        """The result keeps the operand's place, which is where an error shows its size."""
+        if operand.type == UNCHECKED:
+            return operand
+        return written_at(casts.cast(self, operand, value_type), operand.atom.span)
 
     def builtin(self, name: str, *arguments: Operand | None) -> Any:
         rule = find_rule(name)

@@ -11,6 +11,7 @@ from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.units import Routine, bind
 from dslc.frontend.daphne import syntax
+from dslc.frontend.daphne.builder import written_at
 from dslc.frontend.daphne.expressions import ExpressionLowering, is_unchecked
 from dslc.frontend.daphne.foreign import BUILTINS_PREFIX, call_dml, dml_callee
 from dslc.frontend.daphne.hints import check_hint
@@ -67,7 +68,7 @@ class CallLowering(ExpressionLowering):
                 results = call_dml(self, callee, arguments, node.labels, count)
             else:
                 results = self._call_builtin(node, arguments, count)
-        return [each._replace(atom=each.atom._replace(span=node.span)) for each in results]
+        return [written_at(each, node.span) for each in results]
 
     def _unchecked_results(self, count: int | None) -> list[Operand]:
         return [self.unchecked() for _ in range(count or 0)]

@@ -10,7 +10,7 @@ from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Span
 from dslc.core import ir
 from dslc.frontend.daphne import syntax
-from dslc.frontend.daphne.builder import Builder
+from dslc.frontend.daphne.builder import Builder, written_at
 from dslc.frontend.daphne.hints import check_hint
 from dslc.frontend.daphne.literals import argument_value
 from dslc.frontend.daphne.mistakes import advice_for
@@ -70,7 +70,7 @@ class ExpressionLowering(Builder, ABC):
                 case syntax.Choice():
                     return self._choice(node)
                 case syntax.Cast():
-                    return self._cast(node)
+                    return written_at(self._cast(node), node.span)
                 case syntax.Part():
                     return self._part(node)
             return self._literal(node)
@@ -116,7 +116,7 @@ class ExpressionLowering(Builder, ABC):
                     and not right.constant
                 ):
                     raise wholes.division_by_zero()
-            left = left._replace(atom=left.atom._replace(span=Span(node.first.span.start, step.operand.span.end)))
+            left = written_at(left, Span(node.first.span.start, step.operand.span.end))
         return left
 
     def _argument(self, name: str) -> Operand:

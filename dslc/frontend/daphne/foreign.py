@@ -78,20 +78,19 @@ def _passed(builder: Builder, operand: Operand, parameter: Parameter | None) -> 
     return builder.cast(operand, SI64) if operand.value and operand.value.highest > SI64.highest else operand
 
 
-def _result_types(callee: Callee) -> list[Type]:
+def _result_types(callee: Callee, count: int | None) -> list[Type]:
     if isinstance(callee, Routine):
-        return [_TYPES.get(kinds.DECLARED[each.kind].exact, OPAQUE) for each in callee.function.results]
-    return [_TYPES.get(each, OPAQUE) for each in callee.signature.results]
+        return [_TYPES.get(kinds.DECLARED[each.kind].exact, OPAQUE) for each in callee.function.results[:count]]
+    return [_TYPES.get(each, OPAQUE) for each in callee.taking(count or 0).signature.results[:count]]
 
 
 def call_dml(
     builder: Builder, callee: Callee, arguments: Sequence[Operand], labels: Sequence[str | None], count: int | None
 ) -> Sequence[Operand]:
     """As in DML, defaults apply, and the last results may be left out."""
-    callee = callee if isinstance(callee, Routine) else callee.taking(count or 0)
     positions = bind(callee, builder.name, labels).fixed
     parameters = dict(zip(positions, callee.signature.parameters, strict=True))
     passed = [_passed(builder, each, parameters.get(position)) for position, each in enumerate(arguments)]
     if not callee.signature.results:
         builder.verify()
-    return builder.emit(callee, passed, _result_types(callee)[:count], labels)
+    return builder.emit(callee, passed, _result_types(callee, count), labels)

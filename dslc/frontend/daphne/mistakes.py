@@ -26,6 +26,7 @@ _HABITS = [
         "a matrix literal is flat, with its shape after it: [1, 2, 3, 4](2, 2)",
     ),
     (r"[\w)\]]\[[^\[\],]*(?:\([^()]*\))?@@\]", "an index needs its comma: X[rows, ] or X[, cols]"),
+    (r"\w\[\[[^\[\]]*@@\]", '"[[" opens X[[marks, ]]; before a literal, put a space: X[ [0, 2], ]'),
     (r"\b(?:elif|elseif) *\(.*\)\s*@@", "write else if"),
     (r"@@else\b", "this else follows no if; put braces around the statements before it"),
     (r"\bfor *\(\s*\w+ *@@=|\bfor +@@", "write for (i in 0:n - 1); both ends count"),

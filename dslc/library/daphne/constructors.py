@@ -61,10 +61,9 @@ def matrix_literal(call: Call, elements: Sequence[Operand], rows: Operand | None
     if rows is None and cols is None:
         return result
     rows, cols = (each and accepted(call, each, "Whole", "a size") for each in (rows, cols))
-    count = call.constant(len(elements))
-    return call.builtin(
-        "reshape", result, rows or call.builtin("/", count, cols), cols or call.builtin("/", count, rows)
-    )
+    given = call.builtin("max", rows or cols, call.constant(1))
+    other = call.builtin("/", call.constant(len(elements)), given) if rows is None or cols is None else None
+    return call.builtin("reshape", result, rows or other, cols or other)
 
 
 @primitive()

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
 from dslc.base.lazy import np
+from dslc.base.memory import require_memory
 from dslc.library.daphne import wholes
 from dslc.library.daphne.rules import Call, accepted, primitive
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, rearranged
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays
 from dslc.library.daphne.types import Operand, Type, frame, interchangeable
-from dslc.ops import picking, selection
+from dslc.ops import picking
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -102,22 +103,29 @@ def _frame_part(target: Frame, positions: Any, axis: int) -> Frame:
 
 
 @primitive()
-def _at_positions(session: Session, target: Value, positions: Matrix, axis: int) -> Value:
+def _at_positions(session: Session, target: Value, positions: Cells, axis: int) -> Value:
     _column(positions, f"{_NOUNS[axis]} positions")
     size = target.shape[axis]
-    low, high = wholes.range_of(session, positions)
-    if not -size <= low <= high < size:
-        cells = session.peek(positions)  # the range may be wider than the cells'
-        for position in cells[~((cells > -size - 1) & (cells < size))][:1]:
-            raise _outside(f"{position:.16g}", target, axis)
+    is_sparse = (
+        type(target) is Matrix and target.storage and target.storage.is_sparse and target.storage.constant is None
+    )
+    if type(target) is type(positions) is Matrix and not is_sparse:
+        low, high = wholes.range_of(session, positions)
+        if -size <= low <= high < size:
+            return session.apply(picking.take, (target, positions), (axis,))
+    cells = cells_of(session, positions, None).ravel()
+    for position in cells[~((cells > -size - 1.0) & (cells < size))][:1]:
+        raise _outside(f"{position:.16g}", target, axis)
+    chosen = cells.astype("int64")
     if type(target) is Frame:
-        return _frame_part(target, session.peek(positions).ravel().astype("int64"), axis)
-    if type(target) is HostMatrix:
-        return HostMatrix(picking.take.kernel(np, target.cells, session.peek(positions), axis))
-    if target.storage is not None and target.storage.is_sparse and target.storage.constant is None:
-        chosen = session.peek(positions).ravel().astype("int64")
+        return _frame_part(target, chosen, axis)
+    if is_sparse:
         return session.matrix(target.storage.sparse[:, chosen] if axis else target.storage.sparse[chosen])
-    return session.apply(picking.take, (target, positions), (axis,))
+    require_memory(
+        8 * len(chosen) * target.shape[1 - axis], f"{plural(len(chosen), _NOUNS[axis])} of {_described(target)}"
+    )
+    picked = cells_of(session, target, None).take(chosen, axis)
+    return HostMatrix(picked) if type(target) is HostMatrix else session.matrix(picked)
 
 
 @primitive()
@@ -129,7 +137,9 @@ def _where_marked(session: Session, target: Value, marks: Matrix, axis: int) -> 
             f"{_described(target)} needs {needs}, one for each {_NOUNS[axis]}, but gets {marks.shape.rows}"
         )
     if type(target) is Matrix:
-        return rearranged(session, selection.keep_marked, (target, marks), (axis,))
+        from dslc.ops.selection import keep_marked  # it loads NumPy
+
+        return session.evaluate(keep_marked, (target, marks), (axis,))
     positions = np.flatnonzero(session.peek(marks))
     return (
         _frame_part(target, positions, axis)
@@ -209,7 +219,7 @@ def read(call: Call, target: Operand, rows: Index, cols: Index) -> Operand:
         target = call.run(_read, target, *down, *across, gives=_some_columns(target.type, _constant_slice(*across)))
     for axis, index in enumerate((rows, cols)):
         if isinstance(index, Operand) and _is_matrix(index):
-            positions = call.cast(accepted(call, index, "Numbers", f"the {_NOUNS[axis]} positions"), F64)
+            positions = accepted(call, index, "Numbers", f"the {_NOUNS[axis]} positions")
             gives = _some_columns(target.type, None) if axis else target.type
             target = call.run(_at_positions, target, positions, axis, gives=gives)
     return target

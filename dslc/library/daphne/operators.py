@@ -10,15 +10,16 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.library.builtin import Builtin
 from dslc.library.daphne import builtin, numbers, wholes
-from dslc.library.daphne.casts import mask, rounded
+from dslc.library.daphne.casts import mask, matrix_in, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
-from dslc.library.daphne.storage import Cells, cells_of, host_arrays, matrix_of, result_shape
-from dslc.library.daphne.types import OPAQUE, AnyMatrix, Numbers, Operand, Type, matrix, scalar
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, matrix_of, result_shape
+from dslc.library.daphne.types import OPAQUE, AnyMatrix, Numbers, Operand, Type, frame, matrix, scalar
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, rounding
 from dslc.ops.cell import CellOp
 from dslc.runtime.requirements import is_compiling
 from dslc.runtime.session import Session
+from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.strings import LONG_STRING, joined
@@ -209,8 +210,23 @@ _NAMED = {
 }
 
 
+def _general_type(table: Type) -> ValueType:
+    """The columns of a frame are computed together, in one type."""
+    return promoted(*(each or F64 for each in table.columns or [table.value]))
+
+
+@primitive()
+def _labelled_like(session: Session, table: Frame, cells: Cells, value_type: ValueType) -> Frame:
+    return frame_of(list(cells_of(session, cells, value_type).T), table.names)
+
+
 def _define(symbol: str) -> None:
     def rule(call: Call, lhs: Operand, rhs: Operand) -> Operand:
+        if lhs.kind == "frame" and rhs.kind == "scalar":
+            cells = _FAMILIES[symbol](call, symbol, matrix_in(call, lhs, _general_type(lhs.type)), rhs, False)
+            columns = lhs.type.columns
+            gives = frame([cells.value] * len(columns), lhs.type.labels) if columns else Type("frame", cells.value)
+            return call.run(_labelled_like, lhs, cells, cells.value, gives=gives)
         return _FAMILIES[symbol](call, symbol, lhs, rhs, False)
 
     alias, rule.__doc__ = _NAMED.get(symbol, (None, None))
