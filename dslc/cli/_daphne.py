@@ -15,11 +15,12 @@ dialect_option = click.option(
     type=click.Choice(list(LANGUAGES)),
     help="The language. The default is daphne for .daph and .daphne, else dml.",
 )
+_ALWAYS_ON = ("--vec", "--select-matrix-repr", "--select-matrix-representations")
 _OPTIONS = [
     dialect_option,
     click.option("--args", "pairs", multiple=True, metavar="NAME=VALUE,...", help="Arguments, in DAPHNE's form."),
     # Fusion and the choice of sparse storage are always on.
-    click.option("--vec", "--select-matrix-repr", is_flag=True, expose_value=False, help="Accepted, for DAPHNE."),
+    click.option(*_ALWAYS_ON, is_flag=True, expose_value=False, help="Accepted, for DAPHNE."),
 ]
 
 
