@@ -18,7 +18,7 @@ _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def examples(name: str | None, folder: Path) -> None:
     """List the bundled examples, or copy one, with its data, into FOLDER or the working folder."""
-    scripts = {script.stem: script for script in sorted(EXAMPLES.glob("*.dml"))}
+    scripts = {script.stem: script for script in sorted(EXAMPLES.glob("*.d[am]*"))}
     if name is None:
         width = max(len(script.name) for script in scripts.values())
         for script in scripts.values():
@@ -26,7 +26,7 @@ def examples(name: str | None, folder: Path) -> None:
             click.echo(f"{script.name:{width}}  {summary}")
         click.echo("Run one with `dslc run NAME`, or copy it here with `dslc examples NAME`.", err=True)
         return
-    stem = name.removesuffix(".dml")
+    stem = name.removesuffix(".dml").removesuffix(".daph")
     if stem not in scripts:
         hint = did_you_mean(stem, scripts) or f"there are {', '.join(scripts)}"
         raise click.UsageError(f"there is no example {name}; {hint}")

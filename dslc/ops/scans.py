@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from dslc.base.errors import ShapeError
+from dslc.base.lazy import np
 from dslc.ops import cell, reorg
 from dslc.ops.op import op, same_shape
 from dslc.ops.scatter import counting, scatter_cells

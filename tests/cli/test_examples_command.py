@@ -5,7 +5,7 @@ from dslc.base.resources import EXAMPLES
 
 def test_every_example_is_listed_with_a_summary(dslc):
     rows = [line.split(maxsplit=1) for line in dslc.command("examples").out.splitlines()]
-    assert [name for name, _ in rows] == sorted(file.name for file in EXAMPLES.glob("*.dml"))
+    assert [name for name, _ in rows] == sorted(file.name for file in EXAMPLES.glob("*.d[am]*"))
 
 
 def test_a_copy_brings_its_own_data_and_the_credits(dslc):

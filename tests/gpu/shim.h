@@ -14,6 +14,8 @@ static Dim threadIdx, blockIdx, blockDim, gridDim;
     static float name(float a) { return __builtin_##name##f(a); }
 UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(fabs) UNARY(sin) UNARY(cos) UNARY(tan)
 UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
+static double fmod(double a, double b) { return __builtin_fmod(a, b); }
+static float fmod(float a, float b) { return __builtin_fmodf(a, b); }
 static double pow(double a, double b) { return __builtin_pow(a, b); }
 static float pow(float a, float b) { return __builtin_powf(a, b); }
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
