@@ -26,6 +26,14 @@ def test_returns_inside_branches_and_recursion(dslc):
     assert prints(dslc, script) == ["22201", "large", "-1", "-2", "610", "32", "4"]
 
 
+def test_a_size_gives_way_to_a_negative_integer(dslc):
+    script = """def find(X) { if (sum(X)) return nrow(X); return -1; }
+        P = idxMax([1, 2, 4, 3](2, 2), 0);
+        for (i in 1:1) P[i, 0] = [find([0])];
+        print(t(P)); print({"a": [1, 2]}[, 0:0]);"""
+    assert prints(dslc, script)[1:] == ["1 -1", "Frame(2x0, [])", "", ""]
+
+
 def test_long_sums_and_chains_of_branches(dslc):
     arms = " else ".join(f"if (n == {each}) r = {each};" for each in range(200))
     script = f"n = sum([170]); r = -1; {arms} print(r); print({' + '.join(['n'] * 1500)});"

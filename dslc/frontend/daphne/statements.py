@@ -15,7 +15,7 @@ from dslc.frontend.daphne.scopes import Definition, File, Specialised, Variable
 from dslc.library.daphne import indexing
 from dslc.library.daphne.casts import conformed
 from dslc.library.daphne.types import UNCHECKED, Operand, Type, common, matrix, scalar
-from dslc.values.value_types import BOOL, F32, F64, SI64, STR
+from dslc.values.value_types import BOOL, F32, F64, SI64, SIZE, STR
 
 _RUNNING = "%running"  # false once the function has returned
 _KINDS = {
@@ -133,7 +133,7 @@ class Lowering(ControlLowering):
         if is_unchecked(target, rows, cols, value):
             self._bind(name, self.unchecked()._replace(type=target.type))
             return
-        if target.type == matrix(None):
+        if target.type == matrix(None) or (target.type, value.type) == (matrix(SIZE), matrix(SI64)):
             self._bind(name, self.cast(target, value.value or F64))
             target = self.value(part.target)
         if rows is None and cols is None and target.kind == "matrix":
@@ -161,6 +161,8 @@ class Lowering(ControlLowering):
                 raise self.error(
                     f"this returns {value.type}, but {function.name} {said} {wanted}", node.values[position].span, hint
                 )
+            if version.results and not function.results and wanted.value is SIZE and joined:
+                wanted = version.results[position] = joined if joined.value else wanted
             if version.results is None or (wanted.value and wanted.kind != "frame"):
                 values[position] = self.as_declared(value, wanted)
             elif joined is not None and joined != UNCHECKED:

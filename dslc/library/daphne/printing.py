@@ -59,7 +59,9 @@ def text_of(session: Session, value: Value, value_type: ValueType | None) -> Ite
         return
     for top in range(0, value.shape.rows, _ROWS_AT_A_TIME):
         rows = slice(top, top + _ROWS_AT_A_TIME)
-        if isinstance(value, Frame):
+        if not value.shape.cols:
+            yield "\n" * len(range(value.shape.rows)[rows])
+        elif isinstance(value, Frame):
             yield _lines(zip(*(column[rows].tolist() for column in value.columns), strict=True))
         else:
             yield _lines(cells[rows].tolist())  # type: ignore[index]
