@@ -163,3 +163,22 @@ def test_a_long_loop_leaves_a_short_lineage(cluster, monkeypatch, shares_files):
     random = np.random.default_rng(1)
     assert_same(cluster, body, {"X": Cut(random.random((5000, 2)), 2500), "W": random.random((2, 2))})
     assert counts == [1, 2, 0, 1, 2, 0, 1]
+
+
+def test_explain_shows_the_passes_without_data_or_workers(dslc, monkeypatch):
+    monkeypatch.setattr("dslc.backends.cluster.connection.Cluster", None)
+    script = """X = read("absent.csv", rows=20000000, cols=100, data_type="matrix")
+        print(sum(t(X) %*% (X %*% rand(rows=100, cols=1))))
+        print(median(order(target=X[, 1])))
+        print(sum(rev(X)))"""
+    outcome = dslc.script(script, "--memory", "4GB", command="explain")
+    assert "partitioned: read gives 20000000x100 by rows  main.dml:1" in outcome.out
+    assert "runs matmul, cross product; merges cross product  main.dml:2" in outcome.out
+    assert "partitioned: sort_rows collects a 20000000x1 matrix  main.dml:3" in outcome.out
+    assert "reverse_rows needs this partitioned 20000000x100 matrix in one piece" in outcome.err
+
+
+def test_what_is_as_tall_as_the_data_is_made_on_the_workers(dslc, on_cluster):
+    script = "X = rand(rows=40000, cols=4); print(sum(X * rand(rows=40000, cols=1)))"
+    outcome = dslc.script(script, *on_cluster, "--memory", "1MB", "--explain")
+    assert "partitioned: rand(number, number, number, number) gives 40000x1 by rows" in outcome.err
