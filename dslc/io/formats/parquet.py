@@ -68,7 +68,7 @@ def _layout(path: Path) -> tuple[Shape, dict[int, Any]]:
 
 def _batches(path: Path, cols: int, cells: int = _GROUP_CELLS) -> Iterator[Any]:
     for part in part_files(path):
-        with pq.ParquetFile(part) as file:
+        with pq.ParquetFile(part, pre_buffer=False) as file:  # which would keep every group that it has read
             yield from file.iter_batches(batch_size=max(1, cells // max(cols, 1)))
 
 
@@ -190,5 +190,5 @@ def write(data: Data, path: Path, settings: Settings) -> None:
             return
         schema = pa.schema([(name, pa.float64()) for name in default_names(cols)])
         with pq.ParquetWriter(path, schema) as writer:
-            for band in dense_bands(data, _GROUP_CELLS):
+            for band in dense_bands(data, _BAND_CELLS if hasattr(data, "whole") else _GROUP_CELLS):  # see bands.Banded
                 writer.write_table(pa.table(list(np.ascontiguousarray(band.T)), schema=schema))
