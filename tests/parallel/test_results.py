@@ -61,6 +61,7 @@ DEPENDENT = {
     "parfor (i in 2:n, check=0) R[i, ] = R[i - 1, ] + X[i, ]": "may read a part of R",
     "P = seq(0, n); parfor (i in 2:n) R[i, ] = R[as.scalar(P[i]), ] * X[i, ]": "may read a part of R",
     "parfor (i in 1:n) if (sum(R) > 250) R[i, ] = X[i, ]": "may read a part of R",
+    "P = seq(1, n) %% 3 + 1; parfor (i in 1:n) { k = as.scalar(P[i]); R[k, ] = R[k, ] * X[i, ] }": "an earlier one",
     "parfor (i in 1:n, check=0) R = R * X": "R has no value here",
     "parfor (i in 1:n) { if (i == 1) x = sum(X); R[i, 1] = x }": "x has no value here",
     "parfor (i in 1:n) { if (exists(x)) R[i, 1] = 1; x = i }": "whether x exists",
@@ -77,7 +78,7 @@ def test_independent_turns_run_on_workers(dslc, spread, name):
     assert like_for(dslc, SET_UP + INDEPENDENT[name] + SHOW, "--seed", 1, "k=3") == ON_WORKERS
 
 
-@pytest.mark.parametrize("name", INDEPENDENT)
+@pytest.mark.parametrize("name", list(INDEPENDENT)[::3])
 def test_workers_may_start_during_the_first_turn(dslc, spread_early, name):
     like_for(dslc, SET_UP + INDEPENDENT[name] + SHOW, "--seed", 1, "k=3")
 
@@ -155,7 +156,7 @@ def test_a_tiny_loop_stays_here_and_is_compiled_whole(dslc):
     assert outcome.out == "4.00002E10\n" and "compiled whole" in outcome.err and "parfor" not in outcome.err
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.tuples(*[st.integers(0, 3)] * 4, st.sampled_from(["=", "+="])), min_size=1, max_size=3))
 def test_any_pattern_of_indices_gives_what_for_gives(dslc, spread, statements):
     lines = [

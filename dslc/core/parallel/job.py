@@ -19,7 +19,7 @@ from dslc.core.parallel.meter import Cost
 from dslc.core.parallel.parcels import Parcel, pack, size_of, unpack
 from dslc.core.parallel.processes import LocalCrew
 from dslc.core.parallel.remote import ClusterCrew
-from dslc.core.parallel.roles import OWN, READS, MustRunInOrder, Role, accesses_in, roles_in
+from dslc.core.parallel.roles import OWN, READS, MustRunInOrder, Role, accesses_in, require_own_reads, roles_in
 from dslc.core.parallel.schedule import waves
 from dslc.core.parallel.task import Code, Reply, Setting, Stretch
 from dslc.library.dml.indexing import read_indexed
@@ -74,6 +74,8 @@ class Job:
         self._roles = roles_in(site.loop, accesses, variables, turns)
         self._logged = [each for name, role in self._roles.items() if role is Role.LOGGED for each in accesses[name]]
         self._read = {each.name for each in self._logged if each.verb == READS}
+        if site.loop.checked:
+            require_own_reads(self._logged, site.routine.unit.source)
         if cost.runs_natively and any(each.in_inner_loop for each in self._logged):
             raise MustRunInOrder("its inner loop is faster compiled whole than with its results sent back one by one")
         self._submitted: deque[list[_Submitted]] = deque()  # by waves
@@ -107,7 +109,11 @@ class Job:
         self._waves = waves(positions, self._cost.seconds, self._crew.size, site.longest_stretch, is_a_gamble)
         # A cluster starts all that it is given.
         self._ahead = 1 if on_cluster and site.limit <= self._crew.size else _WAVES_AHEAD
-        self._submit()
+        try:
+            self._submit()
+        except BaseException:
+            self.close()
+            raise
         return True
 
     def merge_into(self, variables: dict[str, Any]) -> Iterator[int]:

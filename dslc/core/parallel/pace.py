@@ -191,7 +191,7 @@ class Pace:
     def _on_alarm(self) -> None:
         """Hands out the other turns while a long first one is still running."""
         site, meter = self._site, self._meter
-        if meter is None or self._at_start is None or self._session.observed:
+        if meter is None or self._latest or self._session.observed:
             return
         cost = meter.cost(1)
         if meter.seconds >= LONG_TURN:
@@ -203,8 +203,9 @@ class Pace:
                     self._start_workers()
                 return
             cost = site.cost
-        if not self._job and self._pays(cost, self._count - 1):
-            self._job = self._new_job(self._at_start, 1, cost, beside_first_turn=True)
+        if self._at_start is not None and self._pays(cost, self._count - 1):
+            variables, self._at_start = self._at_start, None
+            self._job = self._new_job(variables, 1, cost, beside_first_turn=True)
 
     def _cores(self) -> int:
         from dslc.backends.cpu.threads import core_count

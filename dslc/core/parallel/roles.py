@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from dslc.base.source import Span
+from dslc.base.source import Source, Span
 from dslc.core import ir
 from dslc.core.units import Binding
 from dslc.library.builtin import Builtin
@@ -129,6 +129,23 @@ def _role(accesses: list[Access], value: Any, counter: str, counts_lines: bool) 
         if any(each.in_inner_loop or (is_large and not each.bounds) for each in accesses):
             return Role.SUMMED
     return Role.LOGGED
+
+
+def require_own_reads(accesses: Sequence[Access], source: Source) -> None:
+    """Reads are checked only afterwards, and a turn that has read stale cells might never end.
+
+    So unless the script vouches for them, they must be spelt like a write, as in `X[k, ] = 2 * X[k, ]`.
+    """
+
+    def spelling(access: Access) -> str | None:
+        if not (access.bounds and isinstance(access.statement, ir.Assign)):
+            return None
+        return "".join(source.text[slice(*access.statement.value.span)].split())
+
+    written = {spelling(each) for each in accesses if each.verb != READS and each.bounds}
+    for each in accesses:
+        if each.verb == READS and spelling(each) not in written:
+            raise MustRunInOrder(f"a turn may read a part of {each.name} that another one changes")
 
 
 def _is_line(ends: Sequence[ir.Atom], counter: str) -> bool:

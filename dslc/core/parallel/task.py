@@ -84,7 +84,7 @@ def run_task(setting: Parcel, code: Parcel, inputs: Parcel, *stretches: Parcel) 
             yield str(obstacle)
         except ScriptError as error:
             yield f"a worker stopped with: {error.message}"
-        except (MemoryError, OSError) as error:
+        except Exception as error:
             yield f"a worker stopped with: {error!r}"
 
 

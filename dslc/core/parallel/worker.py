@@ -35,6 +35,7 @@ def main() -> None:
 
     from dslc.core.parallel.task import run_task
 
+    gc.freeze()
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
     arrays: dict[int, Any] = {}
