@@ -94,6 +94,11 @@ def test_a_dependency_on_the_first_turn_is_kept(dslc, spread_early, loop):
     like_for(dslc, SET_UP + loop + SHOW, "--seed", 1)
 
 
+def test_a_long_first_turn_may_draw_after_workers_have_started(dslc, spread_early):
+    script = "for (k in 1:2) parfor (i in 1:6) { s = sum(seq(1, i) * 2); for (j in 1:3) s = s + sum(rand()); print(s) }"
+    assert like_for(dslc, script, "--seed", 1) == ON_WORKERS
+
+
 def test_the_number_of_workers_changes_nothing(dslc, spread):
     script = SET_UP + INDEPENDENT["unseeded draws"] + ";" + INDEPENDENT["sums"] + SHOW
     assert set(like_for(dslc, script, "--seed", 5, threads=3)) == {"runs on 3 workers on this machine"}

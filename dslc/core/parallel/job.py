@@ -54,6 +54,10 @@ class _Submitted(NamedTuple):
     replies: Iterator[Reply]  # of its task
 
 
+def _advanced(generator: Any, draws: int) -> Any:
+    return copy.deepcopy(generator).advance(draws)
+
+
 class Job:
     def __init__(
         self,
@@ -62,12 +66,13 @@ class Job:
         turns: Sequence[Any],
         first: int,
         cost: Cost,
-        beside_first_turn: bool,
+        draws_to_come: int | None,
     ) -> None:
+        """`draws_to_come` is given while the first turn still runs: the seeds that it is expected yet to draw."""
         self.resume_at: int | None = None  # after a setback, the first turn for which another job is worth trying
         self._site, self._turns, self._first, self._cost = site, turns, first, cost
         self._session, self._variables = site.linker.session, variables
-        self._beside_first_turn = beside_first_turn
+        self._beside_first_turn, self._draws_to_come = draws_to_come is not None, draws_to_come or 0
         if site.loop.until:
             raise MustRunInOrder("a turn may end the loop")
         accesses = accesses_in(site.loop, site.linker.bindings)
@@ -97,7 +102,7 @@ class Job:
         setting = Setting(config, None if on_cluster else os.getcwd(), haste)
         self._shared = [pack(session, setting), self._packed_code(), pack(session, inputs)]
         self._merger = Merger(session, self._roles, self._variables, self._read)
-        self._seeds: Any = None if config.seed is None else copy.deepcopy(session.seeds.bit_generator)
+        self._seeds: Any = None if config.seed is None else _advanced(session.seeds.bit_generator, self._draws_to_come)
         self._crew: Crew = (
             ClusterCrew(session.cluster, wanted) if on_cluster else LocalCrew(wanted, self._beside_first_turn)
         )
@@ -115,6 +120,12 @@ class Job:
             self.close()
             raise
         return True
+
+    def fits_draws(self, draws: int) -> bool:
+        """Whether the tasks got the right seeds, given how many the first turn has drawn in the end."""
+        if self._seeds is None:
+            return True
+        return draws == self._cost.draws and self._seeds.state == self._session.seeds.bit_generator.state
 
     def merge_into(self, variables: dict[str, Any]) -> Iterator[int]:
         """Merges stretch after stretch, up to one that cannot stand. Gives the number of turns in each."""
@@ -188,7 +199,7 @@ class Job:
         turns, seeds = self._turns[positions.start : positions.stop], None
         if self._seeds is not None:
             # A guess, which is checked: every turn draws as many seeds as the metered ones did.
-            seeds = copy.deepcopy(self._seeds).advance(self._cost.draws * (positions.start - self._first)).state
+            seeds = _advanced(self._seeds, self._cost.draws * (positions.start - self._first)).state
         bounds = dict(self._own_blocks(turns))
         matrices = {name: self._variables[name] for name in bounds if type(self._variables[name]) is Matrix}
         blocks = {name: read_indexed(self._session, matrix, *bounds[name]) for name, matrix in matrices.items()}

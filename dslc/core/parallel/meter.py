@@ -46,10 +46,10 @@ class Meter:
         vars(session).update(self._stand_ins)
         session.count_native_work = self._count_native_work
 
-    def stop(self) -> None:
+    def stop(self, goes_on_with_draws: bool = False) -> None:
         attributes = vars(self._session)
         for name, stand_in in self._stand_ins.items():
-            if attributes.get(name) is stand_in:
+            if attributes.get(name) is stand_in and not (goes_on_with_draws and name == "fresh_seed"):
                 del attributes[name]
                 if name in self._replaced:
                     attributes[name] = self._replaced[name]

@@ -107,7 +107,8 @@ class Pace:
         if turn < self._next:
             return False
         site, self._at_start = self._site, None
-        if self._job and turn != 1:  # native code has taken the turns that the job has
+        # Native code may have taken the job's turns, or the first turn have drawn more seeds than it was thought to.
+        if self._job and self._meter and not (turn == 1 and self._job.fits_draws(self._meter.cost(1).draws)):
             self._job.close()
             self._job = None
         if self._meter is None:
@@ -195,7 +196,7 @@ class Pace:
             return
         cost = meter.cost(1)
         if meter.seconds >= LONG_TURN:
-            meter.stop()
+            meter.stop(goes_on_with_draws=True)
         else:
             meter.alarm_at = LONG_TURN
             if site.cost.seconds < LONG_TURN:
@@ -205,7 +206,7 @@ class Pace:
             cost = site.cost
         if self._at_start is not None and self._pays(cost, self._count - 1):
             variables, self._at_start = self._at_start, None
-            self._job = self._new_job(variables, 1, cost, beside_first_turn=True)
+            self._job = self._new_job(variables, 1, cost, draws_to_come=max(0, cost.draws - meter.cost(1).draws))
 
     def _cores(self) -> int:
         from dslc.backends.cpu.threads import core_count
@@ -230,13 +231,13 @@ class Pace:
             start_early(int(min(self._cores(), self._site.limit, self._count - 1)))
 
     def _new_job(
-        self, variables: dict[str, Any], first: int, cost: Cost, beside_first_turn: bool = False
+        self, variables: dict[str, Any], first: int, cost: Cost, draws_to_come: int | None = None
     ) -> Job | None:
         from dslc.core.parallel.job import Job
         from dslc.core.parallel.roles import MustRunInOrder
 
         try:
-            job = Job(self._site, variables, self._turns, first, cost, beside_first_turn)
+            job = Job(self._site, variables, self._turns, first, cost, draws_to_come)
             return job if job.start(self._cores()) else None
         except MustRunInOrder as obstacle:
             self._site.give_up(str(obstacle))

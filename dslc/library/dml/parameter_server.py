@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dslc.base import resources
 from dslc.base.errors import ScriptError, did_you_mean, plural
@@ -104,7 +104,7 @@ def paramserv(
 
 
 def _function(
-    scope: Scope, role: str, name: str, varying: Sequence[str], fixed: dict[str, object], results: int
+    scope: Scope, role: str, name: str, varying: Sequence[str], fixed: Mapping[str, object], results: int
 ) -> ListValue:
     """Its name, the arguments that are the same in all calls, and the names of the others. All are passed by name."""
     name = name.removeprefix(".defaultNS::")  # SystemDS's prefix for the script's own functions
