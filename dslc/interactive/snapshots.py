@@ -109,6 +109,7 @@ def _restore_code(index: dict[str, Any], workspace: Workspace, path: Path) -> No
             workspace.session.note(f"dslc: warning: the module {prefix} is left out: {error.message}")
     for record in index["functions"]:
         source = Source(record["name"], record["text"])
+        _require(_are_names([*source], 2) and _are_names(record["names"], len(record["names"])))
         workspace.adopt(workspace.loader.load_functions(source, record["names"], workspace.known))
 
 
