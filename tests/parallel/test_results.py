@@ -151,6 +151,12 @@ def test_a_loop_stays_here_when_asked(dslc, spread, option, settings):
     assert like_for(dslc, f"parfor (i in 1:12{option}) print(sum(seq(1, i)))", *settings) == []
 
 
+@pytest.mark.parametrize("probe", ["--trap-nan", "--verify", "--profile"])
+def test_a_loop_stays_here_for_a_probe(dslc, spread, monkeypatch, probe):
+    monkeypatch.delattr("dslc.core.parallel.job.Job")
+    assert dslc.prints("parfor (i in 1:6) print(sum(seq(1, i)))", "--threads", 2, probe)[5] == "21.0"
+
+
 def test_par_limits_the_workers(dslc, spread):
     assert like_for(dslc, "parfor (i in 1:12, par=2) print(sum(seq(1, i)))", threads=3) == ON_WORKERS
 
