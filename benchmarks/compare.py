@@ -18,6 +18,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
+RESULTS = json.loads((HERE / "results.json").read_text())
+# These are timed against a plain dslc run: the name of that benchmark, then their own file and flags.
+VARIANTS = {
+    "resnet18_grad": ("resnet18_step", "resnet18_grad.dml"),
+    "resnet18_profile": ("resnet18_step", "resnet18_step.dml", "--profile"),
+    "kmeans_daphne": ("kmeans", "kmeans.daph"),
+    "linreg_cg_daphne": ("linreg_cg", "linreg_cg.daph"),
+}
+ONLY_PYTHON = {"resnet18_224", "depthwise_step", "transposed_step"}
 
 
 class Run(NamedTuple):
@@ -42,16 +51,27 @@ def measure(command: list[str]) -> Run:
     return Run(seconds[0], min(seconds), time.perf_counter() - start, usage.ru_maxrss / 2**20, results)
 
 
-def compare(name: str, options: argparse.Namespace) -> None:
-    script = str(HERE / f"{name}.dml")
-    peer = [sys.executable, str(HERE / "peers.py"), name, options.precision, *["cuda"] * options.gpu]
-    runs = {"python": measure(peer)}
-    if options.systemds:
-        runs["systemds"] = measure([*shlex.split(options.systemds), "-f", script])
-    flags = ["--precision", options.precision, *["--gpu"] * options.gpu]
-    ours = runs["dslc"] = measure([sys.executable, "-m", "dslc", "run", script, *flags])
+def run_dslc(file: str, options: argparse.Namespace, *flags: str) -> Run:
+    settings = ["--precision", options.precision, *["--gpu"] * options.gpu]
+    return measure([sys.executable, "-m", "dslc", "run", str(HERE / file), *settings, *flags])
 
-    wanted = json.loads((HERE / "results.json").read_text())[name]
+
+def compare(name: str, options: argparse.Namespace) -> None:
+    if name in VARIANTS:
+        original, file, *flags = VARIANTS[name]
+        runs = {"plain": run_dslc(f"{original}.dml", options)}
+    else:
+        original, file, flags = name, f"{name}.dml", []
+        runs = {
+            "python": measure(
+                [sys.executable, str(HERE / "peers.py"), name, options.precision, *["cuda"] * options.gpu]
+            )
+        }
+        if options.systemds and name not in ONLY_PYTHON:
+            runs["systemds"] = measure([*shlex.split(options.systemds), "-f", str(HERE / file)])
+    ours = runs["dslc"] = run_dslc(file, options, *flags)
+
+    wanted = RESULTS.get(name, RESULTS[original])
     tolerance = 1e-2 if options.precision == "float32" else 1e-6
     if not all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(ours.results, wanted, strict=True)):
         sys.exit(f"{name}: results differ: {ours.results} against {wanted}")
@@ -63,7 +83,7 @@ def compare(name: str, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", default=sorted(path.stem for path in HERE.glob("*.dml")))
+    parser.add_argument("names", nargs="*", default=sorted({*RESULTS, *VARIANTS}))
     parser.add_argument("--gpu", action="store_true", help="run dslc and the PyTorch peers on the GPU")
     parser.add_argument("--precision", choices=["float64", "float32"], default="float64")
     parser.add_argument("--systemds", metavar="COMMAND", help="also time SystemDS, started by this command")

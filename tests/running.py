@@ -5,8 +5,6 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.cli.main import run_command

@@ -53,6 +53,8 @@ def _failed(error: ScriptError) -> int:
         sys.stdout = io.StringIO()  # or Python would try again at exit, and complain
     print(render(error), file=sys.stderr)
     return 1
+
+
 def _is_for_daphne(arguments: Sequence[str]) -> bool:
     """As in `daphne --vec script.daph n=1`."""
     is_script = [word.endswith((".daph", ".daphne")) for word in arguments]

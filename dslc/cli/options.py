@@ -72,7 +72,9 @@ _SCRIPT_OPTIONS = [
 
 
 def script_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    return click.argument("script", metavar="FILE", shell_complete=_completed_script)(options_without_script(daphne_options(command)))
+    return click.argument("script", metavar="FILE", shell_complete=_completed_script)(
+        options_without_script(daphne_options(command))
+    )
 
 
 def options_without_script(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dslc.base.errors import ShapeError
+from dslc.base.errors import ShapeError, plural
 from dslc.ops.op import op
 from dslc.values.matrix import Array, Shape
 
@@ -10,8 +10,9 @@ from dslc.values.matrix import Array, Shape
 def _product_shape(left: Shape, right: Shape) -> Shape:
     if left.cols != right.rows:
         side = "right" if left.cols == right.cols else "left" if left.rows == right.rows else None
+        columns = "1 column meets" if left.cols == 1 else f"{left.cols} columns meet"
         raise ShapeError(
-            f"cannot multiply {left} by {right}: {left.cols} columns meet {right.rows} rows",
+            f"cannot multiply {left} by {right}: {columns} {plural(right.rows, 'row')}",
             f"transpose the {side} operand with t(...)" if side else None,
         )
     return Shape(left.rows, right.cols)

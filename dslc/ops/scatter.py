@@ -5,8 +5,7 @@ Positions count from 1, and a row or a column of them is repeated as in a cell o
 
 from __future__ import annotations
 
-import numpy as np
-
+from dslc.base.lazy import np
 from dslc.ops.cell import broadcast
 from dslc.ops.op import op
 from dslc.ops.reorg import given_shape, sequence

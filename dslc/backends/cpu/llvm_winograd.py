@@ -81,8 +81,8 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
             places = [f.at(column, f.integer("add", point, row * points), point_stride) for row in range(len(down[0]))]
             values = list(map(vectors.load, places))
             bounds = _combined(vectors, down, [vectors.emit("fabs", [value]) for value in values], absolute=True)
-            for target, results in ((halfway, _combined(vectors, down, values)), (sizes, bounds)):
-                for position, value in enumerate(results):
+            for target, halves in ((halfway, _combined(vectors, down, values)), (sizes, bounds)):
+                for position, value in enumerate(halves):
                     vectors.store(value, f.at(f.at(target, point, width), position * points, width))
         with f.loop(height) as row:
             values, bounds = (

@@ -5,7 +5,7 @@ The method would smear an Inf or a NaN over a whole patch, so such a result is r
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -63,7 +63,9 @@ class _Transforms:
         cells = self._host.empty((channels, self._tiling.points, (len(patches) | 1) * self.lanes))
         return cells[..., : len(patches) * self.lanes].swapaxes(0, 1)
 
-    def _run(self, render: object, weights: Sequence[Weights], images: Array, block: Array, *rest: Array) -> Array:
+    def _run(
+        self, render: Callable[..., str], weights: Sequence[Weights], images: Array, block: Array, *rest: Array
+    ) -> Array:
         patches, scratch = rest[0], np.zeros((SCRATCH_VECTORS, self.lanes), images.dtype)
         strides = (each // images.itemsize for each in (images.strides[0], block.strides[1], block.strides[0]))
         call = kernel(render, images.dtype, self.lanes, *weights)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import cell, linalg, nn, poisson, random, reduce, reorg, scans, selection, tables
+from dslc.ops import cell, depthwise, linalg, nn, poisson, random, reduce, reorg, scans, selection, tables
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime import unformed
@@ -142,8 +142,8 @@ def _by_batch(*tall: bool) -> Rule:
 
 
 rule_of(selection.column_of_largest, selection.column_of_smallest, nn.max_pool, nn.avg_pool)(_by_batch(True))
-rule_of(nn.conv2d)(_by_batch(True, False))
-rule_of(nn.conv2d_backward_data)(_by_batch(False, True))
+rule_of(nn.conv2d, depthwise.depthwise)(_by_batch(True, False))
+rule_of(nn.conv2d_backward_data, depthwise.depthwise_backward_data)(_by_batch(False, True))
 rule_of(nn.max_pool_backward)(_by_batch(True, True, True))
 
 
@@ -155,7 +155,7 @@ def _avg_pool_backward(call: Call) -> Matrix:
     )
 
 
-@rule_of(nn.conv2d_backward_filter)
+@rule_of(nn.conv2d_backward_filter, depthwise.depthwise_backward_filter)
 def _filter_gradient(call: Call) -> Matrix:
     return call.summed(call.node([call.by_rows(each) for each in call.operands]))
 
