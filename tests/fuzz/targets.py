@@ -96,6 +96,7 @@ def _frames():
           F = frame(["a b", 1, 0.5, "2020-01-31", "é", 2, "NaN", "1999-12-01", "", 2, -7, "", "a b", 9, 1e9, "12"],
                     4, 4, ["STRING", "INT64", "FP64", "STRING"])
         }""")
+    module.session.note = lambda text: None
     return module, module.call("sample")[0]
 
 

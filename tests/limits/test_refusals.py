@@ -98,6 +98,13 @@ def test_a_run_that_does_not_grow_goes_on_when_others_take_the_memory(monkeypatc
     assert len(looks) == 4
 
 
+def test_a_doubling_string_in_daphnedsl(dslc, monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda: FREE)
+    monkeypatch.setattr(memory, "_unchecked", 0)
+    Path("main.daph").write_text('s = "ab"; for (i in 1:25) s = s + s;')
+    assert "not enough memory for a string of 8388608 characters" in dslc.command("run", "main.daph").err
+
+
 def test_a_script_too_long_to_compile(dslc, monkeypatch, unwatched):
     monkeypatch.setattr(memory, "free_bytes", lambda: 100_000)
     monkeypatch.setattr(memory, "_unchecked", 0)
