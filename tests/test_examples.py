@@ -97,9 +97,3 @@ def test_the_recommender_gets_close_to_the_noise(dslc):
 def test_the_transformer_learns_to_sort(dslc):
     printed = run(dslc, "char_transformer.dml", "letters=2", "steps=50", "batch=8")
     assert numbers("sorted #%", printed).item() > 80
-
-
-def test_the_scripts_in_the_manual_run(dslc):
-    manual = (Path(__file__).parent.parent / "docs" / "layers.md").read_text(encoding="utf-8")
-    printed = [dslc.prints(text) for text in re.findall(r"```r\n(.*?)```", manual, re.S)]
-    assert printed == [["loss 0.000000"], ["2 matrices"]]

@@ -27,7 +27,7 @@ Emit = Callable[[str, Sequence[str]], str]
 class Renderer(NamedTuple):
     """The primitives are + - * /, the comparisons and connectives, the C functions, and these four:
 
-    "negate", "single" (round to 32 bits), "select" (a truth value and two numbers) and "number" (1 or 0 from a truth value).
+    "negate", "single" (round to 32 bits), "select" (a truth value and two numbers), "number" (a truth value as 1 or 0).
     """
 
     emit: Emit

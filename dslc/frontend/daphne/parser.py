@@ -8,6 +8,7 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
+from dslc.frontend.brackets import early_end, still_open
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.mistakes import hint_at, open_bracket
 from dslc.frontend.daphne.tree import TreeBuilder
@@ -29,7 +30,6 @@ _WORDS = {
     "NAME": "a name",
     "STRING": "a string",
 }
-_PARTNERS = {"(": ")", "[": "]", "{": "}"}
 
 
 @cache
@@ -82,16 +82,11 @@ def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
     span, at_end, wanted = Span(token.start_pos or 0, token.end_pos or 0), token.type == "$END", _wanted(error)
     hint = hint_at(source, span.end if at_end else span.start)
     opening = open_bracket(source, len(source.text) if at_end else span.start)
-    if at_end and opening is not None:
-        bracket = source.text[opening]
-        message = f'the file ends before "{_PARTNERS[bracket]}"'
-        return ScriptError(message, f'this "{bracket}" is never closed', Place(source, Span(opening, opening + 1)))
     if at_end:
-        return ScriptError(f"the file ends before {wanted}", hint, Place(source, span))
+        return early_end(Place(source, span), opening, wanted, hint)
     if hint is None and wanted == '";"' and not source.text[source.line_around(span.start).start : span.start].strip():
         hint = 'end the statement before this one with ";"'
-    elif hint is None and opening is not None and source.text[opening] != "{":
-        line = source.line_of(opening)
-        hint = f'the "{source.text[opening]}" on line {line} is still open' if line != token.line else None
+    elif hint is None:
+        hint = still_open(source, opening, token.line)
     found = "a string" if token.type == "STRING" else f'"{token[:40]}"'
     return ScriptError(f"syntax error: expected {wanted}, found {found}", hint, Place(source, span))

@@ -11,6 +11,7 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.core import ir
+from dslc.frontend.brackets import PARTNERS, early_end, still_open
 from dslc.frontend.dml.mistakes import advice_for, hint_at, open_bracket
 from dslc.frontend.dml.statements import Lowering
 from dslc.frontend.grammars import lalr_parser
@@ -28,7 +29,6 @@ _WORDS = {
     "NAME": "a name",
     "STRING": "a string",
 }
-_PARTNERS = {"(": ")", "[": "]", "{": "}"}
 _LOOK_BACK = 400
 _NAME_AT_END = re.compile(r"([A-Za-z]\w*)\s*(?:#[^\n]*\n\s*)*\Z")
 _OUTER_STATEMENT = re.compile(r"^(?:[A-Za-z]\w* *(?:=|<-)|(?:if|for|parfor|while|print|write|source) *\()", re.M)
@@ -123,20 +123,15 @@ def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
         return ScriptError(f"syntax error: {word} does not start a statement here", hint, Place(source, name))
 
     opening = open_bracket(source, len(source.text) if at_end else span.start)
-    if at_end and opening is not None:
-        bracket = source.text[opening]
-        message = f'the file ends before "{_PARTNERS[bracket]}"'
-        return ScriptError(message, f'this "{bracket}" is never closed', Place(source, Span(opening, opening + 1)))
     if at_end:
-        return ScriptError(f"the file ends before {wanted}", hint, Place(source, span))
+        return early_end(Place(source, span), opening, wanted, hint)
 
     if accepted <= {"NAME", "OPEN_BRACKET"} and "NAME" in accepted:
         hint = "every parameter and result has a type and a name, as in matrix[double] X"
-    elif token in _PARTNERS.values() and opening is None:
+    elif token in PARTNERS.values() and opening is None:
         hint = "it closes nothing"
-    elif hint is None and opening is not None and source.text[opening] != "{":
-        line = source.line_of(opening)
-        hint = f'the "{source.text[opening]}" on line {line} is still open' if line != token.line else None
+    elif hint is None:
+        hint = still_open(source, opening, token.line)
     found = "a string" if token.type == "STRING" else f'"{token[:40]}"'
     return ScriptError(f"syntax error: expected {wanted}, found {found}", hint, Place(source, span))
 
