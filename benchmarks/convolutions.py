@@ -54,7 +54,8 @@ def main() -> None:
         for tiling in (None, tiling_of(window, host.dtype.itemsize)):
             with blas_threads(1), mock.patch.object(convolution, "tiling_that_pays", return_value=tiling):
                 line += " |" + "".join(f"{best_milliseconds(each):7.1f}" for each in passes)
-        print(line, "|", "Winograd" if tiling_that_pays(window, channels, filters, images, X.itemsize) else "direct")
+        chosen = [tiling_that_pays(window, channels, filters, images, each, X.itemsize) for each in (False, True)]
+        print(line, "|", *("Winograd" if tiling else "direct" for tiling in chosen))
 
 
 if __name__ == "__main__":

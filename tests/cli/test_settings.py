@@ -19,7 +19,7 @@ def config_of(dslc, monkeypatch):
         assert seen, outcome.err
         return seen.pop()
 
-    monkeypatch.setattr("dslc.cli.run.Session", record)
+    monkeypatch.setattr("dslc.cli._probes.Session", record)
     return run
 
 

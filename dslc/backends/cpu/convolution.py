@@ -37,8 +37,10 @@ def _filters(filters: Array, window: Window) -> Array:
     return filters.reshape(len(filters), window.channels, window.down.taps, window.across.taps)
 
 
-def _winograd_tiling(host: Host, window: Window, channels: int, filters: int, images: int) -> Tiling | None:
-    tiling = tiling_that_pays(window, channels, filters, images, host.dtype.itemsize)
+def _winograd_tiling(
+    host: Host, window: Window, channels: int, filters: int, images: int, of_filters: bool = False
+) -> Tiling | None:
+    tiling = tiling_that_pays(window, channels, filters, images, of_filters, host.dtype.itemsize)
     return tiling if tiling and host.is_hot("convolution", 0) else None
 
 
@@ -96,7 +98,7 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = _inputs(images, window), _outputs(gradients, window)
-    if tiling := _winograd_tiling(host, window, window.channels, filter_count, len(images)):
+    if tiling := _winograd_tiling(host, window, window.channels, filter_count, len(images), of_filters=True):
         from dslc.backends.cpu import winograd
 
         if (found := winograd.filter_gradient(host, tiling, source, maps)) is not None:

@@ -45,6 +45,11 @@ class Writer:
         self.lines.append(f"{name}:")
         self.block = name
 
+    def prefetch(self, address: str) -> None:
+        """Any address will do."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.do(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
+
     def open_loop(self, name: str, first: str, stop: str, step: int, carried: Sequence[tuple[str, str]] = ()) -> str:
         """`carried` gives the type and first value of what passes from turn to turn, as %name.0, %name.1 and so on."""
         before = self.block

@@ -1,7 +1,7 @@
 """Renders the transforms of Winograd's convolution as LLVM IR.
 
-Both functions take the images, a block of channel x point x column, the patches and scratch memory; then the number of
-channels and of patches, and the strides of an image's channel, a block's channel and a block's point. A patch has the
+Both transforms take the images, a block of point x patch x channel x lane, the patches and scratch memory; then the number of
+channels and of patches, and the strides of an image's channel and of the block's first three axes. A patch has the
 offsets of its rows and of its columns, far below 0 outside the image, and then its number of lanes.
 """
 
@@ -32,9 +32,12 @@ def _combined(vectors: Vectors, weights: Weights, values: Sequence[str], absolut
     return results
 
 
-def _cell(f: WordFunction, image: str, row: str, col: str, outside: str) -> str:
+def _cell(f: WordFunction, image: str, row: str, col: str, outside: str, stride: str) -> str:
+    """Also fetches the same cell of the next channel, as the processor cannot foresee so many jumps."""
     offset = f.integer("add", row, col)
-    return f.let(f"select i1 {f.integer('icmp slt', offset, 0)}, ptr {outside}, ptr {f.at(image, offset)}")
+    place = f.let(f"select i1 {f.integer('icmp slt', offset, 0)}, ptr {outside}, ptr {f.at(image, offset)}")
+    f.prefetch(f.at(place, stride))
+    return place
 
 
 def render_from_images(cell: str, width: int, down: Weights, across: Weights) -> str:
@@ -42,7 +45,7 @@ def render_from_images(cell: str, width: int, down: Weights, across: Weights) ->
     f = WordFunction(cell)
     vectors, height, length = Vectors(f, width, cell), len(down[0]), len(across[0])
     images, block, patches, scratch = f.arguments(4, "ptr")
-    channels, count, image_stride, channel_stride, point_stride = f.arguments(5)
+    channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
     halfway = f.at(scratch, 2, width)
     with f.loop(channels) as channel, f.loop(count) as number:
         patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
@@ -50,14 +53,16 @@ def render_from_images(cell: str, width: int, down: Weights, across: Weights) ->
         mask = f.first_lanes(lanes, width)
         with f.loop(height) as row:
             (offset,) = f.words(f.row_of(patch, row, 1), 1)
-            values = [f.load_lanes(vectors, _cell(f, image, offset, col, scratch), mask) for col in cols]
+            values = [f.load_lanes(vectors, _cell(f, image, offset, col, scratch, image_stride), mask) for col in cols]
             for col, value in enumerate(_combined(vectors, across, values)):
                 vectors.store(value, f.at(f.at(halfway, row, width), col * height, width))
-        column = f.at(f.at(block, channel, channel_stride), number, width)
+        column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
         with f.loop(len(across)) as point:
             values = [vectors.load(f.at(f.at(halfway, point, height * width), row, width)) for row in range(height)]
             for position, value in enumerate(_combined(vectors, down, values)):
-                vectors.store(value, f.at(column, f.integer("add", point, position * len(across)), point_stride))
+                place = f.at(column, f.integer("add", point, position * len(across)), point_stride)
+                vectors.store(value, place)
+                f.prefetch(f.at(place, channel_stride))
     return f.text()
 
 
@@ -70,16 +75,18 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
     f = WordFunction(cell)
     vectors, height, length = Vectors(f, width, cell), len(down), len(across)
     images, block, patches, scratch = f.arguments(4, "ptr")
-    channels, count, image_stride, channel_stride, point_stride = f.arguments(5)
+    channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
     (bias,), points = f.arguments(1, "ptr"), len(across[0])
     checksum, halfway, sizes = (f.at(scratch, position, width) for position in (1, 2, 2 + height * points))
     with f.loop(channels) as channel, f.loop(count) as number:
         patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
         *cols, lanes = f.words(patch, length + 1, first=height)
-        column = f.at(f.at(block, channel, channel_stride), number, width)
+        column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
         with f.loop(points) as point:
             places = [f.at(column, f.integer("add", point, row * points), point_stride) for row in range(len(down[0]))]
             values = list(map(vectors.load, places))
+            for place in places:
+                f.prefetch(f.at(place, channel_stride))
             bounds = _combined(vectors, down, [vectors.emit("fabs", [value]) for value in values], absolute=True)
             for target, halves in ((halfway, _combined(vectors, down, values)), (sizes, bounds)):
                 for position, value in enumerate(halves):
@@ -96,8 +103,30 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
                 noise = vectors.emit("*", [bound, vectors.constant(_NOISE[cell])])
                 is_noise = vectors.emit("<", [vectors.emit("fabs", [value]), noise])
                 result = vectors.emit("+", [vectors.emit("select", [is_noise, vectors.constant(0), value]), shift])
-                stores.append((result, _cell(f, image, offset, col, scratch)))
+                stores.append((result, _cell(f, image, offset, col, scratch, image_stride)))
                 total = vectors.emit("+", [total, bound])
             vectors.store(total, checksum)
             f.store_lanes(vectors, stores, lanes)
+    return f.text()
+
+
+def render_products(cell: str, width: int, rows: int) -> str:
+    """Takes filters as panel x point x channel x row, then two blocks, and the numbers of the first block's points,
+    patches and channels, of panels, and the strides of the blocks' patches.
+    """
+    f = WordFunction(cell)
+    vectors = Vectors(f, width, cell)
+    filters, source, target = f.arguments(3, "ptr")
+    points, patches, channels, panels, source_stride, target_stride = f.arguments(6)
+    with f.loop(points) as point, f.loop(panels) as panel, f.loop(patches) as patch:
+        left = f.at(filters, f.integer("add", f.integer("mul", panel, points), point), f.integer("mul", channels, rows))
+        number = f.integer("add", f.integer("mul", point, patches), patch)
+        right, out = f.at(source, number, source_stride), f.at(f.at(target, number, target_stride), panel, rows * width)
+        sums = [vectors.constant(0)] * rows
+        with f.loop(channels, sums, [vectors.type] * rows) as channel:
+            factors, lanes = f.at(left, channel, rows), vectors.load(f.at(right, channel, width))
+            for row in range(rows):
+                sums[row] = vectors.emit("fmuladd", (f.splat(vectors, f.at(factors, row)), lanes, sums[row]))
+        for row, total in enumerate(sums):
+            vectors.store(total, f.at(out, row, width))
     return f.text()

@@ -5,15 +5,16 @@ The method would smear an Inf or a NaN over a whole patch, so such a result is r
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.llvm_winograd import SCRATCH_VECTORS, render_from_images, render_to_images
+from dslc.backends.cpu.llvm_winograd import SCRATCH_VECTORS, render_from_images, render_products, render_to_images
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.window_kernels import kernel
+from dslc.backends.cpu.window_kernels import kernel, pack
 from dslc.backends.cpu.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
 from dslc.values.matrix import Array
 
@@ -24,6 +25,8 @@ _PATCHES_PER_BLOCK = 16
 _PATCHES_PER_GRADIENT_BLOCK = 32
 _OUTSIDE = -(1 << 48)
 _SHARES = 4
+_ROWS = 6  # of a register tile
+_LINES_SIDE_BY_SIDE = 4
 _WEIGHTS_PER_TASK = 8192
 
 
@@ -41,46 +44,43 @@ def _patches(
         positions = starts + (np.arange(transform.patch) - pads[axis] if pads else np.arange(transform.outputs))
         stride = images * (1 if axis else sizes[1])
         offsets.append(np.where((positions >= 0) & (positions < sizes[axis]), positions * stride, _OUTSIDE))
-    # Neighbouring patches overlap, so a few images go through the whole map before the next ones start.
     first, row, col = np.indices((-(-images // lanes), len(offsets[0]), len(offsets[1]))).reshape(3, -1)
-    first *= lanes
-    order = np.argsort(
-        first // (4 * lanes) * (row.max() + 1) * (col.max() + 1) + row * (col.max() + 1) + col, kind="stable"
-    )
-    table = np.c_[offsets[0][row] + first[:, None], offsets[1][col], np.minimum(lanes, images - first)]
-    return np.ascontiguousarray(table[order])
+    table = np.c_[offsets[0][row] + first[:, None] * lanes, offsets[1][col], np.minimum(lanes, images - first * lanes)]
+    # Neighbouring patches overlap, so a few lines of images go through the whole map before the next ones start.
+    return np.ascontiguousarray(table[np.lexsort((first, col, row, first // _LINES_SIDE_BY_SIDE))])
 
 
 class _Transforms:
-    """For one task."""
+    """Blocks are point x patch x channel x lane."""
 
     def __init__(self, host: Host, tiling: Tiling) -> None:
-        self._host, self._tiling = host, tiling
+        self._host, self._tiling, self._axes = host, tiling, (tiling.down, tiling.across)
         self.lanes = LINE_BYTES // host.dtype.itemsize
 
-    def block(self, channels: int, patches: Array) -> Array:
-        """Point x channel x column. An odd number of cache lines for each keeps the points out of each other's way."""
-        cells = self._host.empty((channels, self._tiling.points, (len(patches) | 1) * self.lanes))
-        return cells[..., : len(patches) * self.lanes].swapaxes(0, 1)
+    def _kernel(self, render: Callable[..., str], weights: Iterable[Weights]) -> Callable[..., bool]:
+        """The function gives whether all results are finite."""
+        compiled = kernel(render, self._host.dtype, self.lanes, *weights)
 
-    def _run(
-        self, render: Callable[..., str], weights: Sequence[Weights], images: Array, block: Array, *rest: Array
-    ) -> Array:
-        patches, scratch = rest[0], np.zeros((SCRATCH_VECTORS, self.lanes), images.dtype)
-        strides = (each // images.itemsize for each in (images.strides[0], block.strides[1], block.strides[0]))
-        call = kernel(render, images.dtype, self.lanes, *weights)
-        call(images, block, patches, scratch, len(images), len(patches), *strides, *rest[1:])
-        return scratch[1]
+        def run(images: Array, block: Array, patches: Array, *bias: Array) -> bool:
+            scratch = np.zeros((SCRATCH_VECTORS, self.lanes), images.dtype)
+            strides = [each // images.itemsize for each in (images.strides[0], *block.strides[:3])]
+            compiled(images, block, patches, scratch, len(images), len(patches), *strides, *bias)
+            return math.isfinite(sum(scratch[1].tolist()))
 
-    def from_images(self, images: Array, patches: Array, down: Weights, across: Weights) -> Array:
-        block = self.block(len(images), patches)
-        self._run(render_from_images, (down, across), images, block, patches)
-        return block
+        return run
 
-    def to_images(self, block: Array, images: Array, patches: Array, bias: Array) -> bool:
-        """Whether all results are finite."""
-        weights = [frozen(np.transpose(each.spread)) for each in (self._tiling.down, self._tiling.across)]
-        return bool(np.isfinite(self._run(render_to_images, weights, images, block, patches, bias)).all())
+    def of_inputs(self) -> Callable[..., bool]:
+        return self._kernel(render_from_images, (axis.images for axis in self._axes))
+
+    def of_gradients(self) -> Callable[..., bool]:
+        return self._kernel(render_from_images, (axis.spread for axis in self._axes))
+
+    def to_outputs(self) -> Callable[..., bool]:
+        return self._kernel(render_to_images, (frozen(np.transpose(axis.spread)) for axis in self._axes))
+
+    def block(self, outer: int, inner: int) -> Array:
+        """An odd number of cache lines in each run keeps the runs out of each other's way."""
+        return self._host.empty((self._tiling.points, outer, inner | 1, self.lanes))[:, :, :inner]
 
 
 def _filter_transform(tiling: Tiling, dtype: np.dtype) -> Array:
@@ -89,12 +89,16 @@ def _filter_transform(tiling: Tiling, dtype: np.dtype) -> Array:
 
 
 def _transformed_filters(host: Host, tiling: Tiling, filters: Array, flipped: bool) -> Array:
-    """Point x filter x channel."""
-    weights, taps = _filter_transform(tiling, host.dtype), filters.reshape(-1, tiling.window.area)
-    weights, result = weights[:, ::-1].copy() if flipped else weights, host.empty((tiling.points, len(taps)))
-    parts = pieces(len(taps), len(taps) // _WEIGHTS_PER_TASK, 16)
-    host.threads.map(lambda part: np.matmul(weights, taps[part].T, out=result[:, part]), parts)
-    return result.reshape(-1, *filters.shape[:2])
+    """Panel x point x (channel, row)."""
+    weights = np.ascontiguousarray(_filter_transform(tiling, host.dtype)[:, :: -1 if flipped else 1])
+    result = host.empty((-(-len(filters) // _ROWS), tiling.points, filters.shape[1] * _ROWS))
+
+    def transform(part: slice) -> None:
+        taps = pack(host, filters[part.start * _ROWS : part.stop * _ROWS], _ROWS, (2, 3, 1))
+        np.matmul(weights, taps.reshape(len(taps), tiling.window.area, -1), out=result[part])
+
+    host.threads.map(transform, pieces(len(result), filters[..., 0, 0].size // _WEIGHTS_PER_TASK))
+    return result
 
 
 def gather_and_multiply(
@@ -105,17 +109,21 @@ def gather_and_multiply(
     pads = (down.taps - 1 - down.pad, across.taps - 1 - across.pad) if backward else (down.pad, across.pad)
     reads = _patches(tiling, target.shape[1:3], source.shape[1:], pads, transforms.lanes)
     writes = _patches(tiling, target.shape[1:3], target.shape[1:], None, transforms.lanes)
-    filters = _transformed_filters(host, tiling, weights.swapaxes(0, 1) if backward else weights, backward)
-    filters = filters.swapaxes(1, 2) if backward else filters
+    filters = _transformed_filters(host, tiling, weights, backward)
     shifts = np.zeros(len(target), host.dtype) if bias is None else bias
     blocks = pieces(len(reads), round(len(reads) / _PATCHES_PER_BLOCK / 2) * 2)
-    parts = pieces(len(target), 2 // len(blocks), 8)
+    parts = pieces(len(target), 2 // len(blocks), _ROWS)
+    of_inputs, to_outputs = transforms.of_inputs(), transforms.to_outputs()
+    multiply = kernel(render_products, host.dtype, transforms.lanes, _ROWS)
 
     def compute(task: tuple[slice, slice]) -> bool:
         block, part = task
-        cells = transforms.from_images(source, reads[block], tiling.down.images, tiling.across.images)
-        products = np.matmul(filters[:, part], cells, out=transforms.block(part.stop - part.start, reads[block]))
-        return transforms.to_images(products, target[part], writes[block], shifts[part])
+        count, panels = block.stop - block.start, filters[part.start // _ROWS : -(-part.stop // _ROWS)]
+        cells, products = transforms.block(count, len(source)), transforms.block(count, len(panels) * _ROWS)
+        of_inputs(source, cells, reads[block])
+        strides = [each.strides[1] // each.itemsize for each in (cells, products)]
+        multiply(panels, cells, products, *cells.shape[:3], len(panels), *strides)
+        return to_outputs(target[part], products, writes[block], shifts[part])
 
     return all(host.threads.map(compute, [(block, part) for block in blocks for part in parts]))
 
@@ -129,11 +137,19 @@ def filter_gradient(host: Host, tiling: Tiling, images: Array, maps: Array) -> A
     shares, weights = min(_SHARES, len(blocks)), _filter_transform(tiling, host.dtype)
     parts = pieces(len(maps), 2 // shares, 8)
 
+    of_inputs, of_gradients = transforms.of_inputs(), transforms.of_gradients()
+
+    def by_channel(transform: Callable[..., bool], source: Array, patches: Array) -> Array:
+        """Point x channel x (patch, lane)."""
+        block = transforms.block(len(source), len(patches))
+        transform(source, block.swapaxes(1, 2), patches)
+        return block.reshape(tiling.points, len(source), -1)
+
     def partial_sum(task: tuple[slice, int]) -> Array:
         (part, share), total = task, None
         for block in blocks[share::shares]:
-            cells = transforms.from_images(images, reads[block], tiling.down.images, tiling.across.images)
-            spread = transforms.from_images(maps[part], writes[block], tiling.down.spread, tiling.across.spread)
+            cells = by_channel(of_inputs, images, reads[block])
+            spread = by_channel(of_gradients, maps[part], writes[block])
             products = np.matmul(spread, cells.swapaxes(1, 2), out=host.empty((*spread.shape[:2], len(images))))
             flat = products.reshape(tiling.points, -1).T
             taps = np.matmul(flat, weights, out=host.empty((len(flat), window.area)))

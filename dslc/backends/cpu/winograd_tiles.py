@@ -23,9 +23,10 @@ _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _MAX_OUTPUTS = 4
 _MAX_PATCH = {8: 8, 4: 6}  # by the size of a cell; rounding errors grow quickly with the patch
 # In units of one product of the direct method.
-_PRODUCT_COST = 1.2
-_CELL_COST = 20
-_WEIGHT_COST = 50
+_PRODUCT_COST = 1.1
+_CELL_COST = 30
+_WEIGHT_COST = 35
+_DIRECT_CELL_COST, _DIRECT_GRADIENT_CELL_COST = 7, 30
 
 
 class Transform(NamedTuple):
@@ -73,14 +74,16 @@ class Tiling(NamedTuple):
 
 def tiling_of(window: Window, itemsize: int) -> Tiling | None:
     axes = (window.down, window.across)
-    if any(axis.stride > 1 or axis.taps >= _MAX_PATCH[itemsize] for axis in axes):
+    if window.area == 1 or any(axis.stride > 1 or axis.taps >= _MAX_PATCH[itemsize] for axis in axes):
         return None
     outputs = [min(_MAX_OUTPUTS, _MAX_PATCH[itemsize] + 1 - axis.taps) if axis.taps > 1 else 1 for axis in axes]
     return Tiling(window, *(_transform(count, axis.taps) for count, axis in zip(outputs, axes, strict=True)))
 
 
 @lru_cache(maxsize=1024)
-def tiling_that_pays(window: Window, channels: int, filters: int, images: int, itemsize: int) -> Tiling | None:
+def tiling_that_pays(
+    window: Window, channels: int, filters: int, images: int, of_filters: bool, itemsize: int
+) -> Tiling | None:
     if (tiling := tiling_of(window, itemsize)) is None:
         return None
     pairs, lanes = ((window.down, tiling.down), (window.across, tiling.across)), LINE_BYTES // itemsize
@@ -88,4 +91,7 @@ def tiling_that_pays(window: Window, channels: int, filters: int, images: int, i
     columns = math.prod(-(-axis.out // each.outputs) for axis, each in pairs) * -(-images // lanes) * lanes
     per_column = _PRODUCT_COST * channels * filters + _CELL_COST * (channels + filters)
     cost = tiling.points * (columns * per_column + _WEIGHT_COST * channels * filters)
-    return tiling if cost < 0.85 * taps_met * images * channels * filters else None
+    per_tap = channels * filters + (_DIRECT_GRADIENT_CELL_COST if of_filters else _DIRECT_CELL_COST) * (
+        channels + filters
+    )
+    return tiling if cost < 0.9 * taps_met * images * per_tap else None
