@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SECONDS_PER_PRODUCT = 5e-11
 _CHANNELS_PER_TASK = 64
 _CELLS_PER_COPY = 50_000
+_THIN_BELOW = 8  # channels, given as many images
 _TASKS = 8  # of the filters' gradient
 
 
@@ -44,11 +45,15 @@ def _winograd_tiling(
     return tiling if tiling and host.is_hot("convolution", 0) else None
 
 
+def _is_hot(host: Host, window: Window, maps: Array) -> bool:
+    """Never for 1x1 filters, whose images are their own columns."""
+    products = maps.size * window.channels * window.area
+    return not window.pointwise and host.is_hot("convolution", products * _SECONDS_PER_PRODUCT)
+
+
 def _register_tile(host: Host, window: Window, maps: Array, rows: int, cols: int) -> RegisterTile | None:
-    """None leaves it to BLAS, as for 1x1 filters, whose images are their own columns."""
-    if window.pointwise or not host.is_hot(
-        "convolution", maps.size * window.channels * window.area * _SECONDS_PER_PRODUCT
-    ):
+    """None leaves it to BLAS."""
+    if not _is_hot(host, window, maps):
         return None
     from dslc.backends.cpu.window_kernels import register_tile
 
@@ -98,6 +103,10 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = _inputs(images, window), _outputs(gradients, window)
+    if window.channels < _THIN_BELOW <= len(images) and _is_hot(host, window, maps):
+        from dslc.backends.cpu import thin_gradient
+
+        return thin_gradient.filter_gradient(host, source, maps, window)
     if tiling := _winograd_tiling(host, window, window.channels, filter_count, len(images), of_filters=True):
         from dslc.backends.cpu import winograd
 

@@ -9,6 +9,7 @@ from dslc.backends.cpu.llvm_text import Vectors
 from dslc.backends.cpu.llvm_words import WordFunction
 from dslc.ops import cell as cell_ops
 
+_PIXELS_AHEAD = 8
 TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
 
 
@@ -37,6 +38,8 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
             offsets = [f.integer("mul", f.least(lane, f.integer("sub", lanes, 1)), step) for lane in range(width)]
         if contiguous:
             vector = f.load_lanes(vectors, source, f.first_lanes(lanes, width))
+            for line in range(0, width, 8):
+                f.prefetch(f.at(f.at(source, line), _PIXELS_AHEAD, strides[2]))
         else:
             vector = "poison"
             for lane, offset in enumerate(offsets):
@@ -67,6 +70,9 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
         sums = (
             list(map(vectors.load, targets)) if accumulates else [f.splat(vectors, f.at(bias, row)) for row in clamped]
         )
+
+        for target in targets:
+            f.prefetch(target)
 
         left_tile, right_tile = f.at(f.at(left, panel, panel_stride), tile["left"]), f.at(right, tile["right"])
         with f.loop(tile["outer"], sums, types) as outer, f.loop(tile["middle"], sums, types) as middle:
