@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,16 +72,21 @@ def _converse(language: Language, open_shell: Callable[[], Shell], greeting: str
 
 
 def run_then_prompt(
-    session: Session, unit: Unit, arguments: Mapping[str, Scalar], always: bool, debug: bool, dialect: str | None = None
+    session: Session,
+    unit: Unit,
+    arguments: Mapping[str, Scalar],
+    always: bool,
+    debug: bool,
+    dialect: str | None,
+    bars: AbstractContextManager[object],
 ) -> int:
     """Run a script. Open the prompt if it fails, in the failing call if `debug`; with `always`, if it ends well too."""
     from dslc.interactive.frames import FailedCall, WatchedProgram
-    from dslc.runtime.progress import showing_progress
 
     language, failed = language_for(dialect, Path(unit.source.name)), list[FailedCall]()
     shell, status = _shell(session, language, arguments), 0
     try:
-        with shell.workspace.compiled_by(partial(WatchedProgram, failed, debug)), showing_progress(session):
+        with shell.workspace.compiled_by(partial(WatchedProgram, failed, debug)), bars:
             shell.workspace.run(unit.source, unit.folder)
     except ScriptError as error:
         shell.report(error)

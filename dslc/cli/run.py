@@ -53,7 +53,7 @@ def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, *
     if interactive or debug:
         from dslc.cli.repl import run_then_prompt
 
-        return run_then_prompt(session, unit, arguments, always=interactive, debug=debug, dialect=dialect)
+        return run_then_prompt(session, unit, arguments, interactive, debug, dialect, _bars(session, progress))
     with closing(session), session.limiting_blas(), _bars(session, progress):
         Program(session, loader, arguments).run(unit)
     if config.stats:

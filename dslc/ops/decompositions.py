@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
-from dslc.ops import cell
+from dslc.ops import cell, reorg
 from dslc.ops.op import op
 from dslc.ops.solvers import is_symmetric, rounding_noise, solve
-from dslc.ops.structure import diagonal, diagonal_matrix
+from dslc.ops.structure import diagonal, diagonal_matrix, triangle
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array
@@ -37,6 +37,13 @@ def pivoted_lu(xp: Array, cells: Array) -> tuple[Array, Array, Array]:
 
     permutation, lower, upper = lu(cells, check_finite=False)
     return permutation.T, lower, upper
+
+
+@pivoted_lu.gradient
+def _(g: tuple[Term, ...], y: tuple[Term, ...], cells: Term) -> list[Term]:
+    (_, of_lower, of_upper), (permutation, lower, upper) = g, y
+    inner = triangle(lower.t @ of_lower, params=[True, False]) + triangle(of_upper @ upper.t, params=[False, True])
+    return [permutation.t @ solve(upper, solve(lower.t, inner).t).t]
 
 
 @op()
@@ -111,3 +118,10 @@ def principal_root(xp: Array, cells: Array) -> Array:
         if np.abs(root @ root - cells).max() <= noise:
             return root
     raise ScriptError("the matrix has no real principal square root", "it needs eigenvalues that are not negative")
+
+
+@principal_root.gradient
+def _(g: Term, y: Term, cells: Term) -> list[Term]:
+    """A function of [A E; 0 A] holds its derivative at A, in the direction E, in its upper right block."""
+    blocks = reorg.join_rows(reorg.join_columns(cells.t, g), reorg.join_columns(reorg.zeros(y.shape), cells.t))
+    return [reorg.window(principal_root(blocks), 0, y.shape.cols, params=[y.shape])]

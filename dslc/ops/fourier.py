@@ -6,6 +6,8 @@ import numpy as np
 
 from dslc.base.memory import require_memory
 from dslc.ops.op import op
+from dslc.ops.reorg import reshape
+from dslc.ops.scatter import counting, scatter_cells
 from dslc.ops.terms import Part, Term
 from dslc.values.matrix import Array, Shape
 
@@ -49,3 +51,15 @@ def short_time(xp: Array, real: Array, imaginary: Array | float, window: int, ov
     windows = np.lib.stride_tricks.sliding_window_view(padded, window, axis=1)[:, ::step]
     result = np.fft.fft(windows).reshape(rows, frames * window)
     return result.real, result.imag
+
+
+@short_time.gradient
+def _(g: tuple[Term, Term], y: tuple[Term, Term], real: Term, imaginary: Term, window: int, overlap: int) -> list[Term]:
+    """Each window is transformed back, and added where it came from."""
+    shape, frames = y[0].shape, y[0].shape.cols // window
+    back = transform(*(reshape(each, params=[Shape(shape.rows * frames, window)]) for each in g), params=[True, True])
+    cols = reshape(
+        (counting(frames) - 1.0) * float(window - overlap) + counting(window).t, params=[Shape(1, shape.cols)]
+    )
+    parts = (reshape(Part(back, position) * float(window), params=[shape]) for position in (0, 1))
+    return [scatter_cells(part, counting(shape.rows), cols, params=[real.shape]) for part in parts]

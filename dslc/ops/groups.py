@@ -8,10 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from dslc.base.memory import require_memory
-from dslc.ops.op import op
+from dslc.ops import cell, reduce, reorg
+from dslc.ops.op import op, stepwise
+from dslc.ops.scatter import counting, gather_cells
 from dslc.ops.tables import check_positions, whole_numbers
+from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 
 
 class Grouping:
@@ -82,6 +85,42 @@ def by_group(
     return result
 
 
+@by_group.gradient
+def _(
+    g: Term, y: Term, cells: Term, labels: Term, weights: Term, statistic: Statistic, count: int | None, order: int
+) -> list[Term | None]:
+    column = Shape(cells.shape.rows, 1)
+    amounts = reorg.reshape(weights, params=[column]) if weights.shape.cells > 1 else weights
+
+    def at_rows(results: Term) -> Term:
+        return gather_cells(results, reorg.reshape(labels, params=[column]), counting(cells.shape.cols).t)
+
+    def of_group(other: Statistic, values: Term = cells, weighing: Term | float = weights) -> Term:
+        return at_rows(by_group(values, labels, weighing, params=[other, y.shape.rows, 0]))
+
+    def per(numerators: Term | float, size: Term) -> Term:
+        return cell.select(size, numerators / size, 0.0)
+
+    size, own, centred = of_group(Grouping.size), at_rows(y), cells - of_group(Grouping.mean)
+    raised = cell.power(centred, order - 1.0)
+    lower_moment, is_extreme = of_group(Grouping.mean, raised), cell.equal(cells, own) * cell.not_equal(amounts, 0.0)
+    slopes: dict[Statistic, tuple[Term | float, Term | float]] = {  # by a cell, and by its weight
+        Grouping.total: (amounts, cells),
+        Grouping.size: (0.0, 1.0),
+        Grouping.mean: (per(amounts, size), per(centred, size)),
+        Grouping.variance: (per(2.0 * amounts * centred, size - 1.0), per(centred * centred - own, size - 1.0)),
+        Grouping.central_moment: (
+            per(float(order) * amounts * (raised - lower_moment), size),
+            per((raised - float(order) * lower_moment) * centred - own, size),
+        ),
+    }
+    by_cell, by_weight = slopes.get(statistic) or (per(is_extreme, of_group(Grouping.total, is_extreme, 1.0)), 0.0)
+    of_weights = reduce.total(
+        at_rows(g) * by_weight, params=[reduce.EACH_ROW if weights.shape.cells > 1 else reduce.ALL]
+    )
+    return [at_rows(g) * by_cell, None, reorg.reshape(of_weights, params=[weights.shape])]
+
+
 @op()
 @workspace(20)
 def class_meet(xp: Array, first: Array, second: Array) -> tuple[Array, Array]:
@@ -98,3 +137,6 @@ def class_meet(xp: Array, first: Array, second: Array) -> tuple[Array, Array]:
     numbers[rows, cols] = members - np.searchsorted(classes[:, 0], rows) + 1
     sizes[rows, cols] = counts[members]
     return numbers, sizes
+
+
+class_meet.gradient(stepwise)

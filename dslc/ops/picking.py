@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from dslc.base.lazy import np
 from dslc.ops.op import op
+from dslc.ops.scatter import scatter_rows
+from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -18,6 +20,13 @@ def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
     """The rows (axis 0) or columns (axis 1) at these positions. The caller checks the bounds."""
     chosen = positions.ravel().astype("int64")
     return cells[:, chosen] if axis else cells[chosen]
+
+
+@take.gradient
+def _(g: Term, y: Term, cells: Term, positions: Term, axis: int) -> list[Term]:
+    return [
+        scatter_rows(g.t, positions + 1.0, cells.t.shape).t if axis else scatter_rows(g, positions + 1.0, cells.shape)
+    ]
 
 
 def sorting_positions(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:

@@ -11,8 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dslc.ops
+from dslc.base.config import Config
+from dslc.ops import cell, picking, rounding
 from dslc.ops.op import Op, stepwise
 from dslc.runtime.gradients import trace
+from dslc.runtime.session import Session
+from dslc.values.matrix import Shape, constant_matrix
 from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.running import Module
 
@@ -44,6 +48,12 @@ EXPRESSIONS = [
         'removeEmpty(target=cbind(0 * c, A), margin="cols")',
     ),
     *("as.matrix(cov(c, A[, 1]) + moment(c, 3))", "as.matrix(list(s, 2, s * s))", "written(A, r, s)"),
+    *(
+        f'aggregate(target=A, groups=t(ceil(c * 2)), fn="{name}", weights=B[, 1] + 1)'
+        for name in ["sum", "count", "mean", "variance", "max"]
+    ),
+    'aggregate(target=A, groups=ceil(c * 3), fn="centralmoment", order="3", weights=t(B[, 1]), ngroups=2)',
+    *("factors(rev(S))", "sqrtMatrixJava(S)", "windows(I, I * I)"),
     *("singular(A)", "spectral(S + t(S))", "spectral(S + diag(seq(1, nrow(S)) * 9))", "spectrum(A, B)"),
     *(f"conv2d(I, F, {CONVOLVED})", f"conv2d_backward_data(F, D, {CONVOLVED})"),
     *(f"conv2d_backward_filter(I, D, {CONVOLVED})", f"max_pool(I, {POOLED})", f"avg_pool(I, {POOLED})"),
@@ -64,6 +74,14 @@ singular = function(matrix[double] A) return (matrix[double] out) {
 spectral = function(matrix[double] S) return (matrix[double] out) {
   [values, vectors] = eigen(S)
   out = cbind(values, vectors ^ 2)
+}
+factors = function(matrix[double] S) return (matrix[double] out) {
+  [P, L, U] = lu(S)
+  out = cbind(L, U)
+}
+windows = function(matrix[double] re, matrix[double] im) return (matrix[double] out) {
+  [re, im] = stft(re, im, 5, 2)
+  out = cbind(re, im)
 }
 spectrum = function(matrix[double] A, matrix[double] B) return (matrix[double] out) {
   [re, im] = fft(A, B)
@@ -137,10 +155,36 @@ def test_gradients_on_the_device_equal_the_eager_ones():
     np.testing.assert_allclose(on_device, eager, rtol=1e-9)
 
 
+# These have no builtin in DML.
+OF_DAPHNEDSL = {
+    rounding.remainder: lambda apply, X: apply(rounding.remainder, [X, apply(cell.square, [X])]),
+    rounding.to_single: lambda apply, X: apply(rounding.to_single, [X]),
+    picking.take: lambda apply, X: apply(
+        picking.take,
+        [apply(picking.take, [X, constant_matrix(Shape(2, 1), 1)], (0,)), constant_matrix(Shape(3, 1), 2)],
+        (1,),
+    ),
+}
+
+
+@pytest.mark.parametrize("op", OF_DAPHNEDSL, ids=str)
+def test_a_gradient_of_daphnedsl_is_the_slope(op):
+    session, random = Session(Config()), np.random.default_rng(1)
+    X, direction = np.array([[0.3, 0.7, 0.45], [0.6, 0.22, 0.8]]), random.standard_normal((2, 3))
+    with trace.Trace(session, None) as recording:
+        result = OF_DAPHNEDSL[op](session.apply, watched := recording.watch(session.matrix(X)))
+    upstream = random.standard_normal(result.shape)
+    gradient = session.array(recording.gradients([(result, session.matrix(upstream))])(watched))
+    ahead, behind = (
+        session.array(OF_DAPHNEDSL[op](session.apply, session.matrix(X + by * direction))) for by in (1e-3, -1e-3)
+    )
+    np.testing.assert_allclose(np.vdot(gradient, direction), np.vdot(ahead - behind, upstream) / 2e-3, rtol=1e-3)
+
+
 def test_every_gradient_is_among_the_expressions(monkeypatch):
     for module in pkgutil.iter_modules(dslc.ops.__path__):
         import_module(f"dslc.ops.{module.name}")
-    seen, rule_for = set(), trace.rule_for
+    seen, rule_for = set(OF_DAPHNEDSL), trace.rule_for
     monkeypatch.setattr(trace, "rule_for", lambda op, *rest: seen.add(op) or rule_for(op, *rest))
     gradients_of(ALL_AT_ONCE)
     smooth = [op for op in gc.get_objects() if isinstance(op, Op) and op.gradient_rule not in (None, stepwise)]

@@ -201,3 +201,9 @@ def test_a_pattern_that_backtracks_for_ever_is_stopped(dslc, monkeypatch, method
 def test_a_date_without_a_year_is_in_1970(dslc):
     script = mapping('UtilFunctions.toMillis("02 Jan", "dd MMM")').replace("nrow", "as.scalar")
     assert dslc.prints(script) == ["86400000"]
+
+
+def test_a_loop_over_too_many_cells_is_refused_though_it_stores_nothing(dslc):
+    error = dslc.refuses("X = matrix(1, 1e9, 1e9)\nprint(sum(X * 2))")
+    assert error.startswith("main.dml:2:")
+    assert "it has 1e+18 dense cells, and the limit is 1e13" in error

@@ -14,6 +14,7 @@ import numpy as np
 
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
+from dslc.base.errors import ScriptError
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
@@ -27,6 +28,7 @@ _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
 _CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
 _CHUNK_CELLS = 100_000
 _MAX_CHUNKS = 32
+_MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
 _MAX_KERNELS = 10_000
 
 
@@ -70,6 +72,8 @@ class Kernels:
 
 class FusedLoop:
     def __init__(self, host: Host, lop: Lop, loop: Loop) -> None:
+        if loop.cells > _MAX_CELLS:
+            raise ScriptError(f"this work is too large: it has {loop.cells:.3g} dense cells, and the limit is 1e13")
         self._host, self._lop, self._loop = host, lop, loop
         self._heat = host.kernels.heat_of(loop.kernel)
         self._reduced = [position for position, store in enumerate(loop.kernel.stores) if store.reduction]

@@ -60,6 +60,21 @@ class _ProductRenderer(_Emitter):
     def _cell(self, address: str, index: str | int, stride: int = 1) -> str:
         return self.at(self.cell, address, index, stride)
 
+    def _two_products(self, a: str | int, b: str | int, c: str | int, d: str | int) -> str:
+        let = self.writer.let
+        return let(f"add i64 {let(f'mul i64 {a}, {b}')}, {let(f'mul i64 {c}, {d}')}")
+
+    def _fetch_ahead(self, tile: str, width: int, half: int, done: str, vectors: int) -> None:
+        """While `vectors` are read after `done` cells, fetches half as many of one half of the next tile.
+
+        A tile that is multiplied and then folded so keeps the memory busy in both phases, and not only in the first.
+        """
+        ahead = self._cell(
+            tile, self.writer.let(f"lshr i64 {self._two_products(_ROWS, width * (2 + half), done, 1)}, 1")
+        )
+        for offset in range(0, vectors * self.wide.lanes // 2, 16 if self.cell == "float" else 8):
+            self.writer.prefetch(self._cell(ahead, offset))
+
     def _each_block(self, rows: str | int, height: int, block: Callable[[str, int], None]) -> None:
         with self.loop(0, rows, height) as row:
             block(row, height)
@@ -106,6 +121,9 @@ class _ProductRenderer(_Emitter):
             def terms(index: str) -> Iterator[list[str]]:
                 scales, source = self._cell(left, index, along), self._cell(right, index, shape.right)
                 vectors = [wide.load(self._cell(source, offset)) for offset in offsets]
+                if shape.folds:
+                    done = self._two_products(column, _ROWS, index, len(offsets) * wide.lanes)
+                    self._fetch_ahead(self.right, shape.right, 1, done, len(offsets))
                 for each in range(height):
                     scale = wide.pick(self.one.load(self._cell(scales, each, down)), self.one, [0] * wide.lanes)
                     yield from ([scale, vector] for vector in vectors)
@@ -128,6 +146,7 @@ class _ProductRenderer(_Emitter):
         def terms(index: str | int) -> Iterator[list[str]]:
             ours, theirs = self._cell(left, index), self._cell(self.right, index)
             columns = [wide.load(self._cell(theirs, each, depth)) for each in range(cols)]
+            self._fetch_ahead(self.left, depth, 0, self._two_products(row, depth, index, height), height)
             for each in range(height):
                 vector = wide.load(self._cell(ours, each, depth))
                 yield from ([vector, column] for column in columns)

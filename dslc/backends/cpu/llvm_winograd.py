@@ -1,8 +1,8 @@
 """Renders the transforms of Winograd's convolution as LLVM IR.
 
-Both transforms take the images, a block of point x patch x channel x lane, the patches and scratch memory; then the number of
-channels and of patches, and the strides of an image's channel and of the block's first three axes. A patch has the
-offsets of its rows and of its columns, far below 0 outside the image, and then its number of lanes.
+Both transforms take the images, a block of point x patch x channel x lane, the patches and scratch memory; then the
+number of channels and of patches, and the strides of an image's channel and of the block's first three axes. A patch
+has the offsets of its rows and of its columns, far below 0 outside the image, and then its number of lanes.
 """
 
 from __future__ import annotations

@@ -36,6 +36,7 @@ MAX_DEPTH = 16  # passes of lineage, after which blocks are saved
 _MAX_UNSTORED = 100  # steps behind one node
 _MAX_AWAITED = 32
 _INLINE_BYTES = 32 << 10  # a smaller operand travels with each task
+_DISK_SHARE = 0.9  # of what is free, so that other programs can still write
 
 
 class _Folder:
@@ -69,7 +70,7 @@ class Partitioner:
         """For a matrix that is about to be partitioned."""
         if self.session.config.cluster in (None, "local"):
             folder = tempfile.gettempdir()
-            if size > (free := shutil.disk_usage(folder).free) + free_bytes():
+            if size > (free := shutil.disk_usage(folder).free) * _DISK_SHARE:
                 raise ScriptError(
                     f"not enough memory for {what}: it needs {byte_count(size)}, "
                     f"and even the disk of {folder} has only {byte_count(free)} free",
