@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dslc.base.memory import aligned_bytes
 from dslc.ops.op import op
 from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape
@@ -40,7 +41,7 @@ class Twister:
 
     def draws(self, count: int, low: Any, high: Any, dtype: str, allow_zero: bool = False) -> Array:
         """Integers may reach `high`. The range must hold something but 0."""
-        result, done = np.empty(count, dtype), 0
+        result, done = aligned_bytes(count * np.dtype(dtype).itemsize).view(dtype), 0
         while done < count:
             batch = self._batch(min(count - done, _BATCH), low, high, result.dtype)
             batch = batch if allow_zero or batch.all() else batch[batch != 0]

@@ -10,11 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dslc.base.memory import hoarders, require_memory
+from dslc.base.memory import aligned_bytes, hoarders, require_memory
 from dslc.values.matrix import Array
 
 _POOLED_FROM = 128 << 10
-_ALIGNMENT = 64
 _SLACK = 1.6  # the pool may hold this much times the most that was ever in use at once
 
 
@@ -77,7 +76,6 @@ class BufferPool:
             if not buffers:
                 del self._idle[idle_size]
         require_memory(size, f"a {'x'.join(map(str, shape))} matrix")
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        buffer = aligned_bytes(size)
         self._held += size
-        start = -raw.ctypes.data % _ALIGNMENT
-        return raw[start : start + size]
+        return buffer

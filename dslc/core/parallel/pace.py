@@ -28,6 +28,7 @@ LEAST_REST = 1.0  # pays for starting workers
 LEAST_TURN = 1e-4
 
 _LEAST_SERIAL_SHARE = 0.25
+_CLEARLY = 5  # if a fifth of a loop would pay, its workers start during the warm-up
 _MAX_SETBACKS = 3
 _WATCH_EVERY = 16  # of the runs of a loop that has been too short so far
 _MAX_LISTED_TURNS = 100_000
@@ -121,6 +122,11 @@ class Pace:
             self._put_off_compiling()
         was_warm = site.metered >= WARM_UP
         if not self._job and self._meter.seconds < (SAMPLE if was_warm else WARM_UP - site.metered):
+            passes_sample = self._meter.seconds - last_turn < SAMPLE <= self._meter.seconds
+            if passes_sample and self._pays(
+                self._meter.cost(turn - self._metered_from), (self._count - turn) // _CLEARLY
+            ):
+                self._start_workers()
             return False
         self._end_metering(turn - self._metered_from)
         if self._job:
