@@ -25,7 +25,7 @@ _MAX_PATCH = {8: 8, 4: 6}  # by the size of a cell; rounding errors grow quickly
 # In units of one product of the direct method.
 _PRODUCT_COST = 1.1
 _CELL_COST = 30
-_WEIGHT_COST = 35
+_WEIGHT_COST = 50
 _DIRECT_CELL_COST, _DIRECT_GRADIENT_CELL_COST = 7, 30
 
 
