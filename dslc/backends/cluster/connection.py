@@ -145,20 +145,13 @@ class Cluster:
 
     def wait(self, futures: Sequence[Future]) -> None:
         """As `gather`, but the results stay on the workers."""
-        self._ended(futures, "ALL_COMPLETED")
-        self.gather([future for future in futures if future.status in ("error", "cancelled")][:1])
 
-    def wait_for_any(self, futures: Sequence[Future]) -> list[Future]:
-        """Those that have ended, well or not, once one has."""
-        done = self._ended(futures, "FIRST_COMPLETED")
-        return [future for future in futures if future in done]
-
-    def _ended(self, futures: Sequence[Future], condition: str) -> set[Future]:
-        def wait() -> set[Future]:
+        def until_all_have_ended() -> None:
             with self._client.as_current():
-                return self._dask.wait(list(futures), return_when=condition).done
+                self._dask.wait(list(futures))
 
-        return self._watched(wait)
+        self._watched(until_all_have_ended)
+        self.gather([future for future in futures if future.status in ("error", "cancelled")][:1])
 
     def holders(self, futures: Sequence[Future]) -> list[str | None]:
         """For each future, a worker that has its result."""

@@ -69,7 +69,7 @@ def filter_gradient(host: Host, images: Array, maps: Array, window: Window) -> A
     bands = pieces(down.out, maps[..., 0].size * width * maps.itemsize // _BLOCK_BYTES + 1)
     height = (max(band.stop - band.start for band in bands) - 1) * down.stride + down.taps
     padded = (channels, height, across.size + 2 * across.pad, width)
-    taps = np.ravel_multi_index(tuple(np.indices((channels, down.taps, across.taps, 1)).reshape(4, -1)), padded)
+    taps: Array = np.ravel_multi_index(tuple(np.indices((channels, down.taps, across.taps, 1)).reshape(4, -1)), padded)
     offsets = np.append(taps, [0] * (-len(taps) % _TAPS)).astype(np.int64)
     blocks = list(product(range(0, count, width), bands))
     multiply = kernel(render_dot_products, host.dtype, lanes, width)

@@ -11,7 +11,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
-from dslc.values.frames import Frame
+from dslc.values.frames import Frame, default_labels
 from dslc.values.matrix import ONE_CELL, Array, Shape
 from dslc.values.value_types import HostMatrix, ValueType, value_type_of
 
@@ -70,10 +70,6 @@ def rearranged(session: Session, op: Op, operands: Sequence[Any], params: tuple[
 def needs_data(session: Session) -> None:
     """Call this before reading a file, so that `dslc check` and `dslc explain` go no further."""
     session.evaluate(_NOTHING, ())
-
-
-def default_labels(count: int) -> list[str]:
-    return [f"col_{position}" for position in range(count)]
 
 
 def frame_of(columns: Sequence[Array], labels: Sequence[str] | None = None) -> Frame:
