@@ -12,14 +12,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from typing import Protocol
 from weakref import WeakSet
 
 from dslc.base.errors import ScriptError
-from dslc.base.lazy import np
 
 _RESERVE = 48 << 20  # for what is not counted, and for reporting the error
-_CACHE_LINE = 64
 _MAX_UNCHECKED = 256 << 20
 _FASTEST_GROWTH = 2 << 30  # bytes per second, in small steps
 _FIRST_PAUSE, _SHORTEST_PAUSE = 0.1, 0.01
@@ -135,10 +133,3 @@ def byte_count(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} PB"
-
-
-def aligned_bytes(size: int) -> Any:
-    """An array that starts at a cache line. NumPy's own do not, and vectors that straddle two lines load slowly."""
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.base.memory import aligned_bytes
+from dslc.base.alignment import aligned_bytes
 from dslc.ops.op import op
 from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape

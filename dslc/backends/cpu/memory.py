@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dslc.base.memory import aligned_bytes, hoarders, require_memory
+from dslc.base.alignment import aligned_bytes
+from dslc.base.memory import hoarders, require_memory
 from dslc.values.matrix import Array
 
 _POOLED_FROM = 128 << 10
