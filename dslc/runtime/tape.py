@@ -58,6 +58,6 @@ class Tape:
 
     def discard(self) -> None:
         """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
-        for used in (self.entries, self.inputs, self.results, self.places, self._leaves):
+        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self._leaves):
             used.clear()
         self.generation += 1
