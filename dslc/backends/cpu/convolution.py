@@ -9,7 +9,7 @@ import numpy as np
 from dslc.backends.cpu import gemm_convolution
 from dslc.backends.cpu.conv_tiles import tiles_of
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.winograd_tiles import Tiling, tiling_that_pays
+from dslc.backends.cpu.winograd_tiles import tiling_that_pays
 from dslc.lops.placement import CPU
 from dslc.ops import nn
 from dslc.ops.windows import Window
@@ -38,23 +38,14 @@ def _filters(filters: Array, window: Window) -> Array:
     return filters.reshape(len(filters), window.channels, window.down.taps, window.across.taps)
 
 
-def _winograd_tiling(
-    host: Host, window: Window, channels: int, filters: int, images: int, of_filters: bool = False
-) -> Tiling | None:
-    tiling = tiling_that_pays(window, channels, filters, images, of_filters, host.dtype.itemsize)
-    return tiling if tiling and host.is_hot("convolution", 0) else None
-
-
 def _is_hot(host: Host, window: Window, maps: Array) -> bool:
-    """Never for 1x1 filters, whose images are their own columns."""
+    """Counts the work. Never for 1x1 filters, whose images are their own columns."""
     products = maps.size * window.channels * window.area
     return not window.pointwise and host.is_hot("convolution", products * _SECONDS_PER_PRODUCT)
 
 
-def _register_tile(host: Host, window: Window, maps: Array, rows: int, cols: int) -> RegisterTile | None:
+def _register_tile(host: Host, rows: int, cols: int) -> RegisterTile | None:
     """None leaves it to BLAS."""
-    if not _is_hot(host, window, maps):
-        return None
     from dslc.backends.cpu.window_kernels import register_tile
 
     return register_tile(host.dtype, rows, cols)
@@ -63,13 +54,13 @@ def _register_tile(host: Host, window: Window, maps: Array, rows: int, cols: int
 def _gather_and_multiply(
     host: Host, source: Array, weights: Array, bias: Array | None, target: Array, window: Window, backward: bool
 ) -> None:
-    images = source.shape[3]
-    if tiling := _winograd_tiling(host, window, len(source), len(target), images):
+    images, is_hot = source.shape[3], _is_hot(host, window, source if backward else target)
+    if is_hot and (tiling := tiling_that_pays(window, len(source), len(target), images, False, source.itemsize)):
         from dslc.backends.cpu import winograd
 
         if winograd.gather_and_multiply(host, tiling, source, weights, bias, target, backward):
             return
-    if tile := _register_tile(host, window, source if backward else target, len(target), images):
+    if is_hot and (tile := _register_tile(host, len(target), images)):
         from dslc.backends.cpu import direct_convolution
 
         direct_convolution.gather_and_multiply(host, tile, source, weights, bias, target, window, backward)
@@ -103,11 +94,12 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = _inputs(images, window), _outputs(gradients, window)
-    if window.channels < _THIN_BELOW <= len(images) and _is_hot(host, window, maps):
+    is_hot = _is_hot(host, window, maps)
+    if is_hot and window.channels < _THIN_BELOW <= len(images):
         from dslc.backends.cpu import thin_gradient
 
         return thin_gradient.filter_gradient(host, source, maps, window)
-    if tiling := _winograd_tiling(host, window, window.channels, filter_count, len(images), of_filters=True):
+    if is_hot and (tiling := tiling_that_pays(window, len(source), filter_count, len(images), True, maps.itemsize)):
         from dslc.backends.cpu import winograd
 
         if (found := winograd.filter_gradient(host, tiling, source, maps)) is not None:
@@ -115,7 +107,7 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
     parts = pieces(window.channels, min(_TASKS, window.channels // _CHANNELS_PER_TASK) // 2 * 2, 16)
     shares = _TASKS // len(parts) if len(parts) <= 2 else 1
 
-    if tile := _register_tile(host, window, maps, filter_count, window.channels):
+    if is_hot and (tile := _register_tile(host, filter_count, window.channels)):
         from dslc.backends.cpu import direct_convolution
 
         blocks = direct_convolution.gradient_blocks(window, len(images))
