@@ -67,7 +67,7 @@ def run_command(arguments: Sequence[str]) -> int:
         text, arguments = None, arguments or ["repl"]
         if _is_for_daphne(arguments):
             arguments = ["run", *arguments]
-        elif arguments and _is_for_systemds(arguments[0]):
+        elif _is_for_systemds(arguments[0]):
             from dslc.cli._systemds import translate
 
             arguments, text = translate(arguments)

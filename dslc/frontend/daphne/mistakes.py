@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from dslc.base.source import Source
+from dslc.frontend.habits import habit_at
+from dslc.frontend.languages import DAPHNE
 
-_CONTEXT = 200
-_HERE = "\0"
 _LOGIC = "DaphneDSL's logical operators are && and ||; for not, write x == 0"
 _FUNCTION = "write def name(a, b:f64) -> f64 { return a + b; }"
 
-# Each pattern is matched against the text around a syntax error, whose place is marked by @@. The first match wins.
 _HABITS = [
     (r"%@@\*%", "the matrix product is @"),
     (r"%@@(?:%|/%)", "the remainder is %, and / of integers truncates"),
@@ -61,8 +58,6 @@ _WITHOUT_KERNEL = """outerXor outerConcat count intersect merge except fullOuter
 _ADVICE |= dict.fromkeys(_WITHOUT_KERNEL.split(), "DAPHNE parses it, but has no kernel for it either")
 _ADVICE |= dict.fromkeys(("receiveFromNumpy", "saveDaphneLibResult"), "pass arrays through dslc's Python API")
 
-_LANDMARK = re.compile(r"""(?:#|//)[^\n]*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|[][(){}]""", re.S)
-
 
 def advice_for(name: str) -> str | None:
     """What to write in place of a function or keyword of another language."""
@@ -70,19 +65,10 @@ def advice_for(name: str) -> str | None:
 
 
 def hint_at(source: Source, offset: int) -> str | None:
-    around = source.text[max(0, offset - _CONTEXT) : offset] + _HERE + source.text[offset : offset + _CONTEXT]
-    for pattern, hint in _HABITS:
-        if match := re.search(pattern.replace("@@", _HERE), around):
-            return match.expand(hint)
-    return None
+    return habit_at(source.text, offset, _HABITS)
 
 
 def open_bracket(source: Source, offset: int) -> int | None:
     """Where the innermost bracket that is open at `offset` stands."""
-    opened: list[int] = []
-    for match in _LANDMARK.finditer(source.text, 0, offset):
-        if match[0] in "([{":
-            opened.append(match.start())
-        elif match[0] in ")]}":
-            del opened[-1:]
+    opened = DAPHNE.open_brackets(source.text[:offset])
     return opened[-1] if opened else None

@@ -6,15 +6,13 @@ import re
 import unicodedata
 
 from dslc.base.source import Source
+from dslc.frontend.habits import habit_at
 
-_CONTEXT = 200
-_HERE = "\0"
 _FUNCTION = "write name = function(int n) return (int result) { ... }"
 _RESULTS = "take several results with [a, b] = f(...)"
 _LOGIC = "DML's logical operators are &, | and !; && and || skip a right side that is not needed"
 _POSITIONS = "give both ends of a range, as in X[2:nrow(X), ], or neither, as in X[, 1]"
 
-# Each pattern is matched against the text around a syntax error, whose place is marked by @@. The first match wins.
 _HABITS = [
     (r"@@//|/@@/", "a comment starts with #; integer division is %/%"),
     (r"\*@@\*", "a power is written with ^"),
@@ -85,10 +83,8 @@ def hint_at(source: Source, offset: int) -> str | None:
     _, runaway_string = _landmarks(text, offset)
     if runaway_string is not None:
         return f"the string that starts on line {source.line_of(runaway_string)} may lack its closing quote"
-    around = text[max(0, offset - _CONTEXT) : offset] + _HERE + text[offset : offset + _CONTEXT]
-    for pattern, hint in _HABITS:
-        if match := re.search(re.sub("@@", _HERE, pattern), around):
-            return match.expand(hint)
+    if hint := habit_at(text, offset, _HABITS):
+        return hint
     character = text[offset : offset + 1]
     if not character.isascii():
         return f"{unicodedata.name(character, 'it').lower()} may stand only in strings and comments"

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
-from importlib import import_module
 from typing import Any, TypeVar
 
 from dslc.library.builtin import Builtin
+from dslc.library.registry import Registry
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_REGISTERED: dict[str, Builtin] = {}
-# Short scripts start faster if only the families that they use are imported.
 _MOST_USED = ("printing", "operators", "control", "indexing", "casts", "constructors", "aggregates", "lists")
+_REGISTRY = Registry[Builtin](__name__, _MOST_USED)
+all_builtins = _REGISTRY.all
 # SystemDS takes the arguments of these families by position, so scripts label them as they like: `sum(x=X)`.
 _POSITIONAL = {
     *("aggregates", "batch_norm", "bitwise", "casts", "cell_functions", "decompositions", "fourier", "lstm"),
@@ -33,27 +32,12 @@ def builtin(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
         family = function.__module__.rpartition(".")[2]
         traits.setdefault("any_labels", family in _POSITIONAL)
         traits.setdefault("pure", family in _PURE)
-        definition = Builtin(names[0], function, **traits)
-        for name in names:
-            assert name not in _REGISTERED, f"{name} is defined twice"
-            _REGISTERED[name] = definition
+        _REGISTRY.add(names, Builtin(names[0], function, **traits))
         return function
 
     return register
 
 
 def find_builtin(name: str) -> Builtin | None:
-    for family in _MOST_USED:
-        if name in _REGISTERED:
-            return _REGISTERED[name]
-        import_module(f"{__name__}.{family}")
-    return all_builtins().get(name)
-
-
-@cache
-def all_builtins() -> dict[str, Builtin]:
-    import pkgutil
-
-    for family in pkgutil.iter_modules(__path__):
-        import_module(f"{__name__}.{family.name}")
-    return _REGISTERED
+    """A function and not the registry's method, as it is pickled by name for the workers of a parfor."""
+    return _REGISTRY.find(name)
