@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.running import Module
 
 TEXT = """f = function(matrix[double] X, matrix[double] W)
@@ -28,6 +27,8 @@ def check(seed, tolerance=1e-12, **settings):
     plain = Module(TEXT.format(f"{common}, filter_shape={[len(W), groups * inputs, *taps]}"), eager=True)
     Y, dX, dW = plain.call("f", X, np.tile(W, groups) * within)
     grouped = Module(TEXT.format(f"{common}, filter_shape={[len(W), inputs, *taps]}, groups={groups}"), **settings)
+    if settings.get("force_gpu"):
+        grouped.call("f", -X, 2 * W)  # the second call is replayed as a batch
     for got, wanted in zip(grouped.call("f", X, W), (Y, dX, dW[within].reshape(W.shape)), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * np.abs(wanted).max(initial=1))
 
@@ -44,8 +45,8 @@ def test_compiled(compile_everything, monkeypatch, seed):
     check(seed, *([1e-5] * (seed % 4 == 0)), precision="float64" if seed % 4 else "float32")
 
 
-@pytest.mark.usefixtures("stand_in")
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("seed", range(16))
 def test_on_the_device(seed):
     check(seed, force_gpu=True)
 

@@ -9,7 +9,6 @@ import pytest
 from dslc.base import resources
 from dslc.library.daphne import all_rules
 from tests.daphne.support import matrices, outcome, prints, refuses
-from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.hot_loops.conftest import loops, watched  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
@@ -116,7 +115,7 @@ def test_a_hot_loop_hands_back_what_it_cannot_do(dslc, loops, body):  # noqa: F8
     assert loops.runs
 
 
-def test_f32_runs_on_the_device(dslc, stand_in):  # noqa: F811
+def test_f32_runs_on_the_device(dslc, gpu):
     script = "A = rand(9, 7, 1.0f, 2.0f, 1, 1); print(sqrt(A * A + 16777216.0f) % 3.0f); print(sum(t(A) @ A));"
     on_device = outcome(dslc, script, "--force-gpu", "--explain")
     assert on_device.out.splitlines() == prints(dslc, script, "--eager")

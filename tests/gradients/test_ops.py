@@ -17,7 +17,6 @@ from dslc.ops.op import Op, stepwise
 from dslc.runtime.gradients import trace
 from dslc.runtime.session import Session
 from dslc.values.matrix import Shape, constant_matrix
-from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.running import Module
 
 IMAGES = "input_shape=[nrow(I), 2, 3, 4], stride=[2, 1], padding=[1, 1]"
@@ -149,7 +148,7 @@ def test_planned_gradients_equal_the_eager_ones():
     np.testing.assert_allclose(gradients_of(ALL_AT_ONCE), gradients_of(ALL_AT_ONCE, eager=True), rtol=1e-9)
 
 
-@pytest.mark.usefixtures("stand_in")
+@pytest.mark.usefixtures("gpu")
 def test_gradients_on_the_device_equal_the_eager_ones():
     on_device, eager = (gradients_of(ALL_AT_ONCE, **{mode: True}) for mode in ("force_gpu", "eager"))
     np.testing.assert_allclose(on_device, eager, rtol=1e-9)

@@ -2,8 +2,6 @@ import io
 
 import pytest
 
-from tests.gpu.conftest import stand_in  # noqa: F401
-
 
 @pytest.fixture
 def typed(dslc, monkeypatch):

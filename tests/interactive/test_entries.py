@@ -135,7 +135,7 @@ def test_a_matrix_on_the_gpu_is_shown_without_fetching_it(stand_in, shows):
     assert max(rows * cols for rows, cols in stand_in.downloads) <= 48
 
 
-def test_variables_survive_switching_the_gpu_off(stand_in, shows):
+def test_variables_survive_switching_the_gpu_off(gpu, shows):
     lines = shows("X = matrix(seq(1, 90000), 300, 300) * 2\n:gpu off\n:vars\nmax(X + 1)", "repl", "--gpu")
     assert lines == ["the GPU is off", "X  300x300 matrix, float64, dense, 720 kB on the CPU", "180001.0"]
 

@@ -161,6 +161,20 @@ def test_cupy_arrays_stay_on_the_device(stand_in, monkeypatch):
     assert api.run("Y = X + 1", {"X": given}, gpu=False)["Y"].mean() == 2
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
+def test_cupy_arrays_of_any_type_and_layout(hardware, dtype):
+    import cupy
+
+    whole = cupy.arange(600 * 400).reshape(600, 400).astype(dtype)
+    for cells in whole, whole.T, whole[::2, 100:], whole[:, 7]:
+        before = cells.get().reshape(len(cells), -1)
+        results = api.run("Y = t(X) + 1; X[1, 1] = -1", {"X": cells})
+        assert isinstance(results["Y"], cupy.ndarray)
+        np.testing.assert_array_equal(results["Y"].get(), before.T + 1)
+        np.testing.assert_array_equal(cells.get().ravel(), before.ravel())
+
+
 def test_an_error_carries_the_scripts_place_and_stack():
     layer = api.source("nn/layers/affine.dml")
     script = 'source("nn/layers/affine.dml") as affine\nY = affine::forward(X, X, X)'

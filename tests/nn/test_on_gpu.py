@@ -1,8 +1,7 @@
-"""The library on the stand-in device. The conformance cases run there from tests/gpu."""
+"""The library on the GPU. The conformance cases run there from tests/gpu."""
 
 import pytest
 
-from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.nn.library import assert_close, narrow_alexnet, normal
 from tests.running import Module
 
@@ -16,7 +15,7 @@ ALEXNET_STEP = """
     }"""
 
 
-@pytest.mark.usefixtures("stand_in")
+@pytest.mark.usefixtures("gpu")
 def test_an_alexnet_step_gives_what_the_cpu_gives():
     arguments = [*normal((2, 63 * 67), (2, 3)), narrow_alexnet(True)]
     on_device, on_host = (Module(ALEXNET_STEP, **{mode: True}) for mode in ("force_gpu", "eager"))

@@ -79,8 +79,13 @@ def multiply(device: Device, rows: int, cols: int, depth: int, left: Block, righ
         return
     partials = device.empty((parts, rows * cols))
     device.blas.gemm_in_parts(rows, cols, depth // parts, left, right, partials.data.ptr, parts)
-    arguments = (partials, out.address, parts, rows * cols, cols, out.pitch)
-    device.function("sum_parts")((blocks_for(rows * cols),), (THREADS,), arguments)
+    sum_parts(device, partials, cols, out)
+
+
+def sum_parts(device: Device, parts: Array, cols: int, out: Block) -> None:
+    """Each row of `parts` is a matrix of `cols` columns."""
+    count, cells = parts.shape
+    device.function("sum_parts")((blocks_for(cells),), (THREADS,), (parts, out.address, count, cells, cols, out.pitch))
 
 
 @linalg.matmul.tune(GPU)

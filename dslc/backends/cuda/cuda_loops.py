@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dslc.backends.cuda.source import THREADS, prelude
+from dslc.backends.cuda.source import prelude
 from dslc.lops.formulas import COMPARISONS, CONNECTIVES, Renderer
 from dslc.lops.loops import STRIDED, UNIT, Kernel, Loop, Triple
 
@@ -120,7 +120,6 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
 
     fold = _FOLD.format(
         count=len(totals),
-        threads=THREADS,
         publish=_indented([f"shared[{number}][thread] = total{number};" for number in range(len(totals))], 2),
         tree=_indented(tree.lines, 4),
         writes=_indented(writes, 3),
@@ -183,7 +182,7 @@ extern "C" __global__ void fused(const Arguments a) {{
 """
 
 _FOLD = """
-        __shared__ double shared[{count}][{threads}];
+        __shared__ double shared[{count}][THREADS];
         const int thread = threadIdx.y * blockDim.x + threadIdx.x;
         {publish}
         for (int half = lanes / 2; half > 0; half /= 2) {{

@@ -1,11 +1,15 @@
-// T and Index are defined in front of this file. Images are channel x row x column x image, and neighbouring threads
-// take neighbouring images. Every cell is written by one thread, in a fixed order, so runs repeat exactly.
+// T, Index and THREADS are defined in front of this file. Images are channel x row x column x image, and neighbouring
+// threads take neighbouring images. Every cell is written by one thread, in a fixed order, so runs repeat exactly.
 
 // Output position o reads input position o * stride - pad + tap.
 struct Axis {
     int size, taps, stride, pad, out;
 
     __device__ int first_input(int output) const { return output * stride - pad; }
+    __device__ int input_stop(int output) const {
+        int stop = first_input(output) + taps;
+        return stop < size ? stop : size;
+    }
     __device__ bool has(int input) const { return input >= 0 && input < size; }
     // The outputs whose windows hold an input.
     __device__ int first_output(int input) const { return input + pad < taps ? 0 : (input + pad - taps) / stride + 1; }
@@ -30,8 +34,8 @@ struct Cell {
     unsigned index;
     int row, col, image;
 
-    __device__ Cell(int width, int images) {
-        index = blockIdx.x * blockDim.x + threadIdx.x;
+    __device__ Cell(int width, int images) : Cell(width, images, blockIdx.x * blockDim.x + threadIdx.x) {}
+    __device__ Cell(int width, int images, unsigned index) : index(index) {
         unsigned pixel = index / images;
         image = index - pixel * images;
         row = pixel / width;
@@ -111,6 +115,89 @@ extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict
     int tap = cell - filter * rows * cols, row = tap / (int)cols + top, col = tap % (int)cols + left;
     bool inside = row >= 0 && row < source_rows && col >= 0 && col < source_cols;
     target[cell] = inside ? source[(filter * source_rows + row) * source_cols + col] : 0;
+}
+
+// Depthwise convolution: filter f sees only channel f / per_channel.
+extern "C" __global__ void depthwise(const T* __restrict__ images, const T* __restrict__ filters, T* __restrict__ maps,
+                                     Window w, Index per_channel) {
+    Cell cell(w.across.out, w.images);
+    if (cell.index >= w.out_slab()) return;
+    int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
+    int first_row = top < 0 ? 0 : top, bottom = w.down.input_stop(cell.row);
+    int first_col = left < 0 ? 0 : left, right = w.across.input_stop(cell.col);
+    EACH_CHANNEL(f, 0, w.channels * per_channel) {
+        const T* channel = images + (Index)((unsigned)f / (unsigned)per_channel) * w.in_slab();
+        const T* filter = filters + f * w.down.taps * w.across.taps;
+        T total = 0;
+        for (int row = first_row; row < bottom; row++) {
+#pragma unroll 3
+            for (int col = first_col; col < right; col++)
+                total += filter[(row - top) * w.across.taps + col - left] * channel[w.in_at(row, col, cell.image)];
+        }
+        maps[f * w.out_slab() + cell.index] = total;
+    }
+}
+
+extern "C" __global__ void depthwise_backward_data(const T* __restrict__ filters, const T* __restrict__ maps,
+                                                   T* __restrict__ images, Window w, Index per_channel) {
+    Cell cell(w.across.size, w.images);
+    if (cell.index >= w.in_slab()) return;
+    int top = w.down.first_output(cell.row), bottom = w.down.output_stop(cell.row);
+    int left = w.across.first_output(cell.col), right = w.across.output_stop(cell.col);
+    EACH_CHANNEL(c, 0, w.channels) {
+        T total = 0;
+        for (Index f = c * per_channel; f < (c + 1) * per_channel; f++) {
+            const T *filter = filters + f * w.down.taps * w.across.taps, *map = maps + f * w.out_slab();
+            for (int row = top; row < bottom; row++) {
+                int first_tap = (cell.row - w.down.first_input(row)) * w.across.taps + cell.col;
+#pragma unroll 3
+                for (int col = left; col < right; col++)
+                    total += filter[first_tap - w.across.first_input(col)] * map[w.out_at(row, col, cell.image)];
+            }
+        }
+        images[c * w.in_slab() + cell.index] = total;
+    }
+}
+
+// Each column of blocks sums over its share of the output cells, and writes one part of all the filters' gradients.
+extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ images, const T* __restrict__ maps,
+                                                     T* __restrict__ parts, Window w, Index per_channel) {
+    const int AT_ONCE = 9;  // taps
+    __shared__ T shared[AT_ONCE][THREADS];
+    int area = w.down.taps * w.across.taps;
+    Index filters = w.channels * per_channel;
+    EACH_CHANNEL(f, 0, filters) {
+        const T *channel = images + f / per_channel * w.in_slab(), *map = maps + f * w.out_slab();
+        for (int first = 0; first < area; first += AT_ONCE) {
+            T totals[AT_ONCE] = {};
+            int tap_rows[AT_ONCE], tap_cols[AT_ONCE];
+#pragma unroll
+            for (int k = 0; k < AT_ONCE; k++)
+                tap_rows[k] = (first + k) / w.across.taps, tap_cols[k] = (first + k) % w.across.taps;
+            for (unsigned at = blockIdx.x * THREADS + threadIdx.x; at < w.out_slab(); at += gridDim.x * THREADS) {
+                Cell cell(w.across.out, w.images, at);
+                T gradient = map[at];
+#pragma unroll
+                for (int k = 0; k < AT_ONCE; k++) {
+                    int row = w.down.first_input(cell.row) + tap_rows[k];
+                    int col = w.across.first_input(cell.col) + tap_cols[k];
+                    if (first + k < area && w.down.has(row) && w.across.has(col))
+                        totals[k] += gradient * channel[w.in_at(row, col, cell.image)];
+                }
+            }
+#pragma unroll
+            for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] = totals[k];
+            for (int half = THREADS / 2; half > 0; half /= 2) {
+                __syncthreads();
+                if (threadIdx.x < half)
+                    for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] += shared[k][threadIdx.x + half];
+            }
+            __syncthreads();
+            int tap = first + threadIdx.x;
+            if (threadIdx.x < AT_ONCE && tap < area) parts[(blockIdx.x * filters + f) * area + tap] = shared[threadIdx.x][0];
+            __syncthreads();
+        }
+    }
 }
 
 template <bool MAXIMUM>

@@ -19,6 +19,7 @@ def prelude(precision: str) -> str:
     return (
         f"typedef {'float' if precision == 'float32' else 'double'} T;\n"
         "typedef long long Index;\n"
+        f"#define THREADS {THREADS}\n"
         "#define INF __longlong_as_double(0x7ff0000000000000LL)\n"
     )
 
