@@ -18,14 +18,16 @@ def _reads(expression: ir.Expression) -> set[str]:
 
 
 class Liveness:
-    def __init__(self, body: ir.Block, results: Iterable[str]) -> None:
+    def __init__(self, body: ir.Block, results: Iterable[str], kept: Iterable[str] = ()) -> None:
+        """The variables that are `kept` count as live everywhere."""
         self.dead_after: dict[ir.Statement, set[str]] = {}
         self.dead_on_entry: dict[int, set[str]] = {}  # by the id of a block
         self._positions: dict[str, int] = {}
         self._names: list[str] = []
         self._after: dict[ir.Statement, _Bits] = {}
         self._exposed: dict[ir.Statement, _Bits] = {}
-        self.live_on_entry = self._decode(self._block(body, self._encode(results)))
+        self._always = self._encode(kept)
+        self.live_on_entry = self._decode(self._block(body, self._encode(results) | self._always))
 
     def live_after(self, statement: ir.If | ir.For | ir.While, among: Iterable[str]) -> set[str]:
         return self._decode(self._after[statement] & self._encode(among))
@@ -61,7 +63,7 @@ class Liveness:
                 case ir.Assign():
                     reads, writes = self._encode(_reads(statement.value)), self._encode(statement.targets)
                     self.dead_after[statement] = self._decode((reads | writes) & ~live)
-                    live = live & ~writes | reads
+                    live = live & ~writes | reads | self._always
                 case ir.If():
                     live = self._branch(statement, live)
                 case ir.Pinned():
@@ -95,3 +97,7 @@ class Liveness:
         if isinstance(loop, ir.While):
             return self._block(loop.prelude, at_test)
         return in_body & ~self._encode([loop.variable])
+
+
+def liveness_of(function: ir.Function, kept: Iterable[str] = ()) -> Liveness:
+    return Liveness(function.body, [result.name for result in function.results], kept)
