@@ -10,10 +10,10 @@ from unittest import mock
 
 import numpy as np
 
-from dslc.backends.cpu import convolution
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.threads import blas_threads
-from dslc.backends.cpu.winograd_tiles import tiling_of, tiling_that_pays
+from dslc.backends.cpu.windows import convolution
+from dslc.backends.cpu.windows.winograd_tiles import tiling_of, tiling_that_pays
 from dslc.base.config import Config
 from dslc.ops.windows import Window, sliding
 
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float64")
     parser.add_argument("--threads", type=int)
     host = Host(Config(**vars(parser.parse_args())))
-    host.is_hot("convolution", float("inf"))
+    host.heat.family_is_hot("convolution", float("inf"))
     print("images channels filters side taps | direct, in ms: forward, images, filters | Winograd | chosen")
     for images, channels, filters, side, taps in LAYERS:
         window = Window(channels, *[sliding(side, taps, 1, taps // 2)] * 2)

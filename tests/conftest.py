@@ -35,8 +35,8 @@ def plan_everything(monkeypatch):
 @pytest.fixture
 def compile_everything(monkeypatch, plan_everything):
     """Fused loops would go through NumPy until they are hot, and in one chunk unless they are large."""
-    monkeypatch.setattr("dslc.backends.cpu.fused.HOT_WORK", 0)
-    monkeypatch.setattr("dslc.backends.cpu.host.HOT_SECONDS", 0)
+    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_WORK", 0)
+    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_SECONDS", 0)
     monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 50)
 
 

@@ -41,7 +41,7 @@ def test_in_numpy(plan_everything, settings, seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_compiled(compile_everything, monkeypatch, seed):
-    monkeypatch.setattr("dslc.backends.cpu.depthwise._CELLS_PER_TASK", 50)
+    monkeypatch.setattr("dslc.backends.cpu.windows.depthwise._CELLS_PER_TASK", 50)
     check(seed, *([1e-5] * (seed % 4 == 0)), precision="float64" if seed % 4 else "float32")
 
 

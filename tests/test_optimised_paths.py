@@ -52,9 +52,9 @@ def test_convolution_and_pooling(plan_everything, monkeypatch, seed):
 @pytest.mark.parametrize("seed", range(60, 160))
 def test_compiled_convolution_and_pooling(compile_everything, monkeypatch, seed):
     if seed % 2:
-        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._MIN_TILES_PER_BLOCK", 5)
-        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._BLOCK_BYTES", 1000)
-        monkeypatch.setattr("dslc.backends.cpu.direct_convolution._PRODUCTS_PER_TILE", 50)
+        monkeypatch.setattr("dslc.backends.cpu.windows.direct._MIN_TILES_PER_BLOCK", 5)
+        monkeypatch.setattr("dslc.backends.cpu.windows.direct._BLOCK_BYTES", 1000)
+        monkeypatch.setattr("dslc.backends.cpu.windows.direct._PRODUCTS_PER_TILE", 50)
     check_windows(seed)
 
 
@@ -105,8 +105,8 @@ def test_rule_fires_on_its_example_and_keeps_the_result(dslc, plan_everything, r
 
 def test_a_seeded_run_repeats_bit_for_bit(dslc, monkeypatch):
     """Its kernels are promoted to machine code on the way, and its threads finish in any order."""
-    monkeypatch.setattr("dslc.backends.cpu.fused.HOT_WORK", 2_000_000)
-    monkeypatch.setattr("dslc.backends.cpu.host.HOT_SECONDS", 0.004)
+    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_WORK", 2_000_000)
+    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_SECONDS", 0.004)
     script = """
         W = rand(rows=12, cols=8 * 9, pdf="normal")
         for (step in 1:8) {

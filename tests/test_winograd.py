@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from dslc.backends.cpu import winograd
-from dslc.backends.cpu.winograd_tiles import tiling_of
+from dslc.backends.cpu.windows import winograd
+from dslc.backends.cpu.windows.winograd_tiles import tiling_of
 from tests.running import Module
 
 TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) return (list[unknown] out) {{
@@ -18,7 +18,7 @@ TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) ret
 @pytest.fixture(autouse=True)
 def always_winograd(compile_everything, monkeypatch):
     monkeypatch.setattr(
-        "dslc.backends.cpu.convolution.tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1])
+        "dslc.backends.cpu.windows.convolution.tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1])
     )
     monkeypatch.setattr(winograd, "_PATCHES_PER_BLOCK", 3)
     monkeypatch.setattr(winograd, "_PATCHES_PER_GRADIENT_BLOCK", 3)

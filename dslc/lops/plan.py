@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from dslc.hops.node import Hop
 from dslc.lops.loops import Loop
 from dslc.ops import linalg
-from dslc.values.matrix import Shape
+from dslc.values.matrix import Array, Shape
+
+# What a back end makes of a lop: it takes the input arrays and the numbers, and gives the results.
+Runner: TypeAlias = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
 
 
 @dataclass(eq=False)

@@ -1,17 +1,17 @@
 """Runs a fused loop in chunks on all threads: through NumPy at first, and as machine code once it is hot.
 
-The chunks depend on the sizes alone, and a kernel is promoted by counted cells, never by the clock, so a seeded run
-repeats exactly.
+The chunks depend on the sizes alone, so a seeded run repeats exactly.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dslc.backends.cpu.heat import work_of
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
 from dslc.base.errors import ScriptError
@@ -22,52 +22,9 @@ from dslc.values.matrix import Array
 if TYPE_CHECKING:
     from dslc.backends.cpu.host import Host
 
-HOT_WORK = 20_000_000  # cells times ops; NumPy needs about as long for this as compiling takes
-_FIRST_COMPILE_FACTOR = 4  # which also has to load the compiler
-_CELLS_PER_CALL = 4_000  # what one call of NumPy costs
-_CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
 _CHUNK_CELLS = 100_000
 _MAX_CHUNKS = 32
 _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
-_MAX_KERNELS = 10_000
-
-
-def work_of(loop: Loop, calls: int = 1) -> int:
-    runs = loop.extents[0] * loop.extents[1]
-    return (loop.cells + runs * _CELLS_PER_RUN + calls * _CELLS_PER_CALL) * (
-        len(loop.kernel.code) + len(loop.kernel.stores)
-    )
-
-
-class _Heat:
-    def __init__(self) -> None:
-        self.work = 0
-        self.compiled: Callable[..., None] | None = None
-
-
-class Kernels:
-    def __init__(self, dtype: np.dtype, warm: bool = False) -> None:
-        self._dtype, self._is_warm = dtype, warm
-        self._heat: dict[Hashable, _Heat] = {}
-        self._total_work = 0
-
-    def heat_of(self, kernel: Hashable) -> _Heat:
-        if len(self._heat) > _MAX_KERNELS:
-            self._heat.clear()
-        return self._heat.setdefault(kernel, _Heat())
-
-    def is_hot_after(self, heat: _Heat, work: int, kernels: int = 1) -> bool:
-        """Counts `work`, and tells whether it now pays to compile this many kernels."""
-        heat.work += work
-        self._total_work += work
-        pays = heat.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
-        return pays or self._is_warm
-
-    def warm(self, heat: _Heat, loop: Loop) -> None:
-        if self.is_hot_after(heat, work_of(loop)):
-            from dslc.backends.cpu.jit import compile_loop
-
-            heat.compiled = compile_loop(loop.kernel, self._dtype.name)
 
 
 class FusedLoop:
@@ -75,7 +32,7 @@ class FusedLoop:
         if loop.cells > _MAX_CELLS:
             raise ScriptError(f"this work is too large: it has {loop.cells:.3g} dense cells, and the limit is 1e13")
         self._host, self._lop, self._loop = host, lop, loop
-        self._heat = host.kernels.heat_of(loop.kernel)
+        self._tally = host.heat.tally_of(loop.kernel)
         self._reduced = [position for position, store in enumerate(loop.kernel.stores) if store.reduction]
 
         count = min(_MAX_CHUNKS, max(1, loop.cells // _CHUNK_CELLS))
@@ -111,9 +68,7 @@ class FusedLoop:
             else:
                 results.append(self._host.empty(hop.shape, lop.orders[position]))
 
-        if self._heat.compiled is None:
-            self._host.kernels.warm(self._heat, loop)
-        if (compiled := self._heat.compiled) is None:
+        if (compiled := self._tally.compiled or self._compiled_if_hot()) is None:
             scalars = list(map(self._host.dtype.type, numbers))
             self._each_chunk(lambda chunk: run_tiled(loop, arrays, scalars, results, chunk, self._host.dtype))
         else:
@@ -125,6 +80,13 @@ class FusedLoop:
             folded = getattr(partials, hop.op.name)(axis=0) if len(partials) > 1 else partials
             results[position] = folded.astype(self._host.dtype, copy=False).reshape(hop.shape)
         return results
+
+    def _compiled_if_hot(self) -> Callable[..., None] | None:
+        if self._host.heat.kernel_is_hot(self._tally, work_of(self._loop)):
+            from dslc.backends.cpu.jit import compile_loop
+
+            self._tally.compiled = compile_loop(self._loop.kernel, self._host.dtype.name)
+        return self._tally.compiled
 
     def _each_chunk(self, run: Callable[[tuple[int, ...]], None]) -> None:
         if len(self._chunks) == 1:

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dslc.backends.cpu import convolution, depthwise, pooling, products, sampling  # noqa: F401  (they register kernels)
-from dslc.backends.cpu.fused import FusedLoop, Kernels
+from dslc.backends.cpu import products, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu.fused import FusedLoop
+from dslc.backends.cpu.heat import Heat
 from dslc.backends.cpu.memory import BufferPool
 from dslc.backends.cpu.row_tiles import RowTiles
 from dslc.backends.cpu.threads import Threads
+from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
 from dslc.base.config import Config
 from dslc.base.memory import require_memory
 from dslc.lops.placement import CPU
-from dslc.lops.plan import Lop
+from dslc.lops.plan import Lop, Runner
 from dslc.ops import reorg
 from dslc.values.matrix import Array
-
-# Takes a lop's input arrays and its numbers, and gives its results.
-Runner = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
-
-HOT_SECONDS = 0.1
 
 
 class Host:
@@ -31,13 +27,7 @@ class Host:
         self.dtype = np.dtype(config.precision)
         self.threads = Threads(config.threads)
         self.empty = BufferPool(self.dtype).empty
-        self.kernels = Kernels(self.dtype, config.warm)
-        self._estimated: defaultdict[str, float] = defaultdict(lambda: HOT_SECONDS if config.warm else 0.0)
-
-    def is_hot(self, family: str, seconds: float) -> bool:
-        """Counts the estimated time of a family of kernels, and tells whether compiling them has become worth it."""
-        self._estimated[family] += seconds
-        return self._estimated[family] >= HOT_SECONDS
+        self.heat = Heat(always_hot=config.warm)
 
     def prepare(self, lop: Lop) -> Runner:
         if lop.stages:

@@ -47,19 +47,15 @@ class _LoopRenderer:
         self._compute(-1, self.one, self.values, self.addresses)
         self._outer_loop(0, self.addresses)
 
-    def _word(self, table: str, index: int, kind: str) -> str:
-        address = self.writer.let(f"getelementptr i64, ptr %{table}, i64 {index}")
-        return self.writer.let(f"load {kind}, ptr {address}, align 1")
-
     def _read_arguments(self) -> None:
         arrays = range(len(self.motions))
-        self.addresses = [self._word("values", array, "ptr") for array in arrays]
-        self.strides = [[self._word("strides", 3 * array + axis, "i64") for axis in range(3)] for array in arrays]
+        self.addresses = [self.writer.word("%values", array, "ptr") for array in arrays]
+        self.strides = [[self.writer.word("%strides", 3 * array + axis) for axis in range(3)] for array in arrays]
         for array, store in self.stores:
             if store.reduction:
                 self.addresses[array] = self._moved(array, self.addresses[array], "%offset")
         for number in range(self.kernel.numbers):
-            value = self._word("values", len(arrays) + number, "<1 x double>")
+            value = self.writer.word("%values", len(arrays) + number, "<1 x double>")
             value = self.writer.let(f"fptrunc <1 x double> {value} to <1 x float>") if self.cell == "float" else value
             self.values[len(self.kernel.loads) + number] = value
 

@@ -45,6 +45,11 @@ class Writer:
         self.lines.append(f"{name}:")
         self.block = name
 
+    def word(self, table: str, index: str | int, kind: str = "i64") -> str:
+        """An entry of a table of 64-bit words."""
+        address = self.let(f"getelementptr i64, ptr {table}, i64 {index}")
+        return self.let(f"load {kind}, ptr {address}, align 1")
+
     def prefetch(self, address: str) -> None:
         """Any address will do."""
         self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")

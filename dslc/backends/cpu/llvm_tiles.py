@@ -32,9 +32,6 @@ class _Emitter:
         offset = self.writer.let(f"mul i64 {index}, {stride}")
         return self.writer.let(f"getelementptr {kind}, ptr {address}, i64 {offset}")
 
-    def word(self, table: str, index: str | int, kind: str = "i64") -> str:
-        return self.writer.let(f"load {kind}, ptr {self.at('i64', table, index)}")
-
     @contextmanager
     def loop(self, first: str | int, stop: str | int, step: int = 1) -> Iterator[str]:
         """Gives the index, which after the loop is where it stopped."""
@@ -51,7 +48,7 @@ class _ProductRenderer(_Emitter):
         along = shape.left if shape.by_dots else shape.right
         lanes = min(vector_bytes // cell_bytes, 1 << along.bit_length() - 1)
         self.one, self.wide = Vectors(self.writer, 1, self.cell), Vectors(self.writer, lanes, self.cell)
-        self.left, self.right, self.result = (self.word("%values", array, "ptr") for array in range(3))
+        self.left, self.right, self.result = (self.writer.word("%values", array, "ptr") for array in range(3))
         if shape.by_dots:
             self._each_block(_ROWS, _DOT_ROWS, self._dots)
         else:
@@ -169,7 +166,7 @@ def render_product(shape: TileProduct, precision: str, vector_bytes: int) -> str
 def render_driver() -> str:
     """The function makes `count` calls for each tile of `rows`, and then moves each value on by its step per row."""
     emitter = _Emitter()
-    let, word = emitter.writer.let, emitter.word
+    let, word = emitter.writer.let, emitter.writer.word
     rounded_up = let(f"add i64 %rows, {let('sub i64 %tile, 1')}")
     with emitter.loop(0, let(f"udiv i64 {rounded_up}, %tile")) as tile:
         left = let(f"sub i64 %rows, {let(f'mul i64 {tile}, %tile')}")

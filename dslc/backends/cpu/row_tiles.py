@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dslc.backends.cpu.fused import work_of
+from dslc.backends.cpu.heat import work_of
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tile_products import is_swapped, tile_product
 from dslc.backends.cpu.tiled import run_tiled
@@ -52,7 +52,7 @@ class RowTiles:
         self._kernels = [stage.lop.loop.kernel if stage.lop.loop else tile_product(stage) for stage in lop.stages]
         by_blas = [min(stage.widths.values()) for stage in lop.stages if stage.is_product and not tile_product(stage)]
         self._fewest_rows = min(_BLAS_TILE_ROWS, max(_ROW_BLOCK * 2, 4 * max(by_blas))) if by_blas else 1
-        self._heat = host.kernels.heat_of(tuple(self._kernels))
+        self._tally = host.heat.tally_of(tuple(self._kernels))
         self._tile = self._tile_rows(_NUMPY_TILE_BYTES)
         tiles = -(-self._rows // self._tile)
         self._work = sum(
@@ -93,7 +93,7 @@ class RowTiles:
         if (
             not self._is_compiled
             and any(self._kernels)
-            and host.kernels.is_hot_after(self._heat, self._work, len(lop.stages))
+            and host.heat.kernel_is_hot(self._tally, self._work, len(lop.stages))
         ):
             self._compile()
         values: Values = dict(zip([*lop.inputs, *lop.numbers], [*arrays, *numbers], strict=True))

@@ -12,12 +12,10 @@ from dslc.backends.cuda.fused import FusedLoop
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
 from dslc.base.config import Config
 from dslc.lops.placement import GPU
-from dslc.lops.plan import Lop
+from dslc.lops.plan import Lop, Runner
 from dslc.ops import reorg
 from dslc.ops.op import Op
 from dslc.values.matrix import Array
-
-Runner = Callable[[Sequence[Array], Sequence[Any]], Sequence[Array]]
 
 _SCRATCH_BYTES = 512 << 20
 _BLOCKS_PER_PROCESSOR = 8

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.conv_tiles import forward_taps
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.taps import reads_along
+from dslc.backends.cpu.windows.views import by_input, by_output
 from dslc.lops.placement import CPU
 from dslc.ops import nn
 from dslc.ops.windows import Window
@@ -22,49 +23,35 @@ _TILE_CELLS = 100_000
 _SECONDS_PER_TAP = 3e-9
 
 
-def _inputs(images: Array, window: Window) -> Array:
-    return images.T.reshape(window.channels, window.down.size, window.across.size, -1).transpose(0, 3, 1, 2)
-
-
-def _outputs(maps: Array, window: Window) -> Array:
-    return maps.T.reshape(window.channels, window.down.out, window.across.out, -1).transpose(0, 3, 1, 2)
-
-
 def _in_tiles(host: Host, pool: Callable[..., None], views: Sequence[Array], window: Window) -> None:
+    """`pool` takes arrays whose last two axes are the image's."""
     tiles = pieces(window.channels, max(view.size for view in views) // _TILE_CELLS)
-    host.threads.map(lambda tile: pool(np, *[view[tile] for view in views], window), tiles)
+    host.threads.map(lambda tile: pool(np, *[view[tile].transpose(0, 3, 1, 2) for view in views], window), tiles)
 
 
 def _pooled(host: Host, pool: Callable[..., None], images: Array, window: Window) -> Array:
     result = host.empty((len(images), window.channels * window.out_pixels), "F")
-    _in_tiles(host, pool, [_inputs(images, window), _outputs(result, window)], window)
+    _in_tiles(host, pool, [by_input(images, window), by_output(result, window)], window)
     return result
 
 
 def _is_hot(host: Host, images: Array, window: Window) -> bool:
-    return host.is_hot("pooling", len(images) * window.channels * window.out_pixels * window.area * _SECONDS_PER_TAP)
+    taps = len(images) * window.channels * window.out_pixels * window.area
+    return host.heat.family_is_hot("pooling", taps * _SECONDS_PER_TAP)
 
 
 @lru_cache(maxsize=256)
 def _windows(window: Window) -> Array:
     """The first pixel, the height and the width of the part of each window that is inside the image."""
-    down, across = (
-        [
-            (at * axis.stride - axis.pad + taps.start, len(taps))
-            for at in range(axis.out)
-            for taps in [forward_taps(axis, at)]
-        ]
-        for axis in (window.down, window.across)
-    )
-    return np.array(
-        [(top * window.across.size + left, height, width) for top, height in down for left, width in across], np.int64
-    )
+    down, across = reads_along(window.down, backward=False), reads_along(window.across, backward=False)
+    fields = down.sources[:, None] * window.across.size + across.sources, down.counts[:, None], across.counts
+    return np.stack(np.broadcast_arrays(*fields), axis=-1).reshape(-1, len(fields))
 
 
 def _compiled_max_pooling(host: Host, window: Window, matrices: Sequence[Array], rectified: bool) -> None:
     """`matrices` are the images and the maxima, and backward also the gradients of the maxima and the images."""
-    from dslc.backends.cpu.llvm_windows import render_max_pooling
-    from dslc.backends.cpu.window_kernels import kernel, vector_lanes
+    from dslc.backends.cpu.windows.compiled import kernel, vector_lanes
+    from dslc.backends.cpu.windows.llvm_pooling import render_max_pooling
 
     images, backward, wide = len(matrices[0]), len(matrices) > 2, 2 * vector_lanes(host.dtype)
     slabs, windows = [matrix.T.reshape(window.channels, -1) for matrix in matrices], _windows(window)
@@ -110,13 +97,13 @@ def max_pool_backward(
     if _is_hot(host, images, window):
         _compiled_max_pooling(host, window, [images, pooled, gradients, result], rectified)
     else:
-        outputs = [_outputs(pooled, window), _outputs(gradients, window)]
-        _in_tiles(host, route, [_inputs(images, window), *outputs, _inputs(result, window)], window)
+        outputs = [by_output(pooled, window), by_output(gradients, window)]
+        _in_tiles(host, route, [by_input(images, window), *outputs, by_input(result, window)], window)
     return result
 
 
 @nn.avg_pool_backward.tune(CPU)
 def avg_pool_backward(host: Host, gradients: Array, images: int, window: Window) -> Array:
     result = host.empty((images, window.channels * window.pixels), "F")
-    _in_tiles(host, nn.spread_evenly, [_outputs(gradients, window), _inputs(result, window)], window)
+    _in_tiles(host, nn.spread_evenly, [by_output(gradients, window), by_input(result, window)], window)
     return result

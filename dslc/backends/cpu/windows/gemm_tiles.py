@@ -11,6 +11,7 @@ from itertools import groupby, product
 from typing import NamedTuple
 
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.taps import backward_taps, forward_taps
 from dslc.ops.windows import Axis, Window
 
 _TILE_CELLS = 160_000  # of gathered columns: the scratch memory of one thread, unless filters are larger still
@@ -49,20 +50,6 @@ class Tile(NamedTuple):
     @property
     def columns(self) -> int:
         return len(self.down.targets) * len(self.across.targets) * (self.images.stop - self.images.start)
-
-
-def forward_taps(axis: Axis, output: int) -> range:
-    """The taps that meet the image."""
-    first = output * axis.stride - axis.pad
-    return range(max(0, -first), min(axis.taps, axis.size - first))
-
-
-def backward_taps(axis: Axis, position: int, exact: bool = True) -> range:
-    """The taps that meet an input position. If not `exact`, outputs beyond the edges count too."""
-    shifted = position + axis.pad
-    taps = range(shifted % axis.stride, axis.taps, axis.stride)
-    kept = [tap for tap in taps if 0 <= (shifted - tap) // axis.stride < axis.out or not exact]
-    return range(kept[0], kept[-1] + 1, axis.stride) if kept else range(0)
 
 
 def _forward_runs(axis: Axis, exact: bool) -> list[Run]:

@@ -12,10 +12,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.llvm_winograd import SCRATCH_VECTORS, render_from_images, render_products, render_to_images
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.window_kernels import kernel, pack
-from dslc.backends.cpu.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
+from dslc.backends.cpu.windows.compiled import kernel, pack
+from dslc.backends.cpu.windows.llvm_winograd import (
+    SCRATCH_VECTORS,
+    render_from_images,
+    render_products,
+    render_to_images,
+)
+from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
 from dslc.values.matrix import Array
 
 if TYPE_CHECKING:

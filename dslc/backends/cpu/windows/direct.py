@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.conv_tiles import backward_taps, forward_taps
-from dslc.backends.cpu.llvm_windows import TILE_FIELDS, render_tile_products
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.window_kernels import RegisterTile, kernel, pack
-from dslc.ops.windows import Axis, Window
+from dslc.backends.cpu.windows.compiled import RegisterTile, kernel, pack
+from dslc.backends.cpu.windows.llvm_direct import TILE_FIELDS, render_tile_products
+from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
+from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
@@ -32,32 +32,6 @@ _PRODUCTS_PER_TILE = 448  # in the filters' gradient; a panel of that length sta
 
 def _table(**fields: Array | int) -> Array:
     return np.stack(np.broadcast_arrays(*(fields[name] for name in TILE_FIELDS)), axis=-1).reshape(-1, len(TILE_FIELDS))
-
-
-class Reads(NamedTuple):
-    """Along one axis, each target position reads `counts` source positions from `sources` with taps from `taps`."""
-
-    order: list[int]  # of the taps, such that successive source positions meet successive taps
-    sources: Array
-    taps: Array
-    counts: Array
-
-    def span(self, targets: slice) -> slice:
-        used = self.counts[targets] > 0
-        starts = self.sources[targets][used]
-        return slice(int(starts.min()), int((starts + self.counts[targets][used]).max())) if used.any() else slice(0, 1)
-
-
-def reads_along(axis: Axis, backward: bool) -> Reads:
-    if backward:
-        order = [tap for phase in range(axis.stride) for tap in reversed(range(phase, axis.taps, axis.stride))]
-        met = [backward_taps(axis, target)[::-1] for target in range(axis.size)]
-        sources = [(target + axis.pad - taps.start) // axis.stride for target, taps in enumerate(met)]
-    else:
-        order, met = list(range(axis.taps)), [forward_taps(axis, target) for target in range(axis.out)]
-        sources = [target * axis.stride - axis.pad + taps.start for target, taps in enumerate(met)]
-    first_taps = [order.index(taps[0]) if taps else 0 for taps in met]
-    return Reads(order, np.array(sources), np.array(first_taps), np.array([len(taps) for taps in met]))
 
 
 class _Block(NamedTuple):
@@ -110,12 +84,6 @@ def _gathering_blocks(
     return down.order, across.order, blocks
 
 
-def reordered(weights: Array, axis: int, order: list[int]) -> Array:
-    if order == sorted(order):
-        return weights
-    return np.flip(weights, axis) if order == sorted(order, reverse=True) else weights.take(order, axis)
-
-
 def gather_and_multiply(
     host: Host,
     tile: RegisterTile,
@@ -165,14 +133,6 @@ def gradient_blocks(window: Window, images: int) -> list[GradientBlock]:
         GradientBlock((rows, cols, some), (down.span(rows), across.span(cols), some))
         for rows, cols, some in product(*sides, pieces(images, -(-images // batch), 8))
     ]
-
-
-def overlap(axis: Axis, outputs: slice, inputs: slice) -> tuple[Array, Array, Array]:
-    """For each tap: the first of a block's outputs at which it meets the image, the input there, and how many do."""
-    reaches = [(axis.reach(tap) or (slice(0, 0),))[0] for tap in range(axis.taps)]
-    first = np.array([max(reach.start, outputs.start) for reach in reaches])
-    counts = np.maximum(0, np.array([min(reach.stop, outputs.stop) for reach in reaches]) - first)
-    return first - outputs.start, first * axis.stride - axis.pad + np.arange(axis.taps) - inputs.start, counts
 
 
 @lru_cache(maxsize=4096)

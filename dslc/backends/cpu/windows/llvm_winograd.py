@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.llvm_words import WordFunction
-from dslc.backends.cpu.winograd_tiles import Weights
+from dslc.backends.cpu.windows.llvm_words import WordFunction
+from dslc.backends.cpu.windows.winograd_tiles import Weights
 
 SCRATCH_VECTORS = 130  # one for what lies outside the image, one for a checksum, and two patches
 _NOISE = {"double": 16 * 2.0**-53, "float": 8 * 2.0**-24}
@@ -119,8 +119,8 @@ def render_products(cell: str, width: int, rows: int) -> str:
     filters, source, target = f.arguments(3, "ptr")
     points, patches, channels, panels, source_stride, target_stride = f.arguments(6)
     with f.loop(points) as point, f.loop(panels) as panel, f.loop(patches) as patch:
-        left = f.at(filters, f.integer("add", f.integer("mul", panel, points), point), f.integer("mul", channels, rows))
-        number = f.integer("add", f.integer("mul", point, patches), patch)
+        left = f.at(filters, f.index(panel, points, point), f.integer("mul", channels, rows))
+        number = f.index(point, patches, patch)
         right, out = f.at(source, number, source_stride), f.at(f.at(target, number, target_stride), panel, rows * width)
         sums = [vectors.constant(0)] * rows
         with f.loop(channels, sums, [vectors.type] * rows) as channel:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
 from dslc.lops.placement import CPU
 from dslc.ops import depthwise as ops
 from dslc.ops.depthwise import by_input, by_output, by_tap
@@ -22,7 +23,7 @@ _VECTORS = 4  # side by side, so that no sum waits for the one before it
 
 
 def _is_hot(host: Host, map_cells: int, window: Window) -> bool:
-    return host.is_hot("depthwise", map_cells * window.area * _SECONDS_PER_PRODUCT)
+    return host.heat.family_is_hot("depthwise", map_cells * window.area * _SECONDS_PER_PRODUCT)
 
 
 def _tasks(maps: Array) -> list[slice]:
@@ -30,7 +31,7 @@ def _tasks(maps: Array) -> list[slice]:
 
 
 def _width(host: Host, run: int) -> int:
-    from dslc.backends.cpu.window_kernels import vector_lanes
+    from dslc.backends.cpu.windows.compiled import vector_lanes
 
     lanes = vector_lanes(host.dtype)
     return lanes * (_VECTORS if run > 2 * lanes else 2 if run > lanes else 1)
@@ -38,9 +39,8 @@ def _width(host: Host, run: int) -> int:
 
 def _gather(host: Host, source: Array, filters: Array, target: Array, window: Window, backward: bool) -> None:
     """Both are channel x filter of that channel x row x column x image."""
-    from dslc.backends.cpu.direct_convolution import reads_along, reordered
-    from dslc.backends.cpu.llvm_depthwise import render_gathering
-    from dslc.backends.cpu.window_kernels import kernel
+    from dslc.backends.cpu.windows.compiled import kernel
+    from dslc.backends.cpu.windows.llvm_depthwise import render_gathering
 
     down, across = reads_along(window.down, backward), reads_along(window.across, backward)
     weights = np.ascontiguousarray(reordered(reordered(by_tap(filters, window), 2, down.order), 3, across.order))
@@ -78,9 +78,8 @@ def depthwise_backward_data(host: Host, filters: Array, gradients: Array, window
 def depthwise_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     if not _is_hot(host, gradients.size, window):
         return ops.depthwise_backward_filter.kernel(np, images, gradients, filter_count, window)
-    from dslc.backends.cpu.direct_convolution import overlap, reads_along
-    from dslc.backends.cpu.llvm_depthwise import render_correlation
-    from dslc.backends.cpu.window_kernels import kernel
+    from dslc.backends.cpu.windows.compiled import kernel
+    from dslc.backends.cpu.windows.llvm_depthwise import render_correlation
 
     source, maps, count, across = by_input(images, window), by_output(gradients, window), len(images), window.across
     down = reads_along(window.down, False)
@@ -89,10 +88,8 @@ def depthwise_backward_filter(host: Host, images: Array, gradients: Array, filte
     runs = (np.minimum(pixels, 1), pixels * count) if across.stride == 1 else (pixels, np.full_like(pixels, count))
     tables = np.c_[down.sources, down.taps, down.counts], np.c_[in_map * count, in_image * count, *runs]
     width = _width(host, int(runs[1].max()))
-    sums, correlate = (
-        np.zeros((*maps.shape[:2], window.area, width), host.dtype),
-        kernel(render_correlation, host.dtype, width),
-    )
+    sums = np.zeros((*maps.shape[:2], window.area, width), host.dtype)
+    correlate = kernel(render_correlation, host.dtype, width)
     sizes = (*maps.shape[1:3], across.taps, window.area, maps[0, 0, 0].size, source[0].size, source[0, 0, 0].size)
 
     def compute(part: slice) -> None:

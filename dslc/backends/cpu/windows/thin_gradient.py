@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.llvm_words import WordFunction
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.window_kernels import kernel, pack, vector_lanes
+from dslc.backends.cpu.windows.compiled import kernel, pack, vector_lanes
+from dslc.backends.cpu.windows.llvm_words import WordFunction
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -37,19 +37,17 @@ def render_dot_products(cell: str, lanes: int, width: int) -> str:
     filters, tap_tiles, height, length, down, across = f.arguments(6)
     types, map_cells = [vectors.type] * _FILTERS * _TAPS, f.integer("mul", f.integer("mul", height, length), width)
     with (
-        f.loop(f.integer("udiv", f.integer("add", filters, _FILTERS - 1), _FILTERS)) as panel,
+        f.loop(f.runs(filters, _FILTERS)) as panel,
         f.loop(tap_tiles) as tile,
     ):
-        numbers = [f.integer("add", f.integer("mul", panel, _FILTERS), each) for each in range(_FILTERS)]
+        numbers = [f.index(panel, _FILTERS, each) for each in range(_FILTERS)]
         lefts = [f.at(maps, f.least(number, f.integer("sub", filters, 1)), map_cells) for number in numbers]
         rights = [f.at(images, offset) for offset in f.words(f.row_of(offsets, tile, _TAPS), _TAPS)]
-        firsts = [
-            f.at(sums, f.integer("add", f.integer("mul", each, tap_tiles), tile), _TAPS * lanes) for each in numbers
-        ]
+        firsts = [f.at(sums, f.index(each, tap_tiles, tile), _TAPS * lanes) for each in numbers]
         places = [f.at(first, tap, lanes) for first in firsts for tap in range(_TAPS)]
         totals = list(map(vectors.load, places))
         with f.loop(height, totals, types) as row, f.loop(length, totals, types) as col:
-            pixel = f.integer("mul", f.integer("add", f.integer("mul", row, length), col), width)
+            pixel = f.integer("mul", f.index(row, length, col), width)
             corner = f.integer("add", f.integer("mul", row, down), f.integer("mul", col, across))
             with f.loop(width // lanes, totals, types) as part:
                 seen = [vectors.load(f.at(f.at(right, corner), part, lanes)) for right in rights]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu import jit, llvm_windows
+from dslc.backends.cpu import jit
+from dslc.backends.cpu.windows.llvm_direct import render_packing
 from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def pack(host: Host, source: Array, width: int, nesting: tuple[int, int, int]) -
     packed = host.empty((-(-len(source) // width), *sizes, width))
     axes = sorted(nesting, key=lambda axis: -abs(source.strides[axis]) if source.shape[axis] > 1 else -(2**62))
     size = source.itemsize
-    kernel(llvm_windows.render_packing, host.dtype, width, source.strides[0] == size)(
+    kernel(render_packing, host.dtype, width, source.strides[0] == size)(
         packed,
         source,
         *(source.shape[axis] for axis in (0, *axes)),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.conv_tiles import Tile
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.gemm_tiles import Tile
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 

@@ -15,8 +15,7 @@ class WordFunction(Writer):
         self._arguments = 0
 
     def words(self, table: str, count: int, kind: str = "i64", first: int = 0) -> list[str]:
-        addresses = [self.let(f"getelementptr i64, ptr {table}, i64 {first + number}") for number in range(count)]
-        return [self.let(f"load {kind}, ptr {address}, align 1") for address in addresses]
+        return [self.word(table, first + number, kind) for number in range(count)]
 
     def arguments(self, count: int, kind: str = "i64") -> list[str]:
         self._arguments += count
@@ -24,6 +23,14 @@ class WordFunction(Writer):
 
     def integer(self, operation: str, a: object, b: object) -> str:
         return self.let(f"{operation} i64 {a}, {b}")
+
+    def index(self, row: object, length: object, column: object) -> str:
+        """Of a cell among rows of that length."""
+        return self.integer("add", self.integer("mul", row, length), column)
+
+    def runs(self, count: object, length: int) -> str:
+        """How many runs of that length hold `count` cells."""
+        return self.integer("udiv", self.integer("add", count, length - 1), length)
 
     def least(self, a: object, b: object) -> str:
         return self.let(f"select i1 {self.integer('icmp slt', a, b)}, i64 {a}, i64 {b}")
@@ -63,8 +70,8 @@ class WordFunction(Writer):
         counts = self.let(f"shufflevector {kind} {count}, {kind} poison, {kind} zeroinitializer")
         return f"<{width} x i1> {self.let(f'icmp slt {kind} <{numbers}>, {counts}')}"
 
-    def intrinsic(self, result: str, name: str, vectors: Vectors, arguments: Sequence[str], suffix: str = "") -> str:
-        function = f"{result} @llvm.{name}.v{vectors.lanes}f{32 if self.cell == 'float' else 64}{suffix}"
+    def _masked(self, result: str, name: str, vectors: Vectors, arguments: Sequence[str]) -> str:
+        function = f"{result} @llvm.masked.{name}.{vectors.suffix}.p0"
         self.declarations.add(f"declare {function}({', '.join(each.rpartition(' ')[0] for each in arguments)})")
         call = f"call {function}({', '.join(arguments)})"
         if result != "void":
@@ -75,7 +82,7 @@ class WordFunction(Writer):
     def load_lanes(self, vectors: Vectors, address: str, mask: str) -> str:
         """The other lanes are 0, and their memory is not touched."""
         arguments = [f"ptr {address}", "i32 4", mask, f"{vectors.type} zeroinitializer"]
-        return self.intrinsic(vectors.type, "masked.load", vectors, arguments, ".p0")
+        return self._masked(vectors.type, "load", vectors, arguments)
 
     def store_lanes(self, vectors: Vectors, stores: Sequence[tuple[str, str]], lanes: str) -> None:
         """Stores the first lanes of each value at its address. Masked stores are slow, so whole vectors avoid them."""
@@ -86,7 +93,7 @@ class WordFunction(Writer):
             mask = self.first_lanes(lanes, vectors.lanes)
             for value, address in stores:
                 arguments = [f"{vectors.type} {value}", f"ptr {address}", "i32 4", mask]
-                self.intrinsic("void", "masked.store", vectors, arguments, ".p0")
+                self._masked("void", "store", vectors, arguments)
 
     def row_of(self, table: str, index: object, length: int) -> str:
         return self.let(f"getelementptr [{length} x i64], ptr {table}, i64 {index}")

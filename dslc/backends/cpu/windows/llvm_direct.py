@@ -1,13 +1,11 @@
-"""Renders the inner loops of convolution and max pooling as LLVM IR."""
+"""Renders the inner loops of direct convolution as LLVM IR."""
 
 from __future__ import annotations
 
-import math
 from contextlib import ExitStack
 
 from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.llvm_words import WordFunction
-from dslc.ops import cell as cell_ops
+from dslc.backends.cpu.windows.llvm_words import WordFunction
 
 _PIXELS_AHEAD = 8
 TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
@@ -23,7 +21,7 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
     vectors = Vectors(f, width, cell)
     (target, source), (count, *sizes), (step, *strides) = f.arguments(2, "ptr"), f.arguments(4), f.arguments(4)
     *target_strides, panel_stride = f.arguments(4)
-    panels = f.integer("udiv", f.integer("add", count, width - 1), width)
+    panels = f.runs(count, width)
     # The loops follow the source's memory, so the panels come last only where their lanes are its neighbours.
     with ExitStack() as nest:
         for axis in (0, 1, 2, None) if contiguous else (None, 0, 1, 2):
@@ -61,10 +59,10 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
     types = [vectors.type] * rows
     left, right, out, bias, tiles = f.arguments(5, "ptr")
     tile_count, row_count, panel_stride, out_stride, left_middle, right_outer, right_middle = f.arguments(7)
-    with f.loop(f.integer("udiv", f.integer("add", row_count, rows - 1), rows)) as panel, f.loop(tile_count) as number:
+    with f.loop(f.runs(row_count, rows)) as panel, f.loop(tile_count) as number:
         entry = f.let(f"getelementptr i64, ptr {tiles}, i64 {f.integer('mul', number, len(TILE_FIELDS))}")
         tile = dict(zip(TILE_FIELDS, f.words(entry, len(TILE_FIELDS)), strict=True))
-        numbers = [f.integer("add", f.integer("mul", panel, rows), row) for row in range(rows)]
+        numbers = [f.index(panel, rows, row) for row in range(rows)]
         clamped = [f.least(each, f.integer("sub", row_count, 1)) for each in numbers]
         targets = [f.at(f.at(out, tile["out"]), row, out_stride) for row in clamped]
         sums = (
@@ -86,44 +84,4 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
 
         # Backwards, so that the last real row overwrites the spare rows that were clamped to it.
         f.store_lanes(vectors, list(zip(sums, targets, strict=True))[::-1], tile["lanes"])
-    return f.text()
-
-
-def render_max_pooling(cell: str, width: int, backward: bool, rectified: bool) -> str:
-    """Pools `groups` times `width` images of some channels, or adds their gradients to a zeroed array.
-
-    Takes images, maxima, gradients of the maxima and of the images, and each window's first input pixel, height and
-    width; then the number of channels, windows and groups, and the strides of an input channel, an input row and a
-    pixel.
-    """
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
-    images, maxima, gradients, routed, windows = f.arguments(5, "ptr")
-    channels, window_count, groups, channel_stride, row_stride, pixel_stride = f.arguments(6)
-    with f.loop(channels) as channel, f.loop(window_count) as number:
-        first, height, across = f.words(f.row_of(windows, number, 3), 3)
-        corner = f.integer("add", f.integer("mul", channel, channel_stride), f.integer("mul", first, pixel_stride))
-        output = f.integer("mul", f.integer("add", f.integer("mul", channel, window_count), number), pixel_stride)
-        with f.loop(groups) as group:
-            image = f.integer("mul", group, width)
-            result_at = f.integer("add", output, image)
-            if backward:
-                best, gradient = vectors.load(f.at(maxima, result_at)), vectors.load(f.at(gradients, result_at))
-            # Backward, what is carried is the gradient that no cell has claimed yet.
-            state, types = [gradient if backward else vectors.constant(-math.inf)], [vectors.type]
-            with f.loop(height, state, types) as row, f.loop(across, state, types) as col:
-                offset = f.integer("add", f.integer("mul", row, row_stride), f.integer("mul", col, pixel_stride))
-                offset = f.integer("add", f.integer("add", corner, image), offset)
-                value = vectors.load(f.at(images, offset))
-                if backward:
-                    value = vectors.apply(cell_ops.relu, [value]) if rectified else value
-                    wins = vectors.emit("|", [vectors.emit("==", [value, best]), vectors.emit("!=", [value, value])])
-                    target, zero = f.at(routed, offset), vectors.constant(0)
-                    claimed = vectors.emit("select", [wins, state[0], zero])
-                    vectors.store(vectors.emit("+", [vectors.load(target), claimed]), target)
-                    state[0] = vectors.emit("select", [wins, zero, state[0]])
-                else:
-                    state[0] = vectors.apply(cell_ops.maximum, [value, state[0]])
-            if not backward:
-                vectors.store(state[0], f.at(maxima, result_at))
     return f.text()

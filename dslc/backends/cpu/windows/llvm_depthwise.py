@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.llvm_words import WordFunction
+from dslc.backends.cpu.windows.llvm_words import WordFunction
 
 
 def render_gathering(cell: str, width: int) -> str:
@@ -17,18 +17,14 @@ def render_gathering(cell: str, width: int) -> str:
     vectors = Vectors(f, width, cell)
     source, weights, target, rows, cols = f.arguments(5, "ptr")
     channels, sharing, depth, height, length, images, channel_stride, row_stride, area, taps_across = f.arguments(10)
-    groups, types = f.integer("udiv", f.integer("add", images, width - 1), width), [vectors.type]
+    groups, types = f.runs(images, width), [vectors.type]
     with f.loop(channels) as channel, f.loop(height) as row, f.loop(length) as col:
-        (top, tap_row, down), (left, tap_col, across) = (
-            f.words(f.row_of(rows, row, 3), 3),
-            f.words(f.row_of(cols, col, 3), 3),
-        )
+        top, tap_row, down = f.words(f.row_of(rows, row, 3), 3)
+        left, tap_col, across = f.words(f.row_of(cols, col, 3), 3)
         first = f.integer("mul", f.integer("udiv", channel, sharing), depth)
         corner = f.at(f.at(f.at(source, first, channel_stride), top, row_stride), left, images)
         taps = f.at(f.at(f.at(weights, f.integer("mul", channel, depth), area), tap_row, taps_across), tap_col)
-        pixel = f.integer(
-            "add", f.integer("mul", f.integer("add", f.integer("mul", channel, height), row), length), col
-        )
+        pixel = f.index(f.index(channel, height, row), length, col)
         with f.loop(groups) as group:
             lanes = f.least(f.integer("sub", images, f.integer("mul", group, width)), width)
             mask, total = f.first_lanes(lanes, width), [vectors.constant(0)]
@@ -57,26 +53,22 @@ def render_correlation(cell: str, width: int) -> str:
     types = [vectors.type]
     with f.loop(filters) as number, f.loop(height) as row:
         top, tap_row, down = f.words(f.row_of(rows, row, 3), 3)
-        map_cells = f.at(maps, f.integer("add", f.integer("mul", number, height), row), map_row)
+        map_cells = f.at(maps, f.index(number, height, row), map_row)
         corner = f.at(f.at(images, f.integer("udiv", number, sharing), channel_stride), top, row_stride)
         with f.loop(down) as i, f.loop(taps_across) as j:
             in_map, in_image, runs, length = f.words(f.row_of(cols, j, 4), 4)
             tap = f.integer("add", f.integer("mul", f.integer("add", tap_row, i), taps_across), j)
-            place = f.at(sums, f.integer("add", f.integer("mul", number, area), tap), width)
-            total, whole, rest = (
-                [vectors.load(place)],
-                f.integer("udiv", length, width),
-                f.integer("urem", length, width),
-            )
+            place = f.at(sums, f.index(number, area, tap), width)
+            total = [vectors.load(place)]
+            whole, rest = f.integer("udiv", length, width), f.integer("urem", length, width)
             with f.loop(runs, total, types) as step:
                 pair = [
                     f.at(f.at(map_cells, in_map), step, map_run),
                     f.at(f.at(f.at(corner, i, row_stride), in_image), step, run),
                 ]
                 with f.loop(whole, total, types) as k:
-                    total[0] = vectors.emit(
-                        "fmuladd", [*(vectors.load(f.at(each, k, width)) for each in pair), total[0]]
-                    )
+                    factors = [vectors.load(f.at(each, k, width)) for each in pair]
+                    total[0] = vectors.emit("fmuladd", [*factors, total[0]])
                 with f.loop(f.least(rest, 1), total, types):
                     mask = f.first_lanes(rest, width)
                     tails = [f.load_lanes(vectors, f.at(each, whole, width), mask) for each in pair]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dslc.backends.cpu.conv_tiles import forward_taps
+from dslc.backends.cpu.windows.taps import forward_taps
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 

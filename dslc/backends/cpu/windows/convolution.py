@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu import gemm_convolution
-from dslc.backends.cpu.conv_tiles import tiles_of
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.winograd_tiles import tiling_that_pays
+from dslc.backends.cpu.windows import gemm
+from dslc.backends.cpu.windows.gemm_tiles import tiles_of
+from dslc.backends.cpu.windows.views import by_input, by_output, by_tap
+from dslc.backends.cpu.windows.winograd_tiles import tiling_that_pays
 from dslc.lops.placement import CPU
 from dslc.ops import nn
 from dslc.ops.windows import Window
@@ -17,7 +18,7 @@ from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
     from dslc.backends.cpu.host import Host
-    from dslc.backends.cpu.window_kernels import RegisterTile
+    from dslc.backends.cpu.windows.compiled import RegisterTile
 
 _SECONDS_PER_PRODUCT = 5e-11
 _CHANNELS_PER_TASK = 64
@@ -26,27 +27,15 @@ _THIN_BELOW = 8  # channels, given as many images
 _TASKS = 8  # of the filters' gradient
 
 
-def _inputs(images: Array, window: Window) -> Array:
-    return images.T.reshape(-1, window.down.size, window.across.size, len(images))
-
-
-def _outputs(maps: Array, window: Window) -> Array:
-    return maps.T.reshape(-1, window.down.out, window.across.out, len(maps))
-
-
-def _filters(filters: Array, window: Window) -> Array:
-    return filters.reshape(len(filters), window.channels, window.down.taps, window.across.taps)
-
-
 def _is_hot(host: Host, window: Window, maps: Array) -> bool:
     """Counts the work. Never for 1x1 filters, whose images are their own columns."""
     products = maps.size * window.channels * window.area
-    return not window.pointwise and host.is_hot("convolution", products * _SECONDS_PER_PRODUCT)
+    return not window.pointwise and host.heat.family_is_hot("convolution", products * _SECONDS_PER_PRODUCT)
 
 
 def _register_tile(host: Host, rows: int, cols: int) -> RegisterTile | None:
     """None leaves it to BLAS."""
-    from dslc.backends.cpu.window_kernels import register_tile
+    from dslc.backends.cpu.windows.compiled import register_tile
 
     return register_tile(host.dtype, rows, cols)
 
@@ -56,24 +45,24 @@ def _gather_and_multiply(
 ) -> None:
     images, is_hot = source.shape[3], _is_hot(host, window, source if backward else target)
     if is_hot and (tiling := tiling_that_pays(window, len(source), len(target), images, False, source.itemsize)):
-        from dslc.backends.cpu import winograd
+        from dslc.backends.cpu.windows import winograd
 
         if winograd.gather_and_multiply(host, tiling, source, weights, bias, target, backward):
             return
     if is_hot and (tile := _register_tile(host, len(target), images)):
-        from dslc.backends.cpu import direct_convolution
+        from dslc.backends.cpu.windows import direct
 
-        direct_convolution.gather_and_multiply(host, tile, source, weights, bias, target, window, backward)
+        direct.gather_and_multiply(host, tile, source, weights, bias, target, window, backward)
     else:
         tiles = tiles_of(window, images, len(source), backward)
-        gemm_convolution.gather_and_multiply(host, source, weights, target, tiles, bias)
+        gemm.gather_and_multiply(host, source, weights, target, tiles, bias)
 
 
 @nn.conv2d_bias.tune(CPU)
 def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
     result = host.empty((len(images), len(filters) * window.out_pixels), "F")
-    source, target = _inputs(images, window), _outputs(result, window)
-    _gather_and_multiply(host, source, _filters(filters, window), bias, target, window, backward=False)
+    source, target = by_input(images, window), by_output(result, window)
+    _gather_and_multiply(host, source, by_tap(filters, window), bias, target, window, backward=False)
     return result
 
 
@@ -85,22 +74,22 @@ def conv2d(host: Host, images: Array, filters: Array, window: Window) -> Array:
 @nn.conv2d_backward_data.tune(CPU)
 def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
     result = host.empty((len(gradients), window.channels * window.pixels), "F")
-    source, target = _outputs(gradients, window), _inputs(result, window)
-    _gather_and_multiply(host, source, _filters(filters, window).swapaxes(0, 1), None, target, window, backward=True)
+    source, target = by_output(gradients, window), by_input(result, window)
+    _gather_and_multiply(host, source, by_tap(filters, window).swapaxes(0, 1), None, target, window, backward=True)
     return result
 
 
 @nn.conv2d_backward_filter.tune(CPU)
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
-    source, maps = _inputs(images, window), _outputs(gradients, window)
+    source, maps = by_input(images, window), by_output(gradients, window)
     is_hot = _is_hot(host, window, maps)
     if is_hot and window.channels < _THIN_BELOW <= len(images):
-        from dslc.backends.cpu import thin_gradient
+        from dslc.backends.cpu.windows import thin_gradient
 
         return thin_gradient.filter_gradient(host, source, maps, window)
     if is_hot and (tiling := tiling_that_pays(window, len(source), filter_count, len(images), True, maps.itemsize)):
-        from dslc.backends.cpu import winograd
+        from dslc.backends.cpu.windows import winograd
 
         if (found := winograd.filter_gradient(host, tiling, source, maps)) is not None:
             return found
@@ -108,19 +97,19 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
     shares = _TASKS // len(parts) if len(parts) <= 2 else 1
 
     if is_hot and (tile := _register_tile(host, filter_count, window.channels)):
-        from dslc.backends.cpu import direct_convolution
+        from dslc.backends.cpu.windows import direct
 
-        blocks = direct_convolution.gradient_blocks(window, len(images))
+        blocks = direct.gradient_blocks(window, len(images))
         shares = min(shares, len(blocks))
 
         def partial_sum(channels: slice, share: int) -> Array:
-            return direct_convolution.filter_gradient(host, tile, source[channels], maps, blocks[share::shares], window)
+            return direct.filter_gradient(host, tile, source[channels], maps, blocks[share::shares], window)
     else:
         tiles = [each for each in tiles_of(window, len(images), window.channels, False) if all(each.taps)]
-        padded, shares = gemm_convolution.Source(host, source, tiles), max(1, min(shares, len(tiles)))
+        padded, shares = gemm.Source(host, source, tiles), max(1, min(shares, len(tiles)))
 
         def partial_sum(channels: slice, share: int) -> Array:
-            return gemm_convolution.filter_gradient(host, padded, channels, maps, tiles[share::shares], window)
+            return gemm.filter_gradient(host, padded, channels, maps, tiles[share::shares], window)
 
     totals = host.threads.map(
         lambda task: partial_sum(*task), [(part, share) for part in parts for share in range(shares)]
@@ -131,7 +120,7 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
         first, *rest = totals[part * shares : (part + 1) * shares]
         for other in rest:
             first += other
-        _copy_by_tap(first.transpose(0, 3, 1, 2), _filters(result, window)[:, parts[part]])
+        _copy_by_tap(first.transpose(0, 3, 1, 2), by_tap(result, window)[:, parts[part]])
 
     host.threads.map(collect, range(len(parts)))
     return result
@@ -156,7 +145,7 @@ def _copy_by_tap(source: Array, target: Array) -> None:
 
 @nn.crop_taps.tune(CPU)
 def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: range) -> Array:
-    kept = _filters(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    kept = by_tap(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     result = host.empty(kept.shape)
     _copy_taps(host, kept, result)
     return result.reshape(len(filters), -1)
@@ -165,6 +154,6 @@ def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: ran
 @nn.pad_taps.tune(CPU)
 def pad_taps(host: Host, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     result = host.empty((len(cropped), window.channels * window.area))
-    kept = _filters(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    kept = by_tap(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     _copy_taps(host, cropped.reshape(kept.shape), kept, blank=result)
     return result

@@ -1,0 +1,53 @@
+"""Decides when a kernel is worth compiling. It counts work and reads no clock, so a seeded run repeats exactly."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from dslc.lops.loops import Loop
+
+HOT_SECONDS = 0.1
+HOT_WORK = 20_000_000  # cells times ops; NumPy needs about as long for this as compiling takes
+_FIRST_COMPILE_FACTOR = 4  # which also has to load the compiler
+_CELLS_PER_CALL = 4_000  # what one call of NumPy costs
+_CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
+_MAX_KERNELS = 10_000
+
+
+def work_of(loop: Loop, calls: int = 1) -> int:
+    runs, ops = loop.extents[0] * loop.extents[1], len(loop.kernel.code) + len(loop.kernel.stores)
+    return (loop.cells + runs * _CELLS_PER_RUN + calls * _CELLS_PER_CALL) * ops
+
+
+class Tally:
+    """Of a generated kernel, which many plans may share."""
+
+    def __init__(self) -> None:
+        self.work = 0
+        self.compiled: Callable[..., None] | None = None
+
+
+class Heat:
+    def __init__(self, always_hot: bool) -> None:
+        self._always_hot = always_hot
+        self._tallies: dict[Hashable, Tally] = {}
+        self._total_work = 0
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+
+    def tally_of(self, kernel: Hashable) -> Tally:
+        if len(self._tallies) > _MAX_KERNELS:
+            self._tallies.clear()
+        return self._tallies.setdefault(kernel, Tally())
+
+    def kernel_is_hot(self, tally: Tally, work: int, kernels: int = 1) -> bool:
+        """Counts `work`, and tells whether it now pays to compile this many kernels."""
+        tally.work += work
+        self._total_work += work
+        pays = tally.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
+        return pays or self._always_hot
+
+    def family_is_hot(self, family: str, seconds: float) -> bool:
+        """The same for a family of hand-written kernels, by its estimated time in NumPy."""
+        self._seconds[family] += seconds
+        return self._seconds[family] >= HOT_SECONDS or self._always_hot

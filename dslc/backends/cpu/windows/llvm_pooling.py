@@ -1,0 +1,49 @@
+"""Renders the inner loops of max pooling as LLVM IR. The lanes of a vector are images."""
+
+from __future__ import annotations
+
+import math
+
+from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.cpu.windows.llvm_words import WordFunction
+from dslc.ops import cell as cell_ops
+
+
+def render_max_pooling(cell: str, width: int, backward: bool, rectified: bool) -> str:
+    """Pools `groups` times `width` images of some channels, or adds their gradients to a zeroed array.
+
+    Takes images, maxima, gradients of the maxima and of the images, and each window's first input pixel, height and
+    width; then the number of channels, windows and groups, and the strides of an input channel, an input row and a
+    pixel.
+    """
+    f = WordFunction(cell)
+    vectors = Vectors(f, width, cell)
+    images, maxima, gradients, routed, windows = f.arguments(5, "ptr")
+    channels, window_count, groups, channel_stride, row_stride, pixel_stride = f.arguments(6)
+    with f.loop(channels) as channel, f.loop(window_count) as number:
+        first, height, across = f.words(f.row_of(windows, number, 3), 3)
+        corner = f.integer("add", f.integer("mul", channel, channel_stride), f.integer("mul", first, pixel_stride))
+        output = f.integer("mul", f.index(channel, window_count, number), pixel_stride)
+        with f.loop(groups) as group:
+            image = f.integer("mul", group, width)
+            result_at = f.integer("add", output, image)
+            if backward:
+                best, gradient = vectors.load(f.at(maxima, result_at)), vectors.load(f.at(gradients, result_at))
+            # Backward, what is carried is the gradient that no cell has claimed yet.
+            state, types = [gradient if backward else vectors.constant(-math.inf)], [vectors.type]
+            with f.loop(height, state, types) as row, f.loop(across, state, types) as col:
+                offset = f.integer("add", f.integer("mul", row, row_stride), f.integer("mul", col, pixel_stride))
+                offset = f.integer("add", f.integer("add", corner, image), offset)
+                value = vectors.load(f.at(images, offset))
+                if backward:
+                    value = vectors.apply(cell_ops.relu, [value]) if rectified else value
+                    wins = vectors.emit("|", [vectors.emit("==", [value, best]), vectors.emit("!=", [value, value])])
+                    target, zero = f.at(routed, offset), vectors.constant(0)
+                    claimed = vectors.emit("select", [wins, state[0], zero])
+                    vectors.store(vectors.emit("+", [vectors.load(target), claimed]), target)
+                    state[0] = vectors.emit("select", [wins, zero, state[0]])
+                else:
+                    state[0] = vectors.apply(cell_ops.maximum, [value, state[0]])
+            if not backward:
+                vectors.store(state[0], f.at(maxima, result_at))
+    return f.text()
