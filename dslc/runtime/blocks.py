@@ -33,31 +33,39 @@ def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Sha
 
 def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """`matrix` with the block, or with one cell, replaced. An exclusive matrix is changed in place."""
-    if session.traces and (
-        traced := [each for each in (matrix, block) if type(each) is Matrix and each.slot == TRACED]
-    ):
-        matrix = traced[0].traced.trace.write(matrix, block, top, left)
-    elif matrix.storage is not None and matrix.storage.host is None and _is_for_cluster(session, matrix, block):
-        cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
-        matrix = session.apply(reorg.insert, (matrix, cells, top, left))
-    elif matrix.storage is not None and matrix.storage.host is None and _stays_sparse(session, matrix, block):
-        from dslc.runtime.sparse import write_sparse_block
+    result = _written(session, matrix, block, top, left)
+    result.exclusive = True
+    return result
 
-        matrix = write_sparse_block(session, matrix, block, top, left)
-    elif _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
+
+def _written(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+    if session.traces:
+        for each in (matrix, block):
+            if type(each) is Matrix and each.slot == TRACED:
+                return each.traced.trace.write(matrix, block, top, left)
+    if matrix.storage is not None and matrix.storage.host is None:
+        if _is_for_cluster(session, matrix, block):
+            return _inserted(session, matrix, block, top, left)
+        if _stays_sparse(session, matrix, block):
+            from dslc.runtime.sparse import write_sparse_block
+
+            return write_sparse_block(session, matrix, block, top, left)
+    if _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
         matrix = exclusively_held(session, matrix)
-        storage = session.storage(matrix)
+        cells = session.storage(matrix).host
         if isinstance(block, Matrix):
-            reorg.overwrite(storage.host, session.peek(block), top, left)
+            reorg.overwrite(cells, session.peek(block), top, left)
         else:
-            storage.host[top, left] = block
-    else:
-        cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
-        if matrix.storage is not None and matrix.storage.is_sparse:  # zeros that are about to fill up
-            matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
-        matrix = session.apply(reorg.insert, (matrix, cells, top, left))
-    matrix.exclusive = True
-    return matrix
+            cells[top, left] = block
+        return matrix
+    if matrix.storage is not None and matrix.storage.is_sparse:  # zeros that are about to fill up
+        matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
+    return _inserted(session, matrix, block, top, left)
+
+
+def _inserted(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+    cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
+    return session.apply(reorg.insert, (matrix, cells, top, left))
 
 
 def exclusively_held(session: Session, matrix: Matrix) -> Matrix:

@@ -1,4 +1,4 @@
-"""Progress bars for the loops of a run on a terminal.
+"""Follows the loops of a run, and keeps their progress bars below its output on a terminal.
 
 A loop only says when it starts and ends. A timer's signal then looks at its iterator, so a turn costs nothing. A thread
 could not do that, since a compiled loop keeps the GIL, but such a loop does let Python handle its signals.
@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from dslc.base.source import Place
+from dslc.runtime.progress_bars import Reading, bar_lines
 
 if TYPE_CHECKING:
     from dslc.runtime.session import Session
@@ -25,18 +26,7 @@ if TYPE_CHECKING:
 DELAY_SECONDS = 1.5  # how long a loop runs before it gets a bar
 _TICK_SECONDS = 0.1
 _MAX_BARS = 3
-_BAR_WIDTHS = range(8, 33)
 _ERASE = "\r\x1b[J"
-
-
-class Reading(NamedTuple):
-    """How far a loop has come."""
-
-    label: str
-    seconds: float
-    done: int = 0
-    total: int | None = None
-    seconds_left: float | None = None
 
 
 class _Watch:
@@ -162,30 +152,6 @@ def _is_in_background(handle: int) -> bool:
         return os.tcgetpgrp(handle) != os.getpgrp()
     except OSError:  # the terminal does not control this process
         return False
-
-
-def _clock(seconds: float) -> str:
-    minutes, whole = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{whole:02}" if minutes >= 60 else f"{minutes}:{whole:02}"
-
-
-def bar_lines(readings: Sequence[Reading], width: int) -> list[str]:
-    """One line for each loop, in aligned columns, none wider than `width`."""
-    label_width = max(len(each.label) for each in readings)
-    digits = max(len(f"{each.total or 0:,}") for each in readings)
-    longest = max(max(each.seconds, each.seconds_left or 0, 600) for each in readings)  # so that bars seldom resize
-    others = label_width + 2 * digits + 2 * len(_clock(longest)) + len("  100% / ,  left")
-    room = min(width - others, _BAR_WIDTHS[-1])
-    lines = []
-    for label, seconds, done, total, seconds_left in readings:
-        parts = [label.ljust(label_width)]
-        if total:
-            filled = room * done // total
-            parts += ["━" * filled + "·" * (room - filled)] if room in _BAR_WIDTHS else []
-            parts += [f"{100 * done // total:3}%", f"{done:{digits},}/{total:<{digits},}"]
-        parts.append(_clock(seconds) + ("" if seconds_left is None else f", {_clock(seconds_left)} left"))
-        lines.append(" ".join(parts)[:width])
-    return lines
 
 
 @contextmanager

@@ -7,10 +7,8 @@ looked at once it has been computed, and at the latest by `verify`.
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
 
 from dslc.base.errors import ScriptError
 from dslc.ops import cell, reduce
@@ -22,14 +20,11 @@ Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out
 _MAX_OUTSTANDING = 1024  # on a GPU, looking at an outcome waits for the device
 
 
-class _Check(NamedTuple):
+class Check(NamedTuple):
     extreme: Matrix
     low: float
     high: float
     refusal: Refusal
-
-
-_OUTSTANDING: WeakKeyDictionary[Session, deque[_Check]] = WeakKeyDictionary()
 
 
 def is_compiling(session: Any) -> bool:
@@ -55,29 +50,28 @@ def require_within(session: Session, cells: Matrix, low: float, high: float, ref
         if outside.any():
             raise refusal(float(host[outside][0]))
         return None
-    checks = _OUTSTANDING.setdefault(session, deque())
+    checks = session.unverified
     numbers = session.apply(cell.replace, (cells, math.nan, 0.0))
     for bound, extreme in ((low, reduce.smallest), (high, reduce.largest)):
         if math.isfinite(bound) and cells.shape.cells:
-            checks.append(_Check(session.apply(extreme, (numbers,), (reduce.ALL,)), low, high, refusal))
+            checks.append(Check(session.apply(extreme, (numbers,), (reduce.ALL,)), low, high, refusal))
     del numbers  # or a flush would store it
     if len(checks) > _MAX_OUTSTANDING:
         verify(session)
     while checks and (storage := checks[0].extreme.storage) and storage.host is not None:
-        _verify_oldest(session, checks)
+        _verify_oldest(session)
     return None
 
 
 def verify(session: Session) -> None:
     """Raise the error of the first check that fails. This comes before anything that the user can see."""
-    checks = _OUTSTANDING.get(session)
-    while checks:
-        _verify_oldest(session, checks)
+    while session.unverified:
+        _verify_oldest(session)
 
 
-def _verify_oldest(session: Session, checks: deque[_Check]) -> None:
-    extreme, low, high, refusal = checks.popleft()
+def _verify_oldest(session: Session) -> None:
+    extreme, low, high, refusal = session.unverified.popleft()
     was_discarded = extreme.storage is None and extreme.slot < 0
     if not was_discarded and not low <= (value := session.peek(extreme).item()) <= high:
-        checks.clear()
+        session.unverified.clear()
         raise refusal(value)

@@ -1,11 +1,9 @@
-"""The session owns a run's mutable state. Every matrix operation passes through it."""
+"""The session records matrix work and has it run. Every matrix operation passes through it."""
 
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from weakref import ref
@@ -15,16 +13,13 @@ from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
-from dslc.runtime.origins import VAST_CELLS, LateError, Origin
+from dslc.runtime.context import Context
+from dslc.runtime.origins import VAST_CELLS, LateError
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage
 
 if TYPE_CHECKING:
-    from dslc.backends.cluster.connection import Cluster
-    from dslc.backends.sparse.multiplier import Multiplier
-    from dslc.runtime.engine import Engine
     from dslc.runtime.partitioned.partitioner import Partitioner
-    from dslc.runtime.progress import Progress
 
 Operand: TypeAlias = Matrix | float
 
@@ -37,25 +32,11 @@ _MAX_SHAPE_MEMOS = 20_000
 _NUMBER_ENTRY = (Form.NUMBER,)
 
 
-class Session:
+class Session(Context):
     def __init__(self, config: Config, output: TextIO | None = None, notes: TextIO | None = None) -> None:
-        if config.cluster not in (None, "local"):  # refused now, and not in the middle of the script
-            from dslc.backends.cluster.address import checked_address
-
-            checked_address(config.cluster or "", config.insecure)
-        self.config = config
-        self.output = output or sys.stdout
-        self.notes = notes or sys.stderr
+        super().__init__(config, output, notes)
         self.tape = Tape()
-        self.current_place: Callable[[], str] = str  # set by the program that runs here
-        self.current_origin: Callable[[], Origin | None] = lambda: None  # likewise
-        self.explained: set[str] = set()  # so that a loop does not repeat what --explain says of a sparse op
-        self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.traces = 0  # calls of `grad` that are recording
-        self.views: dict[str, Any] = {}  # the frames that SQL queries may read
-        self.in_parallel_turn = False  # a parfor has the cores, so those inside it run in order
-        self.count_native_work: Callable[[int], None] | None = None  # while a parfor meters its turns
-        self.haste = 1  # how many times sooner loops count as hot. A parfor's worker knows that much work is to come
         self._pin: str | None = None
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
@@ -70,29 +51,6 @@ class Session:
         return self.traces > 0
 
     @cached_property
-    def dtype(self) -> np.dtype:
-        return np.dtype(self.config.precision)
-
-    @cached_property
-    def engine(self) -> Engine:
-        from dslc.runtime.engine import Engine
-
-        return Engine(self.config, self.note)
-
-    @cached_property
-    def multiplier(self) -> Multiplier:
-        from dslc.backends.sparse.multiplier import Multiplier
-
-        return Multiplier(self.config, self.engine.host.threads)
-
-    @cached_property
-    def cluster(self) -> Cluster:
-        """The cluster that --cluster names, or else a local one. It is started or joined on first use."""
-        from dslc.backends.cluster.connection import Cluster
-
-        return Cluster(self.config)
-
-    @cached_property
     def partitioner(self) -> Partitioner:
         from dslc.runtime.partitioned.partitioner import Partitioner
 
@@ -104,33 +62,6 @@ class Session:
         if self.config.eager:
             return False
         return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
-
-    def close(self) -> None:
-        """End the processes and connections that the run has started."""
-        if "cluster" in vars(self):
-            vars(self).pop("cluster").close()
-
-    @cached_property
-    def seeds(self) -> np.random.Generator:
-        return np.random.default_rng(None if self.config.seed is None else self.config.seed % 2**64)
-
-    def limiting_blas(self) -> AbstractContextManager[object]:
-        """Holds the ops that run at once, such as solvers, to the number of threads that was asked for."""
-        if self.config.threads is None:
-            return nullcontext()
-        import scipy.linalg  # noqa: F401  (it brings its own BLAS, which must be loaded to be limited)
-
-        from dslc.backends.cpu.threads import blas_threads
-
-        return blas_threads(self.config.threads)
-
-    def fresh_seed(self) -> int:
-        return int(self.seeds.integers(2**62))
-
-    def note(self, text: str) -> None:
-        """Tell the user something that is not the script's own output."""
-        self.output.flush()
-        print(text, file=self.notes)
 
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
         """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it."""

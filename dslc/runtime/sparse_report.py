@@ -19,9 +19,7 @@ def report(session: Session, op: Op, operands: Sequence[Operand], route: str, se
         session.engine.statistics.count_call("cpu", f"sparse {op.name} ({route})", seconds)
     if session.config.explain:
         line = f"sparse: {op.name}({', '.join(map(_described, operands))})  ({route})  {session.current_place()}"
-        if line not in session.explained:
-            session.explained.add(line)
-            session.note(line.rstrip())
+        session.note_once(line.rstrip())
 
 
 def _described(operand: Operand) -> str:

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dslc.base.source import Place, Source, Span
-from dslc.runtime.progress import Progress, Reading, bar_lines
+from dslc.runtime.progress import Progress
+from dslc.runtime.progress_bars import Reading, bar_lines
 from tests.terminal.screens import Terminal
 
 pytestmark = pytest.mark.usefixtures("dslc")

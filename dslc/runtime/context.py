@@ -1,0 +1,101 @@
+"""What a run has beside its matrix work: settings, streams, seeds, and back ends that start on first use."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TextIO
+
+from dslc.base.config import Config
+from dslc.base.lazy import np
+from dslc.runtime.origins import Origin
+
+if TYPE_CHECKING:
+    from dslc.backends.cluster.connection import Cluster
+    from dslc.backends.sparse.multiplier import Multiplier
+    from dslc.runtime.engine import Engine
+    from dslc.runtime.progress import Progress
+    from dslc.runtime.requirements import Check
+
+
+class Context:
+    def __init__(self, config: Config, output: TextIO | None, notes: TextIO | None) -> None:
+        if config.cluster and config.cluster != "local":  # refused now, and not in the middle of the script
+            from dslc.backends.cluster.address import checked_address
+
+            checked_address(config.cluster, config.insecure)
+        self.config = config
+        self.output = output or sys.stdout
+        self.notes = notes or sys.stderr
+        self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
+        self.views: dict[str, Any] = {}  # the frames that SQL queries may read
+        self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
+        self.explained: set[str] = set()
+
+        # Set by the program that runs here.
+        self.current_place: Callable[[], str] = str
+        self.current_origin: Callable[[], Origin | None] = lambda: None
+
+        # Set by a parfor.
+        self.in_parallel_turn = False  # it has the cores, so those inside it run in order
+        self.count_native_work: Callable[[int], None] | None = None  # while it meters its turns
+        self.haste = 1  # how many times sooner loops count as hot, since a worker knows that much work is to come
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.config.precision)
+
+    @cached_property
+    def engine(self) -> Engine:
+        from dslc.runtime.engine import Engine
+
+        return Engine(self.config, self.note)
+
+    @cached_property
+    def multiplier(self) -> Multiplier:
+        from dslc.backends.sparse.multiplier import Multiplier
+
+        return Multiplier(self.config, self.engine.host.threads)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """The cluster that --cluster names, or else a local one. It is started or joined on first use."""
+        from dslc.backends.cluster.connection import Cluster
+
+        return Cluster(self.config)
+
+    def close(self) -> None:
+        """End the processes and connections that the run has started."""
+        if "cluster" in vars(self):
+            vars(self).pop("cluster").close()
+
+    @cached_property
+    def seeds(self) -> np.random.Generator:
+        return np.random.default_rng(None if self.config.seed is None else self.config.seed % 2**64)
+
+    def limiting_blas(self) -> AbstractContextManager[object]:
+        """Holds the ops that run at once, such as solvers, to the number of threads that was asked for."""
+        if self.config.threads is None:
+            return nullcontext()
+        import scipy.linalg  # noqa: F401  (it brings its own BLAS, which must be loaded to be limited)
+
+        from dslc.backends.cpu.threads import blas_threads
+
+        return blas_threads(self.config.threads)
+
+    def fresh_seed(self) -> int:
+        return int(self.seeds.integers(2**62))
+
+    def note(self, text: str) -> None:
+        """Tell the user something that is not the script's own output."""
+        self.output.flush()
+        print(text, file=self.notes)
+
+    def note_once(self, text: str) -> None:
+        """So that a loop does not repeat what --explain says."""
+        if text not in self.explained:
+            self.explained.add(text)
+            self.note(text)
