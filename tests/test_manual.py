@@ -1,4 +1,4 @@
-"""Runs the examples of the manual. The tutorial, the prompt, Python and DaphneDSL have tests of their own."""
+"""Runs the scripts of the manual, and makes sure that some test runs every example in it."""
 
 import os
 import re
@@ -9,40 +9,106 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-_ELSEWHERE = {"builtins.md", "nn.md", "tutorial.md"}
+from tests.pages import GENERATED, PAGES, ROOT, assert_shows, blocks
+
 # What the fragments take for granted.
 _GIVEN = """
 n = 4; D = matrix(1, n, n); W = rand(rows=n, cols=2); H = t(W); X = D
 F = frame([1, "a few words"], rows=1, cols=2)
 """
+_FOLLOWED_WHOLE = ("tutorial.md", "CONTRIBUTING.md")  # by interactive/test_tutorial.py, and below
+
+# Pages and languages whose every block another test runs.
+_ALL_RUN_BY = {
+    ("daphnedsl.md", "c"): "daphne/test_tools.py",
+    ("python.md", "python"): "interactive/test_python.py",
+    ("repl.md", "text"): "interactive/test_tutorial.py",
+}
+# Single blocks, by how they start.
+_RUN_BY = {
+    "trips = ": "frames/test_daphne_scripts.py",
+    "%%dml -i X y": "interactive/test_notebook.py",
+    "vim.filetype": "test_manual_commands.py",
+    "[language-server.dslc]": "test_manual_commands.py",
+}
+_NOT_EXAMPLES = {
+    "a diagram": ["script --Lark-->"],
+    "a synopsis": ["SELECT [DISTINCT]", "Y, Hout, Wout = conv2d(", '{"numRows": 2'],
+    "output that takes a long run": ["train.dml:12 epoch", "grow.dml:", "partitioned: pass over"],
+}
+# Messages that a page shows without their script: how each starts, then the file that gives it and its text.
+_MESSAGES = {
+    "net.dml:": (
+        "net.dml",
+        "forward = function(matrix[double] X, matrix[double] W) return (matrix[double] out) {\n  out = X %*% W\n}\n"
+        "Y = forward(matrix(1, 512, 784), matrix(1, 64, 784))",
+    ),
+    "cannot read survey.csv": ("main.dml", 'print(sum(read("survey.csv", format="csv", header=TRUE)))'),
+    "main.dml:3:5: error: not enough memory for exp": (
+        "main.dml",
+        "n = 1000000\nX = rand(rows=n, cols=n, sparsity=1e-9)\nY = exp(X)\nprint(sum(Y))",
+    ),
+    "big.dml:": ("big.dml", "X = rand(rows=10000, cols=10000)\nprint(max(X %*% X))"),
+    "dX is right": (
+        "main.dml",
+        """forward = function(matrix[double] X, matrix[double] W) return (matrix[double] out) { out = X * W }
+        backward = function(matrix[double] dout, matrix[double] X, matrix[double] W)
+            return (matrix[double] dX, matrix[double] dW) { dX = dout * W; dW = -dout * X }
+        gradcheck("main.dml", X="4x3", W="4x3")""",
+    ),
+}
+_FIGURE = re.compile(r"[\d.]+ [kMGT]B(?= is free)|-?\d\.\d\d+|\[\d, \d\]")  # of this machine, or of random cells
+
+BLOCKS = [block for page in PAGES if page not in GENERATED for block in blocks(page)]
 
 
-def scripts():
-    for page in sorted((ROOT / "docs").glob("*.md")):
-        found = re.findall(r"```r\n(.*?)```\n(?:\n```text\n(.*?)```)?", page.read_text(encoding="utf-8"), re.S)
-        for number, (script, output) in enumerate([] if page.name in _ELSEWHERE else found, 1):
-            yield pytest.param(script, output, id=f"{page.stem}-{number}")
+def is_script(block):
+    return block.language == "r" and block.page not in _FOLLOWED_WHOLE
 
 
-@pytest.mark.parametrize(("script", "output"), list(scripts()))
-def test_a_script_runs_and_prints_what_follows_it(dslc, script, output):
+def test_no_example_is_left_out():
+    """A new block must be a script or shell commands, which are found and run, or else be listed above."""
+    listed = (*_RUN_BY, *_MESSAGES, *(start for starts in _NOT_EXAMPLES.values() for start in starts))
+    others = [
+        block
+        for block in BLOCKS
+        if not (is_script(block) or block.is_shell)
+        and block.page not in _FOLLOWED_WHOLE
+        and (block.page, block.language) not in _ALL_RUN_BY
+    ]
+    assert [(block.page, block.text) for block in others if not block.text.startswith(listed)] == []
+    assert [start for start in listed if sum(block.text.startswith(start) for block in others) != 1] == []
+
+
+def test_the_tests_that_are_named_read_their_pages():
+    pages = [(page, test) for (page, _), test in _ALL_RUN_BY.items()]
+    pages += [(block.page, test) for block in BLOCKS for start, test in _RUN_BY.items() if block.text.startswith(start)]
+    assert [(page, test) for page, test in pages if page not in (ROOT / "tests" / test).read_text("utf-8")] == []
+
+
+@pytest.mark.parametrize("script", list(filter(is_script, BLOCKS)), ids=lambda block: block.page)
+def test_a_script_runs_and_prints_what_follows_it(dslc, script):
     Path("train.csv").write_text("a,b\n1,2\n")
     Path("people.csv").write_text("name,age,height\nAda,36,1.65\n")
-    assert "\n".join(dslc.prints(_GIVEN + script)).startswith(output.rstrip("\n"))
-    if "test_" in script:
+    assert "\n".join(dslc.prints(_GIVEN + script.text)).startswith(script.output.rstrip("\n"))
+    if "test_" in script.text:
         assert dslc.command("test", "main.dml").status == 0
 
 
-def test_the_error_in_the_readme_is_what_a_run_gives(dslc):
-    shown = re.search(r"    net.dml:2:9.*?net.dml:4\n", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[0]
-    header = "forward = function(matrix[double] X, matrix[double] W) return (matrix[double] out) {"
-    Path("net.dml").write_text(f"{header}\n  out = X %*% W\n}}\nY = forward(matrix(1, 512, 784), matrix(1, 64, 784))")
-    assert dslc.command("run", "net.dml").err == re.sub(r"(?m)^    ", "", shown)
+@pytest.mark.parametrize("start", _MESSAGES)
+def test_a_message_is_what_a_run_gives(dslc, monkeypatch, start):
+    (shown,) = [block.text for block in BLOCKS if block.text.startswith(start)]
+    file, script = _MESSAGES[start]
+    Path(file).write_text(script)
+    Path("survey.csv").write_text("age,mass\n1,2\n3,?\n")
+    monkeypatch.setattr("dslc.base.memory.free_bytes", lambda: 327 * 10**6)
+    outcome = dslc.command("run", file)
+    assert outcome.status == 1
+    assert_shows(outcome.out + outcome.err, [f"...{line}..." for line in _FIGURE.sub("...", shown).splitlines()])
 
 
 def test_every_link_leads_to_a_file_and_the_readme_names_every_page():
-    pages, linked = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")], set()
+    pages, linked = PAGES.values(), set()
     for page in pages:
         links = re.findall(r"\]\((?!http)([\w./-]+\.\w+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
         assert [link for link in links if not (page.parent / link).exists()] == [], page.name
@@ -53,18 +119,22 @@ def test_every_link_leads_to_a_file_and_the_readme_names_every_page():
 def test_the_additions_in_contributing_work(tmp_path):
     for folder in ("dslc", "grammar", "builtins", "scripts"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    additions = re.findall(r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), re.S)
-    for name, text in additions:
+    *additions, gradcheck = blocks("CONTRIBUTING.md")
+    for addition in additions:
+        name, _, text = addition.text.removeprefix("# ").partition("\n")
         with (tmp_path / name).open("a", encoding="utf-8") as file:
             file.write(text)
     (tmp_path / "main.dml").write_text("""
         f = function(matrix[double] X) return (double y) { y = sum(mirror(abs(X ^ 2)) * t(seq(1, 600))) }
         [y, g] = grad("f", matrix(1, 300, 300))
-        print(y + " " + min(g) + " " + max(g))
-        gradcheck("nn/layers/softplus.dml", X="4x3")""")
-    command = [sys.executable, "-m", "dslc", "run", "main.dml", "--explain"]
-    run = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
-    )
-    assert run.stdout.startswith("5.409E7 1202.0 1202.0\ndX is right"), run.stderr
-    assert "drop_absolute_of_square x1" in run.stderr
+        print(y + " " + min(g) + " " + max(g))""")
+
+    def run(command):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        words = [sys.executable, "-m", *command.split()]
+        return subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    explained = run("dslc run main.dml --explain")
+    assert explained.stdout == "5.409E7 1202.0 1202.0\n", explained.stderr
+    assert "drop_absolute_of_square x1" in explained.stderr
+    assert run(gradcheck.text).stdout.startswith("dX is right")

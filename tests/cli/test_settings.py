@@ -1,8 +1,12 @@
+import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from dslc.base.config import Config
+from dslc.cli.run import run
+from tests.pages import PAGES
 
 
 @pytest.fixture
@@ -14,13 +18,13 @@ def config_of(dslc, monkeypatch):
         seen.append(config)
         raise KeyboardInterrupt
 
-    def run(*arguments):
+    def given(*arguments):
         outcome = dslc.script("", *arguments)
         assert seen, outcome.err
         return seen.pop()
 
     monkeypatch.setattr("dslc.cli._probes.Session", record)
-    return run
+    return given
 
 
 def test_flags_win_over_the_file_which_wins_over_the_defaults(config_of):
@@ -95,3 +99,23 @@ def test_eager_makes_the_gpu_moot(dslc):
 def test_stats_follow_the_run_on_standard_error(dslc):
     outcome = dslc.script("X = rand(rows=600, cols=600)\nprint(max(X %*% X) > 0)", "--stats")
     assert outcome.out == "TRUE\n" and "matmul" in outcome.err
+
+
+def settings_in_the_manual():
+    """Each flag of the table in cli.md that has a line of dslc.toml beside it."""
+    return re.findall(r"^\| `(--[\w-]+).*? \| `(\w+ = .*?)` \|", PAGES["cli.md"].read_text(encoding="utf-8"), re.M)
+
+
+@pytest.mark.parametrize(("flag", "setting"), settings_in_the_manual())
+def test_a_setting_means_what_its_flag_does(config_of, flag, setting):
+    Path("lib").mkdir()
+    (value,) = tomllib.loads(setting).values()
+    from_flag = config_of(flag, *([] if value is True else value if isinstance(value, list) else [value]))
+    Path("dslc.toml").write_text(setting)
+    assert config_of() == from_flag
+
+
+def test_the_manual_names_every_flag_of_run():
+    manual = "".join(PAGES[page].read_text(encoding="utf-8") for page in ("cli.md", "daphnedsl.md"))
+    options = [[*each.opts, *each.secondary_opts] for each in run.params if each.param_type_name == "option"]
+    assert [flags for flags in options if not any(re.search(f"`{flag}[ `]", manual) for flag in flags)] == []

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import dslc as package
+from tests.pages import blocks
 
 pytest.importorskip("ipykernel")
 
@@ -74,3 +75,10 @@ def test_a_plot_shows_below_its_cell(cell):
     pytest.importorskip("matplotlib")
     _, failure, pictures = cell("%%dml\nplot(seq(1, 5))")
     assert not failure and pictures == ["image/png"]
+
+
+def test_the_cell_in_the_manual(cell):
+    (shown,) = [block.text for block in blocks("python.md") if block.text.startswith("%%")]
+    cell("X = np.array([[1.0, 0], [0, 1], [1, 1]]); y = X @ [2, 3]")
+    assert cell(shown)[0].startswith("2x1 matrix")
+    assert cell("B.round(3).tolist()")[0] == "[[2.0], [3.0]]"

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +15,7 @@ from scipy import sparse
 
 import dslc as api
 from tests.gpu.stand_in import DeviceArray
+from tests.pages import blocks
 
 
 def test_importing_the_package_loads_nothing_else():
@@ -216,6 +216,5 @@ def test_bad_input_is_an_error_of_the_family(attempt, words):
 
 
 def test_the_examples_of_the_manual_run(capsys):
-    manual = (Path(api.__file__).parents[1] / "docs/python.md").read_text("utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), {})
+    exec("\n".join(block.text for block in blocks("python.md") if block.language == "python"), {})
     assert capsys.readouterr().out.startswith("cannot multiply 100x3 by 100x3")

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md as a reader would. In what it shows as output, `...` stands for anything."""
+"""Follows docs/tutorial.md as a reader would."""
 
 import re
 import shlex
@@ -9,15 +9,9 @@ from dslc.cli._repl.shell import Shell
 from dslc.frontend.languages import DML
 from dslc.interactive.workspace import Workspace
 from dslc.runtime.session import Session
+from tests.pages import assert_shows, blocks
 
-DOCS = Path(__file__).parents[2] / "docs"
-_BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?```(\w*)\n(.*?)```", re.S)
 _PROMPT = "dml> "
-
-
-def assert_shows(printed, lines):
-    pattern = ".*".join(map(re.escape, "\n".join(lines).split("...")))
-    assert re.fullmatch(pattern, printed.rstrip("\n"), re.S), f"{printed}\n--- but the page shows:\n" + "\n".join(lines)
 
 
 def entries_in(block):
@@ -39,23 +33,22 @@ def open_prompt(capsys):
 
 def test_the_tutorial(typed, capsys):
     prompt = open_prompt(capsys)
-    blocks = _BLOCK.findall((DOCS / "tutorial.md").read_text("utf-8"))
-    assert {kind for _, kind, _ in blocks} == {"console", "text", "r", "python"}
-    for file, kind, block in blocks:
-        if kind == "r":
-            Path(file).write_text(block)
-        elif kind == "python":
-            exec(block, {})
-        elif kind == "text":
-            prompt(block)
+    for block in blocks("tutorial.md"):
+        if block.language == "r":
+            Path(re.search(r"`([\w.]+)`:$", block.lead)[1]).write_text(block.text)
+        elif block.language == "python":
+            exec(block.text, {})
+        elif block.language == "text":
+            prompt(block.text)
         else:
-            command, *lines = block.splitlines()
-            entries = [entry for entry, *_ in entries_in(block)]
+            assert block.language == "console" and block.text.count("$ dslc") == 1
+            command, *lines = block.text.splitlines()
+            entries = [entry for entry, *_ in entries_in(block.text)]
             outcome = typed("\n".join(entries), *shlex.split(command.removeprefix("$ dslc")))
             assert outcome.status == 0, outcome.err
             assert_shows(outcome.out, [line for line in lines if not line.startswith(_PROMPT)] or ["..."])
 
 
 def test_the_sitting_in_the_manual(capsys):
-    (block,) = [block for _, _, block in _BLOCK.findall((DOCS / "repl.md").read_text("utf-8")) if _PROMPT in block]
-    open_prompt(capsys)(block)
+    (sitting,) = [block for block in blocks("repl.md") if block.language == "text"]
+    open_prompt(capsys)(sitting.text)
