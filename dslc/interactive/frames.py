@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.core import ir
-from dslc.core.liveness import Liveness
+from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.program import Program
 from dslc.core.support import NO_VALUE, Unset
 from dslc.core.units import Routine, Unit
@@ -32,21 +32,6 @@ class FailedCall(NamedTuple):
         return f"{self.routine.function.name}, at {self.place}"
 
 
-class _NothingDies(Liveness):
-    """Only temporaries are let go."""
-
-    def __init__(self, function: ir.Function) -> None:
-        names = ir.assigned_in(function.body) | {each.name for each in function.parameters}
-        self._kept = [name for name in names if not ir.is_temporary(name)]
-        super().__init__(function.body, [each.name for each in function.results])
-
-    def _block(self, block: ir.Block, live: int) -> int:
-        kept = self._encode(self._kept)
-        for statement in reversed(block):
-            live = super()._block([statement], live | kept)
-        return live | kept
-
-
 class WatchedProgram(Program):
     """Adds the calls that an error ends to a list, the innermost first."""
 
@@ -60,7 +45,9 @@ class WatchedProgram(Program):
         if not (self._keeps_all or routine.function.name == routine.unit.main.function.name):
             return super().liveness(routine)
         if routine not in self._keeping:
-            self._keeping[routine] = _NothingDies(routine.function)
+            function = routine.function
+            names = ir.assigned_in(function.body) | {each.name for each in function.parameters}
+            self._keeping[routine] = liveness_of(function, kept=[name for name in names if not ir.is_temporary(name)])
         return self._keeping[routine]
 
     def _located(self, cause: Exception) -> Exception:
