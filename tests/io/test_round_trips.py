@@ -11,12 +11,14 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from dslc.io import numerals
+from dslc.io.bands import Banded
 from dslc.io.data import description_of
 from dslc.io.settings import FORMATS
 from dslc.io.store import describe, load, save
 from dslc.values import columns
 from dslc.values.frames import DTYPES, Frame
 from dslc.values.lists import ListValue
+from dslc.values.matrix import Shape
 from tests.io.contents import plain
 
 pytestmark = pytest.mark.usefixtures("dslc")
@@ -155,3 +157,12 @@ def test_scripts_store_what_they_have_not_computed_yet(dslc):
 def test_hdf5_names_its_extra(dslc, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert "dslc[hdf5]" in dslc.refuses('write(seq(1, 3), "x.h5")')
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+def test_a_partitioned_matrix_of_very_many_blocks(as_sparse):
+    cells = np.arange(10_100.0).reshape(101, 100) % 3
+    stored = sparse.csr_array(cells) if as_sparse else cells
+    banded = Banded(Shape(*cells.shape), lambda rows: stored[rows.start : rows.stop], 7, whole=None)
+    save(banded, "x.bin", {"rows_in_block": 1})
+    assert plain(load("x.bin", {})) == plain(cells)

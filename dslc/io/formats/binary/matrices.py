@@ -172,11 +172,11 @@ def write(cells: Cells, path: Path, settings: Settings) -> None:
 
 def _records(cells: Cells, side: int) -> Iterator[tuple[bytes, bytes]]:
     shape = Shape(*map(int, cells.shape))
-    has_every_block = is_dense(cells) or _block_count(shape, side) <= _MAX_EMPTY_BLOCKS
+    keeps_empty_blocks = _block_count(shape, side) <= _MAX_EMPTY_BLOCKS
     for top in range(0, shape.rows, side):
         band = cells[top : top + side]
         listed = {} if is_dense(band) else _by_block(nonzeros(band), side)
-        for left in range(0, shape.cols, side) if has_every_block else listed:
+        for left in range(0, shape.cols, side) if is_dense(band) or keeps_empty_blocks else listed:
             block_shape = _block_shape(shape, top, left, side)
             if is_dense(band):
                 body = _dense_body(band[:, left : left + side])
