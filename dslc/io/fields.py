@@ -20,7 +20,8 @@ MISSING_NUMBERS = ("NA", "N/A", "#N/A", "null", "NULL")
 def schema_for(settings: Settings, cols: int) -> tuple[str, ...]:
     if settings.schema and len(settings.schema) != cols:
         stated = plural(len(settings.schema), "type")
-        raise ScriptError(f"the schema has {stated}, but the data has {plural(cols, 'column')}")
+        hint = "give one type for each column; a separator at the end of a line makes one more column"
+        raise ScriptError(f"the schema has {stated}, but the data has {plural(cols, 'column')}", hint)
     return settings.schema or ("STRING",) * cols
 
 

@@ -41,7 +41,8 @@ def _pieces(table: Table, remaining: Iterator[Chunk]) -> Iterator[list[Array]]:
                 continue
         # Unless the chunk is known to end with a row, the rest of the data has to be split in one go.
         for batch in table.batches([chunk] if is_whole else chain([chunk], remaining)):
-            yield [_column(table, batch, *each) for each in enumerate(schema_for(table.settings, table.width))]
+            schema = schema_for(table.settings, table.width)
+            yield [_column(table, batch, col, type_) for col, type_ in enumerate(schema)]
 
 
 def _has_tidy_quotes(chunk: Chunk, sep: str) -> bool:
@@ -76,5 +77,8 @@ def write(frame: Frame, path: Path, settings: Settings) -> None:
 
 
 def _lines(columns: Iterable[list[str]], sep: str) -> bytes:
-    fields = [map({word: csv_field(word, sep) for word in set(words)}.__getitem__, words) for words in columns]
+    fields = []
+    for words in columns:
+        field_of = {word: csv_field(word, sep) for word in set(words)}
+        fields.append(map(field_of.__getitem__, words))
     return "".join((sep.join(row) or '""') + "\n" for row in zip(*fields, strict=True)).encode()

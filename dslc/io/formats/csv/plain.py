@@ -64,6 +64,7 @@ def plain_columns(table: Table, chunk: Chunk) -> list[Array] | None:
         return None
     schema = schema_for(table.settings, table.width)
     takes_doubles = not table.settings.default and _can_parse_numbers(table, chunk.content)
+    # The first column is always read as words, since it shows the rows that are not ordinary.
     types = [pa.float64() if col and type_ == "FP64" and takes_doubles else _WORDS for col, type_ in enumerate(schema)]
     parsed = _parse(table, chunk.content, types, csv.ParseOptions(delimiter=table.sep, newlines_in_values=True))
     if parsed is None:

@@ -1,17 +1,17 @@
-"""Splits CSV into rows of fields, and refuses what could be read in more than one way."""
+"""Decides which records of a CSV file are rows, and refuses what could be read in more than one way."""
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, plural
 from dslc.io.fields import typed_column
+from dslc.io.formats.csv import hints
+from dslc.io.formats.csv.records import records
 from dslc.io.parts import Chunk, Line, quoted
 from dslc.io.settings import Settings
 from dslc.values.matrix import Array
@@ -19,14 +19,8 @@ from dslc.values.scalars import double_text, parse_number
 
 _BATCH_FIELDS = 1 << 17
 _WORTH_ARROW = 1 << 19  # bytes, below which importing it costs more than it saves
-_USUAL_SEPARATORS = (";", "\t", ",", "|")
-_STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
 _COLUMN_STATISTICS = ("#Meta·MV", "#Meta·ND")  # lines that SystemDS adds to the frames of transformencode
 _TOTALS_LABEL = re.compile(r"(grand )?totals?:?", re.I)
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9.]*[0-9],[0-9]+([eE][-+]?[0-9]+)?")
-_GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}([,.'\s_][0-9]{3})+([.,][0-9]+)?")
-
-csv.field_size_limit(2**31 - 1)
 
 
 class Batch(NamedTuple):
@@ -90,7 +84,7 @@ class Table:
         """The rows of consecutive chunks, which begin with a whole row."""
         for part, of_part in groupby(chunks, lambda chunk: chunk.start.part):
             batch = Batch([], [], part)
-            for number, fields in self._records(of_part):
+            for number, fields in records(of_part, self.sep, self.trims):
                 is_usual = len(fields) == self.width and any(fields) and fields != self.names and not self._blank_line
                 if is_usual or self._admit(Line(number, part), fields):
                     batch.fields.extend(fields or [""])
@@ -101,29 +95,6 @@ class Table:
                         batch = Batch([], [], part)
             if batch.lines:
                 yield self._surveyed(batch)
-
-    def _records(self, chunks: Iterator[Chunk]) -> Iterator[tuple[int, list[str]]]:
-        first = next(chunks)
-        lines: Iterable[str] = chain.from_iterable(
-            io.StringIO(chunk.text(), newline="") for chunk in chain([first], chunks)
-        )
-        is_long = len(self.sep) > 1
-        if is_long:
-            lines = (line.replace(self.sep, _STAND_IN) for line in lines)
-        delimiter = _STAND_IN if is_long else self.sep
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=self.sep != " ", strict=True)
-        number = first.start.number
-        try:
-            for fields in reader:
-                if is_long:
-                    fields = [field.replace(_STAND_IN, self.sep) for field in fields]
-                yield number, list(map(str.strip, fields)) if self.trims else fields
-                number = first.start.number + reader.line_num
-        except csv.Error as error:
-            is_open = "end of data" in str(error)
-            problem = "a quote is never closed" if is_open else "text follows a closing quote"
-            hint = self._separator_hint(first.lines()[:1]) or 'a quote inside a quoted field is written twice, as ""'
-            raise ScriptError(f"{Line(number, first.start.part)}: {problem}", hint) from None
 
     def _admit(self, line: Line, fields: list[str]) -> bool:
         """Whether a record that is not an ordinary row is a row all the same."""
@@ -148,9 +119,10 @@ class Table:
             if self.width > 1 and self.settings.data_type == "frame" and self.settings.rows is None:
                 raise ScriptError(f"{line} repeats the header", "delete the line, or state rows= to read it as data")
         if not any(fields) and not self.takes_empty_rows:
-            raise ScriptError(
-                f"{line} has only empty fields", "delete the line, or add fill=TRUE to read it as a row of empty fields"
-            )
+            hint = "delete the line, or add fill=TRUE to read it as a row of empty fields"
+            if self.rows <= 1 and self._first_fields[0] and not any(self._first_fields[1:]):
+                hint = f"if {self.first_line}, {quoted(self._first_fields[0])}, is a title, delete it; then {hint}"
+            raise ScriptError(f"{line} has only empty fields", hint)
         return True
 
     def _admit_blank(self, line: Line, is_quoted: bool) -> bool:
@@ -181,22 +153,21 @@ class Table:
             self._empty_columns = [col for col in suspects if not fields[col]]
 
     def _surveyed(self, batch: Batch) -> Batch:
+        """Notes what `finish` has to know of the batch."""
         self._last_row = Line(batch.lines[-1], batch.part), batch.fields[-self.width :]
         self._empty_columns = [col for col in self._empty_columns if not any(batch.fields[col :: self.width])]
-        if (
-            self.width == 1
-            and self.settings.sep is None
-            and self.settings.cols is None
-            and self.rows == len(batch.lines)
-        ):
-            lines = [*self._first_fields, *batch.fields]
-            for other in _USUAL_SEPARATORS:
-                if other != self.sep and all(other in text for text in lines):
-                    raise ScriptError(
-                        f"{self.first_line} is the one field {quoted(lines[0])}, and every line has {quoted(other)}",
-                        f'add sep={quoted(other)}, or sep="," if it is a single column',
-                    )
+        is_first_batch = self.rows == len(batch.lines)
+        if is_first_batch and self.width == 1 and self.settings.sep is None and self.settings.cols is None:
+            self._require_one_column([*self._first_fields, *batch.fields])
         return batch
+
+    def _require_one_column(self, lines: list[str]) -> None:
+        for other in hints.USUAL_SEPARATORS:
+            if other != self.sep and all(other in text for text in lines):
+                raise ScriptError(
+                    f"{self.first_line} is the one field {quoted(lines[0])}, and every line has {quoted(other)}",
+                    f'add sep={quoted(other)}, or sep="," if it is a single column',
+                )
 
     def finish(self) -> None:
         """The checks that need all rows."""
@@ -215,14 +186,8 @@ class Table:
                 f"remove the extra {quoted(self.sep)} from each line, or add fill=TRUE to keep the empty column",
             )
 
-    def _separator_hint(self, fields: list[str]) -> str | None:
-        for other in _USUAL_SEPARATORS:
-            if other != self.sep and any(other in field for field in fields):
-                return f"if the fields are separated by {quoted(other)}, add sep={quoted(other)}"
-        return None
-
     def _ragged(self, line: Line, fields: list[str]) -> ScriptError:
-        hint = self._separator_hint(self._first_fields)
+        hint = hints.other_separator(self._first_fields, self.sep)
         if self.width == 1 and self.rows <= 1 and len(fields) > 1 and not hint:
             hint = f"if {self.first_line}, {quoted(self._first_fields[0])}, is a title or a comment, delete it"
         elif self._first_fields[0].startswith(("sep=", "#")):
@@ -242,22 +207,8 @@ class Table:
         name = f" ({self.names[col][:40]})" if self.names and self.names[col] else ""
         is_first_row = self.rows == len(batch.lines) and row == 0
         is_all_text = is_first_row and all(parse_number(each) is None for each in batch.fields[: self.width])
-        hint = hint or self._number_hint(field, is_all_text)
+        hint = hint or hints.for_field(field, is_all_text, self.settings)
         return ScriptError(f"{line}, field {col + 1}{name}: {quoted(field)} {problem}", hint)
-
-    def _number_hint(self, field: str, may_be_names: bool) -> str:
-        if _DECIMAL_COMMA.fullmatch(field) or _GROUPED_DIGITS.fullmatch(field):
-            return "numbers need a decimal point and no thousands separators, as in 1234.5"
-        if hint := self._separator_hint([field]):
-            return hint
-        if len(words := field.split()) > 1 and all(word[-1].isdigit() for word in words):
-            return 'if the fields are separated by blanks, add sep=" "'
-        as_text = "make the column a STRING" if self.settings.data_type == "frame" else 'add data_type="frame"'
-        if may_be_names and not self.settings.header:
-            return f"if the first line names the columns, add header=TRUE; to read text, {as_text}"
-        if may_be_names:
-            return f"the header must be the first line and the only line of text; to read text, {as_text}"
-        return f"if it marks a missing value, add naStrings=[{quoted(field)}]; to read text, {as_text}"
 
 
 def csv_field(text: str, sep: str) -> str:
