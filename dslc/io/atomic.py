@@ -64,16 +64,21 @@ def replacing(target: Path, suffix: str = MTD) -> Iterator[Path]:
 def _flush_to_disk(folder: Path) -> None:
     """Otherwise a power cut could keep the rename and lose the data. Some file systems report a full disk only now."""
     for parent, _, names in os.walk(folder):
-        handles = [(Path(parent, name), os.O_RDWR) for name in names]
-        for path, flags in handles if sys.platform == "win32" else [*handles, (Path(parent), os.O_RDONLY)]:
-            handle = os.open(path, flags)
-            try:
-                os.fsync(handle)
-            except OSError as error:
-                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # not every file system can
-                    raise
-            finally:
-                os.close(handle)
+        for name in names:
+            _flush(Path(parent, name), os.O_RDWR)
+        if sys.platform != "win32":  # where a folder cannot be opened
+            _flush(Path(parent), os.O_RDONLY)
+
+
+def _flush(path: Path, flags: int) -> None:
+    handle = os.open(path, flags)
+    try:
+        os.fsync(handle)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # not every file system can
+            raise
+    finally:
+        os.close(handle)
 
 
 def _finish(target: Path) -> None:
@@ -86,7 +91,8 @@ def _finish(target: Path) -> None:
             target.rename(workspace / "old" / target.name)
         target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's checksum of the old data
         ready.replace(target)
-    for old, new in ((mtd_of(target, suffix), mtd_of(ready, suffix)) for suffix in (MTD, META)):
+    for suffix in (MTD, META):
+        old, new = mtd_of(target, suffix), mtd_of(ready, suffix)
         if new.exists() and new.stat().st_size:
             new.replace(old)
         elif new.exists():

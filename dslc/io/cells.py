@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.io.data import Cells
-from dslc.values.matrix import MAX_SIDE, Array, Shape
+from dslc.values.matrix import Array, Shape
 from dslc.values.scalars import double_text
 
 _BAND_CELLS = 1 << 18
@@ -70,7 +69,7 @@ def nonzero_bands(cells: Cells) -> Iterator[tuple[range, Triples]]:
     rows, cols = cells.shape
     top = 0
     while top < rows:
-        if not hasattr(cells, "indptr"):
+        if not hasattr(cells, "indptr"):  # dense, or in bands
             height = _BAND_CELLS // max(cols, 1)
         else:
             height = int(np.searchsorted(cells.indptr[top : top + _BAND_CELLS], int(cells.indptr[top]) + _BAND_CELLS))
@@ -103,7 +102,9 @@ def _in_order(listed: Triples) -> Triples:
     rows, cols, values = rows[order], cols[order], values[order]
     repeated = (rows[1:] == rows[:-1]) & (cols[1:] == cols[:-1])
     at = np.flatnonzero(repeated)
-    for first in at[(values[at] != values[at + 1]) & ~(np.isnan(values[at]) & np.isnan(values[at + 1]))][:1]:
+    differs = (values[at] != values[at + 1]) & ~(np.isnan(values[at]) & np.isnan(values[at + 1]))
+    if differs.any():
+        first = at[differs.argmax()]
         both = " and as ".join(map(double_text, values[first : first + 2].tolist()))
         raise ScriptError(f"the cell [{rows[first] + 1}, {cols[first] + 1}] is given twice, as {both}", "keep one")
     kept = np.append(True, ~repeated)
@@ -117,20 +118,3 @@ def require_nonzeros(found: int, stated: int | None) -> None:
             f"nnz is stated as {stated}, but the data has only {found} non-zeros",
             "the data may be cut short or lack a part; if it was changed on purpose, correct nnz in its .mtd",
         )
-
-
-def matrix_shape(sizes: Sequence[int]) -> Shape:
-    """A vector is a column, and each index of the first axis of a larger array is a row, as images are in DML."""
-    # NumPy refuses vast sizes even beside a 0, where they need no memory.
-    if min(sizes, default=0) < 0 or (0 in sizes and math.prod(int(size) or 1 for size in sizes) > MAX_SIDE):
-        raise ScriptError(f"it is damaged: it claims the sizes {list(sizes)}")
-    return Shape(int(sizes[0]) if sizes else 1, math.prod(map(int, sizes[1:])))
-
-
-def require_numbers(dtype: Any, sizes: Sequence[int]) -> Shape:
-    """The shape of the matrix that an array of another library becomes, if it can become one."""
-    if dtype.kind not in "biuf":
-        raise ScriptError(f"it holds values of type {dtype}, but a matrix holds real numbers")
-    shape = matrix_shape(sizes)
-    require_memory(shape.cells * 8, f"a dense {shape} matrix")
-    return shape

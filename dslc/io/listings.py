@@ -67,9 +67,10 @@ def listed_cells(listing: Listing, shape: Shape) -> Triples:
     """The cells of lines "row col value". Lines without a value stand for ones."""
     numbers = listing.numbers
     positions = numbers[:, :2]
-    is_cell = numbers.any(axis=1)
+    is_cell = numbers.any(axis=1)  # which NO_CELLS is not
     fits = ((positions >= 1) & (positions <= shape) & (positions == np.floor(positions))).all(axis=1)
-    for row in np.flatnonzero(is_cell & ~fits)[:1]:
+    if (is_stray := is_cell & ~fits).any():
+        row = int(is_stray.argmax())
         hint = "rows and columns count from 1" if (positions[row] == 0).any() else None
         listing.refuse(row, f"names no cell of a {shape} matrix", hint)
     rows, cols = (positions[is_cell, axis].astype(np.int64) - 1 for axis in (0, 1))

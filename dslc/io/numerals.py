@@ -9,6 +9,7 @@ import numpy as np
 from dslc.values.matrix import Array
 from dslc.values.scalars import double_text
 
+NUMBER_CHARACTERS = "0123456789.-ENaInfity"  # all that a written number may have
 _WORTH_ARROW = 100_000  # numbers, below which importing it costs more than it saves
 
 

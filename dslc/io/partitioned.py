@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+from dslc.io.bands import Banded
 from dslc.io.data import Cells
 from dslc.io.parts import chunks, plain_suffix, stored_bytes
 from dslc.io.settings import Settings
@@ -36,12 +37,11 @@ def read_partitioned(session: Session, module: ModuleType, path: Path, settings:
     if not session.outgrows(size):
         return None
 
-    from dslc.io.bands import regrouped
     from dslc.runtime.partitioned.passes import block_bytes
 
     partitioner = session.partitioner
     partitioner.require_room("this matrix", size)
-    bands = regrouped(module.bands(path, settings), block_bytes(session.config.memory, size))
+    bands = _regrouped(module.bands(path, settings), block_bytes(session.config.memory, size))
     node = partitioner.from_bands("read", bands)
     if not node.shape.cells:
         return None
@@ -49,22 +49,40 @@ def read_partitioned(session: Session, module: ModuleType, path: Path, settings:
     return partitioner.matrix(node)
 
 
-def for_writing(session: Session, matrix: Matrix) -> Any:
+def _regrouped(bands: Iterable[Cells], size: int) -> Iterator[Cells]:
+    """The same rows in bands of about `size` bytes."""
+    from dslc.runtime.partitioned.tasks import bytes_of, stacked
+
+    held: list[Cells] = []
+    held_bytes = 0
+    for band in bands:
+        height = max(1, band.shape[0] * size // max(bytes_of(band), 1))
+        for top in range(0, band.shape[0], height):
+            part = band[top : top + height]
+            if held and held_bytes + bytes_of(part) > size:
+                yield stacked(held)
+                held, held_bytes = [], 0
+            held.append(part)
+            held_bytes += bytes_of(part)
+    if held:
+        yield stacked(held)
+
+
+def for_writing(session: Session, matrix: Matrix) -> Cells | Banded:
     """The cells of a partitioned matrix as the formats take them."""
-    from dslc.io.bands import Banded
     from dslc.runtime.partitioned.nodes import PartitionedStorage
     from dslc.runtime.partitioned.passes import block_bytes
     from dslc.runtime.partitioned.tasks import cells_of
 
-    def whole() -> Cells:
-        session.partitioner.collect(matrix, "this format" if is_by_rows else "writing a transpose")
+    storage, partitioner = matrix.storage, session.partitioner
+
+    def collected(user: str) -> Cells:
+        partitioner.collect(matrix, user)
         return cells_of(session, matrix)
 
-    storage, partitioner = matrix.storage, session.partitioner
-    is_by_rows = isinstance(storage, PartitionedStorage) and not storage.transposed
     if not isinstance(storage, PartitionedStorage) or storage.transposed:
-        return whole()
+        return collected("writing a transpose")
     node = storage.node
     partitioner.stored(node)  # by all workers at once, whereas bands are fetched one by one
     height = max(1, node.shape.rows * block_bytes(session.config.memory) // node.size(partitioner.cell_bytes))
-    return Banded(node.shape, lambda rows: partitioner.fetch(node, rows), height, whole)
+    return Banded(node.shape, lambda rows: partitioner.fetch(node, rows), height, lambda: collected("this format"))

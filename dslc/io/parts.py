@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -40,6 +41,8 @@ def part_files(path: Path) -> list[Path]:
     parts = sorted(entry for entry in path.iterdir() if is_data_name(entry.name))
     if not parts:
         raise ScriptError("it is a folder with no data files in it")
+    if inner := next((part for part in parts if part.is_dir()), None):
+        raise ScriptError(f"it holds the folder {inner.name}, but parts must be files", "read each folder by itself")
     return parts
 
 
@@ -56,6 +59,18 @@ def quoted(text: str) -> str:
     """A piece of a file, fit for a message."""
     shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:_QUOTED_LENGTH])
     return f'"{shown}{"..." * (len(text) > _QUOTED_LENGTH)}"'
+
+
+def json_fault(error: Exception) -> str:
+    """What the parser missed, and what stands there instead."""
+    if not isinstance(error, json.JSONDecodeError):
+        return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    rest = error.doc[error.pos :].partition("\n")[0].strip()
+    if rest[:1] in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        problem = "a comma comes before the closing bracket"
+    else:
+        problem = f"{error.msg.lower().removesuffix(' at')} at {quoted(rest) if rest else 'its end'}"
+    return f"line {error.lineno} column {error.colno}: {problem}"
 
 
 class Line(NamedTuple):
@@ -79,7 +94,7 @@ class Chunk(NamedTuple):
         try:
             return self.content.decode("utf-8-sig" if self.start.number == 1 else "utf-8")
         except UnicodeDecodeError as error:
-            line = self.start.after(self.content.count(b"\n", 0, error.start))
+            line = self.start.after(len(error.object[: error.start + 1].splitlines()) - 1)
             raise ScriptError(
                 f"{line} is not UTF-8 text: it has the byte 0x{error.object[error.start]:02X}",
                 'save the file as UTF-8 ("CSV UTF-8" in a spreadsheet), or name its true format with format=',
@@ -99,10 +114,8 @@ def chunks(path: Path) -> Iterator[Chunk]:
             while content := stream.read(size):
                 content += stream.readline()
                 yield Chunk(content, start)
-                start, size = (
-                    start.after(int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))),
-                    _CHUNK_BYTES,
-                )
+                line_ends = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))  # faster than bytes.count
+                start, size = start.after(int(line_ends)), _CHUNK_BYTES
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[Line, str]]:

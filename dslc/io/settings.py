@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError, did_you_mean
-from dslc.io.cells import count_nonzeros
-from dslc.io.data import Data, description_of
-from dslc.io.parts import plain_suffix, require_room_for_text
+from dslc.io.parts import plain_suffix
 from dslc.values import scalars
 from dslc.values.columns import column_type
 
@@ -74,6 +72,11 @@ class Settings(NamedTuple):
     def verbatim(self) -> bool:
         """Whether we wrote the file, so that blanks and line ends around text are part of it."""
         return self.author == AUTHOR
+
+    @property
+    def block_side(self) -> int:
+        """Of the square blocks of a binary matrix."""
+        return self.rows_in_block or self.cols_in_block or 1000
 
 
 def _size(value: Any) -> int | None:
@@ -160,19 +163,6 @@ def _checked(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
     return {field: value for field, value in fields.items() if value is not None}
 
 
-def _stored(mtd: Path | None) -> dict[str, Any]:
-    if mtd is None:
-        return {}
-    require_room_for_text(mtd)
-    try:
-        content = json.loads(mtd.read_bytes(), strict=False)
-    except (ValueError, RecursionError) as error:
-        raise ScriptError(f"its .mtd is not valid JSON: {error}", "repair it, or delete it") from None
-    if not isinstance(content, dict):
-        raise ScriptError("its .mtd is not a JSON object", 'it should look like {"format": "csv", "header": true}')
-    return _checked(content, " in its .mtd")
-
-
 def _implied(path: Path) -> dict[str, Any]:
     suffix = plain_suffix(path)
     return next(({"format": name} for name, each in FORMATS.items() if suffix in each.extensions), {})
@@ -195,8 +185,12 @@ def for_writing(path: Path, options: Mapping[str, Any]) -> Settings:
     return settings._replace(format="text")
 
 
-def for_reading(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Settings:
-    stored, given = _stored(mtd), _checked(options)
+def for_reading(path: Path, mtd_keys: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
+    stored, given = _checked(mtd_keys, " in its .mtd"), _checked(options)
+    if stored.get("data_type") == "list" and ("dataset" in given or given.get("data_type") == "matrix"):
+        format_ = _settings(path, stored).format
+        if "list" in FORMATS[format_].holds:
+            stored = {"format": format_}  # the rest speaks of the whole archive, and the call takes one array
     if given.get("format") == "text" and stored.get("format", "") == _implied(path).get("format"):
         del given["format"]  # the script relies on the default format of `write`, which went by the extension
     # Scripts disagree on whether the label of a libsvm file counts as a column.
@@ -210,42 +204,3 @@ def for_reading(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Set
     if settings.format != "image" and (stray := [key for key in _IMAGE_KEYS if key in given]):
         raise ScriptError(f"{stray[0]} applies to images, but the format is {settings.format}", 'add format="image"')
     return settings
-
-
-def mtd_text(data: Data, settings: Settings) -> str:
-    """SystemDS refuses keys that it does not know, so there are none of our own."""
-    data_type, rows, cols, value_type = description_of(data)
-    content: dict[str, Any] = {"data_type": data_type}
-    if data_type == "scalar":
-        content |= {"value_type": value_type, "format": "text"}
-    else:
-        content |= {"format": settings.format, "rows": rows, "cols": cols}
-    if data_type == "list":
-        content["value_type"] = "unknown"
-    elif data_type == "frame":
-        content["schema"] = "".join(f"{type_}," for type_ in data.schema)
-    elif data_type == "matrix":
-        content |= {"value_type": "double", "nnz": count_nonzeros(data)}
-    if data_type in ("matrix", "frame"):
-        content |= _format_keys(settings, data_type, content["cols"])
-    if settings.description is not None:
-        content["description"] = settings.description
-    return json.dumps(content | {"author": AUTHOR}, indent=4) + "\n"
-
-
-def _format_keys(settings: Settings, data_type: str, cols: int) -> dict[str, Any]:
-    match settings.format:
-        case "csv":
-            return {"header": settings.header, "sep": settings.sep or ","}
-        case "libsvm":
-            return {"cols": cols - 1, "sep": settings.sep or " ", "indSep": settings.index_sep}
-        case "binary" if data_type == "matrix":
-            return dict.fromkeys(("rows_in_block", "cols_in_block"), block_size(settings))
-        case "hdf5":
-            return {"dataset": settings.dataset or DEFAULT_DATASET}
-    return {}
-
-
-def block_size(settings: Settings) -> int:
-    """The side of the square blocks of a binary matrix."""
-    return settings.rows_in_block or settings.cols_in_block or 1000

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from dslc.base.errors import ScriptError, plural
-from dslc.io import list_folder
+from dslc.io import list_folder, mtd
 from dslc.io.access import append_file, failing_as, find, is_stream, local_path, read_whole
 from dslc.io.atomic import current_files, mtd_of, replacing
+from dslc.io.bands import Banded
 from dslc.io.data import Data, Description, description_of
 from dslc.io.parts import open_bytes
-from dslc.io.settings import FORMATS, Settings, for_reading, for_writing, mtd_text
+from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
 from dslc.values.lists import ListValue
 
 _SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
@@ -29,7 +31,7 @@ def load(
     name: str, options: Mapping[str, Any], fallback_folder: Path | None = None, if_large: Reader | None = None
 ) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
-    return read_whole(name, fallback_folder, lambda path, mtd: _read(path, mtd, options, if_large))
+    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
@@ -55,9 +57,9 @@ def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None
     with failing_as(f"cannot read {name}"):
         target = find(name, fallback_folder, may_download=False)
         if is_stream(target):
-            return _stated(for_reading(target, None, options))
-        path, mtd = current_files(target)
-        settings = _reading_settings(path, mtd, options)
+            return _stated(for_reading(target, {}, options))
+        path, mtd_path = current_files(target)
+        settings = _reading_settings(path, mtd_path, options)
         if settings.data_type in ("scalar", "list") or not hasattr(module := _module(settings), "describe"):
             return _stated(settings)
         return module.describe(path, settings)
@@ -84,10 +86,8 @@ def _is_list_folder(settings: Settings) -> bool:
     return settings.data_type == "list" and "list" not in FORMATS[settings.format].holds
 
 
-def _reading_settings(path: Path, mtd: Path | None, options: Mapping[str, Any]) -> Settings:
-    settings = for_reading(path, mtd, options)
-    if settings.dataset is not None and settings.data_type == "list" and not _is_list_folder(settings):
-        return settings._replace(data_type=None, rows=None, cols=None)  # the .mtd speaks of the whole archive
+def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, Any]) -> Settings:
+    settings = for_reading(path, mtd.read(mtd_path), options)
     if settings.data_type is None and path.is_dir() and list_folder.looks_like_one(path):
         return settings._replace(data_type="list")
     if settings.format == "text" and settings.data_type != "scalar" and path.is_file():
@@ -99,14 +99,18 @@ def _reading_settings(path: Path, mtd: Path | None, options: Mapping[str, Any]) 
     return settings
 
 
-def _read(path: Path, mtd: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
-    settings = _reading_settings(path, mtd, options)
+def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
+    settings = _reading_settings(path, mtd_path, options)
     if _is_list_folder(settings):
         data = _read_list(path)
     else:
         module = _module(settings)
         data = (if_large and if_large(module, path, settings)) or module.read(path, settings)
-    found = description_of(data)
+    _require_stated_size(description_of(data), settings, options)
+    return data
+
+
+def _require_stated_size(found: Description, settings: Settings, options: Mapping[str, Any]) -> None:
     sizes = [("rows", "item" if found.data_type == "list" else "row", settings.rows, found.rows)]
     if found.data_type != "list" and settings.format != "libsvm":
         sizes.append(("cols", "column", settings.cols, found.cols))
@@ -117,7 +121,6 @@ def _read(path: Path, mtd: Path | None, options: Mapping[str, Any], if_large: Re
                 f"{origin} states {plural(stated, noun)}, but the data has {actual}",
                 f"if the data is complete, correct {key} in {origin} or leave it out",
             )
-    return data
 
 
 def _read_list(folder: Path) -> ListValue:
@@ -132,7 +135,7 @@ def _read_list(folder: Path) -> ListValue:
 def _held_whole(data: Data) -> Data:
     if type(data) is ListValue:
         return ListValue([_held_whole(entry) for entry in data.entries], data.names)
-    return data.whole() if hasattr(data, "whole") else data  # see bands.Banded
+    return data.whole() if type(data) is Banded else data
 
 
 def _write(data: Data, path: Path, settings: Settings) -> None:
@@ -147,4 +150,4 @@ def _write(data: Data, path: Path, settings: Settings) -> None:
     else:
         data = data if settings.format in _WRITTEN_IN_BANDS else _held_whole(data)
         _module(settings).write(data, path, settings)
-    mtd_of(path).write_text(mtd_text(data, settings), encoding="utf-8")
+    mtd_of(path).write_text(mtd.text(data, settings), encoding="utf-8")

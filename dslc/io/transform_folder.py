@@ -34,9 +34,9 @@ def _entries(folder: Path, plan: ColumnPlan) -> list[str]:
     elif plan.coding == "bin":
         with _lines(folder / "Bin" / f"{plan.name}.bin", "column,min,max,width,bins") as lines:
             _, low, _, width, bins = map(float, "".join(lines).split(","))
-            edges = [low + step * width for step in range(plan.buckets + 1)]
             if bins != plan.buckets:
                 raise ScriptError(f"the folder has {bins:g} bins for column {plan.name}, and the spec {plan.buckets}")
+            edges = [low + step * width for step in range(plan.buckets + 1)]
             coder.load([f"{a}{SEPARATOR}{b}" for a, b in pairwise(edges)])
     elif plan.coding != "copy":
         raise ScriptError(f"a transform folder cannot hold {plan.coding}, which the spec asks of column {plan.name}")

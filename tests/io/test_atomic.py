@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from dslc.base.errors import ScriptError
+from dslc.io.formats import csv
 from dslc.io.store import load, save
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
-from tests.io.contents import plain
+from tests.io.contents import plain, refusal
 
 pytestmark = pytest.mark.usefixtures("dslc")
 
@@ -74,6 +75,33 @@ def test_writers_of_one_file_take_turns():
     cells = load("out.csv", {})
     assert (cells == len(cells)).all()
     assert sorted(os.listdir()) == ["out.csv", "out.csv.mtd"]
+
+
+def test_a_read_that_a_write_overtakes_starts_again(monkeypatch):
+    save(np.ones((3, 1)), "out.csv", {})
+    read, sizes = csv.read, iter([1])
+
+    def overtaken(path, settings):
+        if size := next(sizes, 0):
+            save(np.full((size, 1), 2.0), "out.csv", {})
+            os.utime("out.csv", (size, size))  # a coarse clock and a reused inode would hide the write
+        return read(path, settings)
+
+    monkeypatch.setattr(csv, "read", overtaken)
+    assert plain(load("out.csv", {})) == [[2]]
+    sizes = itertools.count(2)
+    assert "another run keeps replacing it" in refusal("out.csv")
+
+
+def test_a_folder_of_parts_is_replaced_but_not_one_in_the_place_of_the_mtd():
+    Path("out").mkdir()
+    Path("out/part-00000").write_text("1 1 1\n")
+    Path("out/_SUCCESS").touch()
+    save(2, "out", {})
+    assert load("out", {}) == 2
+    Path("other.mtd").mkdir()
+    with pytest.raises(ScriptError, match=r"other\.mtd is a folder"):
+        save(2, "other", {})
 
 
 def test_a_private_file_stays_private():

@@ -62,6 +62,15 @@ def test_matrix_values(content, options, rows):
         ("1,2\n", {"cols": 3}, ["the call states 3 columns, but the data has 2"]),
         ("1,2\n".encode("utf-16"), {}, ["UTF-8"]),
         ("a,b\nx,y\nKöln,z\n".encode("cp1252"), FRAME, ["line 3", "0xF6"]),
+        (b"\xef\xbb\xbf1\n2\n\xe9\n", {}, ["line 3", "0xE9"]),
+        (b"1\r2\r\xe9\r", {}, ["line 3", "0xE9"]),
+        ("1,\u22123\n", {}, ["written plainly"]),
+        ("1,2\n$5,12%\n", {}, ["line 2, field 1", "written plainly"]),
+        ("Sales\na,b\n", {}, ['line 1, "Sales", is a title']),
+        ("Sales,\n,\na,b\n", {"header": True}, ['line 1, "Sales", is a title']),
+        ("sep=,\n1,2,3\n", {}, ['delete line 1, "sep=,"']),
+        ("a,b\nkg,m\n1,2\n", {"header": True}, ["line 2", "the only line of text"]),
+        ('"a" ,b\n', FRAME, ["a blank follows a closing quote"]),
         ("a;b\nx;y\n", FRAME, ['sep=";"']),
         ('a,b\nx,"y\nz,w\n', FRAME, ["line 2", "never closed"]),
         ('a,b\n"x\ny",1\nz\n', FRAME, ["line 4 has 1 field"]),
@@ -69,7 +78,7 @@ def test_matrix_values(content, options, rows):
         ("Size,,Mass,\nw,h,net,gross\n", FRAME, ["line 1", "name every column"]),
         ("a,b\nx,y\na,b\n", FRAME, ["line 3 repeats the header"]),
         ("a,b,c\nx,y,1\nTotal,,1\n", FRAME, ["line 3", "totals"]),
-        ("a,b\nx,1\ny,1.5\n", FRAME | {"schema": "STRING,INT64"}, ['line 3, field 2 (b): "1.5"', "INT64"]),
+        ("a,b\nx,1\ny,1.5\n", FRAME | {"schema": "STRING,INT64"}, ['line 3, field 2 (b): "1.5"', "INT64", "FP64"]),
         ("a,b\nx,1\n", FRAME | {"schema": "STRING"}, ["1 type", "2 columns"]),
     ],
 )
@@ -98,6 +107,7 @@ def test_parts_may_each_have_the_header():
 
 def test_the_size_of_a_file_without_metadata():
     assert describe(saved('a,b\n"x\ny",1\nz,2\n\n'), FRAME)[:3] == ("frame", 2, 2)
+    assert describe(saved("1,2,3\n"), {"rows": 70})[:3] == ("matrix", 70, 3)
 
 
 def outcome(monkeypatch, options, chunk_bytes, worth_arrow):

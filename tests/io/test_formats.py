@@ -39,6 +39,8 @@ SAMPLE = np.array([[1.5, 0, 0], [0, -2, 3], [0, 0, 4]])
         ("x.svm", "+1 2:.5 # a note\n\n-1\n", {}, [[0, 0.5, 1], [0, 0, -1]]),
         ("x.svm", "1,1=2\n", {"sep": ",", "indSep": "="}, [[2, 1]]),
         ("x.tsv", "1\t2\n", {}, [[1, 2]]),
+        ("x", "% no cells\n", SIZED, [[0, 0], [0, 0]]),
+        ("x.svm", "# no rows\n", {"rows": 0}, []),
     ],
 )
 def test_text_values(name, content, options, rows):
@@ -60,6 +62,15 @@ def test_text_values(name, content, options, rows):
         ("x", BANNER + "coordinate real general\n%\n2 2 1\n1 1 a\n", {}, ['line 4: "1 1 a"']),
         ("x", BANNER + "coordinate complex general\n", {}, ["real numbers"]),
         ("x.svm", "1 1:2\n1 qid:3\n", {}, ['line 2: "qid:3"']),
+        ("x", BANNER + "array real general\n% a note\n", {}, ["ends before the line with its sizes"]),
+        ("x", BANNER + "array real symmetric\n2 3\n", {}, ["2x3 matrix cannot be symmetric"]),
+        ("x", "3 1 oak\n", SIZED | {"data_type": "frame"}, ["line 1", "no cell of a 2x2 frame"]),
+        ("x", "1 2 oak\n1 2 elm\n", SIZED | {"data_type": "frame"}, ["line 2: the cell [1, 2] is given twice"]),
+        ("x", "1", {"data_type": "list"}, ["a list is stored as a folder"]),
+        ("x.csv", "1", {"sep": '"'}, ["sep must be one or more characters, with no quote"]),
+        ("x.json", '{"a": [1,\n]}', {}, ["comma"]),
+        pytest.param("x.json", "[" * 100_000, {}, ["nested too deeply"], id="deep"),
+        ("x.svm", "", {}, ["it is empty"]),
         ("x.svm", "1 0:2\n", {}, ["count from 1"]),
         ("x.svm", "1 1:2\n1 5:2\n", {"cols": 3}, ["line 2 has the index 5", "3 features"]),
         ("x", "1.5", {"data_type": "scalar", "value_type": "int"}, ['"1.5"']),
@@ -79,7 +90,9 @@ def test_refusals(name, content, options, words):
 @pytest.mark.parametrize(
     ("mtd", "options", "words"),
     [
-        ("{rows: ", {}, "not valid JSON"),
+        ("{rows: 1}", {}, 'column 2: expecting property name enclosed in double quotes at "rows: 1}"'),
+        ("", {}, "expecting value at its end"),
+        ('{"sep": 5}', {}, "sep in its .mtd must be one or more characters"),
         ("[]", {}, "not a JSON object"),
         ('{"rows": 1.5}', {}, "rows in its .mtd must be a whole number"),
         ('{"rows": 1}', {"rows": 2}, "the call says rows=2, but its .mtd says 1"),
@@ -90,6 +103,41 @@ def test_faulty_metadata(mtd, options, words):
     Path("x.csv").write_text("1,2\n")
     Path("x.csv.mtd").write_text(mtd)
     assert words in refusal("x.csv", **options)
+
+
+def test_metadata_may_have_a_comma_after_its_last_entry():
+    Path("x.csv").write_text('1,"a"",}",b\n')
+    Path("x.csv.mtd").write_text('{"naStrings": ["a\\",}", "b",], "schema": "NULL",\n}')
+    assert plain(load("x.csv", {})) == [[1, "NaN", "NaN"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "options", "message"),
+    [
+        (SAMPLE, "x.csv", {"sep": "."}, 'sep="." could not be told from the numbers'),
+        (SAMPLE, "x.svm", {"indSep": "-"}, "could not be told from the numbers or from each other"),
+        (SAMPLE, "x.svm", {"sep": ":"}, "could not be told from the numbers or from each other"),
+        (np.ones((2, 0)), "x.svm", {}, "has no columns"),
+        (np.ones((2, 0)), "x.parquet", {}, "with no columns"),
+        (ListValue([1, 2], ["a", "a"]), "x.npz", {}, "distinct names"),
+        (Frame([np.array(["é" * 40_000], object)], ["STRING"]), "x.bin", {}, "80000 bytes is over"),
+        (SAMPLE, "s3://bucket/x.csv", {}, "only local files"),
+    ],
+)
+def test_what_could_not_be_read_back_is_not_written(data, name, options, message):
+    with pytest.raises(ScriptError, match=message):
+        save(data, name, options)
+    assert os.listdir() == []
+
+
+def test_folders_that_are_not_parts_of_one_table():
+    Path("x.parquet").mkdir()
+    assert "no data files" in refusal("x.parquet")
+    for name in "ab":
+        pq.write_table(pa.table({name: [1]}), f"x.parquet/{name}")
+    assert "the columns of b differ" in refusal("x.parquet")
+    Path("x.parquet/year=2020").mkdir()
+    assert "holds the folder year=2020" in refusal("x.parquet")
 
 
 def test_a_script_may_count_on_the_default_format():
@@ -172,6 +220,28 @@ def test_numpy_archives():
     assert "indices" in refusal("bad.npz")
 
 
+@pytest.mark.parametrize("name", ["x.npz", "x.safetensors"])
+@pytest.mark.parametrize(
+    "options", [{"dataset": "W"}, {"data_type": "matrix"}, {"dataset": "W", "data_type": "matrix", "rows": 3}]
+)
+def test_one_array_of_a_stored_list(name, options):
+    save(ListValue([SAMPLE], ["W"]), name, {})
+    assert plain(load(name, options)) == plain(SAMPLE)
+    assert describe(name, options)[:3] == ("matrix", 3, 3)
+
+
+def test_a_sparse_matrix_comes_back_under_its_name():
+    save(sparse.csr_array(SAMPLE), "x.npz", {"dataset": "W"})
+    assert plain(load("x.npz", {"dataset": "W"})) == plain(SAMPLE)
+
+
+def test_sparse_arrays_of_other_layouts_and_types():
+    sparse.save_npz("x.npz", sparse.coo_array(([1, 2], ([0, 0], [1, 1])), shape=(1, 2)))
+    assert plain(load("x.npz", {})) == [[0, 3]]
+    sparse.save_npz("x.npz", sparse.csr_array(SAMPLE * 1j))
+    assert "not a real matrix" in refusal("x.npz")
+
+
 def test_hdf5_datasets():
     with h5py.File("x.h5", "w") as file:
         file.create_dataset("net/W", data=SAMPLE.astype("f4"), compression="gzip")
@@ -179,6 +249,10 @@ def test_hdf5_datasets():
     assert plain(load("x.h5", {"dataset": "net/W"})) == plain(SAMPLE)
     assert "label, net/W" in refusal("x.h5")
     assert "real numbers" in refusal("x.h5", dataset="label")
+    assert "did you mean net/W?" in refusal("x.h5", dataset="net/w")
+    with h5py.File("x.h5", "a") as file:
+        del file["label"]
+    assert plain(load("x.h5", {})) == plain(SAMPLE)
 
 
 def test_parquet_columns():
@@ -196,6 +270,15 @@ def test_parquet_columns():
         "schema": ("STRING", "INT32", "FP64", "STRING"),
     }
     assert 'data_type="frame"' in refusal("x.parquet")
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [([[1, 2]], "column a is a list"), (pa.array([2**63], pa.uint64()), "column a cannot be read as INT64")],
+)
+def test_parquet_columns_that_no_frame_holds(column, words):
+    pq.write_table(pa.table({"a": column}), "x.parquet")
+    assert words in refusal("x.parquet", data_type="frame")
 
 
 def test_describing_reads_no_cells():

@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from unittest.mock import Mock
 
 import huggingface_hub
 import numpy as np
@@ -109,6 +110,22 @@ def test_the_hub_is_asked_through_its_client_and_only_by_a_run(monkeypatch):
     assert requests == [("me/net", "sub/config.json", "v2", False), ("me/net", "config.json", None, True)]
     assert "me/net has no file other.json" in refusal("hf://me/net/other.json")
     assert "hf://OWNER/MODEL/FILE" in refusal("hf://me/net")
+
+
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [
+        ("LocalEntryNotFoundError", "not in the cache"),
+        ("RepositoryNotFoundError", "no open model me/net"),
+        ("RevisionNotFoundError", "has no revision v2"),
+        ("OfflineModeIsEnabled", "the hub's client reports"),
+    ],
+)
+def test_failures_of_the_hub(monkeypatch, failure, words):
+    kind = getattr(huggingface_hub.errors, failure)
+    error = kind.__new__(kind)  # what their constructors need differs between versions
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", Mock(side_effect=error))
+    assert words in refusal("hf://me/net@v2/config.json")
 
 
 class Network:

@@ -11,7 +11,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
-from dslc.io.cells import dense_bands, matrix_shape, require_numbers
+from dslc.io.arrays import matrix_shape, picked_name, require_numbers
+from dslc.io.cells import dense_bands
 from dslc.io.data import Cells, Description
 from dslc.io.settings import DEFAULT_DATASET, Settings
 
@@ -34,10 +35,7 @@ def _dataset(file: Any, name: str | None) -> Any:
         return found
     names: list[str] = []
     file.visititems(lambda each, item: names.append(each) if hasattr(item, "shape") else None)
-    if name is None and len(names) == 1:
-        return file[names[0]]
-    problem = f'it has no dataset "{name}"' if name else f"it has {len(names)} datasets"
-    raise ScriptError(problem, f"pick one with dataset=: {', '.join(names[:20])}" if names else None)
+    return file[picked_name(names, name, "dataset")]
 
 
 def describe(path: Path, settings: Settings) -> Description:

@@ -9,9 +9,12 @@ from typing import Any
 
 from dslc.base.errors import ScriptError
 from dslc.io.data import Data
-from dslc.io.parts import open_bytes, require_room_for_text
+from dslc.io.parts import json_fault, open_bytes, require_room_for_text
 from dslc.io.settings import Settings
 from dslc.values.lists import ListValue
+from dslc.values.scalars import INT_MAX, INT_MIN
+
+_INT_CHARACTERS = len(str(INT_MIN))
 
 
 def read(path: Path, settings: Settings) -> Data:
@@ -21,13 +24,12 @@ def read(path: Path, settings: Settings) -> Data:
             content = json.load(stream, parse_int=_whole_number)
         return _value(content if isinstance(content, dict | list) else [content])
     except (ValueError, RecursionError) as error:
-        raise ScriptError(
-            f"it is not valid JSON: {error}", 'to read it as text, add data_type="scalar", value_type="string"'
-        ) from None
+        hint = 'to read it as text, add data_type="scalar", value_type="string"'
+        raise ScriptError(f"it is not valid JSON: {json_fault(error)}", hint) from None
 
 
 def _whole_number(digits: str) -> int | float:
-    return int(digits) if abs(float(digits)) < 2**64 and -(2**63) <= int(digits) < 2**63 else float(digits)
+    return int(digits) if len(digits) <= _INT_CHARACTERS and INT_MIN <= int(digits) <= INT_MAX else float(digits)
 
 
 def _value(content: Any) -> Data:

@@ -11,7 +11,7 @@ import numpy as np
 from dslc.base.errors import ScriptError, plural
 from dslc.io.cells import Triples, assemble, nonzero_bands
 from dslc.io.data import Cells, Description
-from dslc.io.numerals import numerals
+from dslc.io.numerals import NUMBER_CHARACTERS, numerals
 from dslc.io.parts import Chunk, chunks, open_bytes, quoted
 from dslc.io.settings import Settings
 from dslc.values.matrix import Array, Shape
@@ -36,13 +36,17 @@ def read(path: Path, settings: Settings) -> Cells:
         pairs = np.array(" ".join(features).replace(":", " ").split(), float).reshape(-1, 2)
         rows = np.repeat(np.arange(len(lines)), [each.count(":") for each in features])
         indexes = pairs[:, 0].astype(np.int64)
-        for at in np.flatnonzero((indexes < 1) | (indexes > (np.inf if settings.cols is None else settings.cols)))[:1]:
+        is_stray = (indexes < 1) | (indexes > (np.inf if settings.cols is None else settings.cols))
+        if is_stray.any():
+            at = is_stray.argmax()
             line = chunk.start.after(offsets[rows[at]])
             if indexes[at] == 0 or settings.cols is None:
                 raise ScriptError(f"{line} has the index 0", "indexes count from 1")
             raise ScriptError(f"{line} has the index {indexes[at]}, but cols states {plural(settings.cols, 'feature')}")
         pieces.append(Triples(rows + len(labels), indexes - 1, pairs[:, 1]))
         labels += map(float, label_words)
+    if not labels and settings.rows != 0:
+        raise ScriptError("it is empty")
     width = settings.cols
     if width is None:
         width = max((int(piece.cols.max(initial=-1)) + 1 for piece in pieces), default=0)
@@ -50,10 +54,14 @@ def read(path: Path, settings: Settings) -> Cells:
     return assemble(Shape(len(labels), width + 1), pieces)
 
 
+def _with_usual_separators(line: str, settings: Settings) -> str:
+    return line.replace(settings.index_sep, ":").replace(settings.sep or " ", " ").partition("#")[0]
+
+
 def _checked_lines(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, str, str]]:
     """For each row its line's offset, its label, and its features with the usual separators."""
     for offset, original in enumerate(chunk.lines()):
-        text = original.replace(settings.index_sep, ":").replace(settings.sep or " ", " ").partition("#")[0]
+        text = _with_usual_separators(original, settings)
         if not text.strip():
             continue
         label = _LABEL.match(text)
@@ -70,10 +78,18 @@ def write(cells: Cells, path: Path, settings: Settings) -> None:
     label_col = cells.shape[1] - 1
     if label_col < 0:
         raise ScriptError("libsvm takes the last column as the label, but the matrix has no columns")
+    sep = settings.sep or " "
+    if (
+        _with_usual_separators(f"1{sep}2{settings.index_sep}{NUMBER_CHARACTERS}", settings)
+        != f"1 2:{NUMBER_CHARACTERS}"
+    ):
+        raise ScriptError(
+            f'sep="{sep}" and indSep="{settings.index_sep}" could not be told from the numbers or from each other'
+        )
     with open_bytes(path, "wb") as stream:
         for band, listed in nonzero_bands(cells):
             words, is_index, end_of = _words(len(band), listed, label_col)
-            stream.write(numerals(words, is_index, (settings.sep or " ", settings.index_sep, "\n"), end_of, "0.0"))
+            stream.write(numerals(words, is_index, (sep, settings.index_sep, "\n"), end_of, "0.0"))
 
 
 def _words(height: int, listed: Triples, label_col: int) -> tuple[Array, Array, Array]:

@@ -15,7 +15,8 @@ from numpy.lib import format as layout
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.io.cells import dense_bands, matrix_shape, require_numbers
+from dslc.io.arrays import matrix_shape, require_numbers
+from dslc.io.cells import dense_bands
 from dslc.io.data import Cells, Description
 from dslc.io.parts import open_bytes
 from dslc.io.settings import Settings

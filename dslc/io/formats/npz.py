@@ -13,7 +13,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.io.cells import is_dense, matrix_shape
+from dslc.io.arrays import matrix_shape, picked_name
+from dslc.io.cells import is_dense
 from dslc.io.data import Cells, Data, Description, description_of
 from dslc.io.formats import npy
 from dslc.io.settings import Settings
@@ -39,19 +40,14 @@ def _opened(path: Path) -> Iterator[tuple[ZipFile, list[str]]]:
 
 
 def _is_sparse(names: list[str], settings: Settings) -> bool:
-    return set(names) >= _SPARSE_MEMBERS and settings.data_type != "list" and settings.dataset is None
+    """SciPy's layout has no place for a name, so the one that the matrix was written under cannot be checked."""
+    return set(names) >= _SPARSE_MEMBERS and settings.data_type != "list" and settings.dataset not in names
 
 
 def _picked(names: list[str], settings: Settings) -> str | None:
     """The one array to read, or None for all of them as a list."""
-    if settings.dataset in names:
-        return settings.dataset
-    if settings.dataset is None and settings.data_type != "list" and len(names) == 1:
-        return names[0]
-    if settings.dataset is None and settings.data_type != "matrix":
-        return None
-    problem = f'it has no array "{settings.dataset}"' if settings.dataset else f"it has {len(names)} arrays"
-    raise ScriptError(problem, f"pick one with dataset=: {', '.join(names[:20])}")
+    is_list = settings.data_type == "list" or (settings.data_type is None and len(names) != 1)
+    return None if is_list and settings.dataset is None else picked_name(names, settings.dataset, "array")
 
 
 def _unnamed(position: int) -> str:
@@ -69,14 +65,15 @@ def describe(path: Path, settings: Settings) -> Description:
 
 def read(path: Path, settings: Settings) -> Data:
     with _opened(path) as (archive, names):
+        is_sparse = _is_sparse(names, settings)
+        if not is_sparse and (name := _picked(names, settings)) is not None:
+            return npy.read_matrix(archive.open(f"{name}.npy"))
         require_memory(sum(member.file_size for member in archive.infolist()), "its arrays")
-        if _is_sparse(names, settings):
+        if is_sparse:
             for member in names:  # SciPy trusts what each member says of itself
                 sizes, dtype = npy.read_header(archive.open(f"{member}.npy"))
                 require_memory(math.prod(sizes) * dtype.itemsize, f'its array "{member}"')
             return _read_sparse(path)
-        if (name := _picked(names, settings)) is not None:
-            return npy.read_matrix(archive.open(f"{name}.npy"))
         labels = ["" if name == _unnamed(position) else name for position, name in enumerate(names)]
         return ListValue([_read_entry(archive, name) for name in names], labels if any(labels) else None)
 

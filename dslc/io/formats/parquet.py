@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.io.bands import Banded
 from dslc.io.cells import dense_bands, zeros
 from dslc.io.data import Data, Description
 from dslc.io.fields import schema_for, stacked
@@ -36,11 +37,11 @@ _BAND_CELLS = 1 << 20
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _reported(subject: str = "Parquet reports") -> Iterator[None]:
     try:
         yield
     except pa.ArrowException as error:
-        raise ScriptError(f"Parquet reports: {error}") from None
+        raise ScriptError(f"{subject}: {error}") from None
 
 
 def _column_type(field: Any) -> str:
@@ -105,7 +106,12 @@ def _bands(path: Path, fields: dict[int, Any], cells: int) -> Iterator[Array]:
 
 def _read_frame(path: Path, fields: dict[int, Any], settings: Settings) -> Frame:
     types = {position: _column_type(field) for position, field in fields.items()}
-    pieces = [[_column(batch.column(at), type_) for at, type_ in types.items()] for batch in _batches(path, len(types))]
+
+    def cells(batch: Any, position: int) -> Array:
+        with _reported(f"column {fields[position].name} cannot be read as {types[position]}"):
+            return _column(batch.column(position), types[position])
+
+    pieces = [[cells(batch, position) for position in fields] for batch in _batches(path, len(fields))]
     frame = stacked(pieces, list(types.values()), [field.name for field in fields.values()])
     if settings.schema is None:
         return frame
@@ -190,5 +196,5 @@ def write(data: Data, path: Path, settings: Settings) -> None:
             return
         schema = pa.schema([(name, pa.float64()) for name in default_names(cols)])
         with pq.ParquetWriter(path, schema) as writer:
-            for band in dense_bands(data, _BAND_CELLS if hasattr(data, "whole") else _GROUP_CELLS):  # see bands.Banded
+            for band in dense_bands(data, _BAND_CELLS if type(data) is Banded else _GROUP_CELLS):
                 writer.write_table(pa.table(list(np.ascontiguousarray(band.T)), schema=schema))

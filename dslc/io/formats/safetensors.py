@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from dslc.base.errors import ScriptError, did_you_mean, plural
+from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.memory import require_memory
-from dslc.io.cells import is_dense, matrix_shape
+from dslc.io.arrays import matrix_shape, picked_name
+from dslc.io.cells import is_dense
 from dslc.io.data import Data, Description, description_of
 from dslc.io.settings import DEFAULT_DATASET, Settings
 from dslc.values.lists import ListValue
@@ -56,15 +57,9 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _picked(names: list[str], settings: Settings) -> str | None:
     """The one tensor to read, or None for all of them as a list."""
-    if settings.dataset in names:
-        return settings.dataset
     if settings.dataset is None and settings.data_type != "matrix":
         return None
-    if settings.dataset is None and len(names) == 1:
-        return names[0]
-    problem = f'it has no tensor "{settings.dataset}"' if settings.dataset else f"it has {plural(len(names), 'tensor')}"
-    hint = did_you_mean(settings.dataset or "", names) or f"pick one with dataset=: {', '.join(names[:20])}"
-    raise ScriptError(problem, hint)
+    return picked_name(names, settings.dataset, "tensor")
 
 
 def describe(path: Path, settings: Settings) -> Description:

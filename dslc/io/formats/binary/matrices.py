@@ -24,7 +24,7 @@ from dslc.io.cells import (
 from dslc.io.data import Cells
 from dslc.io.formats.binary.sequence_file import Classes, Record, read_records, record_at, write_records
 from dslc.io.parts import stored_bytes
-from dslc.io.settings import Settings, block_size
+from dslc.io.settings import Settings
 from dslc.values.matrix import MAX_SIDE, Array, Shape
 
 CLASSES = Classes(*(f"org.apache.sysds.runtime.matrix.data.{name}" for name in ("MatrixIndexes", "MatrixBlock")))
@@ -60,7 +60,7 @@ def _extent(path: Path, settings: Settings) -> Shape:
     if settings.rows is not None and settings.cols is not None:
         return Shape(settings.rows, settings.cols)
     rows = cols = 0
-    for block in _blocks(path, block_size(settings)):
+    for block in _blocks(path, settings.block_side):
         rows, cols = max(rows, block.top + block.shape.rows), max(cols, block.left + block.shape.cols)
     return Shape(rows if settings.rows is None else settings.rows, cols if settings.cols is None else settings.cols)
 
@@ -78,7 +78,7 @@ def read(path: Path, settings: Settings) -> Cells:
 
 def bands(path: Path, settings: Settings) -> Iterator[Cells]:
     """The blocks may be stored in any order, so a first reading notes where they are."""
-    shape, side, count = _extent(path, settings), block_size(settings), 0
+    shape, side, count = _extent(path, settings), settings.block_side, 0
     places = defaultdict(list)
     for block in _checked_blocks(path, shape, settings):
         places[block.top].append((block.record.part, block.record.offset))
@@ -92,7 +92,7 @@ def bands(path: Path, settings: Settings) -> Iterator[Cells]:
 
 
 def _checked_blocks(path: Path, shape: Shape, settings: Settings) -> Iterator[_Block]:
-    side, seen = block_size(settings), set()
+    side, seen = settings.block_side, set()
     for block in _blocks(path, side) if shape.cells else ():
         top, left, (height, width), _, record = block
         if min(top, left, height - 1, width - 1) < 0 or block.shape != _block_shape(shape, top, left, side):
@@ -167,7 +167,7 @@ def _sparse_rows(record: Record, height: int) -> tuple[Array, Array]:
 
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:
-    write_records(path, CLASSES, _records(cells, block_size(settings)))
+    write_records(path, CLASSES, _records(cells, settings.block_side))
 
 
 def _records(cells: Cells, side: int) -> Iterator[tuple[bytes, bytes]]:

@@ -16,7 +16,7 @@ from dslc.io.cells import dense_bands
 from dslc.io.data import Cells
 from dslc.io.fields import typed_column
 from dslc.io.formats.csv.table import Batch, Table, csv_field
-from dslc.io.numerals import numerals
+from dslc.io.numerals import NUMBER_CHARACTERS, numerals
 from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
 from dslc.values.columns import CellError, objects
@@ -33,7 +33,7 @@ def read(path: Path, settings: Settings) -> Cells:
     # Pages that are never written cost nothing, so the first guess is generous.
     cells, count = np.empty(min(path.stat().st_size // _BYTES_PER_CELL, _MAX_GUESS)), 0
     for numbers in _all_numbers(table, chunks(path)):
-        require_memory(2 * count, f"the rows after row {table.rows}")
+        require_memory(2 * count, f"the rows after row {table.rows}")  # room to grow by a quarter
         if count + len(numbers) > len(cells):
             require_memory(8 * (count + len(numbers)), f"the rows after row {table.rows}")  # only these are touched
             larger = np.empty(2 * (count + len(numbers)))
@@ -103,7 +103,7 @@ def _numbers_in_parallel(table: Table, first: Chunk, remaining: Iterator[Chunk])
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:
     sep, cols = settings.sep or ",", cells.shape[1]
-    if set(sep) & set("0123456789.-ENaInfity"):
+    if set(sep) & set(NUMBER_CHARACTERS):
         raise ScriptError(f'sep="{sep}" could not be told from the numbers')
     is_last = np.arange(cols) == cols - 1
     zero = "" if settings.sparse and cols > 1 else "0"
