@@ -14,6 +14,8 @@ from dslc.values.scalars import Scalar
 
 _STRING_BYTES = 64  # beside its characters
 _SPECIFIER = re.compile(r"%(?:(\d{1,4})\$)?([-+ 0,#(]*)(\d{0,6})(?:\.(\d{1,4}))?(.?)", re.S)
+_NUMBER_FIELD = re.compile(r"(?P<lead>[-+ (]?(?:0x)?)(?P<rest>[0-9a-f][-+0-9a-f.,)]*)", re.I)  # zeros go between
+_BASE_MARKS = {"x": "0x", "o": "0"}
 
 
 def cell_text(value: float, decimals: int) -> str:
@@ -51,41 +53,52 @@ def java_format(template: str, values: Sequence[Scalar]) -> str:
         if not 0 <= index < len(values):
             raise ScriptError(f"the format asks for more than the {plural(len(values), 'value')} given")
         field = _field(values[index], letter.lower(), flags, int(precision) if precision else None)
-        field = field.upper() if letter.isupper() else field
-        if "0" in flags and field[-1:].isdigit():
-            return field.zfill(int(width or 0))
-        return field.ljust(int(width or 0)) if "-" in flags else field.rjust(int(width or 0))
+        return _padded(field.upper() if letter.isupper() else field, flags, int(width or 0))
 
     return _SPECIFIER.sub(substitute, template)
+
+
+def _padded(field: str, flags: str, width: int) -> str:
+    if "0" in flags and (number := _NUMBER_FIELD.fullmatch(field)):
+        return number["lead"] + number["rest"].rjust(width - len(number["lead"]), "0")
+    return field.ljust(width) if "-" in flags else field.rjust(width)
 
 
 def _field(value: Scalar, letter: str, flags: str, precision: int | None) -> str:
     if letter == "s":
         return (str(value).lower() if isinstance(value, bool) else scalars.text(value))[:precision]
     if letter == "b":
-        return "false" if value is False else "true"
-    style = ("+" if "+" in flags else " " if " " in flags else "") + ("," if "," in flags else "")
-    if letter in ("d", "x", "o"):
-        if isinstance(value, str) or not float(value).is_integer():
-            raise ScriptError(f"%{letter} needs an integer, got {scalars.text(value)}", "%f and %s take any number")
-        return format(int(value), style + "d") if letter == "d" else format(int(value) % 2**64, letter)
+        return ("false" if value is False else "true")[:precision]
     if letter in ("f", "e", "g"):
-        return _decimal_field(scalars.number(value), letter, style, 6 if precision is None else precision)
-    raise ScriptError(f"unknown format %{letter}", "use %s, %d, %f, %e, %g, %x or %b, and %% for a percent sign")
+        return _signed(_decimal_field(scalars.number(value), letter, flags, precision), flags)
+    if letter not in ("d", "x", "o"):
+        raise ScriptError(f"unknown format %{letter}", "use %s, %d, %f, %e, %g, %x or %b, and %% for a percent sign")
+    if isinstance(value, str) or not float(value).is_integer():
+        raise ScriptError(f"%{letter} needs an integer, got {scalars.text(value)}", "%f and %s take any number")
+    if letter == "d":
+        return _signed(format(int(value), ",d" if "," in flags else "d"), flags)
+    return (_BASE_MARKS[letter] if "#" in flags else "") + format(int(value) % 2**64, letter)
 
 
-def _decimal_field(value: float, letter: str, style: str, precision: int) -> str:
+def _signed(field: str, flags: str) -> str:
+    if field.startswith("-"):
+        return f"({field[1:]})" if "(" in flags else field
+    return field if field == "NaN" else ("+" if "+" in flags else " " if " " in flags else "") + field
+
+
+def _decimal_field(value: float, letter: str, flags: str, precision: int | None) -> str:
     """Java rounds the shortest decimal form of a double half up, so 1.005 becomes 1.01."""
     import decimal
 
     if not math.isfinite(value):
         return scalars.double_text(value)
-    exact = decimal.Decimal(repr(value))
+    exact, precision = decimal.Decimal(repr(value)), 6 if precision is None else precision
     if letter == "g":
-        exponent = exact.adjusted() if value else 0
-        plain = -4 <= exponent < precision
-        letter, precision = ("f", precision - 1 - exponent) if plain else ("e", max(precision - 1, 0))
+        digits = max(precision, 1)
+        exponent = decimal.Context(digits, decimal.ROUND_HALF_UP).plus(exact).adjusted() if value else 0
+        letter, precision = ("f", digits - 1 - exponent) if -4 <= exponent < digits else ("e", digits - 1)
     with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
-        field = format(exact if value else value, f"{style}.{precision}{letter}")
+        field = format(exact if value else value, f"{',' if ',' in flags else ''}.{precision}{letter}")
     mantissa, _, power = field.partition("e")
-    return f"{mantissa}e{int(power):+03d}" if power else field
+    mantissa += "." if "#" in flags and not precision else ""
+    return f"{mantissa}e{int(power):+03d}" if power else mantissa

@@ -27,6 +27,10 @@ def stored(value: Lazy) -> Stored:
     return value.value() if type(value) is Pending and value.cell.slot != TRACED else value
 
 
+def is_double(value: Lazy) -> bool:
+    return type(value) is float or (type(value) is Pending and not value.boolean)
+
+
 def describe(value: Lazy) -> str:
     match value:
         case Matrix():

@@ -16,7 +16,7 @@ Scalar: TypeAlias = bool | int | float | str
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 ROUNDING_SLACK = 2.0**-53
 _INT = re.compile(r"[-+]?[0-9]+")
-_DOUBLE = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Inf(inity)?)")
+_DOUBLE = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Inf(inity)?)")
 
 
 def text(value: Scalar) -> str:

@@ -8,6 +8,9 @@ from enum import Enum
 
 from dslc.values.matrix import Array, Shape
 
+_UNDO_CELLS = 64  # as many take the memory that remembering one write does
+_UNDO_SHARE = 4  # what is remembered may take so many times the memory of the matrix
+
 
 class ValueType(Enum):
     """In the order of promotion: two operands give the later type."""
@@ -78,21 +81,21 @@ class HostMatrix:
     """An immutable matrix in a NumPy array of its own value type. Its ops run at once, on the CPU.
 
     A write takes time only for its block: the new matrix takes over the array, and the old one remembers what was
-    overwritten, in case it is still used.
+    overwritten, in case it is still used. Once those memories far outweigh the cells, a write copies instead.
     """
 
-    __slots__ = ("_cells", "_owns_cells", "_undo", "shape")
+    __slots__ = ("_cells", "_undo", "_undo_room", "shape")
 
     def __init__(self, cells: Array) -> None:
         self._cells = cells
-        self._owns_cells = False
+        self._undo_room = 0  # in cells. There is none while anyone else may see the array
         self._undo: tuple[HostMatrix, tuple[slice, slice], Array] | None = None
         self.shape = Shape(*cells.shape)
 
     @property
     def cells(self) -> Array:
         """The caller may keep them, and must not change them."""
-        cells, self._owns_cells = self._restored(), False
+        cells, self._undo_room = self._restored(), 0
         return cells
 
     @property
@@ -115,8 +118,14 @@ class HostMatrix:
 
     def with_block(self, rows: slice, cols: slice, block: Array) -> HostMatrix:
         cells = self._restored()
-        result = HostMatrix(cells if self._owns_cells else cells.copy())
-        if self._owns_cells:
-            self._undo, self._owns_cells = (result, (rows, cols), cells[rows, cols].copy()), False
-        result._cells[rows, cols], result._owns_cells = block, True
+        overwritten = cells[rows, cols]
+        room = self._undo_room - overwritten.size - _UNDO_CELLS
+        if room >= 0:
+            result = HostMatrix(cells)
+            result._undo_room, self._undo_room = room, 0
+            self._undo = result, (rows, cols), overwritten.copy()
+        else:
+            result = HostMatrix(cells.copy())
+            result._undo_room = _UNDO_SHARE * cells.size
+        result._cells[rows, cols] = block
         return result
