@@ -47,6 +47,10 @@ class Language(NamedTuple):
                 del opened[-1:]
         return opened
 
+    def innermost_bracket(self, text: str) -> int | None:
+        """Where the last bracket that is still open at the end stands."""
+        return next(reversed(self.open_brackets(text)), None)
+
     def statement_starts(self, text: str) -> list[int]:
         """Where a statement of the top level may begin: on a new line, or after a semicolon or a block."""
         starts, depth, previous = [], 0, None

@@ -49,6 +49,19 @@ MISTAKES = {
     'print("a" x)': "join text with +",
     'source("nn/layers/tanh.dml")': "as name",
     'source("nn/layers/tanh") as t': "did you mean tanh.dml?",
+    "y = exists(X[1, 1])": "a variable, or its name in quotes",
+    "[a, b] = exists(X)": "only a function call",
+    "for (i in X) { }": "from:to or seq(from, to, step)",
+    "f = function(array[double] v) { }": "unknown type array",
+    "f = function(int n, int n) { }": "n is declared twice",
+    "f = function() return (int r = 1) { }": "cannot have a default",
+    "f[1] = function() { }": "a plain name",
+    "f = function() { }; f = function() { }": "already defined, on line 2",
+    "f = function() { }; y = f": 'pass "f" to eval',
+    'f = externalFunction(int n) return (int r) implemented in (classname="F")': "write it in DML",
+    "y = 9223372036854775808": "add .0",
+    'source("nn/layers/tanh.dml") as relu': "already names",
+    "y = rand(rows=1, rows=2)": "rows is given twice",
     "y = X %*% X  #@ gpu\nz = 1": "a line above a statement",
     "if (x > 0) { #@ gpu\n}": "a line above a statement",
 }
@@ -79,6 +92,17 @@ def test_other_encodings_are_refused(dslc, encoding):
     Path("a.dml").write_bytes('print("größe")'.encode(encoding))
     outcome = dslc.command("run", "a.dml")
     assert outcome.status == 1 and "save it as UTF-8" in outcome.err
+
+
+def test_a_bracket_opens_targets_only_if_an_assignment_follows_it(dslc):
+    script = """
+        L = list(a=1); K = list(0, 0); S = diag(seq(1, 2))
+        F = as.frame(S, list("]=", "b")); G = F[, "]="]
+        x = S
+        [K[1], L["a"]]  # the values and the vectors
+          = eigen(x)
+        print(ncol(G) + " " + sum(as.matrix(K[1])))"""
+    assert dslc.prints(script) == ["1 3.0"]
 
 
 def test_the_slips_that_systemds_lets_pass(dslc):

@@ -14,7 +14,7 @@ from dslc.core import ir
 from dslc.core.program import Program
 from dslc.core.units import Callee, Routine, Unit, resolve
 from dslc.frontend.dml.loader import lower
-from dslc.frontend.dml.parser import parse
+from dslc.frontend.dml.parser import blanked_before, parse
 from dslc.frontend.entries import EntryLoader, Held, Known, Labels, Loaded, ends_early
 from dslc.frontend.languages import DML
 from dslc.values.kinds import Value, settle
@@ -97,9 +97,8 @@ def _ending_in_expression(source: Source, error: ScriptError) -> ir.Module:
 def _parse_expression(source: Source, start: int) -> ir.Block:
     """As an assignment, whose first two tokens are not in the text."""
     opening = [Token(kind, text, start, end_pos=start) for kind, text in (("NAME", _SHOWN), ("ASSIGN", "="))]
-    blanked = Source(source.name, "".join(each if each == "\n" else " " for each in source.text[:start]))
     try:
-        module = parse(blanked._replace(text=blanked.text + source.text[start:]), opening)
+        module = parse(blanked_before(source, start), opening)
     except ScriptError as error:
         error.place = error.place and error.place._replace(source=source)
         raise

@@ -65,6 +65,7 @@ class ExpressionLowering(Transformer):
     text: Source
     temporaries: int
     extensions: dict[Span, str]  # the word of each use of syntax that SystemDS lacks
+    required_arguments: list[ir.Assign]  # the reads of a $name, in order, that no ifdef has enclosed so far
 
     def _error(self, message: str, span: Span, hint: str | None = None) -> ScriptError:
         return ScriptError(message, hint, Place(self.text, span))
@@ -90,11 +91,13 @@ class ExpressionLowering(Transformer):
         if operator not in ("&&", "||"):
             return self._apply(str(operator), [left, right], span)
         self.extensions[span_of(operator)] = str(operator)
-        block, result = self._apply(str(operator), [left], left.atom.span)
+        return self._short_circuit(str(operator), left, right, span)
+
+    def _short_circuit(self, operator: str, left: Code, right: Code, span: Span) -> Code:
+        """The builtin of the operator's name gives the truth of one side."""
+        block, result = self._apply(operator, [left], left.atom.span)
         assert isinstance(result, ir.Var)
-        second = self._computed(
-            right.block, ir.Call(str(operator), (right.atom,), (None,), right.atom.span), result.name
-        )
+        second = self._computed(right.block, ir.Call(operator, (right.atom,), (None,), right.atom.span), result.name)
         block.append(ir.If(result, second.block, []) if operator == "&&" else ir.If(result, [], second.block))
         return Code(block, result._replace(span=span))
 
@@ -116,7 +119,10 @@ class ExpressionLowering(Transformer):
         return Code([], ir.Const(_CONSTANTS[name], span) if name in _CONSTANTS else ir.Var(name, span))
 
     def argument(self, children: list[Token]) -> Code:
-        return self._computed([], ir.Argument(children[0][1:], span_of(children[0])))
+        code = self._computed([], ir.Argument(children[0][1:], span_of(children[0])))
+        assert code.last is not None
+        self.required_arguments.append(code.last)
+        return code
 
     def number(self, children: list[Token]) -> Code:
         word, span = children[0].rstrip("Ll"), span_of(children[0])
@@ -169,9 +175,10 @@ class ExpressionLowering(Transformer):
         self.extensions[span] = "ifdef"
         result = self._temporary()
         arms = [[*operand.block, ir.Assign((result,), operand.atom)] for operand in operands]
-        for statement in ir.walk(arms[0] + arms[1]):
-            if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Argument):
-                statement.value = statement.value._replace(required=False)
+        while self.required_arguments and self.required_arguments[-1].value.span.start > span.start:
+            read = self.required_arguments.pop()
+            assert isinstance(read.value, ir.Argument)
+            read.value = read.value._replace(required=False)
         given = self._computed([], ir.Given(asked.value.name, span))
         return Code([*given.block, ir.If(given.atom, *arms)], ir.Var(result, span))
 

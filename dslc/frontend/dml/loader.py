@@ -44,11 +44,13 @@ def lower(source: Source) -> ir.Module:
 
     key = disk_cache.digest(_lowering_version(), source.text.encode())
     # All that this allocates stays alive, and looking through it for garbage takes a third of the time.
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         return pickle.loads(disk_cache.cached("lowered", key, build))
     finally:
-        gc.enable()
+        if was_collecting:
+            gc.enable()
 
 
 def read_source(path: Path) -> Source:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 
 from dslc.base.source import Source
 from dslc.frontend.habits import habit_at
+from dslc.frontend.languages import DML
 
 _FUNCTION = "write name = function(int n) return (int result) { ... }"
 _RESULTS = "take several results with [a, b] = f(...)"
@@ -70,8 +70,6 @@ _ADVICE = {
     **dict.fromkeys(("library", "require"), 'write source("file.dml") as name'),
 }
 
-_LANDMARK = re.compile(r"""#[^\n]*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[][(){}]""", re.S)
-
 
 def advice_for(name: str) -> str | None:
     """What to write in place of a function or keyword of another language."""
@@ -80,9 +78,8 @@ def advice_for(name: str) -> str | None:
 
 def hint_at(source: Source, offset: int) -> str | None:
     text = source.text
-    _, runaway_string = _landmarks(text, offset)
-    if runaway_string is not None:
-        return f"the string that starts on line {source.line_of(runaway_string)} may lack its closing quote"
+    if (runaway := _runaway_string(text, offset)) is not None:
+        return f"the string that starts on line {source.line_of(runaway)} may lack its closing quote"
     if hint := habit_at(text, offset, _HABITS):
         return hint
     character = text[offset : offset + 1]
@@ -91,19 +88,8 @@ def hint_at(source: Source, offset: int) -> str | None:
     return None
 
 
-def open_bracket(source: Source, offset: int) -> int | None:
-    """Where the innermost bracket that is open at `offset` stands."""
-    return _landmarks(source.text, offset)[0]
-
-
-def _landmarks(text: str, end: int) -> tuple[int | None, int | None]:
-    """The innermost open bracket, and the start of a string that comes to this line from an earlier one."""
-    opened, runaway, line_start = [], None, text.rfind("\n", 0, end)
-    for match in _LANDMARK.finditer(text, 0, end):
-        if match[0] in "([{":
-            opened.append(match.start())
-        elif match[0] in ")]}":
-            del opened[-1:]
-        elif match[0][0] in "\"'" and match.start() < line_start < match.end():
-            runaway = match.start()
-    return opened[-1] if opened else None, runaway
+def _runaway_string(text: str, end: int) -> int | None:
+    """The start of a string that comes to this line from an earlier one."""
+    line_start = text.rfind("\n", 0, end)
+    strings = (token for token in DML.tokens(text[:end]) if token.lastgroup == "string")
+    return next((string.start() for string in strings if string.start() < line_start < string.end()), None)

@@ -12,9 +12,10 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.core import ir
 from dslc.frontend.brackets import PARTNERS, early_end, still_open
-from dslc.frontend.dml.mistakes import advice_for, hint_at, open_bracket
+from dslc.frontend.dml.mistakes import advice_for, hint_at
 from dslc.frontend.dml.statements import Lowering
 from dslc.frontend.grammars import lalr_parser
+from dslc.frontend.languages import DML
 
 _WORDS = {
     "CLOSE": '")"',
@@ -71,13 +72,18 @@ def extensions_in(source: Source) -> dict[Span, str]:
     return _parser()[1].extensions
 
 
+def blanked_before(source: Source, start: int) -> Source:
+    """The rest of the text, in which every offset and line stays as it is."""
+    return source._replace(text=re.sub(r"[^\n]", " ", source.text[:start]) + source.text[start:])
+
+
 def syntax_errors(source: Source) -> list[ScriptError]:
     """After each error, parsing starts again at the next line that is not indented."""
     errors: list[ScriptError] = []
     start = 0
     while len(errors) < _MAX_ERRORS:
         try:
-            parse(Source(source.name, re.sub(r"[^\n]", " ", source.text[:start]) + source.text[start:]))
+            parse(blanked_before(source, start))
             break
         except ScriptError as error:
             assert error.place is not None
@@ -109,20 +115,23 @@ def _wanted(accepted: Set[str]) -> str:
     if "IF" in accepted:
         return "a statement"
     words = [word for name, word in _WORDS.items() if name in accepted]
-    return " or ".join(words[: 2 if "MATMUL" not in accepted else 1 + ("COMMA" in accepted)]) or "something else"
+    # After a value any operator could follow too, so only what would end the expression is named.
+    has_one_end = "MATMUL" in accepted and "COMMA" not in accepted
+    return " or ".join(words[: 1 if has_one_end else 2]) or "something else"
 
 
 def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
     token, accepted = error.token, error.accepts or error.expected
     span, at_end = Span(token.start_pos or 0, token.end_pos or 0), token.type == "$END"
-    hint, wanted = hint_at(source, span.end if at_end else span.start), _wanted(accepted)
+    offset = span.end if at_end else span.start
+    hint, wanted = hint_at(source, offset), _wanted(accepted)
 
-    if "ARROW" in accepted and hint is None and (name := _last_name(source, span.end if at_end else span.start)):
+    if "ARROW" in accepted and hint is None and (name := _last_name(source, offset)):
         word = source.text[name.start : name.end]
         hint = advice_for(word) or "a statement assigns a variable or calls a function; print(...) shows a value"
         return ScriptError(f"syntax error: {word} does not start a statement here", hint, Place(source, name))
 
-    opening = open_bracket(source, len(source.text) if at_end else span.start)
+    opening = DML.innermost_bracket(source.text if at_end else source.text[: span.start])
     if at_end:
         return early_end(Place(source, span), opening, wanted, hint)
 

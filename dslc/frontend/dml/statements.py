@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lark import Token
@@ -26,19 +25,23 @@ _BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\n]*|/\*.*?\*/)*", re.S)
 _AFTER_A_NAME = re.compile(r"=|<-|\+=|\(")
 _VALUE_TYPES = {"int": "int", "integer": "int", **{name: name for name in ("double", "boolean", "string", "unknown")}}
 _OTHER_TYPE_NAMES = {"float": "double", "numeric": "double", "long": "int", "str": "string", "logical": "boolean"}
-_PARFOR_OPTIONS = "check par mode opt log profile taskpartitioner tasksize datapartitioner resultmerge"
+_PARFOR_OPTIONS = (
+    *("check", "par"),
+    *("mode", "opt", "log", "profile", "taskpartitioner", "tasksize", "datapartitioner", "resultmerge"),  # no effect
+)
 _CONTAINERS = ("matrix", "frame", "list", "scalar")
 
 
 class Lowered(NamedTuple):
     block: ir.Block
     arms: int = 0  # of the chain of else-ifs that `block` is
-    later: Sequence[ir.If] = ()  # the rest of a long chain, in parts that each wait for a flag
+    later: list[ir.If] | None = None  # the rest of a long chain, in parts that each wait for a flag, the last first
 
     @property
     def whole(self) -> ir.Block:
-        flags = [part.condition for part in self.later if isinstance(part.condition, ir.Var)]
-        return [*(ir.Assign((flag.name,), ir.Const(False, flag.span)) for flag in flags), *self.block, *self.later]
+        later = (self.later or [])[::-1]
+        flags = [part.condition for part in later if isinstance(part.condition, ir.Var)]
+        return [*(ir.Assign((flag.name,), ir.Const(False, flag.span)) for flag in flags), *self.block, *later]
 
 
 class Target(NamedTuple):
@@ -51,6 +54,7 @@ class Lowering(ExpressionLowering):
         self.text = text
         self.temporaries = 0
         self.extensions = {}
+        self.required_arguments = []
         self._jumps: list[tuple[ir.Assign, Token]] = []  # those whose loop has not ended yet
         self._variables: set[str] = set()
         self._imports: list[ir.Import] = []
@@ -151,12 +155,9 @@ class Lowering(ExpressionLowering):
         return value.block
 
     def assign(self, children: list[Any]) -> Lowered:
-        target, sign, value = children
-        if (
-            self.text.text.startswith("ifdef", start := self._next_token(span_of(sign)))
-            and value.atom.span.start == start
-        ):
-            self.extensions.pop(value.atom.span, None)  # a whole statement, as SystemDS wants it
+        target, _, value = children
+        if self.text.text.startswith("ifdef", value.atom.span.start):
+            self.extensions.pop(value.atom.span, None)  # if it is the whole value, SystemDS takes it too
         if value.last and isinstance(value.last.value, ir.Call) and value.last.value.name == "[,]":
             raise self._error("values in brackets can only be passed to a builtin", value.atom.span, advice_for("c"))
         return self._finished(target.variable.span, Lowered(self._store(target, value)))
@@ -194,11 +195,11 @@ class Lowering(ExpressionLowering):
         keyword, condition, then, otherwise = children
         otherwise = otherwise or Lowered([])
         span = span_of(keyword)
-        inner, later, arms = otherwise.block, otherwise.later, otherwise.arms
+        inner, later, arms = otherwise.block, otherwise.later or [], otherwise.arms
         if arms == _ARMS_PER_CHAIN:
             # A long chain of else-ifs becomes several short ones, each run if the one before took no arm.
             flag = ir.Var(f"%no arm {span.start}", span)
-            later = [ir.If(flag, inner, []), *later]
+            later.append(ir.If(flag, inner, []))
             inner, arms = [ir.Assign((flag.name,), ir.Const(True, span))], 0
         block = [*condition.block, ir.If(condition.atom, then.whole, inner)]
         return self._finished(span, Lowered(block, arms + 1, later))
@@ -243,9 +244,8 @@ class Lowering(ExpressionLowering):
 
     def options(self, children: list[Any]) -> dict[str, ir.Expression]:
         for name in children[::3]:
-            if name not in _PARFOR_OPTIONS.split():
-                hint = did_you_mean(name, _PARFOR_OPTIONS.split())
-                raise self._error(f"a loop has no option {name}", span_of(name), hint)
+            if name not in _PARFOR_OPTIONS:
+                raise self._error(f"a loop has no option {name}", span_of(name), did_you_mean(name, _PARFOR_OPTIONS))
         given = zip(children[::3], children[2::3], strict=True)
         return {str(name): value.last.value if value.last else value.atom for name, value in given}
 
@@ -255,10 +255,9 @@ class Lowering(ExpressionLowering):
         unchecked = isinstance(check := options.get("check"), ir.Const) and not check.value
         variable = self.target([name, None]).variable.name
         block, broke = self._loop_body(keyword, body)
-        loop = ir.For(variable, turns.atom, block, span_of(keyword), independent, independent and not unchecked)
-        loop.until = broke
-        loop.at_once = options.get("par")
-        return self._finished(span_of(keyword), Lowered([*turns.block, loop]))
+        span, checked = span_of(keyword), independent and not unchecked
+        loop = ir.For(variable, turns.atom, block, span, independent, checked, options.get("par"), until=broke)
+        return self._finished(span, Lowered([*turns.block, loop]))
 
     def source(self, children: list[Token]) -> Lowered:
         _, path, prefix = children
