@@ -32,3 +32,12 @@ def test_a_builtin_refuses_bad_arguments_at_the_call(dslc):
     error = dslc.refuses("X = rand(rows=3, cols=2)\nB = lm(X=X, y=X[1:2, 1])")
     assert error.startswith("main.dml:2:5: error:")
     assert "builtins" not in error
+
+
+def test_a_list_keeps_the_order_of_named_and_unnamed_entries(dslc):
+    script = """
+        L = list(1, b=2, 3, d=4, 5)
+        print(toString(t(as.matrix(L)), decimal=0) + as.scalar(L["d"]))
+        digits = function(int a, int b, int c, int d, int e) { print("" + a + b + c + d + e) }
+        eval("digits", L)"""
+    assert dslc.prints(script) == ["1 2 3 4 5", "4", "12345"]

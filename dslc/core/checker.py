@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import cached_property
+from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Place, Span
 from dslc.core import ir
-from dslc.core.liveness import Liveness
+from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.units import Binding, Loader, Routine, bind, resolve
+
+# Each search for a similar name goes through all variables, so a script full of mistakes gets only so many.
+_MAX_SUGGESTIONS = 20
+
+
+class _Caller(NamedTuple):
+    routine: Routine
+    call: ir.Call
+    outer: _Caller | None
 
 
 class Checker:
@@ -23,25 +33,32 @@ class Checker:
     def check(self, root: Routine) -> list[ScriptError]:
         """The errors in `root` and in all that it calls, leaving out routines that were checked before."""
         errors: list[ScriptError] = []
-        waiting: list[tuple[Routine, list[str]]] = [(root, [])]
-        for routine, stack in waiting:
+        waiting: list[tuple[Routine, _Caller | None]] = [(root, None)]
+        for routine, caller in waiting:
             if routine in self.checked:
                 continue
             self.checked[routine] = None
-            check = _RoutineCheck(self, routine)
+            check = _RoutineCheck(self, routine, _MAX_SUGGESTIONS - len(errors))
+            stack = _stack_from(caller) if check.errors else []
             for error in check.errors:
                 error.stack += stack
             errors += check.errors
-            for callee, call in check.callees.items():
-                if callee not in self.checked:
-                    place = Place(routine.unit.source, call.span)
-                    waiting.append((callee, [f"in {call.name}, called at {place}", *stack]))
+            waiting += [(callee, _Caller(routine, call, caller)) for callee, call in check.callees.items()]
         return errors
 
 
+def _stack_from(caller: _Caller | None) -> list[str]:
+    stack = []
+    while caller:
+        stack.append(f"in {caller.call.name}, called at {Place(caller.routine.unit.source, caller.call.span)}")
+        caller = caller.outer
+    return stack
+
+
 class _RoutineCheck:
-    def __init__(self, checker: Checker, routine: Routine) -> None:
+    def __init__(self, checker: Checker, routine: Routine, suggestions: int) -> None:
         self.checker = checker
+        self.suggestions = suggestions
         self.unit = routine.unit
         self.errors: list[ScriptError] = []
         self.callees: dict[Routine, ir.Call] = {}
@@ -56,14 +73,16 @@ class _RoutineCheck:
         for result in function.results:
             if result.name not in self.maybe_set:
                 message = f"{function.name} never assigns its result {result.name}"
-                self._report(ScriptError(message, did_you_mean(result.name, self._visible())), result.span)
+                self._report(ScriptError(message, self._similar(result.name)), result.span)
         if self.has_checked_loop:
             from dslc.core.dependencies import dependency_errors
 
             self.errors += dependency_errors(function, self.unit.source)
 
-    def _visible(self) -> list[str]:
-        return [name for name in self.maybe_set if not ir.is_temporary(name)]
+    def _similar(self, name: str, *constants: str) -> str | None:
+        if len(self.errors) >= self.suggestions:
+            return None
+        return did_you_mean(name, [*(each for each in self.maybe_set if not ir.is_temporary(each)), *constants])
 
     def _report(self, error: ScriptError, span: Span) -> None:
         error.place = error.place or Place(self.unit.source, span)
@@ -108,18 +127,16 @@ class _RoutineCheck:
 
     @cached_property
     def _liveness(self) -> Liveness:
-        return Liveness(self.function.body, [result.name for result in self.function.results])
+        return liveness_of(self.function)
 
     def _is_never_read(self, statement: ir.Assign) -> bool:
         return len(statement.targets) == 1 and statement.targets[0] in self._liveness.dead_after.get(statement, ())
 
     def _undefined(self, name: str) -> ScriptError:
-        hint = did_you_mean(
-            {"T": "TRUE", "F": "FALSE"}.get(name, name), [*self._visible(), "TRUE", "FALSE", "NaN", "Inf"]
-        )
+        hint = self._similar({"T": "TRUE", "F": "FALSE"}.get(name, name), "TRUE", "FALSE", "NaN", "Inf")
         if name in self.unit.routines:
             hint = f'{name} is a function: call it, or pass "{name}" to eval'
-        if self.inside_function and name in ir.assigned_in(self.unit.module.body):
+        if self.inside_function and name in self.unit.main.assigned:
             hint = "a function sees only its parameters, so pass it as one"
         return ScriptError(f"undefined variable {name}", hint)
 

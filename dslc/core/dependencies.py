@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple, TypeAlias
 
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.core import ir
-from dslc.core.liveness import Liveness
+from dslc.core.liveness import liveness_of
 from dslc.core.polynomial import Polynomial
 
 _ARITHMETIC: dict[str, Callable[..., Polynomial]] = {
@@ -31,7 +32,8 @@ _SCALAR_KINDS = ("int", "double", "boolean", "string", "scalar")
 _MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 12, 4, 2**63
 _ASSUMED_TURNS = 4  # of a loop whose length is not known
 _TURNS_TRIED, _INNER_TURNS_TRIED, _INNER_CHOICES_TRIED = 12, 2, 4
-_ONE = Polynomial.number(1)
+_PAIRS_TRIED = 1024  # of the accesses to one variable, roughly
+_ONE = Polynomial(1)
 _HINT = "use for, or add check=0 if you know that the turns are independent"
 
 _Range: TypeAlias = tuple[Polynomial, Polynomial] | None  # None is the whole axis
@@ -61,7 +63,7 @@ class _Search:
     def __init__(self, function: ir.Function, source: Source) -> None:
         self.errors: list[ScriptError] = []
         self._source = source
-        self._liveness = Liveness(function.body, [result.name for result in function.results])
+        self._liveness = liveness_of(function)
         self._depths: list[int] = []  # for each symbol, how many of the loops around it change its value
         self._depth = 0
         self._counters: dict[int, _Counter] = {}
@@ -79,7 +81,7 @@ class _Search:
         if isinstance(atom, ir.Var):
             return self._values.get(atom.name) or self._symbol(self._depth)
         if isinstance(atom.value, int | float) and atom.value % 1 == 0:
-            return Polynomial.number(int(atom.value))
+            return Polynomial(int(atom.value))
         return self._symbol(0)
 
     def _forget(self, names: set[str]) -> None:
@@ -141,7 +143,7 @@ class _Search:
                 self._values.pop(name, None)
 
     def _counter(self, first: Polynomial = _ONE, last: Polynomial = _ONE, step: Polynomial | None = None) -> _Counter:
-        distance = (last - first).value
+        distance = last.distance_from(first)
         if step is None:
             descends = distance < 0 if distance is not None else last.value in (0, 1)
             step = -_ONE if descends else _ONE
@@ -206,7 +208,7 @@ class _Search:
         name = uses[0].name
         assignment = next((use for use in uses if use.verb == "assigns" or (is_scalar and use.verb != "reads")), None)
         if assignment is not None:
-            if self._liveness.read_before_set(loop, [name]):
+            if name in self._liveness.read_before_set(loop):
                 fault = f"each turn reads the {name} that the turn before it assigned"
             elif self._liveness.live_after(loop, [name]):
                 fault = f"the turns all assign {name}, which is used after the loop"
@@ -217,7 +219,7 @@ class _Search:
             return
 
         distinct = {(use.verb, use.region): use for use in reversed(uses) if self._is_understood(use.region)}
-        for write, other in product(reversed(distinct.values()), repeat=2):
+        for write, other in _pairs(list(reversed(distinct.values()))):
             commutes = write.verb == other.verb == "adds to"
             if write.verb != "reads" and not commutes and (turns := self._witness(counter, write, other)):
                 self.errors.append(self._conflict(loop, counter, write, other, turns))
@@ -264,6 +266,14 @@ def _replaced_in(block: ir.Block) -> set[str]:
     return names.union(*(each.targets for each in ir.walk(block) if isinstance(each, ir.Assign) and not each.updates))
 
 
+def _pairs(accesses: list[_Access]) -> Iterator[tuple[_Access, _Access]]:
+    """All pairs, or where those are too many, the ones that stand closest in the script."""
+    reach = max(1, _PAIRS_TRIED // max(1, len(accesses)))
+    for position, access in enumerate(accesses):
+        for other in accesses[max(0, position - reach) : position + reach + 1]:
+            yield access, other
+
+
 def _is_modest(polynomial: Polynomial) -> bool:
     return len(polynomial.terms) <= _MAX_TERMS and all(
         len(symbols) <= _MAX_DEGREE and abs(coefficient) <= _MAX_COEFFICIENT
@@ -280,25 +290,30 @@ def _at(region: _Region, values: dict[int, int]) -> _Region:
     return rows, cols
 
 
+@lru_cache(1024)
+def _in_turn(region: _Region, symbol: int, turn: int) -> _Region:
+    return _at(region, {symbol: turn})
+
+
 def _meeting(counter: _Counter, one: _Region, two: _Region) -> tuple[int, int] | None:
     """An early turn for `one`, and another turn in which `two` overlaps it."""
-    at_first, at_second = (_at(two, {counter.symbol: turn}) for turn in (0, 1))
+    at_first, at_second = (_in_turn(two, counter.symbol, turn) for turn in (0, 1))
     for turn in range(min(counter.turns, _TURNS_TRIED)):
-        here, candidates = _at(one, {counter.symbol: turn}), [turn + 1, turn - 1]
+        here, candidates = _in_turn(one, counter.symbol, turn), [turn + 1, turn - 1]
         for mine, first, second in zip(here, at_first, at_second, strict=True):
             if mine and first and second:
-                gap, stride = (mine[0] - first[0]).value, (second[0] - first[0]).value
+                gap, stride = mine[0].distance_from(first[0]), second[0].distance_from(first[0])
                 candidates += [gap // stride, gap // stride + 1] if gap is not None and stride else []
         for candidate in candidates:
             is_other_turn = candidate != turn and 0 <= candidate < counter.turns
-            if is_other_turn and all(map(_overlap, here, _at(two, {counter.symbol: candidate}))):
+            if is_other_turn and all(map(_overlap, here, _in_turn(two, counter.symbol, candidate))):
                 return turn, candidate
     return None
 
 
 def _overlap(one: _Range, two: _Range) -> bool:
     """Whether two ranges certainly share a position. A range is never empty."""
-    if one is None or two is None or set(one) & set(two):
+    if one is None or two is None or one[0] in two or one[1] in two:
         return True
-    margins = (one[1] - two[0]).value, (two[1] - one[0]).value
+    margins = one[1].distance_from(two[0]), two[1].distance_from(one[0])
     return all(margin is not None and margin >= 0 for margin in margins)

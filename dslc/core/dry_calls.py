@@ -49,19 +49,12 @@ def converted(value: Lazy, kind: Kind | None, role: str) -> Lazy:
 
 def passed(binding: Binding, name: str, values: list[Lazy]) -> list[Passed]:
     """The arguments in the order of the parameters, each converted."""
-    signature = binding.callee.signature
-
-    def one(position: int | None, parameter: Parameter | None, label: str | None = None) -> Passed:
-        assert parameter is not None
-        if position is None:
-            return Passed(parameter, parameter.default)
-        return Passed(parameter, converted(values[position], parameter.kind, f"{name}: {parameter.name}"), label)
-
-    return [
-        *map(one, binding.fixed, signature.parameters),
-        *(one(position, signature.rest) for position in binding.rest),
-        *(one(position, signature.named_rest, label) for label, position in binding.named_rest.items()),
-    ]
+    arguments = []
+    for parameter, position, label in binding.slots():
+        role = f"{name}: {parameter.name}"
+        value = parameter.default if position is None else converted(values[position], parameter.kind, role)
+        arguments.append(Passed(parameter, value, label))
+    return arguments
 
 
 def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed]) -> Results:

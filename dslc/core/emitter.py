@@ -7,6 +7,7 @@ Each line of the source remembers the statement that it stems from, which is how
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -119,7 +120,8 @@ class Emitter:
         value = self._converted(local, self._types.at_exit.get(result.name), DECLARED[result.kind], role)
         value = f"share({value})" if result.name in self._written and not self._routine.continues_caller else value
         if result.name not in self._types.at_exit:
-            value = f"{value} if {local!r} in locals() else {self._linker.constant(Unset(function.name, result.name))}"
+            unset = self._linker.constant(Unset(function.name, result.name))
+            value = f"{value} if {local!r} in locals() else {unset}"
         if value != local:
             self._line(f"{local} = {value}")
 
@@ -166,9 +168,8 @@ class Emitter:
 
         self._site = Site(branch.condition.span, branch.condition)
         condition = self._atom(branch.condition)
-        with self._suite(
-            f"if type({condition}) is Pending and all_doubles({', '.join(map(self._local, sorted(needed)))})"
-        ):
+        inputs = ", ".join(map(self._local, sorted(needed)))
+        with self._suite(f"if type({condition}) is Pending and all_doubles({inputs})"):
             outcomes, scratch = [], {"%condition"}
             self._line(f"{self._local('%condition')} = {condition}")
             for number, arm in enumerate(arms):
@@ -274,7 +275,6 @@ class Emitter:
     def _assign(self, statement: ir.Assign) -> None:
         value, targets = statement.value, statement.targets
         self._site = Site(value.span, value)
-        dead = self._liveness.dead_after[statement]
         callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
         count = len(callee.signature.results) if callee else 1
 
@@ -285,12 +285,19 @@ class Emitter:
         else:
             self._line(f"{self._local(targets[0])} = {code}" if targets else code)
 
-        types = dict(zip(targets, self._types.results[statement], strict=False))
         if isinstance(callee, Routine):
-            certain = self._linker.inference(callee).at_exit
-            for target, result in zip(targets, callee.function.results, strict=False):
-                if result.name not in certain:
-                    self._line(f"if type({self._local(target)}) is Unset: {self._local(target)}.refuse()")
+            self._refuse_unset(targets, callee)
+        self._share_and_release(statement)
+
+    def _refuse_unset(self, targets: Iterable[str], callee: Routine) -> None:
+        certain = self._linker.inference(callee).at_exit
+        for target, result in zip(targets, callee.function.results, strict=False):
+            if result.name not in certain:
+                self._line(f"if type({self._local(target)}) is Unset: {self._local(target)}.refuse()")
+
+    def _share_and_release(self, statement: ir.Assign) -> None:
+        value, targets, dead = statement.value, statement.targets, self._liveness.dead_after[statement]
+        types = dict(zip(targets, self._types.results[statement], strict=False))
         if not statement.updates:
             # A variable that is written by index may be changed in place only while it alone holds its matrix.
             passes_written = any(variable.name in self._written for variable in ir.variables_in(value))
@@ -315,34 +322,38 @@ class Emitter:
             case ir.Given(name):
                 return repr(name in self._linker.arguments)
             case ir.Exists(name):
-                return f"{self._local(name)!r} in locals()"
+                return f"is_set({self._local(name)!r}, locals())"
         return self._atom(value)
+
+    def _last_uses(self, statement: ir.Assign) -> set[str]:
+        """The variables that the statement reads just once, and whose values nothing reads after it."""
+        reads = Counter(variable.name for variable in ir.variables_in(statement.value))
+        return {name for name in (*self._liveness.dead_after[statement], *statement.targets) if reads[name] == 1}
 
     def _call(self, statement: ir.Assign, call: ir.Call) -> str:
         binding, types = self._linker.bindings[call], self._types.operands[statement]
-        callee, signature = binding.callee, binding.callee.signature
-        variables = [variable.name for variable in ir.variables_in(call)]
-        dying = self._liveness.dead_after[statement].union(statement.targets) if isinstance(callee, Routine) else ()
+        callee = binding.callee
+        handed_over = self._last_uses(statement) if isinstance(callee, Routine) else ()
 
-        def passed(position: int | None, parameter: Parameter | None) -> str:
-            assert parameter is not None
+        def passed(parameter: Parameter, position: int | None) -> str:
             if position is None:
                 return self._literal(parameter.default)
             atom = call.arguments[position]
             code = self._converted(self._atom(atom), types[position], parameter.kind, f"{call.name}: {parameter.name}")
-            hands_over = isinstance(atom, ir.Var) and atom.name in dying and variables.count(atom.name) == 1
-            if hands_over and (parameter.kind is None or parameter.kind.exact not in SCALAR_TYPES):
+            is_scalar = parameter.kind is not None and parameter.kind.exact in SCALAR_TYPES
+            if isinstance(atom, ir.Var) and atom.name in handed_over and not is_scalar:
                 # Otherwise this frame would keep the value alive for the whole call.
                 return f"({code}, {self._atom(atom)} := None)[0]"
             return code
 
-        arguments = list(map(passed, binding.fixed, signature.parameters))
-        arguments += [passed(position, signature.rest) for position in binding.rest]
-        if binding.named_rest:
-            pairs = [
-                f"{self._literal(name)}: {passed(at, signature.named_rest)}" for name, at in binding.named_rest.items()
-            ]
-            arguments.append("**{" + ", ".join(pairs) + "}")
+        arguments, named = [], []
+        for parameter, position, label in binding.slots():
+            if label:
+                named.append(f"{self._literal(label)}: {passed(parameter, position)}")
+            else:
+                arguments.append(passed(parameter, position))
+        if named:
+            arguments.append("**{" + ", ".join(named) + "}")
         if isinstance(callee, Routine):
             return f"{self._linker.entry(callee)}({', '.join(arguments)})"
         first = self._linker.scope(self._routine.unit) if callee.wants_scope else "session"

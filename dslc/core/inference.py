@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import TypeAlias
 
 from dslc.core import ir
@@ -11,6 +12,9 @@ from dslc.library.builtin import Builtin, Inline
 from dslc.values.kinds import DECLARED
 
 Types: TypeAlias = dict[str, type | None]  # None: set, but to any type
+
+# A change of type travels one assignment further in each pass over a loop, so a long chain would take quadratic time.
+_MAX_PASSES = 16
 
 
 def _join(left: Types, right: Types) -> Types:
@@ -38,7 +42,8 @@ class Inference:
 
         self.at_exit: Types = {}
         for parameter in routine.function.parameters:
-            self._block(parameter.default or [], dict(self.at_exit))
+            if parameter.default:
+                self._block(parameter.default, dict(self.at_exit))
             kind = DECLARED[parameter.kind]
             self.at_exit[parameter.name] = None if kind.lazy else kind.exact
         self._block(routine.function.body, self.at_exit)
@@ -74,7 +79,7 @@ class Inference:
         counts_in_ints = isinstance(loop, ir.For) and types.get(loop.turns.name) is range
         names, varying = ir.assigned_in([loop]), self._varying.setdefault(loop, set())
         at_head = {name: None if name in varying else kind for name, kind in _part(types, names).items()}
-        while True:
+        for passes in count(1):
             _replace(types, names, at_head)
             if isinstance(loop, ir.For):
                 types[loop.variable] = int if counts_in_ints else None
@@ -86,9 +91,12 @@ class Inference:
             self._block(loop.body, types)
             joined = _join(at_head, types)
             if joined == at_head:
-                return _replace(types, names, after)
+                break
+            if passes == _MAX_PASSES:
+                joined = dict.fromkeys(joined)
             varying.update(name for name, kind in joined.items() if kind is None)
             at_head = joined
+        _replace(types, names, after)
 
     def _assigned(self, statement: ir.Assign, types: Types) -> tuple[type | None, ...]:
         value = statement.value

@@ -172,6 +172,27 @@ def assigned_in(block: Block) -> set[str]:
     return names
 
 
+def mentioned_in(block: Block) -> set[str]:
+    """The variables that are read or assigned."""
+    names: set[str] = set()
+    for statement in walk(block):
+        match statement:
+            case Assign():
+                names.update(statement.targets, names_read(statement.value))
+            case If() | While():
+                names.update(names_read(statement.condition))
+            case For():
+                names.update((statement.variable, statement.turns.name))
+    return names
+
+
+def names_read(expression: Expression) -> set[str]:
+    """Asking whether a variable is set counts as reading it."""
+    if isinstance(expression, Exists):
+        return {expression.name}
+    return {variable.name for variable in variables_in(expression)}
+
+
 def variables_in(expression: Expression) -> list[Var]:
     if isinstance(expression, Call):
         return [argument for argument in expression.arguments if isinstance(argument, Var)]

@@ -18,10 +18,10 @@ from dslc.core import ir
 from dslc.core.checker import Checker
 from dslc.core.emitter import Emitter, Site
 from dslc.core.inference import Inference
-from dslc.core.liveness import Liveness
+from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.support import Unset, namespace_for
 from dslc.core.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
-from dslc.library.builtin import Parameter, Signature
+from dslc.library.builtin import Signature
 from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -121,8 +121,7 @@ class Program:
 
     def liveness(self, routine: Routine) -> Liveness:
         if routine not in self._livenesses:
-            function = routine.function
-            self._livenesses[routine] = Liveness(function.body, {result.name for result in function.results})
+            self._livenesses[routine] = liveness_of(routine.function)
         return self._livenesses[routine]
 
     def entry(self, routine: Routine) -> str:
@@ -153,26 +152,21 @@ class Program:
         callee, values = self.callee(unit, name), [*arguments, *named.values()]
         labels = [*[None] * len(arguments), *named]
         callee = callee.for_arguments(values, labels) if isinstance(callee, Routine) else callee
-        binding, signature = bind(callee, name, labels), callee.signature
-
-        def passed(position: int | None, parameter: Parameter | None) -> Lazy:
-            assert parameter is not None
-            if position is None:
-                return parameter.default
-            value = values[position]
-            return parameter.kind.convert(value, f"{name}: {parameter.name}") if parameter.kind else value
-
-        ordered = [
-            *map(passed, binding.fixed, signature.parameters),
-            *(passed(at, signature.rest) for at in binding.rest),
-        ]
+        ordered, labelled = [], {}
+        for parameter, position, label in bind(callee, name, labels).slots():
+            value = parameter.default if position is None else values[position]
+            if position is not None and parameter.kind:
+                value = parameter.kind.convert(value, f"{name}: {parameter.name}")
+            if label:
+                labelled[label] = value
+            else:
+                ordered.append(value)
         if isinstance(callee, Routine):
             result = self._checked_entry(callee)(*ordered)
         else:
             first = _Scope(self, unit, self.session) if callee.wants_scope else self.session
-            labelled = {label: passed(at, signature.named_rest) for label, at in binding.named_rest.items()}
             result = callee.function(first, *ordered, **labelled)
-        results = (result,) if len(signature.results) == 1 else tuple(result or ())
+        results = (result,) if len(callee.signature.results) == 1 else tuple(result or ())
         for each in results:
             if type(each) is Unset:
                 each.refuse()
@@ -233,6 +227,7 @@ class Program:
 
 
 def _stack_of(calls: Sequence[_Activation]) -> list[str]:
+    # Finding a line takes time, and a deep recursion has thousands of calls from the same few.
     places = {(id(call.compiled), call.site.span): call for call in calls[1:]}
     lines = {key: str(call.place) for key, call in places.items()}
     stack = []

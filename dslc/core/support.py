@@ -34,7 +34,13 @@ def truth(value: Lazy) -> bool:
 
 
 def all_doubles(*values: Lazy) -> bool:
-    return all(type(value) is float or (type(value) is Pending and not value.boolean) for value in values)
+    return all(map(kinds.is_double, values))
+
+
+def is_set(local: str, variables: dict[str, Any]) -> bool:
+    found = local in variables
+    variables.clear()  # Python holds on to what locals() gave, which would keep every matrix alive
+    return found
 
 
 def select(session: Session, condition: Pending, yes: Lazy, no: Lazy) -> Lazy:
@@ -57,7 +63,7 @@ def turn_count(turns: Any) -> int | None:
 
 
 def namespace_for(session: Session) -> dict[str, Any]:
-    helpers: list[Any] = [all_doubles, refuse_argument, select, share, truth, turn_count, Pending, Unset]
+    helpers: list[Any] = [all_doubles, is_set, refuse_argument, select, share, truth, turn_count, Pending, Unset]
     helpers += [scalars.overflow, scalars.divide, session.enter_loop, session.end_turn, session.pin]
     values = {"session": session, "recorded": session.tape.entries, "NO_VALUE": NO_VALUE}
     return {**values, **{helper.__name__: helper for helper in helpers}}

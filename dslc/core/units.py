@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Source, Span
 from dslc.core import ir
-from dslc.library.builtin import Builtin, Parameter, Signature
+from dslc.library.builtin import UNLABELLED, Builtin, Parameter, Signature
 from dslc.values.kinds import DECLARED
+
+_NOT_BUNDLED = "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"
 
 
 class Routine:
@@ -22,6 +24,10 @@ class Routine:
     def __init__(self, function: ir.Function, unit: Unit) -> None:
         self.function = function
         self.unit = unit
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        return ir.assigned_in(self.function.body)
 
     @cached_property
     def written(self) -> set[str]:
@@ -76,21 +82,21 @@ class Loader(Protocol):
     def advice_for(self, name: str) -> str | None: ...
 
 
+def _unknown_function(name: str, unit: Unit, loader: Loader) -> ScriptError:
+    owner = next((prefix for prefix, each in unit.imports.items() if name in each.routines), None)
+    hint = f"did you mean {owner}::{name}?" if owner else loader.advice_for(name)
+    if hint is None:
+        similar = did_you_mean(name, [*loader.builtin_names(), *unit.routines])
+        hint = f"{similar} Otherwise, {_NOT_BUNDLED}" if similar else _NOT_BUNDLED
+    return ScriptError(f"unknown function {name}", hint)
+
+
 def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     prefix, _, bare = name.rpartition("::")
     if not prefix:
         callee = unit.routines.get(name) or loader.builtin(name)
         if callee is None:
-            owners = [
-                f"did you mean {prefix}::{name}?" for prefix, each in unit.imports.items() if name in each.routines
-            ]
-            if advice := owners[0] if owners else loader.advice_for(name):
-                raise ScriptError(f"unknown function {name}", advice)
-            hint = did_you_mean(name, [*loader.builtin_names(), *unit.routines])
-            elsewhere = (
-                "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"
-            )
-            raise ScriptError(f"unknown function {name}", f"{hint} Otherwise, {elsewhere}" if hint else elsewhere)
+            raise _unknown_function(name, unit, loader)
         return callee
     if prefix.isidentifier() and prefix not in unit.imports:
         hint = did_you_mean(prefix, unit.imports) or f'import it with source("...") as {prefix}'
@@ -109,6 +115,12 @@ def resolve_at_run_time(name: str, unit: Unit, script: Unit, loader: Loader) -> 
     return resolve(name, script if is_scripts else unit, loader)
 
 
+class Slot(NamedTuple):
+    parameter: Parameter
+    position: int | None  # of the argument; None takes the default
+    label: str | None = None  # of a further named argument
+
+
 class Binding(NamedTuple):
     """Which of a call's arguments, by position, goes where."""
 
@@ -117,12 +129,24 @@ class Binding(NamedTuple):
     rest: tuple[int, ...]
     named_rest: dict[str, int]
 
+    def slots(self) -> Iterator[Slot]:
+        """In the order in which the callee takes them."""
+        signature = self.callee.signature
+        yield from map(Slot, signature.parameters, self.fixed)
+        if signature.rest:
+            yield from (Slot(signature.rest, position) for position in self.rest)
+        if signature.named_rest:
+            yield from (Slot(signature.named_rest, position, label) for label, position in self.named_rest.items())
+
 
 def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
     signature = callee.signature
-    names = [parameter.name for parameter in signature.parameters]
+    names = dict.fromkeys(parameter.name for parameter in signature.parameters)
     if signature.any_labels and len(labels) <= len(names):
         labels = [label if label in names else None for label in labels]
+    if signature.keeps_order:
+        first = next((position for position, label in enumerate(labels) if label), len(labels))
+        labels = [label or (f"{UNLABELLED}{at}" if at > first else None) for at, label in enumerate(labels)]
     fixed: dict[str, int] = {}
     named_rest: dict[str, int] = {}
     for position, label in enumerate(labels):

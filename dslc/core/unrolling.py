@@ -15,6 +15,7 @@ from dslc.values.matrix import Matrix, Pending
 
 _MAX_STATEMENTS = 200_000
 _MAX_STATEMENTS_PER_LOOP = 60_000
+_MAX_SCALAR_STATEMENTS = 6_000  # of a loop that does no matrix work
 _MAX_TURNS = 3
 _MAX_LIGHT_TURNS = 1000  # of a loop that goes through lists, or does no matrix work
 
@@ -27,6 +28,7 @@ class Effort:
 
     statements: int = 0
     list_steps: int = 0
+    guessed_ops: int = 0  # matrices that were made without the session, for want of sizes or data
     course: int = 0  # a hash of the sizes and list positions that the current turn has met
 
     def note(self, fact: Hashable) -> None:
@@ -68,11 +70,13 @@ class Unrolling:
         effort.note(frozenset((name, outline(variables[name])) for name in self._names if name in variables))
         is_new = effort.course not in self._courses
         self._courses.add(effort.course)
-        if effort.is_spent or effort.statements - self._at_start.statements > _MAX_STATEMENTS_PER_LOOP:
+        statements = effort.statements - self._at_start.statements
+        if effort.is_spent or statements > _MAX_STATEMENTS_PER_LOOP:
             return False
         if certain and self._is_short and self._session.waits == self._waits and self._taken < _MAX_LIGHT_TURNS:
             goes_through_lists = is_new and effort.list_steps > self._at_turn.list_steps
-            if goes_through_lists or self._session.ops == self._ops:
+            is_on_scalars = self._session.ops == self._ops and effort.guessed_ops == self._at_turn.guessed_ops
+            if goes_through_lists or (is_on_scalars and statements < _MAX_SCALAR_STATEMENTS):
                 return True
         return is_new and self._taken < _MAX_TURNS
 

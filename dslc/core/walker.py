@@ -20,7 +20,7 @@ from dslc.core import ir, support
 from dslc.core.checker import Checker
 from dslc.core.dry_calls import Passed, call_builtin, converted, passed
 from dslc.core.dry_session import DrySession, NeedsData, is_in_flight
-from dslc.core.liveness import Liveness
+from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.units import Binding, Routine, bind, resolve_at_run_time
 from dslc.core.unknown import Unknown, either, kind_of, unknown_of
 from dslc.core.unrolling import Effort, Unrolling, Variables
@@ -63,7 +63,7 @@ class Walker:
         self._arguments = arguments
         self._frames: list[_Frame] = []
         self._faulty: set[Place] = set()
-        self._liveness = cache(lambda function: Liveness(function.body, [each.name for each in function.results]))
+        self._liveness = cache(liveness_of)
         self._effort = Effort()
         self._eval_is_safe = True
         self._last_stop: ScriptError | None = None
@@ -198,6 +198,7 @@ class Walker:
             return (self._eval(first, arguments[1:]),)
         results = call_builtin(self._session, builtin, arguments)
         if results.guessed:
+            self._effort.guessed_ops += any(kind_of(each) is Matrix for each in results.values)
             self.on_guess(self._frames[-1].place, name, results.values)
         return results.values
 
@@ -233,21 +234,30 @@ class Walker:
             self._block(branch.then if taken else branch.otherwise, frame)
             return
 
-        before, outcomes = frame.variables, []
-        for arm in (branch.then, branch.otherwise):
-            frame.variables = dict(before)
-            with suppress(_Stopped):
-                self._block(arm, frame)
-                outcomes.append(frame.variables)
+        outcomes = self._outcomes(branch, frame)
         if not outcomes:
             raise _Stopped
         yes, no = outcomes[0], outcomes[-1]
-        frame.variables = no | yes
+        frame.variables.update(no | yes)
         for name in ir.assigned_in([branch]) & yes.keys() & no.keys():
             frame.variables[name] = either(no[name], yes[name])
             if selects and support.all_doubles(yes[name], no[name]):
                 with suppress(NeedsData):
                     frame.variables[name] = support.select(self._session, condition, yes[name], no[name])
+
+    def _outcomes(self, branch: ir.If, frame: _Frame) -> list[Variables]:
+        """What each arm that does not stop leaves in the variables of the branch, which are taken out of the frame."""
+        everything, outcomes = frame.variables, []
+        before = {name: everything.pop(name) for name in ir.mentioned_in([branch]) if name in everything}
+        try:
+            for arm in (branch.then, branch.otherwise):
+                frame.variables = dict(before)
+                with suppress(_Stopped):
+                    self._block(arm, frame)
+                    outcomes.append(frame.variables)
+        finally:
+            frame.variables = everything
+        return outcomes
 
     def _is_total(self, statement: ir.Statement) -> bool:
         if not isinstance(statement, ir.Assign):

@@ -12,6 +12,8 @@ from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.kinds import Kind, Lazy
 
+UNLABELLED = "\0"  # starts the label that stands for none; see `Signature.keeps_order`
+
 _KINDS: dict[str, Kind | None] = {
     "int": kinds.INT,
     "float": kinds.DOUBLE,
@@ -41,6 +43,7 @@ class Signature(NamedTuple):
     rest: Parameter | None = None  # takes further positional arguments
     named_rest: Parameter | None = None  # takes further named arguments
     any_labels: bool = False  # an argument whose label names no parameter counts by its position
+    keeps_order: bool = False  # positional arguments that follow a named one go to `named_rest` too, as UNLABELLED
 
 
 class Inline(NamedTuple):
@@ -84,6 +87,7 @@ class Builtin:
         inline: Mapping[tuple[type | None, ...], Inline] | None = None,
         total: bool = False,
         any_labels: bool = False,
+        keeps_order: bool = False,
         pure: bool = False,
     ) -> None:
         self.name = name
@@ -91,6 +95,7 @@ class Builtin:
         self.inline = inline or {}
         self.total = total  # on doubles it cannot fail and has no effect
         self.any_labels = any_labels
+        self.keeps_order = keeps_order
         self.pure = pure  # it acts only through its session, so a compiled loop may run it on symbols
 
     def taking(self, count: int) -> Builtin:
@@ -127,7 +132,8 @@ class Builtin:
             else:
                 fixed.append(parameter)
         rest, named_rest = further.get(inspect.Parameter.VAR_POSITIONAL), further.get(inspect.Parameter.VAR_KEYWORD)
-        return Signature(tuple(fixed), _result_types(declared.return_annotation), rest, named_rest, self.any_labels)
+        results = _result_types(declared.return_annotation)
+        return Signature(tuple(fixed), results, rest, named_rest, self.any_labels, self.keeps_order)
 
 
 def _result_types(annotation: str) -> tuple[type | None, ...]:

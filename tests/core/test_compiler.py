@@ -1,3 +1,4 @@
+import gc
 import sys
 import tracemalloc
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.core.program import Program
+from dslc.core.walker import Walker
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS, MAX_PARENTHESES
 from dslc.runtime.session import Session
@@ -46,6 +48,73 @@ def test_compiling_is_linear_in_the_size_of_the_script(statement):
     cost(many_variables(1, statement))
     small, large = (cost(many_variables(count, statement)) for count in (50, 200))
     assert large[0] < 5 * small[0] and large[1] < 6 * small[1]
+
+
+def chain_of_functions(count):
+    functions = [f"f{n} = function(int n) return (int r) {{ r = f{n + 1}(n) }}\n" for n in range(count)]
+    return "".join(functions) + f"f{count} = function(int n) return (int r) {{ r = n }}\nx = f0(1)"
+
+
+def shift_register(count):
+    start, shifts = "".join(f"x{n} = 0\n" for n in range(count)), "".join(f"x{n} = x{n + 1}\n" for n in range(count))
+    return f"{start}x{count} = 0.5\nfor (i in 1:2) {{ {shifts} }}"
+
+
+def strided_writes(count):
+    writes = "".join(f"R[(i - 1) * {count} + {n}, 1] = i\n" for n in range(1, count + 1))
+    return f"R = matrix(0, 2 * {count}, 1)\nparfor (i in 1:2) {{ {writes} }}"
+
+
+@pytest.mark.parametrize("script", [chain_of_functions, shift_register, strided_writes])
+def test_three_times_the_statements_take_three_times_the_work(monkeypatch, script):
+    monkeypatch.setattr("dslc.core.dependencies._PAIRS_TRIED", 30)
+    cost(script(1))
+    assert cost(script(90))[0] < 3.5 * cost(script(30))[0]
+
+
+def test_a_double_reaches_the_end_of_a_long_chain_of_ints(dslc):
+    script = shift_register(20).replace("1:2", "1:20") + "print(x0 * 2)"
+    assert dslc.prints(script) == ["1.0"]
+
+
+def test_nested_ifdefs_need_none_of_their_arguments(dslc):
+    assert dslc.prints("print(ifdef($a, ifdef($b, $c) + $d))", "a=1") == ["1"]
+    assert dslc.prints("print(ifdef($a, ifdef($b, $c) + $d))", "b=2", "d=3") == ["5"]
+    assert "$d was not given" in dslc.refuses("print(ifdef($a, ifdef($b, $c) + $d))", "b=2")
+    assert "$d was not given" in dslc.script("print(0); print($d + ifdef($a, 1))").err
+
+
+def test_a_script_full_of_mistakes_gets_suggestions_for_the_first(dslc):
+    report = dslc.script("total = 1\n" + "".join(f"print(total{n})\n" for n in range(30)), command="check").err
+    assert (report.count("undefined variable"), report.count("did you mean")) == (30, 20)
+
+
+def test_an_error_deep_in_the_calls_lists_them(dslc):
+    error = dslc.refuses(chain_of_functions(2).replace("r = n }", "r = m }"))
+    assert [line.strip() for line in error.splitlines()[-3:]] == [
+        "in f2, called at main.dml:2",
+        "in f1, called at main.dml:1",
+        "in f0, called at main.dml:4",
+    ]
+
+
+@pytest.mark.parametrize(
+    "loop", ["for (i in 1:900) X = X * 2 + i", "for (i in 1:900) for (j in 1:900) s = i * j"], ids=["unsized", "scalar"]
+)
+def test_check_does_not_follow_a_loop_that_teaches_it_nothing(dslc, monkeypatch, loop):
+    assignments, assign = [], Walker._assign
+    monkeypatch.setattr(Walker, "_assign", lambda *arguments: assignments.append(assign(*arguments)))
+    assert dslc.script(f"X = rand(rows=$n, cols=2); {loop}", command="check").status == 0
+    assert len(assignments) < (20 if "X" in loop else 9000)
+
+
+def test_loading_leaves_the_garbage_collector_as_it_was():
+    gc.disable()
+    try:
+        Module("x = 1")
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_nested_loops_do_not_take_exponential_work():
@@ -93,6 +162,12 @@ def test_recursion(dslc):
 def test_exists_sees_a_variable_after_its_last_read(dslc):
     script = "X = matrix(1, 2, 2); s = sum(X); for (i in 1:2) { print(exists(X) + ' ' + exists(Y)); Y = t(seq(1, 2)) }"
     assert dslc.prints(script) == ["TRUE FALSE", "TRUE TRUE"]
+
+
+def test_exists_keeps_no_matrix_alive():
+    module = Module("f = function() { X = seq(1, 1e5) * 2; is_there = exists(X); now = time() }")
+    module.call("f")
+    assert "engine" not in vars(module.session)  # nothing was left to compute
 
 
 def test_a_branch_on_a_pending_scalar_does_not_wait(monkeypatch):

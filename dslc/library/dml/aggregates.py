@@ -16,7 +16,7 @@ from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe
 from dslc.values.lists import ListValue
-from dslc.values.matrix import Matrix, Pending, Shape
+from dslc.values.matrix import Matrix, Shape
 
 
 def _shape(name: str, target: Value) -> Shape:
@@ -42,7 +42,11 @@ def ncol(session: Session, target: Value) -> int:
 @builtin("length")
 def length(session: Session, target: Value) -> int:
     """The number of cells, or of a list's entries."""
-    return _shape("length", target).cells
+    shape = _shape("length", target)
+    if shape.cells > scalars.INT_MAX:
+        hint = "as.double(nrow(X)) * ncol(X) gives it as a double"
+        raise ScriptError(f"integer overflow: the length of {describe(target)} does not fit in 64 bits", hint)
+    return shape.cells
 
 
 def _aggregate(session: Session, op: Op, target: Matrix, scope: Scope, root: bool) -> Matrix:
@@ -51,12 +55,11 @@ def _aggregate(session: Session, op: Op, target: Matrix, scope: Scope, root: boo
 
 
 def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = False) -> Lazy:
-    is_number = type(target) in (float, int) or (type(target) is Pending and not target.boolean)
-    if is_number and op is not reduce.variance:
-        return target
-    return session.scalar(
-        _aggregate(session, op, kinds.MATRIX.convert(target, f"{name}: the argument"), reduce.ALL, root)
-    )
+    if type(target) is not Matrix:
+        if (type(target) is int or kinds.is_double(target)) and op is not reduce.variance:
+            return target
+        target = kinds.MATRIX.convert(target, f"{name}: the argument")
+    return session.scalar(_aggregate(session, op, target, reduce.ALL, root))
 
 
 def _define_over_all(name: str, op: Op, noun: str, root: bool = False) -> None:

@@ -12,8 +12,8 @@ from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
-from dslc.values.kinds import Lazy, settle
-from dslc.values.matrix import Matrix, Pending
+from dslc.values.kinds import Lazy, is_double, settle
+from dslc.values.matrix import Matrix
 
 
 def _define(names: str, op: CellOp, help_text: str, on_scalar: Callable[[Any], Any] | None = None) -> None:
@@ -64,10 +64,6 @@ def log(session: Session, target: Lazy, base: Lazy = None) -> Lazy:
 def xor(session: Session, left: Lazy, right: Lazy) -> Lazy:
     """Whether exactly one of the two is non-zero."""
     return cellwise(session, cell.logical_xor, (left, right), on_doubles(cell.logical_xor, bool), boolean=True)
-
-
-def is_double(value: Lazy) -> bool:
-    return type(value) is float or (type(value) is Pending and not value.boolean)
 
 
 @builtin("ifelse")

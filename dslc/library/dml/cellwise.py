@@ -24,8 +24,13 @@ def operand(value: Lazy) -> Operand:
         return value.cell
     if kind is int or kind is bool:
         return float(value)
-    hint = "toString(...) gives the text of a matrix" if kind is str else "as.matrix(...) or as.scalar(...) converts it"
-    raise ScriptError(f"expected a matrix or a number, got {describe(value)}", hint)
+    raise _no_operand(value)
+
+
+def _no_operand(value: Lazy) -> ScriptError:
+    is_text = type(value) is str
+    hint = "toString(...) gives the text of a matrix" if is_text else "as.matrix(...) or as.scalar(...) converts it"
+    return ScriptError(f"expected a matrix or a number, got {describe(value)}", hint)
 
 
 def check_repeats(left: Shape, right: Shape) -> None:
@@ -54,9 +59,9 @@ def cellwise(
         elif kind is str:
             text = True
         elif kind is Frame:
-            return _on_frames(session, op, values)
+            return _on_frames(op, values)
         elif kind not in SCALAR_TYPES:
-            operand(value)
+            raise _no_operand(value)
     if matrices:
         if len(values) == 2 == len(matrices):
             check_repeats(matrices[0].shape, matrices[1].shape)
@@ -66,10 +71,10 @@ def cellwise(
     return on_scalars(*map(settle, map(untraced, values) if text else values))
 
 
-def _on_frames(session: Session, op: CellOp, values: Sequence[Lazy]) -> Lazy:
+def _on_frames(op: CellOp, values: Sequence[Lazy]) -> Lazy:
     from dslc.library.dml.frame_overloads import cellwise_on_frames
 
-    return cellwise_on_frames(session, op, [settle(value) for value in values])
+    return cellwise_on_frames(op, [settle(value) for value in values])
 
 
 def on_doubles(op: CellOp, result: type = float) -> Callable[..., Any]:

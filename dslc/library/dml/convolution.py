@@ -61,9 +61,9 @@ def conv2d(
     nn.check_images(input.shape, window)
     if (part := _group(window, filter.shape.rows, groups)).channels == 1:
         return session.apply(depthwise.depthwise, (input, filter), (window,))
-    split = Composer(session)
-    pairs = zip(split.split(input, groups), split.stacked(filter, groups), strict=True)
-    return split(reorg.join_columns, *(session.apply(nn.conv2d, pair, (part,)) for pair in pairs))
+    compose = Composer(session)
+    pairs = zip(compose.split(input, groups), compose.stacked(filter, groups), strict=True)
+    return compose(reorg.join_columns, *(session.apply(nn.conv2d, pair, (part,)) for pair in pairs))
 
 
 @builtin("conv2d_backward_filter")
@@ -85,9 +85,9 @@ def conv2d_backward_filter(
         return session.apply(depthwise.depthwise_backward_filter, (input, dout), (filter_shape[0], window))
     nn.check_images(input.shape, window)
     nn.check_gradients(dout.shape, input.shape.rows, filter_shape[0], window)
-    split, sizes = Composer(session), (filter_shape[0] // groups, part)
-    pairs = zip(split.split(input, groups), split.split(dout, groups), strict=True)
-    return split(reorg.join_rows, *(session.apply(nn.conv2d_backward_filter, pair, sizes) for pair in pairs))
+    compose, sizes = Composer(session), (filter_shape[0] // groups, part)
+    pairs = zip(compose.split(input, groups), compose.split(dout, groups), strict=True)
+    return compose(reorg.join_rows, *(session.apply(nn.conv2d_backward_filter, pair, sizes) for pair in pairs))
 
 
 @builtin("conv2d_backward_data")
@@ -108,9 +108,9 @@ def conv2d_backward_data(
     if (part := _group(window, filter.shape.rows, groups)).channels == 1:
         return session.apply(depthwise.depthwise_backward_data, (filter, dout), (window,))
     nn.check_gradients(dout.shape, dout.shape.rows, filter.shape.rows, window)
-    split = Composer(session)
-    pairs = zip(split.stacked(filter, groups), split.split(dout, groups), strict=True)
-    return split(reorg.join_columns, *(session.apply(nn.conv2d_backward_data, pair, (part,)) for pair in pairs))
+    compose = Composer(session)
+    pairs = zip(compose.stacked(filter, groups), compose.split(dout, groups), strict=True)
+    return compose(reorg.join_columns, *(session.apply(nn.conv2d_backward_data, pair, (part,)) for pair in pairs))
 
 
 @builtin("max_pool")

@@ -27,7 +27,7 @@ def _booleans(masks: Sequence[Array]) -> Frame:
     return Frame(masks, ["BOOLEAN"] * len(masks))
 
 
-def cellwise_on_frames(session: Session, op: CellOp, values: Sequence[Value]) -> Value:
+def cellwise_on_frames(op: CellOp, values: Sequence[Value]) -> Value:
     if op is cell.is_nan:
         return _booleans([columns.missing(column) for column in values[0].columns])
     if op not in _COMPARISONS or any(type(value) not in (Frame, *SCALAR_TYPES) for value in values):
@@ -69,7 +69,7 @@ def write_frame_block(session: Session, frame: Frame, value: Value, rows: range,
     return tables.with_block(frame, block, rows.start, cols.start)
 
 
-def join_frames(session: Session, parts: Sequence[Value], by_columns: bool) -> Frame:
+def join_frames(parts: Sequence[Value], by_columns: bool) -> Frame:
     role = f"{'cbind' if by_columns else 'rbind'}: each part that is joined to a frame"
     frames = [kinds.FRAME.convert(part, role) for part in parts]
     return tables.side_by_side(frames) if by_columns else tables.stacked(frames)
@@ -110,11 +110,6 @@ def frame_text(frame: Frame, rows: int, cols: int, decimals: int, sep: str, line
         *map(sep.join, zip(*cells, strict=True)),
     ]
     return "".join(line + linesep for line in lines)
-
-
-def remove_empty_from_frame(frame: Frame, axis: int, marks: Array | None, empty_return: bool) -> Frame:
-    """`marks` has one boolean for each row (axis 0) or column (axis 1), true for those to keep."""
-    return tables.without_empty(frame, axis == 0, marks, empty_return)
 
 
 def replace_in_frame(frame: Frame, pattern: Value, replacement: Value) -> Frame:

@@ -46,8 +46,10 @@ class _Layer:
         self.scope, self.session = scope, scope.session
         self.forward, self.backward = (f"{layer}::{way}" if layer else way for way in ("forward", "backward"))
         self.outputs, self.gradients = (scope.result_names(name) or [] for name in (self.forward, self.backward))
+        if not self.outputs:
+            raise ScriptError(f"gradcheck: {self.forward} gives no result")
         self.takes = {name: scope.signature(name).parameters for name in (self.forward, self.backward)}
-        self.random = np.random.default_rng(self.session.config.seed or 0)
+        self.random = np.random.default_rng((self.session.config.seed or 0) % 2**64)
         known = {parameter.name: parameter for parameters in self.takes.values() for parameter in parameters}
         for name in given.keys() - known.keys():
             hint = did_you_mean(name, known) or f"they have {', '.join(known)}"
@@ -101,7 +103,7 @@ class _Layer:
             elif not parameter.optional:
                 hint = f"give it a value, or the name of a parameter or result of forward: {', '.join(at_hand)}"
                 raise ScriptError(f"gradcheck: it is not clear what backward's parameter {name} is", hint)
-        if not upstream and type(outputs[0]) in (Matrix, ListValue) and _cells(self.session, outputs[0])[0].size > 1:
+        if not upstream and sum(cells.size for cells in _cells(self.session, outputs[0])) > 1:
             raise ScriptError(f"gradcheck: backward takes no gradient of {self.outputs[0]}", "give it a parameter dout")
         upstream = upstream or {self.outputs[0]: 1.0}
         zeros = [map_leaves(lambda leaf: self._random_like(leaf, 0.0), output) for output in outputs]
@@ -201,7 +203,9 @@ def gradcheck(scope: Scope, layer: str = "", /, **arguments: Lazy) -> float:
         for name, got, wanted in _pairs(session, gradient, claimed[gradient], true[subject]):
             gap, fault = _verdict(got, wanted, _TOLERANCE[session.config.precision])
             print(f"{name} is wrong: {fault}" if fault else f"{name} is right, to {gap:.0e}", file=session.output)
-            largest, wrong = max(largest, gap), [*wrong, name] if fault else wrong
+            largest = max(largest, gap)
+            if fault:
+                wrong.append(name)
     if wrong:
         raise ScriptError(f"{checked.backward} gives a wrong {' and '.join(wrong)}")
     return largest

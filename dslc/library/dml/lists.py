@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError
+from dslc.library.builtin import UNLABELLED
 from dslc.library.dml import builtin
 from dslc.ops import reorg
 from dslc.runtime.session import Session
@@ -15,10 +16,13 @@ from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix, Pending
 
 
-@builtin("list")
+@builtin("list", keeps_order=True)
 def make_list(session: Session, /, *entries: Stored, **named: Stored) -> ListValue:
     """A list of the given values, which may have names."""
-    return list_of([*entries, *named.values()], [""] * len(entries) + list(named) if named else None)
+    if not named:
+        return list_of(entries)
+    names = ["" if label.startswith(UNLABELLED) else label for label in named]
+    return list_of([*entries, *named.values()], [""] * len(entries) + names)
 
 
 @builtin("remove", any_labels=True)
@@ -66,6 +70,6 @@ def _join(session: Session, name: str, first: Value, others: Sequence[Value], by
     if any(type(part) is Frame for part in parts):
         from dslc.library.dml.frame_overloads import join_frames
 
-        return join_frames(session, parts, by_columns)
+        return join_frames(parts, by_columns)
     matrices: list[Matrix] = [kinds.MATRIX.convert(part, f"{name}: each part") for part in parts]
     return session.apply(reorg.join_columns if by_columns else reorg.join_rows, matrices)

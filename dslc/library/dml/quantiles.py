@@ -62,9 +62,9 @@ def quantile(session: Session, X: Matrix, weights: Value = None, p: Value = None
 
 
 @builtin("interQuartileMean")
-def interquartile_mean(session: Session, X: Matrix, weights: Matrix | None = None) -> float:
+def interquartile_mean(session: Session, X: Matrix, weights: Matrix | None = None) -> Lazy:
     """The mean of the middle half of a vector's values. Weights are counts."""
-    return session.peek(session.evaluate(ranks.interquartile_mean, _observed("interQuartileMean", X, weights))).item()
+    return session.scalar(session.evaluate(ranks.interquartile_mean, _observed("interQuartileMean", X, weights)))
 
 
 @builtin("interQuantile")

@@ -6,7 +6,9 @@ from dslc.base.errors import ShapeError
 from dslc.library.dml import builtin, frame_overloads
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
+from dslc.library.dml.composer import Composer
 from dslc.ops import cell, reduce, selection
+from dslc.ops.frames import tables
 from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
@@ -68,7 +70,7 @@ def remove_empty(
         )
     if type(target) is Frame:
         marks = None if select is None else session.peek(select).ravel() != 0
-        return frame_overloads.remove_empty_from_frame(target, axis, marks, empty__return)
+        return tables.without_empty(target, axis == 0, marks, empty__return)
     if select is None:
         kept = session.evaluate(selection.drop_empty, (target,), (axis,))
     else:
@@ -98,19 +100,16 @@ def replace(session: Session, target: Value, pattern: Lazy, replacement: Lazy) -
 @builtin("contains")
 def contains(session: Session, target: Matrix, pattern: Value) -> Lazy:
     """Whether any cell equals the scalar `pattern`, which may be NaN, or any row equals the row `pattern`."""
+    compose = Composer(session)
     if type(pattern) is Matrix and pattern.shape.cells != 1:
         if pattern.shape != (1, target.shape.cols):
             raise ShapeError(f"contains: the pattern must be a row of the {target.shape} target, not {pattern.shape}")
-        mismatches = session.apply(
-            reduce.total, (session.apply(cell.not_equal, (target, pattern)),), (reduce.EACH_ROW,)
-        )
-        matches = session.apply(cell.logical_not, (mismatches,))
+        matches = compose(cell.logical_not, compose.sum(compose(cell.not_equal, target, pattern), reduce.EACH_ROW))
     else:
         wanted = session.peek(pattern).item() if type(pattern) is Matrix else _number(pattern, "contains: pattern")
         is_nan = wanted != wanted
-        matches = session.apply(cell.is_nan, (target,)) if is_nan else session.apply(cell.equal, (target, wanted))
-    count = session.apply(reduce.total, (matches,), (reduce.ALL,))
-    return session.scalar(session.apply(cell.greater, (count, 0.0)), boolean=True)
+        matches = compose(cell.is_nan, target) if is_nan else compose(cell.equal, target, wanted)
+    return session.scalar(compose(cell.greater, compose.sum(matches), 0.0), boolean=True)
 
 
 @builtin("unique")

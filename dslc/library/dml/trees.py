@@ -8,14 +8,14 @@ from dslc.base.errors import ShapeError, plural
 from dslc.library.dml import builtin
 from dslc.library.dml.casts import as_matrix, as_scalar
 from dslc.runtime.session import Session
-from dslc.values.kinds import Lazy, Stored, describe, stored
+from dslc.values.kinds import Lazy, Stored, describe, is_double, stored
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import ONE_CELL, Matrix, Pending
+from dslc.values.matrix import ONE_CELL, Matrix
 
 
 def is_weight(value: Lazy) -> bool:
     """Integers, booleans, strings and frames are a model's settings."""
-    return type(value) in (Matrix, float) or (type(value) is Pending and not value.boolean)
+    return type(value) is Matrix or is_double(value)
 
 
 def map_leaves(function: Callable[[Lazy], Lazy], tree: Lazy) -> Lazy:
