@@ -37,6 +37,7 @@ ALL = Scope("all")
 EACH_ROW = Scope("rows")
 EACH_COLUMN = Scope("columns")
 _AXIS = {ALL: None, EACH_ROW: 1, EACH_COLUMN: 0}
+_LONG_SUM = 1 << 15  # terms
 
 
 def each_channel(channels: int) -> Scope:
@@ -48,17 +49,26 @@ def reduced(operand: Shape, scope: Scope) -> Shape:
     return scope.result(operand)
 
 
+def summing_type(cells: Array, axis: int) -> str | None:
+    """What to add up along an axis in, if not the cells' own type. A long float32 sum would be off by percents."""
+    return "float64" if cells.shape[axis] > _LONG_SUM and cells.dtype == "float32" else None
+
+
 class Reduction(Op):
     """Folds cells with a cell op, in any order."""
 
     def __init__(self, name: str, combine: cell.CellOp, identity: float) -> None:
+        def fold(cells: Array, axis: int | None) -> Array:
+            if combine is cell.add and axis is not None and (wider := summing_type(cells, axis)):
+                return cells.sum(axis=axis, dtype=wider, keepdims=True).astype(cells.dtype)
+            return getattr(cells, name)(axis=axis, keepdims=True)
+
         def kernel(xp: Array, cells: Array, scope: Scope) -> Array:
             if not cells.size:
                 return xp.full(scope.result(Shape(*cells.shape)), identity)
             if scope.channels:
-                by_channel = getattr(cells, name)(axis=0).reshape(scope.channels, -1)
-                return getattr(by_channel, name)(axis=1, keepdims=True)
-            return getattr(cells, name)(axis=_AXIS[scope], keepdims=True)
+                return fold(fold(cells, 0).reshape(scope.channels, -1), 1)
+            return fold(cells, _AXIS[scope])
 
         super().__init__(name, reduced, kernel, portable=True)
         self.combine = combine

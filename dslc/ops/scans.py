@@ -6,6 +6,7 @@ from dslc.base.errors import ShapeError
 from dslc.base.lazy import np
 from dslc.ops import cell, reorg
 from dslc.ops.op import op, same_shape
+from dslc.ops.reduce import summing_type
 from dslc.ops.scatter import counting, scatter_cells
 from dslc.ops.structure import reverse_rows, roll_rows
 from dslc.ops.terms import Term
@@ -16,6 +17,8 @@ DOWN, ACROSS = 0, 1  # the values of `axis`
 
 @op(same_shape, portable=True)
 def running_sum(xp: Array, cells: Array, axis: int) -> Array:
+    if wider := summing_type(cells, axis):
+        return xp.cumsum(cells, axis=axis, dtype=wider).astype(cells.dtype)
     return xp.cumsum(cells, axis=axis)
 
 

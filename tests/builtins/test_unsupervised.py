@@ -87,6 +87,13 @@ def test_graphs(dml, rng, n):
     assert_allclose(dml("shortestPath", G=G, sourceNode=1).ravel(), csgraph.dijkstra(G, indices=0), rtol=1e-14)
 
 
+def test_a_huge_edge_does_not_blur_the_short_ones(dml):
+    G = np.zeros((5, 5))
+    G[[0, 0, 1, 2, 0], [1, 2, 3, 3, 4]] = 1, 1, 1, 2, 1e18
+    assert dml("shortestPath", G=G, sourceNode=1).ravel().tolist() == [0, 1, 1, 2, 1e18]
+    assert dml("shortestPath", G=G, sourceNode=1, maxi=1).ravel().tolist() == [0, 1, 1, np.inf, 1e18]
+
+
 def test_a_long_path_needs_few_rounds(dml, rng):
     order, G = rng.permutation(200), np.zeros((200, 200))
     G[order[1:], order[:-1]] = 1
