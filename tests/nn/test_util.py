@@ -32,6 +32,11 @@ def test_im2col_keeps_infinite_pixels_to_their_own_windows():
     assert_close(script("util").im2col(image, 2, 3, 2, 1, 1, 1), image.reshape(2, 3))
 
 
+def test_col2im_hides_no_nan():
+    columns = np.array([[1, np.nan], [3, 4]])
+    assert_close(script("util").col2im(columns, 1, 1, 3, 1, 2, 1, 1, "add"), np.array([[1, np.nan, 4]]))
+
+
 def test_col2im_without_adding_keeps_the_last_window():
     assert_close(
         script("util").col2im(np.array([[1.0, 2], [3, 4]]), 1, 1, 3, 1, 2, 1, 1, "none"), np.array([[1, 2, 4]])
