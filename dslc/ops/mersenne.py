@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dslc.base.alignment import aligned_bytes
+from dslc.base.errors import ShapeError
 from dslc.ops.op import op
 from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape
@@ -71,6 +72,8 @@ def _chosen(seed: int, cells: int, count: int) -> Array:
 
 def scattered(seed: int, low: Any, high: Any, filled: int, shape: Shape, dtype: str) -> tuple[Array, Array]:
     """The ascending positions and the values of exactly so many cells."""
+    if shape.cells >= 2**63:
+        raise ShapeError(f"rand draws from fewer than 2^63 cells, but the matrix is {shape}")
     return _chosen(seed, shape.cells, filled), Twister(seed).draws(filled, low, high, dtype)
 
 

@@ -46,6 +46,10 @@ Source = Callable[[int], Stream]  # makes the stream of a seed
 STREAMS: dict[str, Source] = {"uniform": JavaRandom, "normal": _Normal}
 
 
+def stream_of(pdf: str | Source, seed: int) -> Stream:
+    return (STREAMS[pdf] if isinstance(pdf, str) else pdf)(seed)
+
+
 class Block(NamedTuple):
     top: int
     left: int
@@ -68,20 +72,21 @@ def blocks(shape: Shape, seed: int) -> Iterator[Block]:
 
 def draw_block(block: Block, pdf: str | Source, sparsity: float) -> tuple[Array | None, Array]:
     """The positions of the drawn cells in row order, or None for all of them, and their values."""
-    values = (STREAMS[pdf] if isinstance(pdf, str) else pdf)(block.seed)
+    values = stream_of(pdf, block.seed)
     picker_seed = max(scalars.INT_MIN, min(scalars.INT_MAX, int(values.doubles(1).item() * 2.0**63)))
     if sparsity >= 1:
         return None, values.doubles(block.shape.cells)
     picker = JavaRandom(picker_seed)
-    if _stored_sparse(block.shape, int(sparsity * block.shape.rows * block.shape.cols)):
+    if is_drawn_by_skipping(block.shape, sparsity):
         positions = _positions_by_skipping(picker, block.shape.cells, sparsity)
     else:
         positions = np.flatnonzero(picker.doubles(block.shape.cells) <= sparsity)
     return positions, values.doubles(len(positions))
 
 
-def _stored_sparse(shape: Shape, non_zeros: int) -> bool:
-    """SystemDS's choice of format, by its estimate of the bytes that each takes in the JVM."""
+def is_drawn_by_skipping(shape: Shape, sparsity: float) -> bool:
+    """Whether SystemDS stores such a block sparse, by its estimate of the bytes that each format takes in the JVM."""
+    non_zeros = int(sparsity * shape.rows * shape.cols)
     density = non_zeros / shape.rows / shape.cols
     filled_rows = min(shape.rows, non_zeros)
     sparse_bytes = 48 + 8 * shape.rows + 88 * filled_rows + 12 * max(4 * filled_rows, non_zeros)

@@ -131,7 +131,10 @@ def test_a_matrix_is_transposed_once():
 @pytest.mark.parametrize("pdf", random.STREAMS)
 @pytest.mark.parametrize(
     ("shape", "sparsity"),
-    [(Shape(1003, 2001), 0.01), (Shape(2001, 1030), 2e-5), (Shape(3, 9001), 1e-3), (Shape(3000, 2000), 1e-7)],
+    [
+        *((Shape(1003, 2001), 0.01), (Shape(2001, 1030), 2e-5), (Shape(3000, 2000), 1e-7)),
+        *((Shape(3, 9001), 1e-3), (Shape(1, 90_002), 0.05), (Shape(9001, 40), 1e-3)),
+    ],
 )
 @pytest.mark.parametrize("margin", [0, 4])
 def test_sparse_rand_draws_the_cells_of_dense_rand(monkeypatch, shape, sparsity, pdf, margin):
@@ -143,6 +146,26 @@ def test_sparse_rand_draws_the_cells_of_dense_rand(monkeypatch, shape, sparsity,
 def test_rand_of_a_huge_matrix(dslc):
     (count,) = dslc.prints("print(sum(rand(rows=300000, cols=200001, sparsity=1e-7, seed=1) != 0))")
     assert 5700 < float(count) < 6300
+
+
+@pytest.mark.parametrize(("pdf", "mean"), [("uniform", 3), ("normal", 0), ("poisson", 9)])
+def test_rand_with_more_blocks_than_can_be_visited(dslc, pdf, mean):
+    script = f"""X = rand(rows=40, cols=2^53, min=2, max=4, sparsity=1e-14, seed=-7, pdf="{pdf}", lambda=9)
+        print(sum(X != 0))
+        print(sum(X) / sum(X != 0))
+        print(sum(X[1:10, 1:2^52] != 0))"""
+    count, average, in_an_eighth = map(float, printed := dslc.prints(script))
+    assert count == pytest.approx(3603, rel=0.06)
+    assert average == pytest.approx(mean, abs=0.2)
+    assert in_an_eighth == pytest.approx(count / 8, rel=0.2)
+    assert dslc.prints(script) == printed
+
+
+def test_reshaping_more_cells_than_64_bits_count(dslc):
+    script = """X = table(1500, 2^52 + 7, 5, 2000, 2^53)
+        Y = matrix(X, 4000, 2^52)
+        print(as.scalar(Y[3000, 7]))"""
+    assert dslc.prints(script) == ["5.0"]
 
 
 def test_sparse_poisson_counts():

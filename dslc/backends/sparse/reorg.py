@@ -20,8 +20,10 @@ kernel_of(reorg.transpose)(csr.transposed)
 
 @kernel_of(reorg.reshape)
 def reshape(cells: Csr, shape: Shape) -> Csr:
-    rows, columns = np.divmod(csr.row_numbers(cells) * cells.shape[1] + cells.indices, max(shape.cols, 1))
-    return csr.from_ordered(cells.data, rows, columns, shape)
+    whole = np.int64 if shape.cells < 2**63 else object  # Python's own integers do not overflow
+    positions, width = csr.row_numbers(cells).astype(whole, copy=False) * cells.shape[1] + cells.indices, shape.cols
+    rows = positions // max(width, 1)
+    return csr.from_ordered(cells.data, rows.astype(np.int64, copy=False), positions - rows * width, shape)
 
 
 def entries_in(cells: Csr, top: int, left: int, shape: Shape) -> tuple[Array, Array, Array]:

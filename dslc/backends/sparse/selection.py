@@ -48,7 +48,10 @@ def sort_rows(cells: Csr, keys: tuple[int, ...], descending: bool) -> Csr:
 
 def used_lines(cells: Csr, axis: int) -> Array:
     """The numbers of the rows (axis 0) or columns (axis 1) that store a cell."""
-    return np.unique(cells.indices) if axis else np.flatnonzero(csr.row_lengths(cells))
+    if axis == 0:
+        return np.flatnonzero(csr.row_lengths(cells))
+    columns = np.sort(cells.indices)  # np.unique hashes integers, which takes many times as long
+    return columns[np.diff(columns, prepend=-1) != 0]
 
 
 def take_lines(cells: Csr, lines: Array, axis: int) -> Csr:
