@@ -19,9 +19,9 @@ def _bit_op(name: str, combine: Callable[[Array, Array], Array]) -> Op:
         result = combine(*(np.asarray(each).astype(np.int64) for each in (left, right)))
         return np.where(fits, result, np.nan).astype(np.result_type(left, right), copy=False)
 
-    result = Op(name, broadcast, kernel)
-    result.gradient(stepwise)
-    return result
+    defined = Op(name, broadcast, kernel)
+    defined.gradient(stepwise)
+    return defined
 
 
 def _shift_left(values: Array, places: Array) -> Array:

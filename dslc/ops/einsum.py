@@ -80,7 +80,7 @@ def _(g: Term, y: Term, *operands_then_equation: Any) -> list[Term]:
     for position, letters in enumerate(equation.operands):
         # Ones stand in for the operand, since an index may occur nowhere else.
         shape, free = operands[position].shape, "".join(dict.fromkeys(letters))
-        factors = [*operands[:position], reorg.fill(1.0, params=[shape]), *operands[position + 1 :], g]
+        factors = [*operands[:position], reorg.ones(shape), *operands[position + 1 :], g]
         part = contract(*factors, params=[Equation((*equation.operands, equation.result), free)])
         parts.append(reorg.reshape(part, params=[shape]) if free == letters else diagonal_matrix(part))
     return parts

@@ -85,12 +85,37 @@ def by_group(
     return result
 
 
+def _per(numerators: Term, size: Term) -> Term:
+    return cell.select(size, numerators / size, 0.0)
+
+
+def _slopes(
+    statistic: Statistic, order: int, cells: Term, amounts: Term, own: Term, of_group: Callable[..., Term]
+) -> tuple[Term | float, Term | float]:
+    """How `own`, the statistic of each cell's group, changes with that cell, and with its weight."""
+    if statistic is Grouping.total:
+        return amounts, cells
+    if statistic is Grouping.size:
+        return 0.0, 1.0
+    size, centred = of_group(Grouping.size), cells - of_group(Grouping.mean)
+    if statistic is Grouping.mean:
+        return _per(amounts, size), _per(centred, size)
+    if statistic is Grouping.variance:
+        return _per(2.0 * amounts * centred, size - 1.0), _per(centred * centred - own, size - 1.0)
+    if statistic is Grouping.central_moment:
+        raised = cell.power(centred, order - 1.0)
+        lower_moment = of_group(Grouping.mean, raised)
+        by_cell = float(order) * amounts * (raised - lower_moment)
+        return _per(by_cell, size), _per((raised - float(order) * lower_moment) * centred - own, size)
+    is_extreme = cell.equal(cells, own) * cell.not_equal(amounts, 0.0)
+    return _per(is_extreme, of_group(Grouping.total, is_extreme, 1.0)), 0.0
+
+
 @by_group.gradient
 def _(
     g: Term, y: Term, cells: Term, labels: Term, weights: Term, statistic: Statistic, count: int | None, order: int
 ) -> list[Term | None]:
-    column = Shape(cells.shape.rows, 1)
-    amounts = reorg.reshape(weights, params=[column]) if weights.shape.cells > 1 else weights
+    column, is_weighted = Shape(cells.shape.rows, 1), weights.shape.cells > 1
 
     def at_rows(results: Term) -> Term:
         return gather_cells(results, reorg.reshape(labels, params=[column]), counting(cells.shape.cols).t)
@@ -98,27 +123,10 @@ def _(
     def of_group(other: Statistic, values: Term = cells, weighing: Term | float = weights) -> Term:
         return at_rows(by_group(values, labels, weighing, params=[other, y.shape.rows, 0]))
 
-    def per(numerators: Term | float, size: Term) -> Term:
-        return cell.select(size, numerators / size, 0.0)
-
-    size, own, centred = of_group(Grouping.size), at_rows(y), cells - of_group(Grouping.mean)
-    raised = cell.power(centred, order - 1.0)
-    lower_moment, is_extreme = of_group(Grouping.mean, raised), cell.equal(cells, own) * cell.not_equal(amounts, 0.0)
-    slopes: dict[Statistic, tuple[Term | float, Term | float]] = {  # by a cell, and by its weight
-        Grouping.total: (amounts, cells),
-        Grouping.size: (0.0, 1.0),
-        Grouping.mean: (per(amounts, size), per(centred, size)),
-        Grouping.variance: (per(2.0 * amounts * centred, size - 1.0), per(centred * centred - own, size - 1.0)),
-        Grouping.central_moment: (
-            per(float(order) * amounts * (raised - lower_moment), size),
-            per((raised - float(order) * lower_moment) * centred - own, size),
-        ),
-    }
-    by_cell, by_weight = slopes.get(statistic) or (per(is_extreme, of_group(Grouping.total, is_extreme, 1.0)), 0.0)
-    of_weights = reduce.total(
-        at_rows(g) * by_weight, params=[reduce.EACH_ROW if weights.shape.cells > 1 else reduce.ALL]
-    )
-    return [at_rows(g) * by_cell, None, reorg.reshape(of_weights, params=[weights.shape])]
+    amounts, reaching = reorg.reshape(weights, params=[column]) if is_weighted else weights, at_rows(g)
+    by_cell, by_weight = _slopes(statistic, order, cells, amounts, at_rows(y), of_group)
+    of_weights = reduce.total(reaching * by_weight, params=[reduce.EACH_ROW if is_weighted else reduce.ALL])
+    return [reaching * by_cell, None, reorg.reshape(of_weights, params=[weights.shape])]
 
 
 @op()

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from dslc.base.lazy import np
 from dslc.ops.op import op
-from dslc.ops.scatter import scatter_rows
-from dslc.ops.terms import Term
+from dslc.ops.scatter import scatter_lines
 from dslc.values.matrix import Array, Shape
 
 
@@ -22,11 +21,7 @@ def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
     return cells[:, chosen] if axis else cells[chosen]
 
 
-@take.gradient
-def _(g: Term, y: Term, cells: Term, positions: Term, axis: int) -> list[Term]:
-    return [
-        scatter_rows(g.t, positions + 1.0, cells.t.shape).t if axis else scatter_rows(g, positions + 1.0, cells.shape)
-    ]
+take.gradient(lambda g, y, cells, positions, axis: [scatter_lines(g, positions + 1.0, cells.shape, axis)])
 
 
 def sorting_positions(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from dslc.ops import random
 from dslc.ops.generators import Well1024
 from dslc.ops.op import op
+from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape
 
 MAX_MEAN = 2.0**31
@@ -106,7 +107,7 @@ def source(mean: float) -> random.Source:
     return partial(_Counts, mean)
 
 
-@op(lambda seed, mean, sparsity, shape: shape)
+@op(given_shape)
 def seeded_poisson(xp: Array, seed: int, mean: float, sparsity: float, shape: Shape) -> Array:
     """Each cell is drawn with probability `sparsity`, as SystemDS draws it."""
     result = np.empty(shape)
@@ -115,7 +116,7 @@ def seeded_poisson(xp: Array, seed: int, mean: float, sparsity: float, shape: Sh
     return result
 
 
-@op(lambda seed, mean, sparsity, shape: shape)
+@op(given_shape)
 def poisson(xp: Array, seed: int, mean: float, sparsity: float, shape: Shape) -> Array:
     """As `seeded_poisson` but with other numbers, which are much quicker to draw."""
     generator = np.random.default_rng(seed)

@@ -23,6 +23,10 @@ def zeros(shape: Shape) -> Term:
     return fill(0.0, params=[shape])
 
 
+def ones(shape: Shape) -> Term:
+    return fill(1.0, params=[shape])
+
+
 @op(given_shape, portable=True)
 def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
     return (first + step * xp.arange(shape.rows, dtype="float64")).reshape(shape)

@@ -43,5 +43,7 @@ gather_cells.gradient(lambda g, y, cells, rows, cols: [scatter_cells(g, rows, co
 scatter_cells.gradient(lambda g, y, values, rows, cols, shape: [gather_cells(g, rows, cols)])
 
 
-def scatter_rows(values: Term, rows: Term, shape: Shape) -> Term:
-    return scatter_cells(values, rows, counting(shape.cols).t, params=[shape])
+def scatter_lines(values: Term, lines: Term, shape: Shape, axis: int = 0) -> Term:
+    """Adds the rows (axis 0) or columns (axis 1) of `values` to those that the column `lines` names."""
+    positions = (counting(shape.rows), lines.t) if axis else (lines, counting(shape.cols).t)
+    return scatter_cells(values, *positions, params=[shape])

@@ -12,7 +12,7 @@ from dslc.base.memory import require_memory
 from dslc.ops import cell
 from dslc.ops.op import op, same_shape, stepwise
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
-from dslc.ops.scatter import counting, scatter_rows
+from dslc.ops.scatter import counting, scatter_lines
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
@@ -75,7 +75,7 @@ def sort_rows(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) 
 
 
 sorting_order.gradient(stepwise)
-sort_rows.gradient(lambda g, y, cells, *order: [scatter_rows(g, sorting_order(cells, params=order), cells.shape)])
+sort_rows.gradient(lambda g, y, cells, *order: [scatter_lines(g, sorting_order(cells, params=order), cells.shape)])
 
 
 @op()
@@ -95,7 +95,7 @@ def drop_empty(xp: Array, cells: Array, axis: int) -> Array:
 @keep_marked.gradient
 def _put_back(g: Term, y: Term, cells: Term, marks: Term, axis: int) -> list[Term]:
     kept = keep_marked(counting(cells.shape[axis]), marks, params=[0])
-    return [scatter_rows(g.t, kept, cells.t.shape).t if axis else scatter_rows(g, kept, cells.shape)]
+    return [scatter_lines(g, kept, cells.shape, axis)]
 
 
 @drop_empty.gradient

@@ -6,7 +6,7 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.ops.op import op
-from dslc.ops.structure import triangle
+from dslc.ops.structure import symmetric_from_lower
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array
@@ -68,9 +68,7 @@ def cholesky(xp: Array, cells: Array) -> Array:
 @cholesky.gradient
 def _(g: Term, y: Term, cells: Term) -> list[Term]:
     """Symmetric, like the operand."""
-    inner = y.t @ g
-    mirrored = triangle(inner, params=[True, True]) + triangle(inner, params=[True, False]).t
-    return [solve(y.t, solve(y.t, mirrored).t) / 2.0]
+    return [solve(y.t, solve(y.t, symmetric_from_lower(y.t @ g)).t) / 2.0]
 
 
 @op(portable=True)

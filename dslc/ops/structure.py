@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from dslc.base.errors import ShapeError
+from dslc.base.lazy import np
 from dslc.ops.op import op, same_shape
+from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
@@ -47,6 +47,10 @@ def triangle(xp: Array, cells: Array, lower: bool, with_diagonal: bool) -> Array
 
 
 triangle.gradient(lambda g, y, cells, *sides: [triangle(g, params=sides)])
+
+
+def symmetric_from_lower(cells: Term) -> Term:
+    return triangle(cells, params=[True, True]) + triangle(cells, params=[True, False]).t
 
 
 @op(same_shape, portable=True)

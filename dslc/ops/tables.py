@@ -13,10 +13,8 @@ from dslc.ops.scatter import gather_cells
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values import scalars
-from dslc.values.matrix import Array, Shape
+from dslc.values.matrix import MAX_SIDE, Array, Shape
 from dslc.values.sparsity import prefers_sparse
-
-_MAX_POSITION = 2**53  # beyond it, doubles skip whole numbers
 
 
 def whole_numbers(values: Array) -> Array:
@@ -27,7 +25,7 @@ def whole_numbers(values: Array) -> Array:
 def check_positions(positions: Array, what: str) -> None:
     """Refuse whole numbers that cannot count rows or columns from 1."""
     for extreme in (positions.min(), positions.max()) if positions.size else ():
-        if not 1 <= extreme <= _MAX_POSITION:
+        if not 1 <= extreme <= MAX_SIDE:
             hint = "add 1 to labels that start at 0" if extreme == 0 else None
             raise ScriptError(f"{what} must count from 1, but it holds {scalars.double_text(float(extreme))}", hint)
 
