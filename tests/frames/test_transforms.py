@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -57,6 +57,32 @@ def test_a_value_lies_in_its_bin_and_decodes_to_the_centre(numbers, bins, method
     np.testing.assert_allclose(centres[:, 0], [*edges.mean(axis=1), NAN], atol=1e-9)
 
 
+@given(st.integers(-2000, 2000), st.integers(1, 30), st.integers(1, 100), st.sampled_from([1, 10, 100]))
+@example(0, 1, 100, 1)
+@example(2**52, 1, 8, 1)
+def test_a_value_on_an_edge_goes_to_the_lower_bin(low, width, bins, scale):
+    edges = (low + width * np.arange(bins + 1)) / scale
+    matrix, _ = encode(frame_of(x=edges.tolist()), f"{{bin: [{{name: x, method: equi-width, numbins: {bins}}}]}}")
+    same(matrix[:, 0], [1, *range(1, bins + 1)])
+
+
+def test_nan_in_a_column_of_text_is_a_gap():
+    frame = frame_of(x=["NaN", "1", "NaN", "2", "2.0", None])
+    same(encode(frame, "{omit: [x]}")[0], [[1], [2], [2]])
+    same(encode(frame, "{impute: [{name: x, method: global_mode}]}")[0][:, 0], [2, 1, 2, 2, 2, 2])
+    with pytest.raises(ScriptError, match="no values to impute from"):
+        encode(frame_of(x=["NaN"]), "{impute: [{name: x, method: global_mean}]}")
+    with pytest.raises(ScriptError, match="no numbers to make bins from"):
+        encode(frame_of(x=["NaN"]), "{bin: [{name: x, method: equi-width}]}")
+
+
+def test_constant_fills_of_categories():
+    hashed, _ = encode(frame_of(x=[7, None]), "{hash: [x], K: 99, impute: [{name: x, method: constant, value: 7}]}")
+    same(hashed, [[8], [8]])
+    empty = '{dummycode: [x], impute: [{name: x, method: constant, value: ""}]}'
+    same(encode(frame_of(x=["a", None]), empty)[0], [[1], [0]])
+
+
 def test_values_outside_the_bins_go_to_the_nearest():
     spec = "{bin: [{name: x, method: equi-height, numbins: 2}]}"
     _, meta = encode(frame_of(x=[1, None, None, None, 2, 3, 4]), spec)
@@ -103,6 +129,8 @@ def test_bag_of_words_and_embeddings():
     same(matrix, [[7, 2, 1, 1], [8, 0, 0, 0], [9, 0, 1, 1]])
     same(call("transformcolmap", meta, spec), [[1, 1, 1], [2, 2, 4]])
     words, vectors = frame_of(n=[1, 2], text=["hat", "dog"]), np.arange(6.0).reshape(3, 2)
+    with pytest.raises(ScriptError, match="3 codes, but the embedding has only 2 rows"):
+        call("transformapply", words, "{word_embedding: [text]}", meta, vectors[:2])
     same(call("transformapply", words, "{word_embedding: [text]}", meta, vectors), [[1, 4, 5], [2, 0, 0]])
 
 
@@ -110,6 +138,8 @@ def test_a_udf_gets_the_encoded_column():
     script = "twice = function(matrix[double] X) return (matrix[double] Y) { Y = 2 * X }"
     spec = "{dummycode: [a], udf: {name: twice, ids: [1]}}"
     same(encode(frame_of(a=["x", "y"], b=[1, 1]), spec, script=script)[0], [[2, 0, 1], [0, 2, 1]])
+    with pytest.raises(ScriptError, match="must keep the size of column a, 2x2, but gave 2x1"):
+        encode(frame_of(a=["x", "y"]), spec, script=script.replace("2 * X", "rowSums(X)"))
 
 
 def test_the_categorical_mask():
@@ -153,6 +183,12 @@ def test_a_folder_from_systemml(dslc):
         impute: {attributes: [1], methods: [2], constants: [null]}}"""
     meta = call("transformmeta", spec, "old")
     same(call("transformapply", frame_of(town=["Bath, UK", None], size=[5, 6]), spec, meta), [[1, 1], [2, 2]])
+    with pytest.raises(ScriptError, match="has 2 bins for column size, and the spec 3"):
+        call("transformmeta", spec.replace("numbins: [2]", "numbins: [3]"), "old")
+    with pytest.raises(ScriptError, match="cannot hold hash"):
+        call("transformmeta", "{hash: [town], K: 2}", "old")
+    with pytest.raises(ScriptError, match=r"cannot read new.column\.names"):
+        call("transformmeta", spec, "new")
     Path("old/Bin/size.bin").write_text("2,0.0")
     with pytest.raises(ScriptError, match=r"size\.bin is damaged"):
         call("transformmeta", spec, "old")
@@ -164,6 +200,7 @@ def test_a_folder_from_systemml(dslc):
         ("{}", 'row 1 of column town: "York" is not a number'),
         ("spec.json", "must be JSON in { }"),
         ("{recode: [town}", "not JSON"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         ("{recod: [town]}", 'unknown key "recod"'),
         ("{recode: [twon]}", 'the column "twon"'),
         ("{recode: town}", "must be a list"),
@@ -190,6 +227,10 @@ def test_a_meta_frame_or_matrix_that_does_not_fit():
         call("transformapply", frame, "{recode: [town], bin: [{name: size, method: equi-width}]}", meta)
     with pytest.raises(ScriptError, match="how to recode column size"):
         call("transformapply", frame, "{recode: [town, size]}", meta)
+    with pytest.raises(ScriptError, match="how to impute column size"):
+        call("transformapply", frame, "{recode: [town], impute: [{name: size, method: global_mean}]}", meta)
+    with pytest.raises(ScriptError, match="how to hash column town"):
+        call("transformapply", frame, "{hash: [town], K: 2}", frame_of(town=["0"]))
     with pytest.raises(ScriptError, match="has no column for city"):
         call("transformapply", frame_of(city=["York"]), "{recode: [city]}", meta)
     with pytest.raises(ScriptError, match="has 2 columns, but this encoding gives 3"):

@@ -26,6 +26,8 @@ SEPARATOR = "·"
 _NO_VALUES = f"{SEPARATOR}0"  # tells a recoded column of nothing but gaps from one that was not recoded
 _LETTERS = re.compile(r"[^\W\d_]+")
 _BYTES_PER_ENTRY = 200
+_SLACK_ULPS = 4
+_MAX_SLACK = 1e-6  # of a bin's width
 
 
 class Coder:
@@ -146,7 +148,9 @@ class Bins(Coder):
         numbers = columns.doubles(column, type_)
         low, high = self.edges[0], self.edges[-1]
         if self.plan.equal_width and low < high:
-            return np.clip(np.ceil((numbers - low) / (high - low) * self.size), 1, self.size)
+            # Without the slack, rounding lifts some values on an edge into the next bin: 7 / 100 * 100 exceeds 7.
+            slack = min(_SLACK_ULPS * math.ulp(max(-low, high)), _MAX_SLACK * (high - low) / self.size)
+            return np.clip(np.ceil((numbers - (low + slack)) / (high - low) * self.size), 1, self.size)
         return np.where(np.isnan(numbers), math.nan, np.searchsorted(self.edges[1:-1], numbers) + 1.0)
 
     def decode(self, codes: Array) -> tuple[Array, str]:

@@ -7,7 +7,6 @@ spec fills its gaps. Keeping everything in the cells lets the meta frame pass th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,40 +38,47 @@ def meta_frame(entries: Sequence[Sequence[str]], names: Sequence[str]) -> Frame:
     return text_frame([columns.objects([*each, *[None] * (rows - len(each))]) for each in entries], names)
 
 
-@contextmanager
-def _reading(plan: ColumnPlan) -> Iterator[None]:
-    try:
-        yield
-    except CellError as error:
-        hint = "list the column under recode or dummycode; if the word marks a gap, give it to read in naStrings"
-        raise error.in_column(plan.name, hint) from None
+def _parsed(frame: Frame, spec: TransformSpec) -> Iterator[tuple[ColumnPlan, Array, str]]:
+    """Each column with its plan and type. Text becomes numbers where those are due, so that "NaN" is a gap too."""
+    for plan, column, type_ in zip(spec.plans, frame.columns, frame.schema, strict=True):
+        if plan.coding not in ("copy", "bin"):
+            yield plan, column, type_
+            continue
+        try:
+            numbers = columns.doubles(column, type_)
+        except CellError as error:
+            hint = "list the column under recode or dummycode; if the word marks a gap, give it to read in naStrings"
+            raise error.in_column(plan.name, hint) from None
+        yield plan, numbers, "FP64"
 
 
 def encode(frame: Frame, spec: TransformSpec, call: Caller) -> tuple[Any, Frame]:
     """The matrix, dense or sparse, and the meta frame."""
-    encoded, entries = [], []
-    for plan, column, type_ in zip(spec.plans, frame.columns, frame.schema, strict=True):
+    encoded, entries, gaps = [], [], []
+    for plan, column, type_ in _parsed(frame, spec):
         coder = coder_for(plan, None)
-        with _reading(plan):
-            codes = coder.learn(column, type_)
-            fill = _learn_fill(coder, column, type_) if plan.impute else None
+        codes = coder.learn(column, type_)
+        fill = _learn_fill(coder, column, type_) if plan.impute else None
         encoded.append(_finished(coder, codes, fill, frame.shape.rows, call))
         entries.append(coder.entries() + ([] if fill is None else [fill_entry(fill)]))
-    return _matrix(frame, spec, encoded), meta_frame(entries, frame.names)
+        if plan.omit:
+            gaps.append(columns.missing(column))
+    return _matrix(encoded, gaps, frame.shape.rows), meta_frame(entries, frame.names)
 
 
 def apply(frame: Frame, spec: TransformSpec, meta: Frame, embedding: Array | None, call: Caller) -> Any:
-    encoded = []
-    for position, (plan, column, type_) in enumerate(zip(spec.plans, frame.columns, frame.schema, strict=True)):
+    encoded, gaps = [], []
+    for position, (plan, column, type_) in enumerate(_parsed(frame, spec)):
         coder, fill = _load(plan, meta, position if spec.by_position else None, embedding)
         if plan.impute == "constant" and fill is None:
             fill = _code_of_constant(coder, type_)
         if plan.impute and fill is None:
             raise _foreign_meta(plan, "impute")
-        with _reading(plan):
-            codes = coder.encode(column, type_)
+        codes = coder.encode(column, type_)
         encoded.append(_finished(coder, codes, fill if plan.impute else None, frame.shape.rows, call))
-    return _matrix(frame, spec, encoded)
+        if plan.omit:
+            gaps.append(columns.missing(column))
+    return _matrix(encoded, gaps, frame.shape.rows)
 
 
 def _learn_fill(coder: Coder, column: Array, type_: str) -> float:
@@ -84,13 +90,13 @@ def _learn_fill(coder: Coder, column: Array, type_: str) -> float:
             f"column {plan.name} cannot have both {plan.coding} and the impute method {plan.impute}", hint
         )
     if plan.impute == "constant":
-        if isinstance(coder, Recode) and np.isnan(_code_of_constant(coder, type_)):
+        if isinstance(coder, Recode) and plan.constant and np.isnan(_code_of_constant(coder, type_)):
             coder.admit(plan.constant)
         return _code_of_constant(coder, type_)
     if columns.missing(column).all():
         raise ScriptError(f"column {plan.name} has no values to impute from", "use the method constant")
     if plan.impute == "global_mean":
-        return coder.encode(np.nanmean(columns.doubles(column, type_), keepdims=True), "FP64").item()
+        return coder.encode(np.nanmean(column, keepdims=True), "FP64").item()
     found = categories(column)
     return coder.encode(found.values[[found.counts().argmax()]], type_).item()
 
@@ -122,9 +128,9 @@ def _finished(coder: Coder, codes: Block, fill: float | None, rows: int, call: C
     return result
 
 
-def _matrix(frame: Frame, spec: TransformSpec, encoded: Sequence[Block]) -> Any:
-    matrix = blocks.assembled(encoded, frame.shape.rows)
-    gaps = [columns.missing(column) for plan, column in zip(spec.plans, frame.columns, strict=True) if plan.omit]
+def _matrix(encoded: Sequence[Block], gaps: Sequence[Array], rows: int) -> Any:
+    """The blocks side by side, without the rows that any mask in `gaps` picks."""
+    matrix = blocks.assembled(encoded, rows)
     return matrix[np.flatnonzero(~np.any(gaps, axis=0))] if gaps else matrix
 
 
@@ -154,7 +160,7 @@ def _load(plan: ColumnPlan, meta: Frame, position: int | None, embedding: Array 
         coder.load(entries)
     except ValueError:
         raise _foreign_meta(plan, plan.coding) from None
-    if fill is not None and (plan.coding in _MANY_COLUMNS or (coder.categorical and not 1 <= fill <= coder.size)):
+    if fill is not None and (plan.coding in _MANY_COLUMNS or (coder.categorical and (fill < 1 or fill > coder.size))):
         raise _foreign_meta(plan, "impute")
     return coder, fill
 
