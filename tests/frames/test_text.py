@@ -38,6 +38,13 @@ EXPRESSIONS = [
     (r'"é1a".replaceAll("\\p{L}", "L").replaceFirst("\\d", "")', "LL"),
     ('x.replaceAll("[a-z&&[^aeiou]]", "")', "Re oa"),
     (r'"a.b".replaceAll("\\Q.\\E", "!")', "a!b"),
+    (r'"a-b.c/d".replaceAll("[\\w-.]", "_") + "1-2".replaceAll("\\d-", "")', "_____/_2"),
+    (r'"a|b~c,-d".replaceAll("[a||~~+--]", "_") + "".matches("z||b")', "__b_c__dtrue"),
+    (r'"a]b".replaceAll("[]||]", "_") + "a b\tc\n".replaceAll("\\h", "_").replaceAll("\\v", "!")', "a_ba_b_c!"),
+    (r'"aab".replaceAll("(?<twin>a)\\k<twin>\\P{Digit}\\z", "!")', "!"),
+    ('x.startsWith("k", -1) + " " + x.startsWith("oak", 4)', "false true"),
+    ('Math.round(0.49999999999999994) + " " + Math.round(-2.5) + " " + Math.round(0 / 0.0)', "0 -2 0"),
+    ('(String) x + (double) 3 + " " + 7.5 % 2 + " " + (3 == 3.0)', "Red oak3.0 1.5 true"),
     ('x.matches("Red") + " " + x.matches("(?i)red.*")', "false true"),
     ('Arrays.toString(",a,,b,,".split(","))', "[, a, , b]"),
     ('Arrays.toString("a,b,,".split(",", -1)) + "a,b,c".split(",", 2)[1]', "[a, b, , ]b,c"),
@@ -78,6 +85,12 @@ def test_expressions_give_what_java_gives(expression, wanted):
         ("Integer.parseInt(x)", '"Red oak" is not an int'),
         ('x.replaceAll("(", "")', "not a regular expression"),
         ('x.replaceAll("R", "$1")', "names no group"),
+        ("x.repeat(-1)", "cannot be repeated -1 times"),
+        ("x ? 1 : 2", "expected a boolean, got String"),
+        ("1.5 & 1", "& needs integers"),
+        ("x == 1", "== needs a number, got String"),
+        ('x.split(" ")[1.0]', "an index must be an int, got double"),
+        ("x.substring(1 2)", "expected a comma or )"),
         ("x.length() / 0", "division by zero"),
         ("UtilFunctions.toMillis(x)", "not a date"),
         pytest.param("(" * 50_000 + "x", "nested too deeply", id="deep"),
@@ -142,6 +155,11 @@ def test_columns_and_pairs():
         call("map", dates, "c -> c[0]", 2)
 
 
+def test_a_fault_in_a_pair_names_both_rows():
+    with pytest.raises(ScriptError, match='rows 1 and 3: "c" is not an int'):
+        call("map", frame_of(a=["1", "2", "c"]), "(x, y) -> Integer.parseInt(y)")
+
+
 def test_stems():
     stems = """caresses:caress ponies:poni agreed:agre feed:feed motoring:motor sing:sing conflated:conflat hopping:hop
         falling:fall filing:file happy:happi relational:relat hopefulness:hope electrical:electr adoption:adopt
@@ -168,6 +186,19 @@ def test_smoothing():
     np.testing.assert_allclose(smoothed([1.0, 2.0, None, 4.0], "1;double;0;0.3;0.6;0"), [1, 3, 4, 5])
     np.testing.assert_allclose(smoothed([4.0] * 7 + [None, 4.0], "1;triple;3;0.3;0.6;0.2"), [4] * 9)
     np.testing.assert_allclose(smoothed([0.0, 10.0, 0.0], "500;single;0;NaN;0;0"), [0, 10, 0], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("1;quadruple;0;0.5;0;0", "unknown smoothing mode"),
+        ("1;triple;1;0.5;0;0", "a season of at least 2 rows"),
+        ("1;double;0;0.5;0;0", "each of the first 2 rows"),
+    ],
+)
+def test_refused_smoothing(arguments, message):
+    with pytest.raises(ScriptError, match=message):
+        smoothed([1.0, None, 3.0], arguments)
 
 
 def tokens(spec, limit=9, texts=("to be to be", None, "  Be")):
@@ -199,6 +230,24 @@ def test_wide_tokens_and_n_grams():
     assert tokens(f"{wide}: ngram, algo_params: {by_letter}", 4, ["abc,de"]) == [("1", "ab", "bc", "abc", "de")]
     assert tokens("format_wide: true, out: hash, algo: split, out_params: {num_features: 2}", 2, ["b a b"]) == [
         ("1", 2, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("algo: ngram, algo_params: {min_gram: 3}, out: count", '"min_gram" is 3, but "max_gram" is only 2'),
+        ("algo: split, out: count, format_wide: true", 'needs "out" to be position or hash'),
+    ],
+)
+def test_refused_tokens(spec, message):
+    with pytest.raises(ScriptError, match=message):
+        tokens(spec)
+
+
+def test_wide_hashes_keep_the_first_features():
+    assert tokens("format_wide: true, out: hash, algo: split, out_params: {num_features: 4}", 2, ["a b"]) == [
+        ("1", 0, 1)
     ]
 
 

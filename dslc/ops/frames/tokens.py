@@ -13,7 +13,7 @@ from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
 from dslc.ops.frames.java import patterns
 from dslc.ops.frames.java.values import hash_code
-from dslc.ops.frames.specs import Section, column_position, parse_spec
+from dslc.ops.frames.sections import Section, column_position, parse_spec
 from dslc.ops.frames.tables import COLUMN_BYTES
 from dslc.values import columns
 from dslc.values.frames import DTYPES, Frame
@@ -41,6 +41,7 @@ def _words(text: str, separator: str) -> Iterator[Token]:
 def _word_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
     for size in sizes[: len(words)]:
         for first in range(len(words) - size + 1):
+            # SystemDS spells a run of words as "('to', 'be')", with the outer quotes.
             joined = "', '".join(word for _, word in words[first : first + size])
             yield words[first][0], joined if size == 1 else f"\"('{joined}')\""
 
@@ -58,7 +59,10 @@ def _splitter(spec: Section) -> Callable[[str], Iterator[Token]]:
     patterns.compiled(separator)  # a wrong one is refused even if there is no text
     if spec.choice("algo", ("split", "ngram")) == "split":
         return lambda text: _words(text, separator)
-    sizes = range(options.count("min_gram", 1), options.count("max_gram", 2) + 1)
+    least, most = options.count("min_gram", 1), options.count("max_gram", 2)
+    if least > most:
+        raise ScriptError(f'"min_gram" is {least}, but "max_gram" is only {most}', 'raise "max_gram" in "algo_params"')
+    sizes = range(least, most + 1)
     by_word = options.choice("ngram_type", ("document", "token"), "document") == "document"
     grams = _word_grams if by_word else _letter_grams
     return lambda text: grams(list(_words(text, separator)), sizes)

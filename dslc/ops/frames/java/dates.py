@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from dslc.base.errors import ScriptError
 
@@ -36,12 +37,18 @@ def _parts(pattern: str) -> Iterator[tuple[str | None, str]]:
             )
 
 
-def _parse(text: str, pattern: str) -> datetime:
+@lru_cache(64)
+def _layout(pattern: str) -> tuple[str, str]:
+    """What to put before a text, and the format in which strptime then reads it."""
     layout = "".join(f"%{letter}" if letter else own.replace("%", "%%") for letter, own in _parts(pattern))
-    # As in Java, a date without a year is in 1970. Python warns of its own default.
-    year, year_layout = ("", "") if any(letter in ("Y", "y") for letter, _ in _parts(pattern)) else ("1970;", "%Y;")
+    has_year = any(letter in ("Y", "y") for letter, _ in _parts(pattern))
+    return ("", layout) if has_year else ("1970;", f"%Y;{layout}")  # Java's default, where Python warns of its own
+
+
+def _parse(text: str, pattern: str) -> datetime:
+    prefix, layout = _layout(pattern)
     try:
-        moment = datetime.strptime(year + text.strip(), year_layout + layout)
+        moment = datetime.strptime(prefix + text.strip(), layout)
     except (ValueError, re.error):
         raise ScriptError(f'"{text[:60]}" is not a date of the form {pattern}') from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -43,6 +43,8 @@ def _compare(a: str, b: str) -> int:
 
 
 def _repeat(word: str, times: int) -> str:
+    if times < 0:
+        raise ScriptError(f"a text cannot be repeated {times:d} times")
     strings.require_characters(len(word) * times, word)
     return word * times
 
@@ -88,6 +90,12 @@ def _on_doubles(function: Callable[..., Any]) -> Callable[..., float]:
     return lambda *values: float(function(*map(float, values)))
 
 
+def _round(value: float) -> Long:
+    """Halves go up. Adding 0.5 first would itself round."""
+    below = float(np.floor(float(value)))
+    return cast("long", below + (value - below >= 0.5))
+
+
 def _summary(function: Callable[[list[float]], float]) -> Callable[[list[Any]], float]:
     def apply(array: list[Any]) -> float:
         if not array and function is not np.sum:
@@ -97,7 +105,7 @@ def _summary(function: Callable[[list[float]], float]) -> Callable[[list[Any]], 
     return apply
 
 
-def _ends(array: list[Any], start: int, end: int) -> list[Any]:
+def _copy_of_range(array: list[Any], start: int, end: int) -> list[Any]:
     if not 0 <= start <= min(end, len(array)):
         raise ScriptError(f"elements {start:d} to {end:d} are outside an array of length {len(array)}")
     require_memory(end * 16, f"an array of length {end:d}")
@@ -120,7 +128,7 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
     "concat ss": lambda a, b: strings.joined("", (a, b)),
     "repeat si": _repeat,
     "contains ss": lambda word, part: part in word,
-    "startsWith ss ssi": str.startswith,
+    "startsWith ss ssi": lambda word, part, start=0: start >= 0 and word.startswith(part, start),
     "endsWith ss": str.endswith,
     "indexOf ss sc ssi sci": lambda word, part, start=0: word.find(text(part), max(start, 0)),
     "lastIndexOf ss sc": lambda word, part: word.rfind(text(part)),
@@ -181,7 +189,7 @@ _OF_CLASSES: dict[str, Callable[..., Any]] = {
     "Math.abs d": lambda value: arithmetic("abs", lambda a, _: abs(a), lambda a, _: abs(a))(value, 0),
     "Math.min dd": arithmetic("Math.min", min, scalars.minimum),
     "Math.max dd": arithmetic("Math.max", max, scalars.maximum),
-    "Math.round d": lambda value: cast("long", float(np.floor(value + 0.5))),
+    "Math.round d": _round,
     "Math.pow dd": scalars.power,
     "Math.signum d": _on_doubles(np.sign),
     **{
@@ -190,8 +198,8 @@ _OF_CLASSES: dict[str, Callable[..., Any]] = {
     },
     "Arrays.stream a": list,
     "Arrays.toString a": lambda array: f"[{_join(', ', array)}]",
-    "Arrays.copyOf ai": lambda array, size: _ends(array, 0, size),
-    "Arrays.copyOfRange aii": _ends,
+    "Arrays.copyOf ai": lambda array, size: _copy_of_range(array, 0, size),
+    "Arrays.copyOfRange aii": _copy_of_range,
     "PorterStemmer.stem s": words.stem,
     "UtilFunctions.splitRecodeEntry s": lambda entry: entry.rsplit("·", 1),
     "UtilFunctions.getAsciiAtIdx si": lambda word, index: ord(word[index - 1]) if 1 <= index <= len(word) else 0,

@@ -12,11 +12,13 @@ from dslc.values import strings
 MAX_UNROLLED_SIZE = 100_000
 MAX_SECONDS = 10  # of CPU time, for one pattern on one text
 
-# In Java these classes are ASCII only, while \p{L} and its like are Unicode.
-_ASCII_CLASSES = {
+# In Java all but \h and \v are ASCII only, while \p{L} and its like are Unicode.
+_CLASSES = {
     "d": "0-9",
     "w": "0-9A-Za-z_",
     "s": r"\t-\r\x20",
+    "h": r"\t\x20\xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000",
+    "v": r"\n-\r\x85\u2028\u2029",
     "Lower": "a-z",
     "Upper": "A-Z",
     "Alpha": "A-Za-z",
@@ -31,25 +33,42 @@ _ASCII_CLASSES = {
     "Cntrl": r"\x00-\x1f\x7f",
 }
 _RESPELT = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\e": r"\x1b"}
-_ESCAPE = re.compile(
-    r"\\(?:Q(?P<quoted>.*?)(?:\\E|\Z)|k<(?P<group>\w+)>|(?P<letter>[pP](?=\{)|[dDwWsS])(?:(?<=[pP])\{(?P<name>\w+)\})?|.)",
-    re.S,
+_PATTERN_PART = re.compile(
+    r""" \\Q (?P<quoted>.*?) (?:\\E|\Z) | \\k<(?P<group>\w+)>
+    | (?P<class> \\(?P<letter>[dDwWsShHvV]) | \\(?P<sign>[pP])\{(?P<name>\w+)\} ) (?P<hyphen>-)?
+    | (?P<opening>\[\^?\]?) | (?P<doubled> --+ | \|\|+ | ~~+ ) | \\?. """,
+    re.S | re.X,
 )
 _REPLACEMENT_PART = re.compile(r"\\(?P<escaped>.)|\$(?P<digits>\d+)|\$\{(?P<name>\w+)\}|(?P<plain>[^\\$]+)|.", re.S)
 
 _ELEMENT = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\{(?P<least>\d{1,12})\d*(?:,\d*)?\}|.", re.S)
 
 
-def _respelt(escape: re.Match[str]) -> str:
-    if escape["quoted"] is not None:
-        return re.escape(escape["quoted"])
-    if escape["group"]:
-        return f"(?P={escape['group']})"
-    letter = escape["letter"] or ""
-    members = _ASCII_CLASSES.get(escape["name"] or letter.lower())
-    if members:
-        return f"[^{members}]" if letter.isupper() else f"[{members}]"
-    return _RESPELT.get(escape[0], escape[0])
+def _respelt(pattern: str) -> str:
+    """In the package's syntax."""
+    parts, open_sets = [], 0
+    for part in _PATTERN_PART.finditer(pattern):
+        parts.append(_respelt_part(part, in_set=open_sets > 0))
+        if part["opening"]:
+            open_sets += 1
+        elif part[0] == "]" and open_sets:
+            open_sets -= 1
+    return "".join(parts)
+
+
+def _respelt_part(part: re.Match[str], in_set: bool) -> str:
+    if part["quoted"] is not None:
+        return re.escape(part["quoted"])
+    if part["group"]:
+        return f"(?P={part['group']})"
+    if part["class"]:
+        members = _CLASSES.get(part["name"] or part["letter"].lower())
+        negation = "^" if (part["sign"] or part["letter"]).isupper() else ""
+        hyphen = r"\-" if part["hyphen"] else ""  # which starts no range, as in [\w-.]
+        return (f"[{negation}{members}]" if members else part["class"]) + hyphen
+    if part["doubled"] and in_set:  # plain characters in Java, but operators on sets in the package
+        return "\\".join(part[0])
+    return _RESPELT.get(part[0], part[0])
 
 
 def _unrolled_size(pattern: str) -> int:
@@ -73,7 +92,7 @@ def _unrolled_size(pattern: str) -> int:
 def compiled(pattern: str) -> Any:
     import regex
 
-    respelt = _ESCAPE.sub(_respelt, pattern)
+    respelt = _respelt(pattern)
     if _unrolled_size(respelt) > MAX_UNROLLED_SIZE:
         raise ScriptError(
             f'the regular expression "{pattern[:60]}" is too large: '
