@@ -130,6 +130,7 @@ def test_remove_empty():
     assert call("removeEmpty", frame, "cols").names == ("a",)
     assert cells_of(call("removeEmpty", frame, "rows", np.zeros((3, 1)))) == [[None], [None]]
     assert call("removeEmpty", frame, "rows", np.zeros((3, 1)), False).shape == (0, 2)
+    assert cells_of(call("removeEmpty", frame_of(a=[0, 0]), "cols")) == [[None, None]]
 
 
 def test_dropping_and_swapping_cells():
@@ -147,6 +148,11 @@ def test_dropping_and_swapping_cells():
         pay,
     ]
     assert cells_of(call("valueSwap", frame, schema)) == [["31", "28", *ages[2:]], ["York", "Leeds", *towns[2:]], pay]
+
+
+def test_a_swap_turns_a_column_of_numbers_into_text_if_it_must():
+    swapped = call("valueSwap", frame_of(grade=["B", "7"], mark=[1, 2]), schema_row("INT32", "CHARACTER"))
+    assert (swapped.schema, cells_of(swapped)) == (("STRING", "STRING"), [["1", "7"], ["B", "2"]])
 
 
 def test_making_frames():

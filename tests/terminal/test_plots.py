@@ -63,6 +63,10 @@ def test_histograms_count_every_cell(dslc):
     assert list(counts("hist(seq(0, 10) / 10)").values()) == [1] * 9 + [2]
 
 
+def test_a_histogram_has_its_label_above_it(dslc):
+    assert dslc.prints('hist(seq(1, 2), xlabel="age")')[0] == "age"
+
+
 def test_a_picture_is_shaded_when_piped(dslc):
     lines = dslc.prints('imshow(matrix("0 1 2 4", 2, 2))')
     assert lines == [" " * 12 + "░" * 12] * 6 + ["▒" * 12 + "█" * 12] * 6 + ["0 is blank, 4 is full"]
@@ -109,6 +113,16 @@ def test_files_hold_the_figures(dslc):
     curve = pictures.imread("figures/plot.png")
     assert np.sum(curve[..., 2] - curve[..., 0] > 0.3) > 500
     assert "<svg" in Path("figures/hist.svg").read_text()
+
+
+def test_a_file_has_its_legend_and_its_scale(dslc):
+    matplotlib = pytest.importorskip("matplotlib")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):  # so that text stays text
+        dslc.prints("""
+            plot(cbind(seq(1, 3), seq(3, 1)), labels=list("rising", "falling"), file="two.svg")
+            imshow(matrix(seq(1, 8), 2, 4), 2, 2, min=0, max=800, file="grey.svg")""")
+    assert {"rising", "falling"} <= set(re.findall(r">(\w+)</text>", Path("two.svg").read_text()))
+    assert ">800</text>" in Path("grey.svg").read_text()
 
 
 def test_only_files_need_matplotlib(dslc, monkeypatch):

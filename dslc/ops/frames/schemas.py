@@ -10,14 +10,15 @@ import numpy as np
 
 from dslc.ops.frames.categories import categories, per_text
 from dslc.values import columns
-from dslc.values.columns import FLOATS, CellError
+from dslc.values.columns import FLOATS, INTEGERS, CellError
 from dslc.values.frames import Frame
 from dslc.values.matrix import Array
 
 _TRUTH_WORDS = frozenset(("true", "false", "t", "f"))
+_FAMILIES = {"STRING": "text", "BOOLEAN": "truth", **dict.fromkeys(FLOATS, "real"), **dict.fromkeys(INTEGERS, "whole")}
 _FLOAT_CHARACTERS = 7  # a longer number is taken for a float only if it is small
 _SMALL = 1e4
-_FIRST_LOOK = 1000
+_FIRST_LOOK = 1000  # values, which mostly settle that a column needs doubles
 
 
 def detected_type(column: Array, type_: str) -> str:
@@ -59,8 +60,7 @@ def _family(word: str) -> str:
     """What cells must look like under this word of a schema."""
     if word.upper().startswith("CHARACTER"):
         return "character"
-    type_ = columns.column_type(word)
-    return "text" if type_ == "STRING" else "truth" if type_ == "BOOLEAN" else "real" if type_ in FLOATS else "whole"
+    return _FAMILIES[columns.column_type(word)]
 
 
 def _fits(word: str, family: str) -> bool:

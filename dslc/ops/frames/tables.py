@@ -113,8 +113,9 @@ def compare_columns(test: Callable[[Array, Array], Array], pair: Sequence[tuple[
     left, right = np.broadcast_arrays(*(columns.convert(column, own, type_) for column, own in pair))
     left_gaps, right_gaps = columns.missing(left), columns.missing(right)
     present = ~(left_gaps | right_gaps)
-    result = np.full(len(left), bool(test(math.nan, math.nan)))
-    if test(0, 1) == test(1, 0):
+    result = np.full(len(left), bool(test(math.nan, math.nan)))  # true only for !=
+    asks_for_equality = test(0, 1) == test(1, 0)
+    if asks_for_equality:
         result[left_gaps & right_gaps] = test(0, 0)
     result[present] = test(left[present], right[present])
     return result
