@@ -8,10 +8,10 @@ from dslc.base.errors import ScriptError
 from dslc.ops import cell, reorg
 from dslc.ops.op import op
 from dslc.ops.solvers import is_symmetric, rounding_noise, solve
-from dslc.ops.structure import diagonal, diagonal_matrix, triangle
+from dslc.ops.structure import diagonal, diagonal_matrix, symmetric_from_lower, triangle
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 
 
 @op()
@@ -27,6 +27,35 @@ def householder_qr(xp: Array, cells: Array) -> tuple[Array, Array]:
     upper[skipped] = 0.0 - upper[skipped]  # negating would print the zeros as -0.0
     vectors[:, : len(scales)] *= scales
     return vectors, upper
+
+
+def _block(cells: Term, rows: int, cols: int, left: int = 0) -> Term:
+    return reorg.window(cells, 0, left, params=[Shape(rows, cols)])
+
+
+def _of_basis(of_vectors: Term, vectors: Term, basis: Term, shape: Shape) -> Term:
+    """From the gradient of the vectors H to that of the thin Q. I - Q = H W, for a W with a unit upper triangle."""
+    side = shape.cols
+    square = _block(vectors, side, side)
+    unit_upper = solve(square, diagonal_matrix(reorg.ones(Shape(side, 1))) - _block(basis, side, side))
+    through_upper = solve(square.t, triangle(vectors.t @ of_vectors, params=[False, False]))
+    return solve(unit_upper, (reorg.insert(reorg.zeros(shape), through_upper, 0, 0) - of_vectors).t).t
+
+
+@householder_qr.gradient
+def _(g: tuple[Term, ...], y: tuple[Term, ...], cells: Term) -> list[Term]:
+    """The first `side` columns are Q R, for a thin Q and a square R, and any further ones are Q times more of R."""
+    rows, cols = cells.shape
+    side = min(rows, cols)
+    of_vectors, vectors = (_block(each[0], rows, side) for each in (g, y))
+    of_upper, upper = (_block(each[1], side, side) for each in (g, y))
+    basis = solve(upper.t, _block(cells, rows, side).t).t
+    of_basis, further = _of_basis(of_vectors, vectors, basis, Shape(rows, side)), []
+    if cols > side:
+        of_rest, rest = (_block(each, rows, cols - side, left=side) for each in (g[1], cells))
+        of_basis, further = of_basis + rest @ of_rest.t, [basis @ of_rest]
+    inner = symmetric_from_lower(upper @ of_upper.t - of_basis.t @ basis)
+    return [reorg.join_columns(solve(upper, (of_basis + basis @ inner).t).t, *further)]
 
 
 @op()

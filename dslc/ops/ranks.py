@@ -6,12 +6,12 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.ops import cell, reduce, reorg
-from dslc.ops.op import op
-from dslc.ops.terms import Term
+from dslc.ops import reduce, reorg
+from dslc.ops.op import op, stepwise
+from dslc.ops.terms import Part, Term
 from dslc.ops.workspace import workspace
 from dslc.values import scalars
-from dslc.values.matrix import Array, Shape
+from dslc.values.matrix import Array
 
 
 def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
@@ -36,43 +36,34 @@ def _at(ordered: Array, ranks: Array, wanted: Array) -> Array:
     return ordered[np.minimum(np.searchsorted(ranks, np.ceil(wanted)), len(ordered) - 1)]
 
 
+@op(lambda amounts, sources, targets: targets)
+def sum_over_equals(xp: Array, amounts: Array, sources: Array, targets: Array) -> Array:
+    """For each target, the sum of the amounts whose source equals it. There is an amount for each source."""
+    keys = np.append(np.unique(min(sources, targets, key=np.size)), np.nan)  # the last is for what equals no other
+
+    def slots(cells: Array) -> Array:
+        nearest = np.searchsorted(keys, cells)
+        return np.where(keys[nearest] == cells, nearest, len(keys) - 1)
+
+    totals = np.bincount(slots(sources).ravel(), amounts.ravel(), len(keys))
+    totals[-1] = 0
+    return totals.astype(targets.dtype, copy=False)[slots(targets)]
+
+
+sum_over_equals.gradient(lambda g, y, amounts, sources, targets: [sum_over_equals(g, targets, sources)])
+
+
+def _to_equal_values(g: Term, picked: Term, values: Term, weights: Term) -> list[Term]:
+    """The gradient of each picked value is shared among the values that equal it, by their weights."""
+    counts = weights if weights.shape.cells > 1 else reorg.ones(values.shape)
+    return [counts * sum_over_equals(g / sum_over_equals(counts, values, picked), picked, values)]
+
+
 @op()
 def quantiles(xp: Array, values: Array, weights: Array | float, shares: Array | float) -> Array:
     """The value of rank ceil(share * count) for each share, as a column."""
     ordered, ranks = _ranked(values, weights)
     return _at(ordered, ranks, np.reshape(shares, (-1, 1)) * ranks[-1])
-
-
-def _to_equal_values(g: Term, picked: Term, values: Term) -> Term:
-    matches = cell.equal(reorg.reshape(values, params=[Shape(values.shape.cells, 1)]), picked.t)
-    return reorg.reshape(matches @ (g / reduce.total(matches, params=[reduce.EACH_COLUMN]).t), params=[values.shape])
-
-
-quantiles.gradient(lambda g, y, values, weights, shares: [_to_equal_values(g, y, values)])
-
-
-@op()
-def median(xp: Array, values: Array, weights: Array | float) -> Array:
-    ordered, ranks = _ranked(values, weights)
-    low, high = _at(ordered, ranks, np.array([ranks[-1], ranks[-1] + 1]) / 2)
-    return np.full((1, 1), low if low == high else low / 2 + high / 2)
-
-
-@median.gradient
-def _(g: Term, y: Term, values: Term, weights: Term) -> list[Term]:
-    lower, upper = (
-        _to_equal_values(g / 2.0, quantiles(values, weights, share), values) for share in (0.5, 0.5 + 1e-13)
-    )
-    return [lower + upper]
-
-
-@op()
-@workspace(5)
-def interquartile_mean(xp: Array, values: Array, weights: Array | float) -> Array:
-    """A value that straddles a quartile counts by the part of it that lies inside."""
-    ordered, ranks = _ranked(values, weights)
-    inside = np.diff(np.clip(ranks, ranks[-1] / 4, ranks[-1] * 3 / 4), prepend=ranks[-1] / 4)
-    return np.full((1, 1), ordered[inside > 0] @ inside[inside > 0] / (ranks[-1] / 2))
 
 
 @op()
@@ -83,3 +74,54 @@ def between_quantiles(xp: Array, values: Array, weights: Array | float, share: f
     low, high = np.ceil(share * ranks[-1]), np.ceil((1 - share) * ranks[-1])
     require_memory(8 * int(high - low), f"the {high - low:.0f} values between the quantiles")
     return np.repeat(ordered, np.diff(np.clip(ranks, low, high), prepend=low).astype(np.int64)).reshape(-1, 1)
+
+
+@quantiles.gradient
+@between_quantiles.gradient
+def _(g: Term, y: Term, values: Term, weights: Term, shares: object) -> list[Term]:
+    return _to_equal_values(g, y, values, weights)
+
+
+@op()
+def middle_pair(xp: Array, values: Array, weights: Array | float) -> Array:
+    """The two values in the middle, as a column. Of an odd count, they are the same one."""
+    ordered, ranks = _ranked(values, weights)
+    return _at(ordered, ranks, np.array([[ranks[-1]], [ranks[-1] + 1]]) / 2)
+
+
+@op()
+def median(xp: Array, values: Array, weights: Array | float) -> Array:
+    low, high = middle_pair.kernel(xp, values, weights).ravel()
+    return np.full((1, 1), low if low == high else low / 2 + high / 2)
+
+
+@median.gradient
+def _(g: Term, y: Term, values: Term, weights: Term) -> list[Term]:
+    return _to_equal_values(g / 2.0, middle_pair(values, weights), values, weights)
+
+
+@op()
+@workspace(5)
+def middle_half(xp: Array, values: Array, weights: Array | float) -> tuple[Array, Array]:
+    """A column of the values between the quartiles, and one of how many ranks each takes there, maybe in part."""
+    ordered, ranks = _ranked(values, weights)
+    inside = np.diff(np.clip(ranks, ranks[-1] / 4, ranks[-1] * 3 / 4), prepend=ranks[-1] / 4)
+    return ordered[inside > 0, None], inside[inside > 0, None]
+
+
+@op()
+def interquartile_mean(xp: Array, values: Array, weights: Array | float) -> Array:
+    picked, counts = middle_half.kernel(xp, values, weights)
+    return picked.T @ counts / counts.sum()
+
+
+@interquartile_mean.gradient
+def _(g: Term, y: Term, values: Term, weights: Term) -> list[Term]:
+    half = middle_half(values, weights)
+    picked, counts = Part(half, 0), Part(half, 1)
+    return _to_equal_values(counts * (g / reduce.total(counts, params=[reduce.ALL])), picked, values, weights)
+
+
+# The gradients above use these only to find equal values.
+middle_pair.gradient(stepwise)
+middle_half.gradient(stepwise)

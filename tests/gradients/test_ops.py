@@ -52,6 +52,8 @@ EXPRESSIONS = [
         for name in ["sum", "count", "mean", "variance", "max"]
     ),
     'aggregate(target=A, groups=ceil(c * 3), fn="centralmoment", order="3", weights=t(B[, 1]), ngroups=2)',
+    *("reflections(A)", "reflections(t(A))", "interQuantile(c, 0.2)", "interQuantile(c, seq(1, nrow(c)), 0.1)"),
+    *("as.matrix(interQuartileMean(c))", "as.matrix(interQuartileMean(c, seq(1, nrow(c))))", "second_by_rank(A, c)"),
     *("factors(rev(S))", "sqrtMatrixJava(S)", "windows(I, I * I)"),
     *("singular(A)", "spectral(S + t(S))", "spectral(S + diag(seq(1, nrow(S)) * 9))", "spectrum(A, B)"),
     *(f"conv2d(I, F, {CONVOLVED})", f"conv2d_backward_data(F, D, {CONVOLVED})"),
@@ -77,6 +79,17 @@ spectral = function(matrix[double] S) return (matrix[double] out) {
 factors = function(matrix[double] S) return (matrix[double] out) {
   [P, L, U] = lu(S)
   out = cbind(L, U)
+}
+reflections = function(matrix[double] A) return (matrix[double] out) {
+  [H, R] = qr(A)
+  out = cbind(H, R)
+}
+by_rank = function(matrix[double] A, matrix[double] c) return (double loss) {
+  x = rowSums(A * c)
+  loss = median(x) ^ 3 + interQuartileMean(x) ^ 3 + sum(interQuantile(x, 0.1) ^ 3) + sum(reflections(A) ^ 3)
+}
+second_by_rank = function(matrix[double] A, matrix[double] c) return (matrix[double] dA) {
+  [loss, dA] = grad("by_rank", A, c)
 }
 windows = function(matrix[double] re, matrix[double] im) return (matrix[double] out) {
   [re, im] = stft(re, im, 5, 2)
@@ -201,8 +214,26 @@ def test_every_gradient_is_among_the_expressions(monkeypatch):
         ("sum(max(X, 0) + abs(X))", [-1, 0, 1], [-1, 0, 2]),
         ("sum(X ^ 0 + 0 ^ (X + 1))", [0, 1], [0, 0]),
         ("median(X)", [4, 1, 3, 2], [0, 0, 0.5, 0.5]),
+        ("median(X, seq(0, 2))", [5, 5, 5], [0, 1 / 3, 2 / 3]),
+        ("interQuartileMean(X)", [9, 2, 2, 5], [0, 0.25, 0.25, 0.5]),
+        ("sum(interQuantile(X, 0.25))", [9, 2, 2, 5], [0, 0.5, 0.5, 1]),
     ],
 )
 def test_kinks_ties_and_zeros(expression, at, expected):
     module = Module(f"f = function(matrix[double] X) return (double y) {{ y = {expression} }}")
     assert module.call("grad", "f", np.array([at], float).T)[1].ravel().tolist() == expected
+
+
+def test_many_quantiles_need_no_table_of_pairs():
+    module = Module("f = function(matrix[double] X, matrix[double] P) return (double y) { y = sum(quantile(X, P)) }")
+    X = np.random.default_rng(0).random((300_000, 1))
+    assert module.call("grad", "f", X, X)[1].sum() == pytest.approx(len(X))
+
+
+def test_positions_that_float32_cannot_hold_are_refused(monkeypatch, dslc):
+    monkeypatch.setattr("dslc.runtime.gradients.rules._MAX_FLOAT32_POSITION", 4)
+    script = """f = function(matrix[double] X) return (double y) { y = sum(cummax(X)) }
+        [y, dX] = grad("f", seq(1, 5))
+        print(sum(dX))"""
+    assert dslc.prints(script) == ["5.0"]
+    assert "positions in a 5x1 matrix, but float32 counts only" in dslc.refuses(script, "--precision", "float32")

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.ops import reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
+from dslc.ops.scatter import gather_cells, scatter_cells
 from dslc.ops.terms import Given, Part, Term
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
+
+_MAX_FLOAT32_POSITION = 2**24
 
 
 class Rule(NamedTuple):
@@ -35,13 +39,18 @@ def rule_for(
     terms = op.gradient_rule(*((g, y) if len(results) > 1 else (*g, *y)), *given[:first_result], *params)
     parts = tuple((at, term) for at in wanted if at < len(terms) and (term := terms[at]) is not None)
 
-    reads, unvisited = set(), [term for _, term in parts]
+    givens = (term for term in _within(term for _, term in parts) if isinstance(term, Given))
+    return Rule(parts, tuple(sorted(term.position for term in givens if term.position < first_gradient)))
+
+
+def _within(terms: Iterable[Term]) -> set[Term]:
+    """These terms and all that they are made of."""
+    found, unvisited = set(), list(terms)
     while unvisited:
-        term = unvisited.pop()
-        if isinstance(term, Given) and term.position < first_gradient:
-            reads.add(term.position)
-        unvisited += [each for each in term.operands if isinstance(each, Term)]
-    return Rule(parts, tuple(reads))
+        if (term := unvisited.pop()) not in found:
+            found.add(term)
+            unvisited += [each for each in term.operands if isinstance(each, Term)]
+    return found
 
 
 def run_op(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Any:
@@ -74,6 +83,15 @@ class Evaluation:
             return constant_matrix(term.shape, operands[0])
         if term.op is reorg.insert:
             return write_block(self._session, *operands)
+        if term.op in (gather_cells, scatter_cells):
+            self._require_exact_positions(operands[0].shape if term.op is gather_cells else term.params[0])
         if isinstance(term.op, CellOp) and Matrix not in map(type, operands):
             return float(term.op.formula(np, *map(np.float64, operands)))
         return run_op(self._session, term.op, operands, term.params)
+
+    def _require_exact_positions(self, shape: Shape) -> None:
+        if self._session.dtype == np.float32 and max(shape) > _MAX_FLOAT32_POSITION:
+            raise ScriptError(
+                f"this gradient needs positions in a {shape} matrix, but float32 counts only to 2^24",
+                "run with --precision float64",
+            )
