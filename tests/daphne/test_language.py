@@ -76,6 +76,18 @@ def test_a_file_that_is_named_only_in_the_run_keeps_its_value_type(dslc):
     assert prints(dslc, script)[1::2] == ["9007199254740993", "9007199254740994"]
 
 
+def test_a_variable_may_get_its_value_type_from_such_a_file_in_one_branch(dslc):
+    script = """write([7], "x.csv"); name = now() > 0 ? "x.csv" : "";
+        def either(name, n) { if (n) return readMatrix(name); return [2.5f]; }
+        X = [9007199254740993]; if (now() < 0) X = readMatrix(name);
+        Y = readMatrix(name); Y[0, 0] = [3];
+        print(X); print(Y / 2); print(either(name, 0)); print(either(name, 1));"""
+    assert prints(dslc, script) == [
+        *("DenseMatrix(1x1, int64_t)", "9007199254740993", "DenseMatrix(1x1, int64_t)", "1"),
+        *("DenseMatrix(1x1, float)", "2.5", "DenseMatrix(1x1, int64_t)", "7"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [
@@ -109,6 +121,32 @@ def test_a_file_that_is_named_only_in_the_run_keeps_its_value_type(dslc):
         ("print(1, err=true);", "newline cannot be left out"),
         ("for (i in 1:2:0.5) print(i);", "must not be 0"),
         ('print(as.f64(["x"]));', 'cannot cast "x" to f64'),
+        ("def f(n) { if (n > 0) f(n - 1); return 1; } print(f(2));", "must declare the types of its results"),
+        ("def f() -> f64, f64 { return 1.0; } f();", "has 2 results, but this returns 1"),
+        ("def f(a, a) {}", "two parameters named a"),
+        ("def f(a:frame) {}", "cannot declare the type frame"),
+        ("def f() {} f::_f();", "takes no kernel hint"),
+        ("sum::sum([1]);", "there is no kernel sum"),
+        ("sum::_minAll([1]);", "belongs to another operation"),
+        ("if (true) { def f() {} }", "only at the top level"),
+        ("return 1;", "only inside a function"),
+        ("X = [1]; print(X(0));", "index it with square brackets"),
+        ("def f() {} x = f;", "f is a function"),
+        ("lib.nothing(1);", 'as "lib"; gives such a prefix'),
+        ("dml.choleski([1]);", "did you mean cholesky?"),
+        ("print(true ? 1 : 2.0);", "must have one type"),
+        ("print(as.f64<f32>(1));", "f64 is no data type"),
+        ("print(newline=true, 1);", "an argument without a name follows"),
+        ("if (true) { print(1) }\nprint(2);", '1:22: error: syntax error: expected ";", found "}"'),
+        ("{ print(1) }", 'end a statement with ";"'),
+        ('print("a);', "string is never closed"),
+        ("/* a", "comment is never closed"),
+        ("map([1]);", "takes a matrix and a function"),
+        ("def twice(x) { return 2 * x; } map([1], twise);", "did you mean twice?"),
+        ("def f(x) { return [x]; } map([1], f);", "must give one scalar, but it gives matrix<si64>"),
+        ("X = [1, 2]; X[0:2, ] = [1, 2](1, 2);", "cannot write a 1x2 matrix into a 2x1 block"),
+        ("X = [1, 2]; X[ [0], ] = [1];", "not a matrix of positions"),
+        ('F = {"a": [1]}; F[0, 0] = [1];', "only a matrix can be written by index"),
         ("print($n);", "pass it with n=VALUE"),
         ("print(" + "-(" * 3000 + "1" + ")" * 3000 + ");", "nests too deeply"),
         ("for (i in 1:1) " * 30 + "print(1);", "blocks nest too deeply"),
@@ -123,6 +161,18 @@ def test_an_error_in_a_template_names_the_call(dslc):
     error = refuses(dslc, 'def twice(x) {\n  return x * 2;\n}\nprint(twice("a"));')
     assert error.startswith("main.daph:2:12: error: * works on numbers, not on str")
     assert error.endswith("in twice, called at main.daph:4\n")
+
+
+def test_a_prefix_names_one_import(dslc):
+    Path("sub").mkdir()
+    for name, text in {"a.daph": "x = 1;", "sub/a.daph": "x = 2; def f() {}", "bad.daph": "x = y;"}.items():
+        Path(name).write_text(text)
+    assert prints(dslc, 'import "a.daph"; import "sub/a.daph"; print(a.x + sub.a.x);') == ["3"]
+    assert "prefix a is already in use" in refuses(dslc, 'import "a.daph"; import "sub/a.daph" as "a";')
+    assert "prefix a is already in use" in refuses(dslc, 'import "a.daph"; import "nn/layers/relu.dml" as "a";')
+    assert "imported twice" in refuses(dslc, 'import "a.daph"; import "a.daph" as "b";')
+    assert "did you mean a.f?" in refuses(dslc, 'import "sub/a.daph"; f();')
+    assert refuses(dslc, 'import "bad.daph";').endswith("imported at main.daph:1\n")
 
 
 def test_imports_follow_the_paths_of_a_configuration(dslc):

@@ -61,6 +61,23 @@ def test_check_finds_every_error_without_arguments(dslc):
     assert "main.daph:2:13: warning: cannot multiply 500x300 by 500x300" in sizes.err
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "def f(x) { return x + $n; } print(map([1, 2], f)); print(map($m, f));",
+        "X = [1]; X[$i, 0] = [2]; for (i in 1:$n) print(X[i, ] + ($c ? 1 : 2) + as.f64($x) + [$y]);",
+        "def f(X:matrix<f32>, n:si64) { return X * n; } print(f($X, $n));",
+    ],
+)
+def test_check_finds_nothing_wrong_with_what_depends_on_an_argument(dslc, script):
+    assert outcome(dslc, script, command="check").err == "checked 1 file: 0 errors, 0 warnings\n"
+
+
+def test_check_gives_one_error_for_one_mistake(dslc):
+    script = "def f() { return nope; }\nprint(f() + 1);\nfor (i in 1:2) { i = 1; print(i); }\ndef g(n) -> f64 { }"
+    assert re.findall(r"daph:(\d+):\d+: error", outcome(dslc, script, command="check").err) == ["1", "3", "4"]
+
+
 @pytest.mark.parametrize("case", sorted(ROOT.glob("tests/conformance/daphne/[!e]*.daph")), ids=lambda case: case.stem)
 def test_check_finds_nothing_in_a_right_script(dslc, case):
     assert dslc.command("check", case).err == "checked 1 file: 0 errors, 0 warnings\n"

@@ -1,25 +1,24 @@
 """Frames, queries and files as scripts in DaphneDSL use them."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import dslc as api
 from dslc.io.typed.data import Grid
 from dslc.io.typed.store import save
 from dslc.values.value_types import SI64
+from tests.daphne import support
 
 FRAMES = 'L = {"k": [3, 1, 3, 2], "s": ["c", "a", "d", "b"]}; R = {"j": [3, 2, 3], "v": [10, 7, 5]};\n'
 
 
 @pytest.fixture
 def run(dslc):
-    def outcome(text, *arguments, command="run"):
-        Path("main.daph").write_text(text, encoding="utf-8")
-        return dslc.command(command, "main.daph", *arguments)
-
-    return outcome
+    return partial(support.outcome, dslc)
 
 
 def printed(outcome):
@@ -68,6 +67,39 @@ def test_a_script_follows_a_file_whose_type_changes_between_runs(run):
     assert printed(run('print(readMatrix("a.csv") / 2);')) == "DenseMatrix(1x1, double) | 3.5"
     save(Grid(np.array([[7]]), SI64), "a.csv")
     assert printed(run('print(readMatrix("a.csv") / 2);')) == "DenseMatrix(1x1, int64_t) | 3"
+
+
+def test_a_file_whose_type_is_not_the_one_foreseen_is_refused(run):
+    for value, other, reader in (("[1]", "[0.5]", "readMatrix"), ('{"a": [1]}', '{"b": [1]}', "readFrame")):
+        text = f'write({value}, "a.csv"); if (now() < 0) write({other}, "a.csv"); print({reader}("a.csv"));'
+        assert "have changed since the script was compiled" in run(text).err
+
+
+def test_the_types_of_a_stored_frame_are_known_before_the_run(run):
+    printed(run(FRAMES + 'write(R, "r.csv");'))
+    assert printed(run('print(as.matrix(readFrame("r.csv")[0, "v"]) / 4);')) == "DenseMatrix(1x1, int64_t) | 2"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("print(F);", "Frame(3x3, [C1:std::string, C2:double, C3:int64_t]) | b 1 1 |  nan 2 | a 3 3"),
+        ("print(t(order(F, 0, true, true)));", "DenseMatrix(1x3, uint64_t) | 1 2 0"),
+        ("print(t(upper(as.matrix(F[, 0]))));", "DenseMatrix(1x3, std::string) | B  A"),
+        ('registerView("f", F); print(as.scalar(sql("SELECT sum(C3) FROM f WHERE C2 > 0")));', "4"),
+        ('write(F, "f.csv"); print(readFrame("f.csv")[1, :2]);', "Frame(1x2, [C1:std::string, C2:double]) |  nan"),
+    ],
+)
+def test_a_frame_from_dml_has_no_missing_cells(run, capsys, text, expected):
+    Path("gaps.csv").write_text("b,1,1\n,,2\na,3,3\n")
+    Path("gaps.csv.mtd").write_text('{"data_type": "frame", "format": "csv", "schema": "STRING,INT64,INT64"}')
+    Path("own.dml").write_text('load = function() return (frame[unknown] F) { F = read("gaps.csv") }')
+    assert printed(run('F = as.frame(dml.read("gaps.csv"));' + text)) == expected
+    assert printed(run('import "own.dml"; F = own.load();' + text)) == expected
+    session = api.Session(dialect="daphne")
+    session.run('F = dml.read("gaps.csv");')
+    session.run(text)
+    assert " | ".join(capsys.readouterr().out.splitlines()) == expected
 
 
 def test_a_sparse_file_is_never_made_dense(run):

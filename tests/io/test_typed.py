@@ -146,6 +146,7 @@ def test_a_meta_overrules_the_file():
         ("1,2\n", {"valuetype": "si64"}, "did you mean valueType?"),
         ("1,2\n", {"numRows": "1"}, "must be a whole number"),
         ("1,2\n", {"schema": schema(a="f64", b="")}, 'no valueType for the column "b"'),
+        ("1,2\n", {"schema": ["a", "b"]}, "an object with a label for each column"),
         ("1,2\n", {"numCols": 2, "schema": schema(a="f64")}, "its schema has 1"),
         ("1,2\n3,#DIV/0!\n5,6\n", {}, '"#DIV/0!"'),
         ("kg,b\nkg,m\n1,2\n3,4\n5,6\n", {}, '"kg"'),
@@ -174,6 +175,24 @@ def test_a_refused_write_leaves_the_old_pair(name, grid, message):
         save(grid, name)
     assert plain_typed(load(name, False)) == ("ui8", [[1]])
     assert sorted(os.listdir()) == [name, f"{name}.meta"]
+
+
+def test_a_matrix_is_not_read_from_a_mixed_frame_nor_a_frame_from_equal_labels():
+    put("a.csv", "x,1\n", schema=schema(a="str", b="si64"))
+    with pytest.raises(ScriptError, match="columns of strings and of numbers"):
+        load("a.csv", False)
+    put("b.csv", "a,a\n1,2\n")
+    with pytest.raises(ScriptError, match='two of its columns are labelled "a"'):
+        load("b.csv", True)
+
+
+def test_integers_that_doubles_would_round_stay_exact_in_a_sparse_block():
+    header = struct.pack("<BBQQB", 1, 2, 1, 2, 2) + struct.pack("<QQIIBB", 0, 0, 1, 2, 2, 2)
+    Path("a.dbdf").write_bytes(header + struct.pack("<Q2QQq", 1, 0, 1, 1, 2**53 + 1))
+    assert plain_typed(load("a.dbdf", False)) == ("si64", [[0, 2**53 + 1]])
+    Path("a.dbdf").write_bytes(header + struct.pack("<Q2QQq", 1, 0, 1, 2, 5))
+    with pytest.raises(ScriptError, match="do not lie in order in a 1x2 matrix"):
+        load("a.dbdf", False)
 
 
 def test_a_write_that_was_killed_counts_and_either_language_finishes_it():

@@ -16,16 +16,19 @@ from dslc.frontend.daphne.scopes import File
 from dslc.library.builtin import Builtin
 from dslc.library.daphne import casts, find_rule
 from dslc.library.daphne.printing import verify
-from dslc.library.daphne.types import UNCHECKED, Operand, Type, scalar
+from dslc.library.daphne.types import SCALAR_VALUE_TYPES, UNCHECKED, Operand, Type, scalar
 from dslc.values.scalars import Scalar
-from dslc.values.value_types import BOOL, F64, SI64, STR, ValueType
+from dslc.values.value_types import ValueType
 
 _MAX_FOLDED_TEXT = 4096
-_VALUE_TYPES = {bool: BOOL, float: F64, str: STR}
 
 
 def written_at(operand: Operand, span: Span) -> Operand:
     return operand._replace(atom=operand.atom._replace(span=span))
+
+
+def _is_temporary(name: str) -> bool:
+    return name.startswith("%") and name[1:].isdigit()
 
 
 class Builder:
@@ -76,12 +79,14 @@ class Builder:
         return ir.Var(f"%{self.temporaries}", self.span)
 
     def constant(self, value: Scalar, value_type: ValueType | None = None) -> Operand:
-        value_type = value_type or _VALUE_TYPES.get(type(value), SI64)
+        value_type = value_type or SCALAR_VALUE_TYPES[type(value)]
         value = casts.converted(value, value_type)
         return Operand(scalar(value_type), ir.Const(value, self.span), value)
 
     def unchecked(self) -> Operand:
-        self.block.append(ir.Assign(((result := self.temporary()).name,), ir.Argument("", self.span, required=False)))
+        """Stands for a value of which `dslc check` knows nothing."""
+        result = self.temporary()
+        self.block.append(ir.Assign((result.name,), ir.Argument("", self.span, required=False)))
         return Operand(UNCHECKED, result)
 
     def emit(
@@ -128,12 +133,9 @@ class Builder:
         """The last statement, if it makes just these temporaries."""
         last = self.block[-1] if self.block else None
         names = tuple(each.atom.name if isinstance(each.atom, ir.Var) else "" for each in operands)
-        is_theirs = (
-            isinstance(last, ir.Assign)
-            and last.targets == names
-            and all(name[1:].isdigit() and name[0] == "%" for name in names)
-        )
-        return last if is_theirs else None  # type: ignore[return-value]
+        if isinstance(last, ir.Assign) and last.targets == names and all(map(_is_temporary, names)):
+            return last
+        return None
 
     def store(self, slots: Sequence[str], operands: Sequence[Operand]) -> None:
         if last := self.made(operands):

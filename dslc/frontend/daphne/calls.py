@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.units import Routine, bind
 from dslc.frontend.daphne import syntax
@@ -36,9 +35,13 @@ def fits(given: Type, declared: Type | None) -> bool:
 
 
 def header(node: syntax.Function) -> str:
-    return (
-        f"{node.name}({', '.join(f'{each.name}:{each.type}' if each.type else each.name for each in node.parameters)})"
-    )
+    parameters = (f"{each.name}:{each.type}" if each.type else each.name for each in node.parameters)
+    return f"{node.name}({', '.join(parameters)})"
+
+
+def undeclared_recursion(node: syntax.Function) -> ScriptError:
+    hint = f"write def {header(node)} -> f64, or whichever types it returns"
+    return ScriptError(f"{node.name} calls itself, so it must declare the types of its results", hint)
 
 
 class CallLowering(ExpressionLowering):
@@ -70,9 +73,6 @@ class CallLowering(ExpressionLowering):
                 results = self._call_builtin(node, arguments, count)
         return [written_at(each, node.span) for each in results]
 
-    def _unchecked_results(self, count: int | None) -> list[Operand]:
-        return [self.unchecked() for _ in range(count or 0)]
-
     def _call_builtin(self, node: syntax.Call, arguments: Sequence[Operand], count: int | None) -> Sequence[Operand]:
         if (rule := find_rule("minus" if node.name == "-" else node.name)) is None:
             raise ScriptError(f"unknown function {node.name}", self._hint_for_function(node.name))
@@ -85,7 +85,7 @@ class CallLowering(ExpressionLowering):
             if argument is None and following is not None:
                 raise ScriptError(f"{node.name}: {parameter.name} cannot be left out if a later argument is given")
         if is_unchecked(*arguments):
-            return self._unchecked_results(count)
+            return [self.unchecked() for _ in range(count or 0)]
         results = rule.apply(self, ordered)
         return [results] if isinstance(results, Operand) else results or ()
 
@@ -150,7 +150,7 @@ class CallLowering(ExpressionLowering):
             except ScriptError as error:
                 del definition.versions[key]
                 if self.name:
-                    error.stack.append(f"in {self.name}, called at {Place(self.file.unit.source, self.span)}")
+                    error.stack.append(f"in {self.name}, called at {self.place}")
                 raise
             finally:
                 definition.is_being_lowered = was_being_lowered
@@ -172,30 +172,26 @@ class CallLowering(ExpressionLowering):
         if version.results is None:
             declared = definition.node.results
             if declared is None and count:
-                hint = f"write def {header(definition.node)} -> f64, or whichever types it returns"
-                raise ScriptError(f"{self.name} calls itself, so it must declare the types of its results", hint)
+                raise undeclared_recursion(definition.node)
+            version.is_presumed = declared is None
             # A bare `matrix` is taken to be like the first matrix argument. The returns are held to that.
             likeliest = next((each.type for each in passed if each.kind == "matrix"), matrix(F64))
             version.results = [each if each.value else likeliest for each in declared or ()]
         return self.emit(version.routine, passed, version.results)
 
     def _map(self, node: syntax.Call) -> Operand:
-        """A loop over the cells, which compiles like any other."""
-        given = dict(
-            zip(
-                [label or name for label, name in zip(node.labels, ("arg", "udf"), strict=False)],
-                node.arguments,
-                strict=False,
-            )
-        )
-        if len(node.arguments) != 2 or given.keys() != {"arg", "udf"}:
+        roles = [label or role for label, role in zip(node.labels, ("arg", "udf"), strict=False)]
+        if len(node.arguments) != 2 or set(roles) != {"arg", "udf"}:
             raise ScriptError(f"map takes a matrix and a function, but gets {plural(len(node.arguments), 'argument')}")
+        given = dict(zip(roles, node.arguments, strict=True))
         source, function = self.value(given["arg"]), given["udf"]
-        if not isinstance(function, syntax.Variable) or not (definitions := self.definitions(function.name)):
+        if not isinstance(function, syntax.Variable) or not self.definitions(function.name):
             hint = did_you_mean(function.name, self.file.functions) if isinstance(function, syntax.Variable) else None
             raise self.error("map: udf must be the name of a function of the script", function.span, hint)
-        if is_unchecked(source):
-            return source
+        return source if is_unchecked(source) else self._each_cell(source, function)
+
+    def _each_cell(self, source: Operand, function: syntax.Variable) -> Operand:
+        """A loop over the cells, which compiles like any other."""
         source = accepted(self, source, "AnyMatrix", "map: arg")
         rows, cols = (self.cast(self.builtin(size, source), SI64) for size in ("nrow", "ncol"))
         result, row, col = (self.temporary() for _ in range(3))
@@ -203,16 +199,19 @@ class CallLowering(ExpressionLowering):
         with self.writing([]) as body:
             cell = casts.as_scalar(self, indexing.read(self, source, *position))
             with self.at(function.name, function.span):
-                mapped = self.call_function(definitions, [cell], [None], 1)
-            if len(mapped) != 1 or mapped[0].kind != "scalar":
-                gives = ", ".join(str(each.type) for each in mapped) or "nothing"
-                raise self.error(f"map: {function.name} must give one scalar, but it gives {gives}", function.span)
+                mapped = self.call_function(self.definitions(function.name), [cell], [None], 1)
+        if is_unchecked(*mapped):
+            return self.unchecked()
+        if len(mapped) != 1 or mapped[0].kind != "scalar":
+            gives = ", ".join(str(each.type) for each in mapped) or "nothing"
+            raise self.error(f"map: {function.name} must give one scalar, but it gives {gives}", function.span)
+        with self.writing(body):
             block = casts.matrix_in(self, mapped[0], value_type := mapped[0].value or F64)
             self.update(result.name, indexing.written(self, Operand(block.type, result), *position, block))
         self.store([result.name], [self.builtin("fill", self.constant(0, value_type), rows, cols)])
         with self.writing([]) as inner:
-            self.block.append(ir.For(col.name, self._turns_below(cols), body, node.span))
-        self.block.append(ir.For(row.name, self._turns_below(rows), inner, node.span))
+            self.block.append(ir.For(col.name, self._turns_below(cols), body, self.span))
+        self.block.append(ir.For(row.name, self._turns_below(rows), inner, self.span))
         return Operand(block.type, result)
 
     def _turns_below(self, count: Operand) -> ir.Var:

@@ -26,6 +26,8 @@ from dslc.frontend.daphne.values import type_of
 from dslc.frontend.entries import EntryLoader, Held, Known, Labels, Loaded, call_entry, declared
 from dslc.frontend.languages import DAPHNE
 from dslc.library.daphne import all_rules, find_rule
+from dslc.library.daphne.casts import adopted
+from dslc.library.daphne.types import Operand, Type
 from dslc.values.kinds import SCALAR_TYPES, Value, settle
 from dslc.values.value_types import ValueType
 
@@ -35,6 +37,8 @@ class _Entry(TopLevel):
         super().__init__(compilation, source, folder)
         self.shown: syntax.Statement | None = None
         self.shown_types: dict[str, ValueType | None] = {}
+        self._frames: dict[str, Type] = {}  # among the variables that it starts out with
+        self._read: set[str] = set()
         self.file.dml_modules.update(scope.imports)
         for name, definition in _definitions(scope):
             self.file.functions.setdefault(name, []).append((0, definition))
@@ -44,13 +48,26 @@ class _Entry(TopLevel):
         known = type_of(value)
         known = known._replace(value=value_type) if value_type else known
         self.variables[name] = Variable(name, known, value if is_constant and type(value) in SCALAR_TYPES else None)
+        if known.kind == "frame":
+            self._frames[name] = known
 
-    def _assignment(self, node: syntax.Assignment) -> None:
+    def read(self, name: str, span: Span) -> Operand:
+        self._read.add(name)
+        return super().read(name, span)
+
+    def adopt_frames(self) -> None:
+        """A variable may hold a frame that DML gave untyped. Those that the entry reads are adopted before all else."""
+        with self.writing([]) as prelude:
+            for name in sorted(self._frames.keys() & self._read):
+                self.store([name], [adopted(self, Operand(self._frames[name], ir.Var(name, self.span)))])
+        self.block[:0] = prelude
+
+    def evaluate(self, node: syntax.Assignment) -> None:
         if node is not self.shown:
-            return super()._assignment(node)
-        results = self.call(node.value, None) if isinstance(node.value, syntax.Call) else [self.value(node.value)]
-        self.shown_types = {f"%shown {number}": each.value for number, each in enumerate(results)}
-        return self.store(list(self.shown_types), results) if results else None
+            super().evaluate(node)
+        elif results := self.all_values(node.value):
+            self.shown_types = {f"%shown {number}": each.value for number, each in enumerate(results)}
+            self.store(list(self.shown_types), results)
 
     def make_way_for(self, nodes: Iterable[syntax.Statement], prefixes: Iterable[str] = ()) -> None:
         """Drop what is about to be defined anew. The functions that stay forget what their calls have meant so far."""
@@ -110,11 +127,8 @@ class Entries(EntryLoader):
             for name, value in known.variables.items():
                 entry.take(name, value, known.value_types.get(name), is_constant=True)
             last = nodes[-1] if nodes and not script_in else None
-            if (
-                isinstance(last, syntax.Assignment)
-                and not last.targets
-                and DAPHNE.code_tokens(source.text)[-1][0] != ";"
-            ):
+            is_bare = isinstance(last, syntax.Assignment) and not last.targets
+            if is_bare and DAPHNE.code_tokens(source.text)[-1][0] != ";":
                 entry.shown = last
             if defines := any(isinstance(each, syntax.Function | syntax.Import) for each in nodes):
                 entry.make_way_for(nodes)
@@ -200,6 +214,7 @@ def _loaded(entry: _Entry, nodes: Sequence[syntax.Statement]) -> Loaded:
     """What a block has brought in ends with it, as in a script."""
     unit = entry.lower(nodes)
     assigned = sorted(ir.assigned_in(unit.module.body) & unit.types.keys())
+    entry.adopt_frames()
     results = {name: unit.types[name].value for name in assigned} | entry.shown_types
     return Loaded(unit, results, dict.fromkeys(entry.shown_types, ""))
 

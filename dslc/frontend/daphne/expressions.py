@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
@@ -38,20 +38,20 @@ class ExpressionLowering(Builder, ABC):
     def call(self, node: syntax.Call, count: int | None) -> Sequence[Operand]:
         """`count` is how many results are taken, or None if they are dropped."""
 
+    def all_values(self, node: syntax.Expression, count: int | None = None) -> Sequence[Operand]:
+        return self.call(node, count) if isinstance(node, syntax.Call) else [self.value(node)]
+
     def values(self, node: syntax.Expression, count: int) -> Sequence[Operand]:
-        results = self.call(node, count) if isinstance(node, syntax.Call) else [self.value(node)]
+        results = self.all_values(node, count)
         if len(results) == count:
             return results
         name = node.name if isinstance(node, syntax.Call) else "this expression"
-        taken = "its value is used" if not results else "1 is taken" if count == 1 else f"{count} are taken"
-        hint = (
-            f"take all of them, as in {', '.join('abcdefgh'[: len(results)])} = {name}(...);"
-            if len(results) > 1
-            else None
-        )
-        raise self.error(
-            f"{name} gives {plural(len(results), 'result') if results else 'no result'}, but {taken}", node.span, hint
-        )
+        if not results:
+            raise self.error(f"{name} gives no result, but its value is used", node.span)
+        taken = "1 is taken" if count == 1 else f"{count} are taken"
+        hint = f"take all of them, as in {', '.join('abcdefgh'[: len(results)])} = {name}(...);"
+        message = f"{name} gives {plural(len(results), 'result')}, but {taken}"
+        raise self.error(message, node.span, hint if len(results) > 1 else None)
 
     def value(self, node: syntax.Expression) -> Operand:
         match node:
@@ -108,13 +108,8 @@ class ExpressionLowering(Builder, ABC):
                 if step.hint:
                     check_hint(step.hint, step.operator)
                 left = self.unchecked() if is_unchecked(left, right) else self.builtin(step.operator, left, right)
-                is_whole = left.value and left.value.is_whole
-                if (
-                    step.operator in "/%"
-                    and is_whole
-                    and isinstance(step.operand, syntax.Literal)
-                    and not right.constant
-                ):
+                is_by_zero = isinstance(step.operand, syntax.Literal) and step.operand.value == 0
+                if step.operator in ("/", "%") and is_by_zero and left.value and left.value.is_whole:
                     raise wholes.division_by_zero()
             left = written_at(left, Span(node.first.span.start, step.operand.span.end))
         return left
@@ -143,8 +138,8 @@ class ExpressionLowering(Builder, ABC):
         if isinstance(truth := self._truth(test, node.condition.span), ir.Const):
             return arms[not truth.value]
         result = self.temporary()
-        then, otherwise = (list[ir.Statement]([ir.Assign((result.name,), each.atom)]) for each in arms)
-        self.block.append(ir.If(truth, then, otherwise))
+        then, otherwise = (ir.Assign((result.name,), each.atom) for each in arms)
+        self.block.append(ir.If(truth, [then], [otherwise]))
         return Operand(gives, result)
 
     def _cast(self, node: syntax.Cast) -> Operand:
@@ -176,18 +171,14 @@ class ExpressionLowering(Builder, ABC):
         def each_of(nodes: Sequence[syntax.Expression]) -> list[Operand]:
             return list(map(self.value, nodes))
 
-        make: Any
-        parts: tuple[Any, ...]
+        def made_by(make: Callable[..., Operand], *parts: Any) -> Operand:
+            return self.unchecked() if is_unchecked(*parts) else make(self, *parts)
+
         if isinstance(node, syntax.MatrixLiteral):
-            make, parts = (
-                constructors.matrix_literal,
-                (each_of(node.cells), self.index(node.rows), self.index(node.cols)),
-            )
-        elif node.rows is None:
-            make, parts = constructors.frame_literal, (each_of(node.labels), each_of(node.columns))
-        else:
-            make, parts = constructors.frame_by_rows, (each_of(node.labels), list(map(each_of, node.rows)))
-        return self.unchecked() if is_unchecked(*parts) else make(self, *parts)
+            return made_by(constructors.matrix_literal, each_of(node.cells), *map(self.index, (node.rows, node.cols)))
+        if node.rows is None:
+            return made_by(constructors.frame_literal, each_of(node.labels), each_of(node.columns))
+        return made_by(constructors.frame_by_rows, each_of(node.labels), list(map(each_of, node.rows)))
 
 
 _NAMES = {

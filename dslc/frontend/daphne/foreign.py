@@ -70,9 +70,8 @@ def _passed(builder: Builder, operand: Operand, parameter: Parameter | None) -> 
         return builder.builtin("as.frame", operand)
     if operand.kind == "matrix":
         operand = builder.cast(operand, F64)
-        return (
-            builder.run(_sizes, operand, gives=OPAQUE) if parameter and parameter.kind is kinds.DIMENSIONS else operand
-        )
+        takes_sizes = parameter is not None and parameter.kind is kinds.DIMENSIONS
+        return builder.run(_sizes, operand, gives=OPAQUE) if takes_sizes else operand
     if operand.kind == "list" and operand.value and not operand.value.is_float:
         return builder.run(_floats, operand, gives=operand.type)
     return builder.cast(operand, SI64) if operand.value and operand.value.highest > SI64.highest else operand
@@ -93,4 +92,5 @@ def call_dml(
     passed = [_passed(builder, each, parameters.get(position)) for position, each in enumerate(arguments)]
     if not callee.signature.results:
         builder.verify()
-    return builder.emit(callee, passed, _result_types(callee, count), labels)
+    results = builder.emit(callee, passed, _result_types(callee, count), labels)
+    return [casts.adopted(builder, each) for each in results]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from dslc.base.errors import ScriptError
+from dslc.library.daphne.types import SCALAR_VALUE_TYPES
 from dslc.values.scalars import Scalar
 from dslc.values.value_types import BOOL, F32, F64, SI64, STR, UI64, ValueType, to_single, whole
 
@@ -49,7 +50,7 @@ def literal(text: str) -> tuple[Scalar, ValueType]:
 def argument_value(name: str, given: Scalar) -> tuple[Scalar, ValueType]:
     """Text is read as a literal, with or without a minus sign."""
     if not isinstance(given, str):
-        return given, BOOL if type(given) is bool else SI64 if type(given) is int else F64
+        return given, SCALAR_VALUE_TYPES[type(given)]
     try:
         value, value_type = literal(given.removeprefix("-"))
     except ScriptError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dslc.base.source import Source
 from dslc.frontend.habits import habit_at
-from dslc.frontend.languages import DAPHNE
 
 _LOGIC = "DaphneDSL's logical operators are && and ||; for not, write x == 0"
 _FUNCTION = "write def name(a, b:f64) -> f64 { return a + b; }"
@@ -66,9 +65,3 @@ def advice_for(name: str) -> str | None:
 
 def hint_at(source: Source, offset: int) -> str | None:
     return habit_at(source.text, offset, _HABITS)
-
-
-def open_bracket(source: Source, offset: int) -> int | None:
-    """Where the innermost bracket that is open at `offset` stands."""
-    opened = DAPHNE.open_brackets(source.text[:offset])
-    return opened[-1] if opened else None

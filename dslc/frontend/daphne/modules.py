@@ -24,6 +24,7 @@ from dslc.frontend.daphne.statements import Lowering, declaration
 from dslc.frontend.daphne.values import type_of
 from dslc.frontend.dml.loader import read_source
 from dslc.library.daphne import types
+from dslc.library.daphne.casts import adopted
 from dslc.library.daphne.types import UNCHECKED, Operand
 from dslc.values import value_types
 
@@ -88,7 +89,8 @@ class Overloads(Routine):
             names = [label or f"%argument {position}" for position, label in enumerate(labels)]
             with lowering.at(self.function.name, span), _room_to_recurse(file.unit.source):
                 arguments = [Operand(each, ir.Var(name, span)) for name, each in zip(names, given, strict=True)]
-                results = lowering.call_function(self.definitions, arguments, labels, None)
+                passed = [adopted(lowering, each) for each in arguments]
+                results = lowering.call_function(self.definitions, passed, labels, None)
                 lowering.verify()
             takes, gives = [
                 tuple(declaration(each.atom.name, each.type, span) for each in part) for part in (arguments, results)
@@ -120,20 +122,18 @@ class TopLevel(Lowering):
 
     def lower_uncalled(self) -> list[Routine]:
         """Each of the file's functions, as far as its declared types say."""
-        routines = []
+        routines, errors = [], self.file.compilation.errors
+        assert errors is not None
         for definition in [each for numbered in self.file.functions.values() for _, each in numbered]:
-            declared = [
-                each.type if each.type and each.type.value else UNCHECKED for each in definition.node.parameters
-            ]
-            if definition.file is self.file and not definition.versions:
-                try:
-                    with _room_to_recurse(self.unit.source):
-                        routines.append(
-                            self.version_for(definition, [Operand(each, None) for each in declared]).routine
-                        )
-                except ScriptError as error:
-                    assert self.file.compilation.errors is not None
-                    self.file.compilation.errors.append(error)
+            if definition.file is not self.file or definition.versions:
+                continue
+            declared = [each.type for each in definition.node.parameters]
+            arguments = [Operand(each if each and each.value else UNCHECKED, None) for each in declared]
+            try:
+                with _room_to_recurse(self.unit.source):
+                    routines.append(self.version_for(definition, arguments).routine)
+            except ScriptError as error:
+                errors.append(error)
         return routines
 
     def declare(self, node: syntax.Function | syntax.Import) -> None:
@@ -151,6 +151,7 @@ class TopLevel(Lowering):
             self._import_dml(node.path, prefix)
         elif not wanted.suffix and folders.get(node.path) and node.path != _DEFAULT_FOLDERS:
             for path in _library_files(folders[node.path][0]):
+                self._note_import(path)
                 self._import_file(path, f"{prefix}.{path.stem}")
         else:
             path = self._find(node.path, folders)
@@ -159,7 +160,7 @@ class TopLevel(Lowering):
                 if node.alias or not wanted.parent.name:
                     raise _prefix_in_use(prefix)
                 prefix = f"{wanted.parent.name}.{prefix}"
-            self._import_file(path, prefix, is_noted=True)
+            self._import_file(path, prefix)
 
     def _import_dml(self, path: str, prefix: str) -> None:
         module = self.file.compilation.dml.load_module(path, self.unit)
@@ -187,10 +188,8 @@ class TopLevel(Lowering):
             raise ScriptError(f"{path.name} is imported twice")
         self.file.imported.add(path.resolve())
 
-    def _import_file(self, path: Path, prefix: str, is_noted: bool = False) -> None:
+    def _import_file(self, path: Path, prefix: str) -> None:
         """Its top level becomes a function that gives its variables."""
-        if not is_noted:
-            self._note_import(path)
         compilation = self.file.compilation
         compilation.imports += 1
         if compilation.imports > _MAX_IMPORTS:
@@ -208,11 +207,12 @@ class TopLevel(Lowering):
         main.function.results = tuple(declaration(each.slot, each.type, self.span) for each in own.values())
         results = self.emit(main, (), [each.type for each in own.values()])
         for (name, variable), value in zip(own.items(), results, strict=True):
-            self._bind(f"{prefix}.{name}", value._replace(constant=variable.constant))
+            self.set_variable(f"{prefix}.{name}", value._replace(constant=variable.constant))
             self.file.prefixes.add(prefix)
         for name, numbered in imported.file.functions.items():
-            for _, definition in numbered if "." not in name else ():
-                self.file.add(f"{prefix}.{name}", definition)
+            if "." not in name:  # what the file has imported is not handed on
+                for _, definition in numbered:
+                    self.file.add(f"{prefix}.{name}", definition)
 
 
 def _prefix_in_use(prefix: str) -> ScriptError:

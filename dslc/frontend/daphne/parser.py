@@ -10,9 +10,10 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.frontend.brackets import early_end, still_open
 from dslc.frontend.daphne import syntax
-from dslc.frontend.daphne.mistakes import hint_at, open_bracket
+from dslc.frontend.daphne.mistakes import hint_at
 from dslc.frontend.daphne.tree import TreeBuilder
 from dslc.frontend.grammars import lalr_parser
+from dslc.frontend.languages import DAPHNE
 
 _WORDS = {
     "CLOSE": '")"',
@@ -80,8 +81,12 @@ def _wanted(error: UnexpectedToken) -> str:
 def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
     token: Token = error.token
     span, at_end, wanted = Span(token.start_pos or 0, token.end_pos or 0), token.type == "$END", _wanted(error)
+    if wanted == '";"':
+        # `{ f(x) }` has passed for a frame so far. Ending it lets the tree's builder say where the semicolon belongs.
+        error.interactive_parser.feed_token(Token("SEMICOLON", ";"))
     hint = hint_at(source, span.end if at_end else span.start)
-    opening = open_bracket(source, len(source.text) if at_end else span.start)
+    opened = DAPHNE.open_brackets(source.text if at_end else source.text[: span.start])
+    opening = opened[-1] if opened else None
     if at_end:
         return early_end(Place(source, span), opening, wanted, hint)
     if hint is None and wanted == '";"' and not source.text[source.line_around(span.start).start : span.start].strip():

@@ -43,6 +43,7 @@ class Specialised:
 
     routine: Routine
     results: list[Type] | None  # None until they are known
+    is_presumed: bool = False  # to have no results, by a call of itself that came before any return
 
 
 @dataclass(eq=False)

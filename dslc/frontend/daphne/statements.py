@@ -8,7 +8,7 @@ from dslc.base.errors import ScriptError, plural
 from dslc.base.source import Span
 from dslc.core import ir
 from dslc.frontend.daphne import syntax
-from dslc.frontend.daphne.calls import fits
+from dslc.frontend.daphne.calls import fits, undeclared_recursion
 from dslc.frontend.daphne.control import ControlLowering
 from dslc.frontend.daphne.expressions import is_unchecked
 from dslc.frontend.daphne.scopes import Definition, File, Specialised, Variable
@@ -30,9 +30,8 @@ _KINDS = {
 
 
 def declaration(name: str, declared: Type, span: Span) -> ir.Declaration:
-    return ir.Declaration(
-        name, _KINDS.get(declared, declared.kind if declared.kind in ("frame", "list") else "unknown"), span
-    )
+    kind = declared.kind if declared.kind in ("frame", "list") else _KINDS.get(declared, "unknown")
+    return ir.Declaration(name, kind, span)
 
 
 class Lowering(ControlLowering):
@@ -51,18 +50,25 @@ class Lowering(ControlLowering):
                 raise
             errors.append(error)
         del self.block[written:]
+        return self._recover(node)
+
+    def _recover(self, node: syntax.Statement) -> bool:
+        """What a faulty statement would have set fits anywhere, so that one mistake gives one error."""
         for name in syntax.assigned_in(node):
-            is_known = name in self.variables
-            if (is_known or isinstance(node, syntax.Assignment)) and not (
-                is_known and self.variables[name].is_loop_variable
-            ):
-                self._bind(name, self.unchecked())
+            if name in self.variables:
+                is_set = not self.variables[name].is_loop_variable
+            else:
+                is_set = isinstance(node, syntax.Assignment)  # any other statement has a scope of its own
+            if is_set:
+                self.set_variable(name, self.unchecked())
         if isinstance(node, syntax.Return) and self._version and self._version.results is None:
             self._version.results = [UNCHECKED] * len(node.values)
         return not isinstance(node, syntax.Return)
 
     def _statement(self, node: syntax.Statement) -> bool:
         match node:
+            case syntax.Assignment(targets=[]):
+                self.evaluate(node)
             case syntax.Assignment():
                 self._assignment(node)
             case syntax.Block():
@@ -100,19 +106,20 @@ class Lowering(ControlLowering):
         finally:
             self.block, self.depth = outer, depth
 
-    def _bind(self, name: str, value: Operand, is_stored: bool = False) -> None:
+    def set_variable(self, name: str, value: Operand, is_stored: bool = False) -> None:
         if name not in self.variables:
             self.scopes[-1].append(name)
         self.variables[name] = Variable(name, value.type, value.constant)
         if not is_stored:
             self.store([name], [value])
 
+    def evaluate(self, node: syntax.Assignment) -> None:
+        """An expression on its own."""
+        results = self.all_values(node.value)
+        if results and (last := self.made(results)) and isinstance(last.value, ir.Call):
+            last.targets = ()
+
     def _assignment(self, node: syntax.Assignment) -> None:
-        if not node.targets:
-            results = self.call(node.value, None) if isinstance(node.value, syntax.Call) else [self.value(node.value)]
-            if results and (last := self.made(results)) and isinstance(last.value, ir.Call):
-                last.targets = ()
-            return
         names = list(map(syntax.name_of, node.targets))
         for name, target in zip(names, node.targets, strict=True):
             if name in self.variables and self.variables[name].is_loop_variable:
@@ -126,18 +133,18 @@ class Lowering(ControlLowering):
                 with self.at("[]=", target.span):
                     self._write(name, target, value)
             else:
-                self._bind(name, value, is_stored=is_plain)
+                self.set_variable(name, value, is_stored=is_plain)
 
     def _write(self, name: str, part: syntax.Part, value: Operand) -> None:
         target, rows, cols = self.value(part.target), self.index(part.rows), self.index(part.cols)
         if is_unchecked(target, rows, cols, value):
-            self._bind(name, self.unchecked()._replace(type=target.type))
+            self.set_variable(name, self.unchecked()._replace(type=target.type))
             return
         if target.type == matrix(None) or (target.type, value.type) == (matrix(SIZE), matrix(SI64)):
-            self._bind(name, self.cast(target, value.value or F64))
+            self.set_variable(name, self.cast(target, value.value or F64))
             target = self.value(part.target)
         if rows is None and cols is None and target.kind == "matrix":
-            self._bind(name, value)
+            self.set_variable(name, value)
         else:
             self.update(name, indexing.written(self, target, rows, cols, value))
 
@@ -152,27 +159,35 @@ class Lowering(ControlLowering):
         values = list(map(self.value, node.values))
         declared = function.results if version.results is None else version.results
         if declared is not None and len(declared) != len(values):
+            if version.is_presumed:
+                raise undeclared_recursion(function)
             raise ScriptError(f"{function.name} has {plural(len(declared), 'result')}, but this returns {len(values)}")
         for position, (value, wanted) in enumerate(zip(values, declared or (), strict=False)):
-            joined = common(value.type, wanted)
-            if not fits(value.type, wanted) and joined is None:
+            if not fits(value.type, wanted) and common(value.type, wanted) is None:
                 said = "declares" if function.results and function.results[position].value else "elsewhere returns"
                 hint = f"cast it with as.{wanted.value}(...)" if wanted.kind == value.kind else None
-                raise self.error(
-                    f"this returns {value.type}, but {function.name} {said} {wanted}", node.values[position].span, hint
-                )
-            if version.results and not function.results and wanted.value is SIZE and joined:
-                wanted = version.results[position] = joined if joined.value else wanted
-            if version.results is None or (wanted.value and wanted.kind != "frame"):
+                message = f"this returns {value.type}, but {function.name} {said} {wanted}"
+                raise self.error(message, node.values[position].span, hint)
+            if version.results is None:
                 values[position] = self.as_declared(value, wanted)
-            elif joined is not None and joined != UNCHECKED:
-                values[position] = conformed(self, value, joined)
-                version.results[position] = joined
+            else:
+                values[position], version.results[position] = self._beside_other_returns(value, wanted)
         if version.results is None:
             version.results = [each.type for each in values]
         self.block += [ir.Assign((f"%result {position}",), each.atom) for position, each in enumerate(values)]
         self.block.append(ir.Assign((_RUNNING,), ir.Const(False, node.span)))
         self._returns += 1
+
+    def _beside_other_returns(self, value: Operand, so_far: Type) -> tuple[Operand, Type]:
+        """The value to return, and the type of that result from now on."""
+        joined = common(value.type, so_far)
+        if so_far.value is SIZE and joined and joined.value:
+            so_far = joined  # a size gives way to a type that scripts can name
+        if so_far.value and so_far.kind != "frame":
+            return self.as_declared(value, so_far), so_far
+        if joined is None or joined == UNCHECKED:
+            return value, so_far
+        return conformed(self, value, joined), joined
 
     def lower_version(self, definition: Definition, version: Specialised, parameters: Sequence[Operand]) -> None:
         Lowering(definition.file, definition.number)._function(definition.node, version, parameters)
@@ -192,7 +207,7 @@ class Lowering(ControlLowering):
         function.results = tuple(
             declaration(f"%result {at}", each, node.span) for at, each in enumerate(version.results)
         )
-        if self._returns != 1 or function.body[-1].__class__ is not ir.Assign:
+        if self._returns != 1 or not isinstance(function.body[-1], ir.Assign):
             # The flag hides from later passes that every path assigns them.
             function.body[:0] = [ir.Assign((each.name,), ir.Const(None, node.span)) for each in function.results]
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dslc.library.daphne.storage import column_types
-from dslc.library.daphne.types import OPAQUE, Type, frame, matrix, scalar
+from dslc.library.daphne.types import OPAQUE, SCALAR_VALUE_TYPES, Type, frame, matrix, scalar
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending
-from dslc.values.value_types import BOOL, F64, SI64, STR, UI64, HostMatrix, Wide
-
-_SCALARS = {bool: BOOL, int: SI64, Wide: UI64, float: F64, str: STR}
+from dslc.values.value_types import BOOL, F64, HostMatrix
 
 
 def type_of(value: Lazy) -> Type:
@@ -25,4 +23,4 @@ def type_of(value: Lazy) -> Type:
             return Type("list", F64 if all(type(each) is Matrix for each in value.entries) else None)
         case Pending():
             return scalar(BOOL if value.boolean else F64)
-    return scalar(_SCALARS[type(value)]) if type(value) in _SCALARS else OPAQUE
+    return scalar(SCALAR_VALUE_TYPES[type(value)]) if type(value) in SCALAR_VALUE_TYPES else OPAQUE

@@ -71,8 +71,7 @@ class _Reader:
     def body(self) -> Typed:
         corner = self.fields(_CORNER)
         if self.kind == _FRAME:
-            records = self.array(_record(self.types), self.shape.rows) if self.types else None
-            return Columns([records[f"f{at}"].astype(each.dtype) for at, each in enumerate(self.types)])  # type: ignore[index]
+            return Columns(self.columns() if self.types else [])
         *size, kind = self.fields(_BLOCK)
         if any(corner) or tuple(size) != self.shape or kind not in (_EMPTY_BLOCK, _DENSE, _SPARSE):
             raise ScriptError(f"its body is not one dense or sparse block of {self.shape}, as its header says")
@@ -83,6 +82,10 @@ class _Reader:
             return self.sparse_block(value_type)
         cells = self.array(_stored(value_type), self.shape.cells)
         return Grid(cells.astype(value_type.dtype, copy=False).reshape(self.shape), value_type)
+
+    def columns(self) -> list[Array]:
+        records = self.array(_record(self.types), self.shape.rows)
+        return [records[f"f{at}"].astype(each.dtype) for at, each in enumerate(self.types)]
 
     def sparse_block(self, value_type: ValueType) -> Grid:
         from scipy.sparse import csr_array

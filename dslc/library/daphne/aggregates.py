@@ -19,7 +19,7 @@ from dslc.ops.reduce import Reduction, Scope
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape
-from dslc.values.value_types import F64, SI64, SIZE, HostMatrix, ValueType
+from dslc.values.value_types import F64, SIZE, STR, HostMatrix, ValueType
 
 
 def _define_size(name: str, measure: Callable[[Shape], int], text: str, help_text: str) -> None:
@@ -53,8 +53,9 @@ def _checked_axis(axis: Operand | None) -> Operand | None:
     return axis
 
 
-def _require_cells(target: Cells, scope: Scope, noun: str) -> None:
+def _require_cells(target: Cells, scope: Scope, extreme: Reduction) -> None:
     if not scope.count(target.shape) and scope.result(target.shape).cells:
+        noun = "smallest" if extreme is reduce.smallest else "largest"
         raise ShapeError(f"a {target.shape} matrix has no {noun} cell")
 
 
@@ -67,7 +68,7 @@ def _folding(op: Reduction, value_type: ValueType) -> Builtin:
             return session.apply(op, (target,), (scope,))
         if op is reduce.total:
             return wholes.apply_exactly(session, op, value_type, (target,), (scope,))
-        _require_cells(target, scope, "smallest" if op is reduce.smallest else "largest")
+        _require_cells(target, scope, op)
         return wholes.inheriting(rearranged(session, op, (target,), (scope,)), target)
 
     return fold
@@ -120,17 +121,18 @@ _define_moment("stddev", "standard deviation, divided by n,")
 def _position_of(session: Session, target: Cells, axis: int, extreme: Reduction) -> Matrix:
     """Made of passes that fuse: one finds the extreme, passing over NaN, and one its first position."""
     scope = _scope(axis)
-    _require_cells(target, scope, "smallest" if extreme is reduce.smallest else "largest")
+    _require_cells(target, scope, extreme)
     if type(target) is HostMatrix:
         find = np.argmin if extreme is reduce.smallest else np.argmax
         return matrix_of(session, find(target.cells, axis=1 - axis, keepdims=True))
     count = scope.count(target.shape)
     numbers = session.apply(cell.replace, (target, float("nan"), extreme.identity))
-    matches = session.apply(cell.equal, (numbers, session.apply(extreme, (numbers,), (scope,))))
+    matches = session.apply(cell.equal, (target, session.apply(extreme, (numbers,), (scope,))))
     positions = session.apply(reorg.sequence, (0.0, 1.0), (Shape(count, 1),))
     positions = positions if axis else session.apply(reorg.transpose, (positions,))
     candidates = session.apply(cell.select, (matches, positions, float(count)))
-    return wholes.noted(session.apply(reduce.smallest, (candidates,), (scope,)), 0, count - 1)
+    first = session.apply(reduce.smallest, (candidates,), (scope,))
+    return wholes.noted(session.apply(cell.replace, (first, float(count), 0.0)), 0, count - 1)  # 0 if all are NaN
 
 
 def _define_position(name: str, extreme: Reduction, noun: str) -> None:
@@ -169,5 +171,5 @@ _define_scan("cumMax", scans.running_maximum, "maximum")
 @builtin("sparsity")
 def sparsity(call: Call, arg: AnyMatrix) -> Operand:
     """The share of the cells that are not 0."""
-    zero = call.constant("") if arg.value and not (arg.value.is_whole or arg.value.is_float) else call.constant(0, SI64)
+    zero = call.constant("" if arg.value is STR else 0)
     return call.builtin("mean", call.cast(call.builtin("!=", arg, zero), F64))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -10,15 +11,16 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.rules import Call, primitive
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, is_exact, matrix_of
+from dslc.library.daphne.storage import Cells, cells_of, column_types, frame_of, is_exact, matrix_of, without_gaps
 from dslc.library.daphne.types import OPAQUE, Operand, Type, frame, matrix, scalar
+from dslc.library.dml.constructors import checked_shape
 from dslc.ops import cell, rounding
 from dslc.runtime.requirements import is_compiling
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
-from dslc.values.kinds import Lazy, Value, describe
+from dslc.values.kinds import Lazy, Value, describe, settle
 from dslc.values.lists import ListValue
-from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, Shape, constant_matrix
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Pending, constant_matrix
 from dslc.values.value_types import (
     BOOL,
     F32,
@@ -53,11 +55,11 @@ def converted_cells(cells: Array, value_type: ValueType) -> Array:
     if value_type_of(cells).dtype == value_type.dtype:
         return cells
     if value_type is STR or cells.dtype == object:
-        return np.array([converted(each, value_type) for each in cells.ravel().tolist()], value_type.dtype).reshape(
-            cells.shape
-        )
+        flat = [converted(each, value_type) for each in cells.ravel().tolist()]
+        return np.array(flat, value_type.dtype).reshape(cells.shape)
     if cells.dtype.kind == "f" and value_type.is_whole and value_type is not BOOL:
-        cells = np.where(cells >= 2.0**63, cells.astype("float64") - 2.0**64, cells)
+        # As `numbers.truncated` does it. NumPy leaves the result open for floats that do not fit.
+        cells = np.where((cells >= 2.0**63) & (cells < 2.0**64), cells.astype("float64") - 2.0**64, cells)
         cells = np.where(abs(cells) < 2.0**63, cells, -(2.0**63)).astype("int64")
     return cells.astype(value_type.dtype)
 
@@ -98,23 +100,20 @@ def to_floats(session: Session, target: Cells) -> Matrix:
 
 
 @primitive(pure=True, total=True)
-def _convert_matrix(session: Session, target: Cells, old: ValueType | None, new: ValueType) -> Cells:
-    """Into integers, booleans or strings."""
+def _convert_matrix(session: Session, target: Cells, old: ValueType, new: ValueType) -> Cells:
+    """Into integers, booleans or strings. `old` is what the cells of a Matrix stand for."""
     if type(target) is Matrix and new is not STR:
-        assert old is not None
         if new is BOOL:
             return wholes.noted(session.apply(cell.not_equal, (target, 0.0)), 0, 1)
         if old.is_whole and new.lowest <= old.lowest and min(old.highest, 2**53) <= new.highest:
             return target
         if is_compiling(session):
-            return wholes.compiled_exactly(session, session.apply(rounding.truncate, (target,)), new)
+            return wholes.kept_exact(session, session.apply(rounding.truncate, (target,)), new)
         low, high = wholes.range_of(session, target)
         if wholes.fits(session, (low, high), new):
-            return (
-                target
-                if old.is_whole
-                else wholes.noted(session.apply(rounding.truncate, (target,)), low // 1, -(-high // 1))
-            )
+            if old.is_whole:
+                return target
+            return wholes.noted(session.apply(rounding.truncate, (target,)), math.floor(low), math.ceil(high))
     return matrix_of(session, converted_cells(cells_of(session, target, old), new))
 
 
@@ -137,11 +136,10 @@ def cast(call: Call, operand: Operand, new: ValueType) -> Operand:
     if operand.is_mask and new is not STR:
         return call.run(mask, operand, gives=matrix(new))._replace(is_mask=True)
     if not new.is_float:
-        return call.run(_convert_matrix, operand, old, new, gives=matrix(new))
-    is_plain = old is not None and old is not STR and old.highest < 2**24
-    return rounded(
-        call, operand._replace(type=matrix(new)) if is_plain else call.run(to_floats, operand, gives=matrix(new))
-    )
+        return call.run(_convert_matrix, operand, old or F64, new, gives=matrix(new))
+    is_in_floats = old is not None and (old.is_float or (old.is_whole and old.highest < 2**24))
+    floats = operand._replace(type=matrix(new)) if is_in_floats else call.run(to_floats, operand, gives=matrix(new))
+    return rounded(call, floats)
 
 
 @primitive()
@@ -159,10 +157,20 @@ def conformed(call: Call, operand: Operand, wanted: Type) -> Operand:
 
 
 def _unwrapped(value: Lazy) -> Lazy:
-    """Indexing a list in DML gives a list of one."""
+    """For a value that may come from DML, where indexing a list gives a list of one."""
     while type(value) is ListValue and value.length == 1:
         value = value.buffer[0]
-    return value
+    return without_gaps(value) if type(value) is Frame else value
+
+
+@primitive(pure=True)
+def _gaps_filled(session: Session, table: Frame) -> Frame:
+    return without_gaps(table)
+
+
+def adopted(call: Call, operand: Operand) -> Operand:
+    """A value that comes from DML."""
+    return call.run(_gaps_filled, operand, gives=operand.type) if operand.kind == "frame" else operand
 
 
 @primitive("as.scalar", pure=True)
@@ -175,23 +183,19 @@ def _only_cell(session: Session, target: Lazy) -> Lazy:
         return session.scalar(target)
     if not isinstance(target, Frame | HostMatrix):
         return target
-    value = (target.columns[0] if isinstance(target, Frame) else target.cells).item()
-    return whole(value, promoted(*_types_of(target))) if type(value) is int else value
-
-
-def _types_of(table: Frame | HostMatrix) -> list[ValueType]:
-    return [value_type_of(each) for each in table.columns] if isinstance(table, Frame) else [table.value_type]
+    cells = target.columns[0] if isinstance(target, Frame) else target.cells
+    value = cells.item()
+    return whole(value, value_type_of(cells)) if type(value) is int else value
 
 
 @primitive(pure=True)
 def filled(session: Session, value: Lazy, rows: int, cols: int, value_type: ValueType | None) -> Cells:
-    if rows < 0 or cols < 0:
-        raise ShapeError(f"a matrix cannot be {rows}x{cols}: sizes must not be negative")
-    shape = Shape(rows, cols)
-    if type(value) is Pending and value_type is not None:
+    shape = checked_shape(rows, cols)
+    if value_type is None:
+        value = settle(value)
+    elif type(value) is Pending:
         result = session.apply(cell.multiply, (constant_matrix(shape, 1.0), value.cell))
-        is_checked = value_type.is_whole and is_compiling(session)
-        return wholes.compiled_exactly(session, result, value_type) if is_checked else result
+        return wholes.kept_exact(session, result, value_type)
     if value_type is None or value_type is STR or (value_type.is_whole and not is_exact(session, value)):
         require_memory(8 * shape.cells, f"a {shape} matrix")
         dtype = value_type.dtype if value_type else "object" if type(value) is str else None
@@ -208,8 +212,8 @@ def _joined_columns(session: Session, table: Lazy) -> Cells:
     if type(table) is Matrix:
         return HostMatrix(session.array(table))
     if type(table) is not Frame:
-        return filled.function(session, table.value() if type(table) is Pending else table, 1, 1, None)
-    return HostMatrix(_stacked(table, promoted(*_types_of(table)) if table.columns else F64))
+        return filled.function(session, table, 1, 1, None)
+    return HostMatrix(_stacked(table, promoted(*column_types(table)) if table.columns else F64))
 
 
 def _stacked(table: Frame, value_type: ValueType) -> Array:

@@ -61,9 +61,10 @@ def matrix_literal(call: Call, elements: Sequence[Operand], rows: Operand | None
     if rows is None and cols is None:
         return result
     rows, cols = (each and accepted(call, each, "Whole", "a size") for each in (rows, cols))
-    given = call.builtin("max", rows or cols, call.constant(1))
-    other = call.builtin("/", call.constant(len(elements)), given) if rows is None or cols is None else None
-    return call.builtin("reshape", result, rows or other, cols or other)
+    if rows is None or cols is None:
+        other = call.builtin("/", call.constant(len(elements)), call.builtin("max", rows or cols, call.constant(1)))
+        rows, cols = rows or other, cols or other
+    return call.builtin("reshape", result, rows, cols)
 
 
 @primitive()
@@ -71,15 +72,15 @@ def _frame_of(session: Session, types: tuple[ValueType | None, ...], *labels_the
     labels, columns = labels_then_columns[: len(types)], labels_then_columns[len(types) :]
     for label, column in zip(labels, columns, strict=True):
         if column.shape.cols != 1:
-            raise ShapeError(f'a column of a frame must be one column wide, but "{label}" is {column.shape}')
+            hint = "t(...) makes a column of a row, and as.frame(...) a frame of a whole matrix"
+            raise ShapeError(f'"{label}" of the frame must be one column, but it is {column.shape}', hint)
     return frame_of([cells_of(session, *each)[:, 0] for each in zip(columns, types, strict=True)], labels)
 
 
 def frame_literal(call: Call, labels: Sequence[Operand], columns: Sequence[Operand]) -> Operand:
     labels = [accepted(call, each, "Text", "a label of a frame") for each in labels]
     types = tuple(accepted(call, each, "AnyMatrix", "a column of a frame").value for each in columns)
-    known = [each.constant if isinstance(each.constant, str) else None for each in labels]
-    return call.run(_frame_of, types, *labels, *columns, gives=frame(types, known))
+    return call.run(_frame_of, types, *labels, *columns, gives=frame(types, [each.text for each in labels]))
 
 
 def frame_by_rows(call: Call, labels: Sequence[Operand], rows: Sequence[Sequence[Operand]]) -> Operand:
@@ -117,11 +118,9 @@ def _length(first: Any, last: Any, step: Any, value_type: ValueType) -> int:
 def _sequence(session: Session, first: Value, last: Value, step: Value, value_type: ValueType) -> Cells:
     shape = Shape(_length(first, last, step, value_type), 1)
     ends = min(first, last), max(first, last)
-    if (
-        value_type.is_float
-        or max(map(abs, ends)) < 2**23
-        or wholes.fits(session, (2 * ends[0], 2 * ends[1]), value_type)
-    ):
+    # The step and its multiples must be exact too, and may be as large as both ends together.
+    is_small = max(map(abs, ends)) < 2**23
+    if value_type.is_float or is_small or wholes.fits(session, (2 * ends[0], 2 * ends[1]), value_type):
         return wholes.noted(session.apply(reorg.sequence, (float(first), float(step)), (shape,)), *ends)
     require_memory(8 * shape.cells, f"a {shape} matrix")
     cells = np.arange(shape.rows, dtype="uint64") * np.uint64(step % 2**64) + np.uint64(first % 2**64)

@@ -43,8 +43,9 @@ def ctable(
         weight = None
     sizes = (res_num_rows or -1, res_num_cols or -1)
     counts = call.run(_counted, call.cast(lhs, F64), call.cast(rhs, F64), *sizes, gives=matrix(F64))
-    if weight is None or weight.value is None:
+    if weight is None:
         return counts
+    assert weight.value is not None
     weighted = call.builtin("*", call.cast(counts, weight.value), weight)
     return call.builtin("+", weighted, call.constant(0, SI64)) if weight.value.is_float else weighted  # no -0
 

@@ -27,8 +27,8 @@ def _written(call: Call) -> dict[str | None, Type]:
 def _foreseen(call: Call, filename: Operand, kind: str) -> Type:
     from dslc.io.typed import store
 
-    name, written = filename.constant, _written(call)
-    if not isinstance(name, str):
+    name, written = filename.text, _written(call)
+    if name is None:
         return Type(kind)
     if (stored := written.get(os.path.abspath(name))) is not None:
         return stored if stored.kind == kind else Type(kind)
@@ -118,8 +118,8 @@ def write(call: Call, arg: Table, filename: Text) -> None:
     """Store a matrix or a frame as .csv, .mtx, .parquet or .dbdf, with a .meta. A write that fails changes nothing."""
     from dslc.io.typed.store import stored_type
 
-    written, name, columns = _written(call), filename.constant, arg.type.columns
-    if isinstance(name, str):
+    written, name, columns = _written(call), filename.text, arg.type.columns
+    if name is not None:
         stored = arg.type._replace(
             value=arg.value and stored_type(arg.value),
             columns=columns and tuple(each and stored_type(each) for each in columns),

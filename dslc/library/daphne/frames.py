@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
+from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.library.daphne import builtin
-from dslc.library.daphne.rules import Call, accepted, primitive
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, matrix_of
+from dslc.library.daphne.constructors import frame_literal
+from dslc.library.daphne.rules import Call, primitive
+from dslc.library.daphne.storage import Cells, frame_of, label_position, matrix_of
 from dslc.library.daphne.types import AnyFrame, Operand, Text, Type, Whole, frame, matrix
+from dslc.ops.frames.relations import all_pairs, equal_pairs, group_sums, groups, matched_rows, matched_sums
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame, default_labels, prefixed
 from dslc.values.kinds import Value
@@ -18,27 +20,16 @@ from dslc.values.value_types import BOOL, SI64, SIZE, STR, ValueType, value_type
 _RENAME = "setColLabels or setColLabelsPrefix renames the columns of a frame"
 
 
-def _known_labels(labels: Iterable[Operand]) -> list[str | None]:
-    return [label.constant if isinstance(label.constant, str) else None for label in labels]
-
-
-def _position(labels: Sequence[str], label: str) -> int:
-    if label not in labels:
-        hint = did_you_mean(label, labels) or f"its labels are {', '.join(labels[:20])}"
-        raise ScriptError(f'the frame has no column "{label}"', hint)
-    return labels.index(label)
-
-
 def _column(table: Frame, label: str) -> Array:
-    return table.columns[_position(table.names, label)]
+    return table.columns[label_position(table.names, label)]
 
 
 def _column_type(table: Operand, label: Operand) -> ValueType | None:
     """Also refuses a label that the frame is known not to have."""
-    [name], labels, columns = _known_labels([label]), table.type.labels, table.type.columns
+    name, labels, columns = label.text, table.type.labels, table.type.columns
     if name is None or labels is None or columns is None or (name not in labels and None in labels):
         return None
-    return columns[_position([each or "" for each in labels], name)]
+    return columns[label_position([each or "" for each in labels], name)]
 
 
 def _require_distinct(left: Sequence[str | None], right: Sequence[str | None]) -> None:
@@ -63,29 +54,15 @@ def _positions(session: Session, rows: Array) -> Cells:
     return matrix_of(session, rows.astype(SIZE.dtype).reshape(-1, 1))
 
 
-@primitive()
-def _created(session: Session, types: Value, *arguments: Value) -> Frame:
-    columns = []
-    for position, (column, value_type) in enumerate(zip(arguments, types, strict=False)):
-        if column.shape.cols != 1:
-            hint = "t(...) makes a column of a row, and as.frame(...) a frame of a whole matrix"
-            raise ShapeError(f"createFrame: argument {position + 1} must be one column, but it is {column.shape}", hint)
-        columns.append(cells_of(session, column, value_type)[:, 0])
-    return frame_of(columns, arguments[len(types) :] or None)
-
-
 @builtin("createFrame")
 def create_frame(call: Call, column: Operand, *more: Operand) -> Operand:
     """A frame of one-column matrices. As many labels may follow them; without any, they are col_0, col_1 and so on."""
     arguments = [column, *more]
     count = next((at for at, each in enumerate(arguments) if at and each.kind == "scalar"), len(arguments))
-    columns = [accepted(call, each, "AnyMatrix", f"{call.name}: a column") for each in arguments[:count]]
-    labels = [accepted(call, each, "Text", f"{call.name}: a label") for each in arguments[count:]]
+    columns, labels = arguments[:count], arguments[count:]
     if labels and len(labels) != count:
         raise ScriptError(f"{call.name} is given {plural(count, 'column')} and {plural(len(labels), 'label')}")
-    types = tuple(each.value for each in columns)
-    gives = frame(types, _known_labels(labels) or default_labels(count))
-    return call.run(_created, types, *columns, *labels, gives=gives)
+    return frame_literal(call, labels or [call.constant(each) for each in default_labels(count)], columns)
 
 
 def _require_label_count(labels: int, cols: int) -> None:
@@ -104,7 +81,7 @@ def set_col_labels(call: Call, arg: AnyFrame, *labels: Text) -> Operand:
     """The frame with new labels, one for each column."""
     columns = (None,) * len(labels) if arg.type.columns is None else arg.type.columns
     _require_label_count(len(labels), len(columns))
-    return call.run(_labelled, arg, *labels, gives=frame(columns, _known_labels(labels)))
+    return call.run(_labelled, arg, *labels, gives=frame(columns, [each.text for each in labels]))
 
 
 @primitive()
@@ -115,15 +92,13 @@ def _prefixed(session: Session, table: Frame, prefix: str) -> Frame:
 @builtin("setColLabelsPrefix")
 def set_col_labels_prefix(call: Call, arg: AnyFrame, prefix: Text) -> Operand:
     """The frame with the prefix and a dot before each label, in place of any prefix that it had."""
-    [known] = _known_labels([prefix])
+    known = prefix.text
     labels = [None if known is None or each is None else prefixed(known, each) for each in arg.type.labels or ()]
     return call.run(_prefixed, arg, prefix, gives=frame(arg.type.columns, labels))
 
 
 @primitive()
 def _product(session: Session, left: Frame, right: Frame) -> Frame:
-    from dslc.ops.frames.relations import all_pairs
-
     left_rows, right_rows = all_pairs(left.shape.rows, right.shape.rows, left.shape.cols + right.shape.cols)
     return _both(left.with_rows(left_rows), right.with_rows(right_rows))
 
@@ -144,8 +119,6 @@ def _keys(left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Array
 
 @primitive()
 def _joined(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> Frame:
-    from dslc.ops.frames.relations import equal_pairs
-
     left_rows, right_rows = equal_pairs(*_keys(left, right, left_on, right_on), left.shape.cols + right.shape.cols)
     return _both(left.with_rows(left_rows), right.with_rows(right_rows))
 
@@ -155,14 +128,13 @@ def inner_join(
     call: Call, lhs: AnyFrame, rhs: AnyFrame, lhs_on: Text, rhs_on: Text, num_row_res: Whole | None = None
 ) -> Operand:
     """The rows of lhs, in their order, beside each row of rhs with an equal key. numRowRes is not needed."""
-    _column_type(lhs, lhs_on), _column_type(rhs, rhs_on)
+    _column_type(lhs, lhs_on)
+    _column_type(rhs, rhs_on)
     return call.run(_joined, lhs, rhs, lhs_on, rhs_on, gives=_both_types(lhs, rhs))
 
 
 @primitive()
 def _matched(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Frame, Value]:
-    from dslc.ops.frames.relations import matched_rows
-
     rows = matched_rows(*_keys(left, right, left_on, right_on))
     return frame_of([_column(left, left_on)[rows]], [left_on]), _positions(session, rows)
 
@@ -173,7 +145,7 @@ def semi_join(
 ) -> tuple[Operand, ...]:
     """The keys of lhs that rhs has too, as a frame, and the positions of their rows. numRowRes is not needed."""
     _column_type(rhs, rhs_on)
-    keys = frame([_column_type(lhs, lhs_on)], _known_labels([lhs_on]))
+    keys = frame([_column_type(lhs, lhs_on)], [lhs_on.text])
     return call.run_for_all(_matched, lhs, rhs, lhs_on, rhs_on, gives=(keys, matrix(SIZE)))
 
 
@@ -188,17 +160,15 @@ def _sum_label(label: str) -> str:
 
 
 def _sums_type(keyed: Operand, keys: Sequence[Operand], table: Operand, summed: Operand) -> Type:
-    value_type, [label] = _column_type(table, summed), _known_labels([summed])
+    value_type = _column_type(table, summed)
     columns = [*(_column_type(keyed, key) for key in keys), SI64 if value_type is BOOL else value_type]
-    return frame(columns, [*_known_labels(keys), None if label is None else _sum_label(label)])
+    return frame(columns, [*(key.text for key in keys), None if summed.text is None else _sum_label(summed.text)])
 
 
 @primitive()
 def _matched_sums(
     session: Session, left: Frame, right: Frame, left_on: str, right_on: str, summed: str
 ) -> tuple[Frame, Value]:
-    from dslc.ops.frames.relations import matched_sums
-
     rows, sums = matched_sums(*_keys(left, right, left_on, right_on), _summed_column(right, summed))
     return frame_of([_column(left, left_on)[rows], sums], [left_on, _sum_label(summed)]), _positions(session, rows)
 
@@ -215,8 +185,6 @@ def group_join(
 
 @primitive()
 def _group_sums(session: Session, table: Frame, summed: str, *key_labels: str) -> Frame:
-    from dslc.ops.frames.relations import group_sums, groups
-
     keys = [_column(table, label) for label in key_labels]
     group, first = groups(keys)
     sums = group_sums(_summed_column(table, summed), group, len(first))

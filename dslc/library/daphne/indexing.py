@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypeAlias
 
-from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
+from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.library.daphne import wholes
 from dslc.library.daphne.rules import Call, accepted, primitive
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, label_position
 from dslc.library.daphne.types import Operand, Type, frame, interchangeable
 from dslc.ops import picking
 from dslc.runtime.blocks import read_block, write_block
@@ -58,13 +58,15 @@ def _range(first: Lazy, last: Lazy, target: Value, axis: int) -> slice:
     raise _outside(str(first) if last is None else f"range {first}:{last}", target, axis)
 
 
+def _area(rows: slice, cols: slice) -> Shape:
+    return Shape(rows.stop - rows.start, cols.stop - cols.start)
+
+
 @primitive("[]")
 def _read(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     rows, cols = _range(top, bottom, target, 0), _range(left, right, target, 1)
     if type(target) is Matrix:
-        block = read_block(
-            session, target, rows.start, cols.start, Shape(rows.stop - rows.start, cols.stop - cols.start)
-        )
+        block = read_block(session, target, rows.start, cols.start, _area(rows, cols))
         return block if target.storage else wholes.inheriting(block, target)
     if type(target) is HostMatrix:
         return target.block(rows, cols)
@@ -74,7 +76,7 @@ def _read(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, r
 @primitive("[]=")
 def _write(session: Session, target: Lazy, block: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     rows, cols = _range(top, bottom, target, 0), _range(left, right, target, 1)
-    area = Shape(rows.stop - rows.start, cols.stop - cols.start)
+    area = _area(rows, cols)
     if block.shape != area:
         hint = "transpose it with t(...)" if block.shape == area[::-1] else None
         raise ShapeError(f"cannot write {_described(block)} into a {area} block of {_described(target)}", hint)
@@ -85,7 +87,7 @@ def _write(session: Session, target: Lazy, block: Lazy, top: Lazy, bottom: Lazy,
     return target.with_block(rows, cols, cells_of(session, block, target.value_type))
 
 
-def _column(vector: Cells, noun: str) -> None:
+def _require_column(vector: Cells, noun: str) -> None:
     if vector.shape.cols != 1:
         hint = "transpose it with t(...)" if vector.shape.rows == 1 else None
         raise ShapeError(f"the {noun} must be one column, but this is {vector.shape}", hint)
@@ -96,20 +98,19 @@ def _frame_part(target: Frame, positions: Any, axis: int) -> Frame:
         part = frame_of([target.columns[each] for each in positions], [target.names[each] for each in positions])
     else:
         part = target.with_rows(positions)
-    if not part.columns:
-        rows = range(target.shape.rows)
-        part.shape = Shape(len(rows if axis else rows[positions] if isinstance(positions, slice) else positions), 0)
+    if not part.columns:  # it has no column to tell its height by
+        rows = np.arange(target.shape.rows)
+        part.shape = Shape(len(rows if axis else rows[positions]), 0)
     return part
 
 
 @primitive()
 def _at_positions(session: Session, target: Value, positions: Cells, axis: int) -> Value:
-    _column(positions, f"{_NOUNS[axis]} positions")
+    _require_column(positions, f"{_NOUNS[axis]} positions")
     size = target.shape[axis]
-    is_sparse = (
-        type(target) is Matrix and target.storage and target.storage.is_sparse and target.storage.constant is None
-    )
-    if type(target) is type(positions) is Matrix and not is_sparse:
+    storage = target.storage if type(target) is Matrix else None
+    sparse = storage.sparse if storage and storage.is_sparse and storage.constant is None else None
+    if type(target) is type(positions) is Matrix and sparse is None:
         low, high = wholes.range_of(session, positions)
         if -size <= low <= high < size:
             return session.apply(picking.take, (target, positions), (axis,))
@@ -119,18 +120,17 @@ def _at_positions(session: Session, target: Value, positions: Cells, axis: int) 
     chosen = cells.astype("int64")
     if type(target) is Frame:
         return _frame_part(target, chosen, axis)
-    if is_sparse:
-        return session.matrix(target.storage.sparse[:, chosen] if axis else target.storage.sparse[chosen])
-    require_memory(
-        8 * len(chosen) * target.shape[1 - axis], f"{plural(len(chosen), _NOUNS[axis])} of {_described(target)}"
-    )
+    if sparse is not None:
+        return session.matrix(sparse[:, chosen] if axis else sparse[chosen])
+    wanted = f"{plural(len(chosen), _NOUNS[axis])} of {_described(target)}"
+    require_memory(8 * len(chosen) * target.shape[1 - axis], wanted)
     picked = cells_of(session, target, None).take(chosen, axis)
     return HostMatrix(picked) if type(target) is HostMatrix else session.matrix(picked)
 
 
 @primitive()
 def _where_marked(session: Session, target: Value, marks: Matrix, axis: int) -> Value:
-    _column(marks, f"{_NOUNS[axis]} marks")
+    _require_column(marks, f"{_NOUNS[axis]} marks")
     if marks.shape.rows != target.shape[axis]:
         needs = plural(target.shape[axis], "mark")
         raise ShapeError(
@@ -141,19 +141,14 @@ def _where_marked(session: Session, target: Value, marks: Matrix, axis: int) -> 
 
         return session.evaluate(keep_marked, (target, marks), (axis,))
     positions = np.flatnonzero(session.peek(marks))
-    return (
-        _frame_part(target, positions, axis)
-        if type(target) is Frame
-        else HostMatrix(target.cells.take(positions, axis))
-    )
+    if type(target) is Frame:
+        return _frame_part(target, positions, axis)
+    return HostMatrix(target.cells.take(positions, axis))
 
 
 @primitive()
 def _labelled(session: Session, target: Frame, label: str) -> Frame:
-    if label not in target.names:
-        hint = did_you_mean(label, target.names) or f"its labels are {', '.join(target.names)}"
-        raise ScriptError(f'the frame has no column "{label}"', hint)
-    return target.with_columns([target.names.index(label)])
+    return target.with_columns([label_position(target.names, label)])
 
 
 def _require_table(target: Operand) -> None:
@@ -210,7 +205,7 @@ def read(call: Call, target: Operand, rows: Index, cols: Index) -> Operand:
     _refuse_label(target, rows, cols)
     if isinstance(cols, Operand) and _is_label(cols):
         labels = target.type.labels or ()
-        at = labels.index(cols.constant) if cols.constant is not None and cols.constant in labels else None
+        at = labels.index(cols.text) if cols.text is not None and cols.text in labels else None
         gives = _some_columns(target.type, None if at is None else slice(at, at + 1))
         target, cols = call.run(_labelled, target, cols, gives=gives), None
     ranged = [None if _is_matrix(index) else index for index in (rows, cols)]
@@ -236,7 +231,7 @@ def filtered(call: Call, target: Operand, rows: Operand | None, cols: Operand | 
 
 
 def written(call: Call, target: Operand, rows: Index, cols: Index, block: Operand) -> Operand:
-    """The last thing that this runs is the write."""
+    """The value type of a matrix to write into must be known. The last thing that this runs is the write."""
     if target.kind != "matrix":
         raise ScriptError(f"only a matrix can be written by index, but this is {target.type}")
     _refuse_label(target, rows, cols)
@@ -248,8 +243,6 @@ def written(call: Call, target: Operand, rows: Index, cols: Index, block: Operan
             "write [x] for one cell, or fill(x, rows, cols)" if block.kind == "scalar" else "as.matrix(...) converts it"
         )
         raise ScriptError(f"only a matrix can be written into a matrix, but this is {block.type}", hint)
-    if target.value is None:
-        target = call.cast(target, block.value or F64)
     assert target.value is not None
     if block.value and not interchangeable(block.value, target.value):
         raise ScriptError(f"cannot write {block.type} into {target.type}", f"cast it with as.{target.value}(...)")

@@ -52,9 +52,8 @@ def _frames_stacked(upper: Frame, lower: Frame) -> Frame:
         raise ScriptError(f"rbind: the labels differ: {', '.join(upper.names)} and {', '.join(lower.names)}")
     types = map(promoted, column_types(upper), column_types(lower))
     parts = zip(types, upper.columns, lower.columns, strict=True)
-    return frame_of(
-        [np.concatenate([converted_cells(each, kind) for each in both]) for kind, *both in parts], upper.names
-    )
+    columns = [np.concatenate([converted_cells(each, kind) for each in both]) for kind, *both in parts]
+    return frame_of(columns, upper.names)
 
 
 def _joined_frame_type(op: Op, left: Type, right: Type) -> Type:
@@ -106,24 +105,20 @@ def reverse(call: Call, arg: Table) -> Operand:
 @primitive()
 def _ordered(session: Session, target: Value, gives_positions: bool, *columns_then_ways: Value) -> Value:
     count = len(columns_then_ways) // 2
-    for column in columns_then_ways[:count]:
-        if not 0 <= column < target.shape.cols:
-            raise ScriptError(
-                f"order: there is no column {column} among {plural(target.shape.cols, 'column')}", "they count from 0"
-            )
+    keys, ascending = columns_then_ways[:count], columns_then_ways[count:]
+    for key in keys:
+        if not 0 <= key < target.shape.cols:
+            among = plural(target.shape.cols, "column")
+            raise ScriptError(f"order: there is no column {key} among {among}", "they count from 0")
     columns = target.columns if type(target) is Frame else cells_of(session, target, None).T
-    positions = picking.sorting_positions(
-        [columns[each] for each in columns_then_ways[:count]], columns_then_ways[count:]
-    )
+    positions = picking.sorting_positions([columns[key] for key in keys], ascending)
     if gives_positions:
         return matrix_of(session, positions.reshape(-1, 1))
     if type(target) is Frame:
         return target.with_rows(positions)
-    return (
-        HostMatrix(target.cells[positions])
-        if type(target) is HostMatrix
-        else session.matrix(session.peek(target)[positions])
-    )
+    if type(target) is HostMatrix:
+        return HostMatrix(target.cells[positions])
+    return session.matrix(session.peek(target)[positions])
 
 
 @builtin("order")

@@ -12,16 +12,15 @@ from dslc.library.builtin import Builtin
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.casts import mask, matrix_in, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, matrix_of, result_shape
+from dslc.library.daphne.storage import Cells, array_of, cells_of, frame_of, matrix_of, result_shape
 from dslc.library.daphne.types import OPAQUE, AnyMatrix, Numbers, Operand, Type, frame, matrix, scalar
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, rounding
 from dslc.ops.cell import CellOp
-from dslc.runtime.requirements import is_compiling
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
-from dslc.values.matrix import Matrix, Shape
+from dslc.values.matrix import Matrix
 from dslc.values.strings import LONG_STRING, joined
 from dslc.values.value_types import BOOL, F64, SI64, STR, UI64, HostMatrix, ValueType, promoted
 
@@ -67,9 +66,8 @@ def check_cellwise(call: Call, *operands: Operand, text: bool = False) -> None:
             hint = "as.matrix(...) converts it" if each.kind == "frame" else None
             raise ScriptError(f"{call.name} works on scalars and matrices, not on a {each.kind}", hint)
         if each.value is STR and not text:
-            raise ScriptError(
-                f"{call.name} works on numbers, not on {each.type}", "as.f64(...) reads numbers from text"
-            )
+            hint = "as.f64(...) reads numbers from text"
+            raise ScriptError(f"{call.name} works on numbers, not on {each.type}", hint)
 
 
 def common_type(*operands: Operand) -> ValueType:
@@ -112,10 +110,9 @@ def _on_matrices(op: CellOp, value_type: ValueType, is_outer: bool) -> Builtin:
 
     def on_strings(session: Session, left: Lazy, right: Lazy) -> Cells:
         _check_shapes(left, right, is_outer)
-        require_memory(64 * (shape := result_shape(op, (left, right))).cells, f"a {shape} matrix of strings")
-        return matrix_of(
-            session, op.kernel(np, *[np.asarray(each, object) for each in host_arrays(session, (left, right))])
-        )
+        shape = result_shape(op, (left, right))
+        require_memory(64 * shape.cells, f"a {shape} matrix of strings")
+        return matrix_of(session, op.kernel(np, array_of(session, left, STR), array_of(session, right, STR)))
 
     function = on_floats if value_type.is_float else on_wholes if value_type.is_whole else on_strings
     return Builtin(op.name, function, pure=value_type is not STR, total=value_type.is_float and not is_outer)
@@ -134,7 +131,8 @@ def whole_result(call: Call, op: CellOp, value_type: ValueType, *operands: Opera
 
 def _arithmetic(call: Call, symbol: str, left: Operand, right: Operand, is_outer: bool) -> Operand:
     check_cellwise(call, left, right, text=symbol == "+")
-    op, gives = _ARITHMETIC[symbol], Type(_kind_of(left, right), value_type := common_type(left, right))
+    op, value_type = _ARITHMETIC[symbol], common_type(left, right)
+    gives = Type(_kind_of(left, right), value_type)
     left, right = call.cast(left, value_type), call.cast(right, value_type)
     if gives.kind == "matrix":
         result = call.run(_on_matrices(op, value_type, is_outer), left, right, gives=gives)
@@ -148,7 +146,7 @@ def _arithmetic(call: Call, symbol: str, left: Operand, right: Operand, is_outer
     return result if symbol in ("min", "max", "%") else rounded(call, result)
 
 
-def as_number(call: Call, truth: Operand, value_type: ValueType) -> Operand:
+def _as_number(call: Call, truth: Operand, value_type: ValueType) -> Operand:
     """A boolean scalar as 0 or 1."""
     if value_type is BOOL:
         return truth
@@ -162,7 +160,7 @@ def _comparison(call: Call, symbol: str, left: Operand, right: Operand, is_outer
     left, right = call.cast(left, value_type), call.cast(right, value_type)
     gives = SI64 if value_type is STR else value_type
     if _kind_of(left, right) == "scalar":
-        return as_number(call, call.run(numbers.comparing(op), left, right, gives=scalar(BOOL)), gives)
+        return _as_number(call, call.run(numbers.comparing(op), left, right, gives=scalar(BOOL)), gives)
     return call.run(_on_matrices(op, value_type, is_outer), left, right, gives=matrix(gives))._replace(is_mask=True)
 
 
@@ -177,9 +175,10 @@ def _as_truth(call: Call, value: Operand) -> Operand:
 def _connective(call: Call, symbol: str, left: Operand, right: Operand, is_outer: bool) -> Operand:
     check_cellwise(call, left, right)
     (op, on_booleans), value_type = _CONNECTIVES[symbol], common_type(left, right)
-    gives, truths = UI64 if value_type.is_float else value_type, (_as_truth(call, left), _as_truth(call, right))
+    gives = UI64 if value_type.is_float else value_type
+    truths = _as_truth(call, left), _as_truth(call, right)
     if _kind_of(left, right) == "scalar":
-        return as_number(call, call.run(shared(on_booleans), *truths, gives=scalar(BOOL)), gives)
+        return _as_number(call, call.run(shared(on_booleans), *truths, gives=scalar(BOOL)), gives)
     result = call.run(_on_matrices(op, F64, is_outer), *truths, gives=matrix(F64))
     return call.run(mask, result, gives=matrix(gives))._replace(is_mask=True)
 
@@ -273,20 +272,10 @@ def _selected(session: Session, test: Matrix, yes: Lazy, no: Lazy, value_type: V
     for role, each in (("then", yes), ("else", no)):
         if getattr(each, "shape", test.shape) != test.shape:
             raise ShapeError(f"the condition is {test.shape}, but the {role}-value is {each.shape}")
-    needs_host = [
-        type(each) in (HostMatrix, str) or (isinstance(each, int) and abs(each) > 2**24) for each in (yes, no)
-    ]
-    if any(needs_host):
-        arms = [
-            cells_of(session, each, value_type)
-            if hasattr(each, "shape")
-            else np.full(Shape(1, 1), each, value_type.dtype)
-            for each in (yes, no)
-        ]
+    if any(type(each) in (HostMatrix, str) or (isinstance(each, int) and abs(each) > 2**24) for each in (yes, no)):
+        arms = [array_of(session, each, value_type) for each in (yes, no)]
         return matrix_of(session, np.where(session.peek(test) != 0, *arms))
-    result = session.apply(cell.select, (test, operand(yes), operand(no)))
-    is_checked = value_type.is_whole and is_compiling(session)
-    return wholes.compiled_exactly(session, result, value_type) if is_checked else result
+    return wholes.kept_exact(session, session.apply(cell.select, (test, operand(yes), operand(no))), value_type)
 
 
 @builtin("?:")

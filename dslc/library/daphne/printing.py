@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from dslc.base.errors import Stopped
 from dslc.library.daphne import builtin
 from dslc.library.daphne.rules import Call, primitive, shared
-from dslc.library.daphne.storage import cells_of, column_types
-from dslc.library.daphne.types import AnyScalar, Flag, Operand, Text, scalar
+from dslc.library.daphne.storage import cells_of, column_types, without_gaps
+from dslc.library.daphne.types import SCALAR_VALUE_TYPES, AnyScalar, Flag, Operand, Text, scalar
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Array, Matrix
-from dslc.values.value_types import BOOL, F64, SI64, STR, HostMatrix, ValueType
+from dslc.values.value_types import F64, SI64, STR, HostMatrix, ValueType
 
 _ROWS_AT_A_TIME = 4096
-_SCALAR_TYPES = {float: F64, bool: BOOL, str: STR}
 
 
 def _scalar_text(value: Any) -> str:
@@ -37,34 +36,32 @@ def _heading(value: Value, value_type: ValueType | None) -> str:
     if isinstance(value, Matrix | HostMatrix):
         value_type = value.value_type if isinstance(value, HostMatrix) else value_type or F64
         return f"DenseMatrix({value.shape}, {value_type.c_name})"
-    value_type = value_type or _SCALAR_TYPES.get(type(value), SI64)
+    value_type = value_type or SCALAR_VALUE_TYPES.get(type(value), SI64)
     return "const char*" if value_type is STR else value_type.c_name
 
 
-def _lines(rows: Iterator[Sequence[Any]] | Array) -> str:
-    return "".join(" ".join(map(_scalar_text, row)) + "\n" for row in rows)
-
-
-def text_of(session: Session, value: Value, value_type: ValueType | None) -> Iterator[str]:
-    """In pieces, so that a large matrix is never held as text."""
-    if not isinstance(value, Matrix | HostMatrix | Frame | ListValue):
-        yield _scalar_text(value)
-        return
-    cells = cells_of(session, value, value_type) if isinstance(value, Matrix | HostMatrix) else None
-    yield _heading(value, value_type) + "\n"
+def _text_of(session: Session, value: Value, value_type: ValueType | None) -> Iterator[str]:
+    """Whole lines, in pieces, so that a large matrix is never held as text."""
     if isinstance(value, ListValue):
+        yield _heading(value, value_type) + "\n"
         for entry in value.entries:
-            yield from text_of(session, entry, value_type)
-            yield "" if hasattr(entry, "shape") or type(entry) is ListValue else "\n"
-        return
-    for top in range(0, value.shape.rows, _ROWS_AT_A_TIME):
-        rows = slice(top, top + _ROWS_AT_A_TIME)
-        if not value.shape.cols:
-            yield "\n" * len(range(value.shape.rows)[rows])
-        elif isinstance(value, Frame):
-            yield _lines(zip(*(column[rows].tolist() for column in value.columns), strict=True))
-        else:
-            yield _lines(cells[rows].tolist())  # type: ignore[index]
+            yield from _text_of(session, entry, value_type)
+    elif isinstance(value, Matrix | HostMatrix | Frame):
+        table = without_gaps(value) if isinstance(value, Frame) else cells_of(session, value, value_type)
+        yield _heading(value, value_type) + "\n"
+        for top in range(0, value.shape.rows, _ROWS_AT_A_TIME):
+            rows = _rows(table, slice(top, top + _ROWS_AT_A_TIME))
+            yield "".join(" ".join(map(_scalar_text, row)) + "\n" for row in rows)
+    else:
+        yield _scalar_text(value) + "\n"
+
+
+def _rows(table: Frame | Array, rows: slice) -> Iterable[Sequence[Any]]:
+    if not isinstance(table, Frame):
+        return table[rows].tolist()
+    if not table.columns:
+        return [()] * len(range(table.shape.rows)[rows])
+    return zip(*(column[rows].tolist() for column in table.columns), strict=True)
 
 
 @primitive("print")
@@ -73,7 +70,7 @@ def _print(session: Session, value: Value, value_type: ValueType | None, newline
         session.output.flush()
     stream = session.notes if to_errors else session.output
     if hasattr(value, "shape") or type(value) is ListValue:
-        for text in text_of(session, value, value_type):
+        for text in _text_of(session, value, value_type):
             stream.write(text)
     else:
         stream.write(_scalar_text(value) + "\n" * newline)

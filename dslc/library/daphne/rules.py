@@ -99,12 +99,8 @@ def accepted(call: Call, operand: Operand, annotation: str, role: str) -> Operan
     kinds, numeric, wanted = _ACCEPTED[annotation]
     if annotation in _CASTS and operand.kind == "matrix" and annotation != "Text":
         operand = call.builtin("as.scalar", operand)  # a 1x1 matrix may stand where a cast is implied
-    is_text = operand.value is STR
-    if (
-        operand.kind not in kinds
-        or (numeric and is_text)
-        or (annotation == "Text" and operand.value not in (STR, None))
-    ):
+    has_wrong_cells = operand.value is STR if numeric else annotation == "Text" and operand.value not in (STR, None)
+    if operand.kind not in kinds or has_wrong_cells:
         raise ScriptError(f"{role} must be {wanted}, but it is {operand.type}", _conversion(operand, kinds[0]))
     if annotation in _CASTS:
         return call.cast(operand, _CASTS[annotation])

@@ -26,9 +26,8 @@ def _register(session: Session, name: str, table: Frame) -> None:
 def register_view(call: Call, view_name: Text, arg: AnyFrame) -> None:
     """Let queries read the frame, as it is now, under a name."""
     views = _view_types(call)
-
-    if isinstance(name := view_name.constant, str):
-        views[name] = arg.type
+    if view_name.text is not None:
+        views[view_name.text] = arg.type
     else:
         views.clear()  # it may replace any of them
     call.run_for_all(_register, view_name, arg)
@@ -63,8 +62,8 @@ def sql(call: Call, query: Text) -> Operand:
     from dslc.ops.frames.sql.syntax import parse
     from dslc.ops.frames.sql.translation import translate
 
-    if isinstance(query.constant, str):
-        parsed = parse(query.constant)
+    if query.text is not None:
+        parsed = parse(query.text)
         schemas: Value = {
             name: dict(zip(view.labels, view.columns, strict=True))
             for name, view in _view_types(call).items()

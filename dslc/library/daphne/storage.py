@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.errors import ScriptError, ShapeError, did_you_mean
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame, default_labels
 from dslc.values.matrix import ONE_CELL, Array, Shape
-from dslc.values.value_types import HostMatrix, ValueType, value_type_of
+from dslc.values.value_types import F64, HostMatrix, ValueType, value_type_of
 
 Cells: TypeAlias = Any  # a Matrix or a HostMatrix
 
@@ -36,6 +36,11 @@ def cells_of(session: Session, matrix: Cells, value_type: ValueType | None) -> A
     if type(matrix) is HostMatrix:
         return matrix.cells
     return session.array(matrix).astype(value_type.dtype if value_type else "float64", copy=False)
+
+
+def array_of(session: Session, value: Any, value_type: ValueType) -> Array:
+    """As `cells_of`, with a scalar as one cell."""
+    return cells_of(session, value, value_type) if hasattr(value, "shape") else np.array([[value]], value_type.dtype)
 
 
 def matrix_of(session: Session, cells: Array, known: bool = True) -> Cells:
@@ -87,5 +92,27 @@ def frame_of(columns: Sequence[Array], labels: Sequence[str] | None = None) -> F
     return Frame(columns, [_SCHEMA.get(column.dtype.name, "INT64") for column in columns], labels)
 
 
-def column_types(frame: Frame) -> list[ValueType]:
-    return [value_type_of(column) for column in frame.columns]
+def column_types(table: Frame) -> list[ValueType]:
+    """Those that it has `without_gaps`."""
+    return [
+        F64 if column.dtype == object and stated != "STRING" else value_type_of(column)
+        for column, stated in zip(table.columns, table.schema, strict=True)
+    ]
+
+
+def without_gaps(table: Frame) -> Frame:
+    """A frame of DML may lack cells. Strings are then empty, and other such columns become f64 with NaN."""
+    columns, schema = list(table.columns), list(table.schema)
+    for position, column in enumerate(table.columns):
+        if column.dtype == object and schema[position] != "STRING":
+            columns[position], schema[position] = column.astype("float64"), "FP64"
+        elif column.dtype == object and (gaps := np.equal(column, None)).any():  # type: ignore[call-overload]
+            columns[position] = np.where(gaps, "", column)
+    return Frame(columns, schema, table.names) if columns else table
+
+
+def label_position(labels: Sequence[str], label: str) -> int:
+    if label not in labels:
+        hint = did_you_mean(label, labels) or f"its labels are {', '.join(labels[:20])}"
+        raise ScriptError(f'the frame has no column "{label}"', hint)
+    return labels.index(label)

@@ -9,8 +9,9 @@ Types are settled before the run and are not stored with the values:
 | bool, str | `bool`, `str` |
 | matrix<f64>, matrix<f32> | `Matrix` |
 | A matrix of integers or booleans | `Matrix` while the session's floats hold every cell exactly, else `HostMatrix` |
-| matrix<str>, or a matrix whose value type only the run can tell | `HostMatrix` |
-| frame | `Frame`; the dtype of a column tells its value type |
+| matrix<str> | `HostMatrix` |
+| A matrix whose value type only the run can tell | `HostMatrix`, or `Matrix` if that type is f64 |
+| frame | `Frame` with no missing cells; the dtype of a column tells its value type |
 | list | `ListValue` of matrices |
 
 `storage.py` converts between these and NumPy arrays.
@@ -22,7 +23,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from dslc.values.scalars import Scalar
-from dslc.values.value_types import F64, SI64, SIZE, UI64, ValueType, promoted
+from dslc.values.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType, Wide, promoted
+
+SCALAR_VALUE_TYPES = {bool: BOOL, int: SI64, Wide: UI64, float: F64, str: STR}  # where only the value can tell
 
 
 class Type(NamedTuple):
@@ -96,6 +99,11 @@ class Operand(NamedTuple):
     @property
     def value(self) -> ValueType | None:
         return self.type.value
+
+    @property
+    def text(self) -> str | None:
+        """Its value, if that is a string that is known before the run."""
+        return self.constant if isinstance(self.constant, str) else None
 
 
 # As annotations of a rule's parameters, these check and convert the arguments. See `rules.py`.

@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
-from dslc.library.daphne.storage import Cells, cells_of, exact_limit, matrix_of, result_shape
+from dslc.library.daphne.storage import Cells, array_of, exact_limit, matrix_of, result_shape
+from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, reduce, rounding, scans
 from dslc.ops.op import Op
 from dslc.runtime.requirements import is_compiling, leave_unless_within
@@ -27,7 +28,7 @@ Range: TypeAlias = tuple[float, float]
 _RANGES: WeakKeyDictionary[Matrix, Range] = WeakKeyDictionary()
 
 COMPARISONS = (cell.equal, cell.not_equal, cell.less, cell.less_equal, cell.greater, cell.greater_equal)
-_MAY_GIVE_MINUS_ZERO = (cell.multiply, cell.negate, cell.int_divide, rounding.remainder)
+_MAY_GIVE_MINUS_ZERO = (cell.multiply, cell.negate, cell.int_divide, rounding.remainder)  # which truncating undoes
 
 
 def noted(matrix: Cells, low: float, high: float) -> Cells:
@@ -67,9 +68,11 @@ def fits(session: Session, bounds: Range, value_type: ValueType) -> bool:
     return max(value_type.lowest, -limit) <= bounds[0] and bounds[1] <= min(value_type.highest, limit)
 
 
-def compiled_exactly(tracer: Any, result: Matrix, value_type: ValueType) -> Matrix:
-    limit = 2**24 - 1 if tracer.is_single else 2**53 - 1
-    leave_unless_within(tracer, result, max(value_type.lowest, -limit), min(value_type.highest, limit))
+def kept_exact(session: Any, result: Matrix, value_type: ValueType) -> Matrix:
+    """A hot loop has no ranges to go by, so it checks its integers, and leaves them to the interpreter if they grow."""
+    if value_type.is_whole and is_compiling(session):
+        limit = 2**24 - 1 if session.is_single else 2**53 - 1
+        leave_unless_within(session, result, max(value_type.lowest, -limit), min(value_type.highest, limit))
     return result
 
 
@@ -92,7 +95,9 @@ def _reach(op: Op, ranges: Sequence[Range], first: Shape, params: tuple[Any, ...
         return _products(left, (0, params[0].count(first) if op is reduce.total else first.rows))
     if op is linalg.matmul:
         return _products(_products(left, right), (0, first.cols))
-    return (0, 1) if op in COMPARISONS else _REACH[op](left, right) if op in _REACH else None
+    if op in COMPARISONS:
+        return 0, 1
+    return _REACH[op](left, right) if op in _REACH else None
 
 
 _REACH: dict[Op, Callable[[Range, Range], Range | None]] = {
@@ -122,7 +127,8 @@ def _remainder(left: Array, right: Array) -> Array:
 
 def _power(base: Array, exponent: Array) -> Array:
     """Of the negative powers, only those of 1 and -1 do not truncate to 0."""
-    return np.where((exponent < 0) & (np.abs(base) != 1), 0, base ** np.abs(exponent))
+    is_negative = exponent < 0
+    return np.where(is_negative & (np.abs(base) != 1), 0, base ** np.where(is_negative, exponent % 2, exponent))
 
 
 # The other ops have reference kernels that work on integers as they are.
@@ -140,7 +146,7 @@ def apply_exactly(
     """The operands are matrices and ints of this value type, which the result has too."""
     if is_compiling(session) and (op in _REACH or op in COMPARISONS or op is reduce.total or op is scans.running_sum):
         result = _in_floats(session, op, operands, params)
-        return result if op in COMPARISONS else compiled_exactly(session, result, value_type)
+        return result if op in COMPARISONS else kept_exact(session, result, value_type)
     shape, limit = result_shape(op, operands, params), exact_limit(session)
     if HostMatrix not in map(type, operands):
         if op in COMPARISONS and all(abs(each) <= limit for each in operands if isinstance(each, int)):
@@ -152,19 +158,11 @@ def apply_exactly(
 
     require_memory(8 * shape.cells, f"a {shape} matrix")
     dtype = "int64" if value_type is BOOL else value_type.dtype
-    arrays = [
-        cells_of(session, each, value_type).astype(dtype, copy=False)
-        if hasattr(each, "shape")
-        else np.array([[each]], dtype)
-        for each in operands
-    ]
+    arrays = [array_of(session, each, value_type).astype(dtype, copy=False) for each in operands]
     cells = _ON_INTEGERS[op](*arrays) if op in _ON_INTEGERS else op.kernel(np, *arrays, *params)
     return matrix_of(session, cells.astype(value_type.dtype, copy=False))
 
 
 def _in_floats(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Matrix:
-    numbers = [
-        each if type(each) is Matrix else each.cell if type(each) is Pending else float(each) for each in operands
-    ]
-    result = session.apply(op, numbers, params)
+    result = session.apply(op, [float(each) if isinstance(each, int) else operand(each) for each in operands], params)
     return session.apply(rounding.truncate, (result,)) if op in _MAY_GIVE_MINUS_ZERO else result

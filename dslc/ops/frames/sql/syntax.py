@@ -175,9 +175,9 @@ class _Parser:
         first = self.take("*") or self.name("a column")
         if first == "*" or not self.take("."):
             return Column(None, first)
-        return Column(
-            first, self.advance() if self.token.kind == "keyword" else self.take("*") or self.name("a column")
-        )
+        if self.token.kind == "keyword":  # after a dot, it is a name like any other
+            return Column(first, self.advance())
+        return Column(first, self.take("*") or self.name("a column"))
 
     def expression(self, level: int = 0) -> Expression:
         if level == len(_LEVELS):

@@ -16,6 +16,7 @@ from dslc.values.value_types import BOOL, F32, F64, SI8, SI32, SI64, SIZE, STR, 
 Schema: TypeAlias = Mapping[str, ValueType]  # a view's labels, in order, and the types of their columns
 
 ROW_NUMBER = "r"
+_QUOTES_HINT = "quotes of either kind make a string; a column's name has none"
 _TYPE_NAMES = {
     BOOL: "BOOLEAN",
     SI8: "TINYINT",
@@ -217,8 +218,9 @@ class _Translator:
             return _Term(f"coalesce(avg({value}), 'nan')", F64)
         if function == "sum":
             text = f"coalesce(sum({value}), 0)"
-        elif value_type.is_float:  # for DuckDB, NaN is the highest number
-            text = "{0}coalesce(max({0}({1})), '-inf')".format("-" if function == "min" else "", value)
+        elif value_type.is_float:  # for DuckDB, NaN is the highest number, so only max keeps it
+            sign = "-" if function == "min" else ""
+            text = f"{sign}coalesce(max({sign}({value})), '-inf')"
         else:
             text = f"coalesce({function}({value}), {value_type.highest if function == 'min' else value_type.lowest})"
         return _Term(_cast(text, value_type), value_type)
@@ -249,9 +251,6 @@ class _Translator:
         if operator == "/" and common.is_whole:
             return _Term(f"({left} // coalesce(nullif({right}, 0), error('an integer is divided by zero')))", common)
         return _Term(f"({left} {'||' if common is STR else operator} {right})", common)
-
-
-_QUOTES_HINT = "quotes of either kind make a string; a column's name has none"
 
 
 def _comparable(term: _Term, common: ValueType) -> str:
