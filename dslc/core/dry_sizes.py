@@ -51,7 +51,9 @@ def _as_matrix(target: Lazy) -> Lazy:
 
 
 def _table(first: Lazy, second: Lazy, weights: Lazy, rows: Lazy, cols: Lazy, *_: Lazy) -> Lazy:
-    return sized(_size(weights), _size(rows)) if cols is None and rows is not None else sized(_size(rows), _size(cols))
+    if cols is None and rows is not None:  # table(A, B, rows, cols)
+        rows, cols = weights, rows
+    return sized(_size(rows), _size(cols))
 
 
 def _remove_empty(target: Lazy, margin: Lazy, *_: Lazy) -> Lazy:

@@ -141,11 +141,7 @@ class Program:
         return self._names[routine]
 
     def callee(self, unit: Unit, name: str) -> Callee:
-        """The functions beside any builtin in use can be named too."""
-        if name.isidentifier() and name not in unit.routines and self.loader.builtin(name) is None:
-            known = [self.script or unit, *(routine.unit for routine in self._checker.checked)]
-            unit = next((each for each in known if name in each.routines), unit)
-        return resolve_at_run_time(name, unit, self.script or unit, self.loader)
+        return resolve_at_run_time(name, unit, self.script or unit, self.loader, self._checker.checked)
 
     def call(self, unit: Unit, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         """Call a function whose name is known only at run time."""

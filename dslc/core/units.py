@@ -108,11 +108,17 @@ def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     return module.routines[bare]
 
 
-def resolve_at_run_time(name: str, unit: Unit, script: Unit, loader: Loader) -> Callee:
-    """A name in a string is first looked for in the script that runs, which may have passed it to a library."""
+def resolve_at_run_time(name: str, unit: Unit, script: Unit, loader: Loader, in_use: Iterable[Routine]) -> Callee:
+    """A name in a string is first looked for in the script that runs, which may have passed it to a library.
+
+    The last place to look is beside the routines `in_use`, such as the helpers in a builtin's file.
+    """
     prefix = name.rpartition("::")[0]
-    is_scripts = name in script.routines or (prefix in script.imports and prefix not in unit.imports)
-    return resolve(name, script if is_scripts else unit, loader)
+    if name in script.routines or (prefix in script.imports and prefix not in unit.imports):
+        unit = script
+    elif name.isidentifier() and name not in unit.routines and loader.builtin(name) is None:
+        unit = next((each.unit for each in in_use if name in each.unit.routines), unit)
+    return resolve(name, unit, loader)
 
 
 class Slot(NamedTuple):

@@ -16,6 +16,7 @@ from dslc.values.matrix import Matrix, Pending
 _MAX_STATEMENTS = 200_000
 _MAX_STATEMENTS_PER_LOOP = 60_000
 _MAX_SCALAR_STATEMENTS = 6_000  # of a loop that does no matrix work
+_MAX_ENTRIES_COPIED = 500_000  # a list that holds itself twice doubles with each turn
 _MAX_TURNS = 3
 _MAX_LIGHT_TURNS = 1000  # of a loop that goes through lists, or does no matrix work
 
@@ -52,6 +53,7 @@ class Unrolling:
         self._before: Variables = {}
         self._courses: set[int] = set()
         self._taken = 0
+        self._entries_copied = 0
         self._skipped = False
         self.may_have_ended = False  # by a break whose condition is not known
 
@@ -62,7 +64,7 @@ class Unrolling:
         self._taken += 1
         self._effort.course = 0
         self._at_turn, self._waits, self._ops = replace(self._effort), self._session.waits, self._session.ops
-        self._before = {name: _detached(variables[name]) for name in self._names if name in variables}
+        self._before = {name: self._detached(variables[name]) for name in self._names if name in variables}
         return True
 
     def _is_worthwhile(self, variables: Variables, certain: bool) -> bool:
@@ -71,7 +73,7 @@ class Unrolling:
         is_new = effort.course not in self._courses
         self._courses.add(effort.course)
         statements = effort.statements - self._at_start.statements
-        if effort.is_spent or statements > _MAX_STATEMENTS_PER_LOOP:
+        if effort.is_spent or statements > _MAX_STATEMENTS_PER_LOOP or self._entries_copied > _MAX_ENTRIES_COPIED:
             return False
         if certain and self._is_short and self._session.waits == self._waits and self._taken < _MAX_LIGHT_TURNS:
             goes_through_lists = is_new and effort.list_steps > self._at_turn.list_steps
@@ -96,11 +98,11 @@ class Unrolling:
             if type(variables[name]) in SCALAR_TYPES:
                 variables[name] = Unknown(str if type(variables[name]) is str else float)
 
-
-def _detached(value: Lazy) -> Lazy:
-    """A copy that keeps no recorded work alive."""
-    if type(value) is ListValue:
-        return ListValue(list(map(_detached, value.entries)), value.names)
-    if type(value) is Matrix:
-        return absent_matrix(value.shape)
-    return Unknown(float) if type(value) is Pending else value
+    def _detached(self, value: Lazy) -> Lazy:
+        """A copy that keeps no recorded work alive."""
+        if type(value) is ListValue:
+            self._entries_copied += value.length
+            return ListValue(list(map(self._detached, value.entries)), value.names)
+        if type(value) is Matrix:
+            return absent_matrix(value.shape)
+        return Unknown(float) if type(value) is Pending else value

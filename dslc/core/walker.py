@@ -205,11 +205,12 @@ class Walker:
     def _eval(self, name: str, arguments: list[Passed]) -> Lazy:
         values, labels = [each.value for each in arguments], [each.label for each in arguments]
         if labels == [None] and type(spread := values[0]) is ListValue:
-            values, labels = spread.entries, [label or None for label in spread.names or [""] * spread.length]
+            unnamed, named = spread.as_arguments()
+            values, labels = [*unnamed, *named.values()], [*[None] * len(unnamed), *named]
         elif labels == [None] and kind_of(values[0]) in (None, ListValue):
             return Unknown()
         script, caller = self._frames[0].routine.unit, self._frames[-1].routine.unit
-        callee = resolve_at_run_time(name, caller, script, self._checker.loader)
+        callee = resolve_at_run_time(name, caller, script, self._checker.loader, self._checker.checked)
         if isinstance(callee, Routine) and (errors := self._checker.check(callee)):
             self.faults += errors
             self._eval_is_safe = False

@@ -35,6 +35,11 @@ class ListValue:
     def sliced(self, start: int, stop: int) -> ListValue:
         return ListValue(self.buffer[start:stop], None if self.names is None else self.names[start:stop])
 
+    def as_arguments(self) -> tuple[list[Any], dict[str, Any]]:
+        """The entries without a name, and the others. Of two with the same name, the later counts."""
+        labelled = list(zip(self.names or [""] * self.length, self.entries, strict=True))
+        return [entry for name, entry in labelled if not name], {name: entry for name, entry in labelled if name}
+
     def position_of(self, name: str) -> int:
         if not self.names:
             raise ScriptError(f'the list has no entry named "{name}": its entries have no names')

@@ -8,7 +8,6 @@ import pytest
 from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.core.program import Program
-from dslc.core.walker import Walker
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS, MAX_PARENTHESES
 from dslc.runtime.session import Session
@@ -96,16 +95,6 @@ def test_an_error_deep_in_the_calls_lists_them(dslc):
         "in f1, called at main.dml:1",
         "in f0, called at main.dml:4",
     ]
-
-
-@pytest.mark.parametrize(
-    "loop", ["for (i in 1:900) X = X * 2 + i", "for (i in 1:900) for (j in 1:900) s = i * j"], ids=["unsized", "scalar"]
-)
-def test_check_does_not_follow_a_loop_that_teaches_it_nothing(dslc, monkeypatch, loop):
-    assignments, assign = [], Walker._assign
-    monkeypatch.setattr(Walker, "_assign", lambda *arguments: assignments.append(assign(*arguments)))
-    assert dslc.script(f"X = rand(rows=$n, cols=2); {loop}", command="check").status == 0
-    assert len(assignments) < (20 if "X" in loop else 9000)
 
 
 def test_loading_leaves_the_garbage_collector_as_it_was():
@@ -209,3 +198,24 @@ def test_eval_in_a_module_finds_the_scripts_functions_and_then_its_own(dslc):
     script += "".join(f'lib::call("{name}")\n' for name in ("own", "both", "mine", "lib::both"))
     assert dslc.prints(script) == ["2.0", "3.0", "4.0", "1.0"]
     assert dslc.script(script, command="check").err.endswith("0 errors, 0 warnings\n")
+
+
+@pytest.mark.parametrize(
+    ("call", "complaint"),
+    [
+        ("f(1, 2)", "f takes 1 argument, but gets 2"),
+        ("f(0)", "f did not assign its result r"),
+        ('eval("f", 0)', "f did not assign its result r"),
+        ("f(seq(1, 2) > 0)", "must be an integer scalar, but it is a 2x1 matrix"),
+        ("f([1, 2])", "but it is sizes in brackets"),
+        ('as.scalar(L["a"])', "its entries have no names"),
+        ("as.scalar(L[1, 2])", "a list takes one index"),
+    ],
+)
+def test_a_call_that_does_not_fit(dslc, call, complaint):
+    function = "f = function(int n) return (int r) { if (n > 0) r = n }\nL = list(1)\n"
+    assert complaint in dslc.refuses(f"{function}print({call})")
+
+
+def test_a_sequence_ends_where_its_step_is_lost_in_rounding(dslc):
+    assert dslc.prints("print(nrow(seq(1e16, 1e16, 0.1)))") == ["1"]

@@ -44,7 +44,7 @@ def transpose(session: Session, target: Matrix) -> Matrix:
 def matrix(session: Session, data: Lazy, rows: int, cols: int, byrow: bool = True, dimnames: Lazy = None) -> Matrix:
     """A matrix filled with one number, with the numbers in a string, or with the cells of a matrix or list.
 
-    Cells are read and filled by row, or with byrow=FALSE by column.
+    Cells are read and filled by row. With byrow=FALSE those of a matrix or list go by column; text never does.
     """
     shape = checked_shape(rows, cols)
     if type(data) is str:
@@ -86,7 +86,8 @@ def step_count(first: float, last: float, step: float) -> int:
     if not (quotient := last / step - first / step) < 2.0**63:
         raise ScriptError(f"seq({', '.join(map(scalars.double_text, (first, last, step)))}) has too many values")
     steps = math.floor(quotient)
-    one_more_fits = (last - (first + (steps + 1) * step)) * math.copysign(1, step) >= 0
+    final, following = first + steps * step, first + (steps + 1) * step
+    one_more_fits = following != final and (last - following) * math.copysign(1, step) >= 0
     return steps + 1 + one_more_fits
 
 

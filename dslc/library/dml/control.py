@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from dslc.base.errors import ScriptError, Stopped
@@ -68,11 +68,9 @@ def stepped_range(session: Session, from_: float, to: float, incr: float | None 
     return range(scalars.cut(from_), scalars.cut(to) + (1 if step > 0 else -1), int(step))
 
 
-def _call_by_name(scope: Scope, name: str, arguments: tuple[Lazy, ...], named: dict[str, Lazy]) -> list[Value]:
+def _call_by_name(scope: Scope, name: str, arguments: Sequence[Lazy], named: dict[str, Lazy]) -> list[Value]:
     if len(arguments) == 1 and not named and type(spread := arguments[0]) is ListValue:
-        labelled = list(zip(spread.names or [""] * spread.length, spread.entries, strict=True))
-        arguments = tuple(entry for label, entry in labelled if not label)
-        named = {label: entry for label, entry in labelled if label}
+        arguments, named = spread.as_arguments()
     return [stored(result) for result in scope.call(name, arguments, named)]
 
 
