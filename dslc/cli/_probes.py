@@ -12,23 +12,17 @@ import click
 from dslc.base.config import Config
 from dslc.runtime.session import Session
 
-trap_option = click.option("--trap-nan", is_flag=True, help="Stop at the first operation that makes NaN or Inf.")
-_OPTIONS = [
-    trap_option,
-    click.option("--verify", is_flag=True, help="Stop at the first result that differs from the eager one."),
-    click.option("--profile", is_flag=True, help="At the end, print time, calls and memory by line and function."),
-    click.option(
-        "--profile-trace",
+TRAP_OPTION = click.Option(["--trap-nan"], is_flag=True, help="Stop at the first operation that makes NaN or Inf.")
+PROBE_OPTIONS = (
+    TRAP_OPTION,
+    click.Option(["--verify"], is_flag=True, help="Stop at the first result that differs from the eager one."),
+    click.Option(["--profile"], is_flag=True, help="At the end, print time, calls and memory by line and function."),
+    click.Option(
+        ["--profile-trace"],
         type=click.Path(dir_okay=False, writable=True, path_type=Path),
         help="As --profile, and write a JSON trace that Perfetto opens.",
     ),
-]
-
-
-def probe_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 def session_maker(flags: dict[str, Any]) -> Callable[[Config], Session]:

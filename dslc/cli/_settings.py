@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,8 @@ class SettingsError(click.ClickException):
         super().__init__(f"{path}: {fault}")
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path, flags: Mapping[str, click.Option]) -> dict[str, Any]:
+    """A value passes the same test as the flag that it stands for."""
     is_daphne = path.suffix.lower() == ".json"
     try:
         table = (json.loads if is_daphne else tomllib.loads)(path.read_text(encoding="utf-8-sig"))
@@ -40,15 +42,15 @@ def read_settings(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise SettingsError(path, f"not valid {'JSON' if is_daphne else 'TOML'}: {error}") from None
     if is_daphne:
-        return _from_daphne(path, table)
+        return _from_daphne(path, table, flags)
     for key in table:
         if key not in _WRITTEN_AS:
             hint = did_you_mean(key, _WRITTEN_AS) or f"the settings are {', '.join(sorted(_WRITTEN_AS))}"
             raise SettingsError(path, f"unknown setting {key}; {hint}")
-    return {key: _value(path, key, key, value) for key, value in table.items()}
+    return {key: _value(path, key, flags[key], value) for key, value in table.items()}
 
 
-def _from_daphne(path: Path, table: Any) -> dict[str, Any]:
+def _from_daphne(path: Path, table: Any, flags: Mapping[str, click.Option]) -> dict[str, Any]:
     """DAPHNE's many other keys mean nothing here, so only a near miss is an error."""
     if not isinstance(table, dict):
         raise SettingsError(path, 'expected an object, such as {"use_cuda": true}')
@@ -59,9 +61,12 @@ def _from_daphne(path: Path, table: Any) -> dict[str, Any]:
             raise SettingsError(
                 path, f"{key} belongs in a TOML file; JSON gives only use_cuda, force_cuda and import paths"
             )
-    settings = {name: _value(path, key, name, table[key]) for key, name in _DAPHNE_KEYS.items() if key in table}
-    settings = {} if settings.get("gpu") is False else settings
-    return settings | ({"import_paths": _import_paths(path, table[_IMPORT_PATHS])} if _IMPORT_PATHS in table else {})
+    settings = {name: _value(path, key, flags[name], table[key]) for key, name in _DAPHNE_KEYS.items() if key in table}
+    if settings.get("gpu") is False:  # in DAPHNE, force_cuda then has no effect
+        settings = {}
+    if _IMPORT_PATHS in table:
+        settings["import_paths"] = _import_paths(path, table[_IMPORT_PATHS])
+    return settings
 
 
 def _import_paths(path: Path, table: Any) -> tuple[tuple[str, tuple[Path, ...]], ...]:
@@ -72,16 +77,12 @@ def _import_paths(path: Path, table: Any) -> tuple[tuple[str, tuple[Path, ...]],
     return tuple((key, tuple(map(Path, folders))) for key, folders in table.items())
 
 
-def _value(path: Path, key: str, name: str, value: Any) -> Any:
-    """A value passes the same test as the flag that it stands for."""
-    from dslc.cli.run import run
-
-    types, wanted = _WRITTEN_AS[name]
+def _value(path: Path, key: str, flag: click.Option, value: Any) -> Any:
+    types, wanted = _WRITTEN_AS[str(flag.name)]
     if type(value) not in types or (type(value) is list and not all(type(each) is str for each in value)):
         raise SettingsError(path, f"{key} must be {wanted}, but it is {json.dumps(value, default=str)}")
-    flag = next(each for each in run.params if each.name == name)
     try:
-        if name == "libraries":
+        if flag.multiple:
             return tuple(flag.type(path.parent / folder) for folder in value)
         return flag.type(value)
     except click.BadParameter as error:

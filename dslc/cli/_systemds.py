@@ -50,7 +50,7 @@ def translate(arguments: Sequence[str]) -> Translation:
             scripts.append((word, _value_of(word, words)))
         elif word in _FLAGS:
             translated += _flag(word, words)
-        elif word[:1] == "-" and word[1:2].isalpha() and not takes_any_value:
+        elif word[:1] == "-" and word[1:2].isalpha() and word != "-i" and not takes_any_value:
             hint = did_you_mean(word, _FLAGS)
             raise click.UsageError(f"unknown flag {word}" + (f"; {hint}" if hint else ""))
         else:
@@ -99,7 +99,7 @@ def _flag(flag: str, words: deque[str]) -> list[str]:
     if flag in _REFUSED:
         raise click.UsageError(f"{flag} is not supported: {_REFUSED[flag]}")
     if flag in _IGNORED:
-        while words and not words[0].startswith("-"):
+        while words and not words[0].startswith("-") and "=" not in words[0]:
             words.popleft()
         click.echo(f"dslc: {flag} is ignored: {_IGNORED[flag]}", err=True)
         return []

@@ -11,18 +11,15 @@ import click
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError, plural
-from dslc.cli._daphne import dialect_option
-from dslc.cli.options import config_option, configuration, library_option
+from dslc.cli._options import configuration, options
+from dslc.cli._script import require_dml
 from dslc.core.dry_session import DrySession
 from dslc.core.walker import Walker
-from dslc.frontend.loading import Checked, ScriptLoader, dialect_of
+from dslc.frontend.loading import Checked, ScriptLoader
 
 
-@click.command()
+@click.command(params=options("dialect"))
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(exists=True, dir_okay=False))
-@library_option
-@config_option
-@dialect_option
 @click.option("--portable", is_flag=True, help="Also report what SystemDS would refuse.")
 def check(files: tuple[str, ...], dialect: str | None, portable: bool, **settings: Any) -> int:
     """Report syntax, name and arity errors in all functions, and warn of sizes that do not fit. Nothing runs."""
@@ -30,8 +27,8 @@ def check(files: tuple[str, ...], dialect: str | None, portable: bool, **setting
     loader = ScriptLoader(config)
     reported: dict[str, set[str]] = {"error": set(), "warning": set()}
     for file in files:
-        if portable and dialect_of(file, dialect) != "dml":
-            raise click.UsageError(f"--portable is for DML, but {file} is DaphneDSL")
+        if portable:
+            require_dml("--portable", file, dialect=dialect)
         for severity, finding in _findings(loader.check(Path(file), dialect), config, portable):
             text = render(finding, severity)
             headline = text.partition("\n")[0]

@@ -9,6 +9,8 @@ import click
 
 from dslc.base.errors import did_you_mean
 from dslc.base.resources import EXAMPLES
+from dslc.cli._script import scripts_in
+from dslc.io.atomic import replacing
 
 _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
 
@@ -18,7 +20,7 @@ _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def examples(name: str | None, folder: Path) -> None:
     """List the bundled examples, or copy one, with its data, into FOLDER or the working folder."""
-    scripts = {script.stem: script for script in sorted(EXAMPLES.glob("*.d[am]*"))}
+    scripts = {script.stem: script for script in scripts_in(EXAMPLES)}
     if name is None:
         width = max(len(script.name) for script in scripts.values())
         for script in scripts.values():
@@ -38,7 +40,7 @@ def examples(name: str | None, folder: Path) -> None:
 
 def _files_of(script: Path) -> list[Path]:
     data = _DATA_FILE.findall(script.read_text(encoding="utf-8"))
-    names = [*data, *(f"{name}.mtd" for name in data), "data/CREDITS.md"] if data else []
+    names = [*data, "data/CREDITS.md"] if data else []
     return [script, *(EXAMPLES / name for name in names if (EXAMPLES / name).is_file())]
 
 
@@ -50,12 +52,6 @@ def _copy(contents: dict[Path, bytes]) -> None:
         if target.exists():
             click.echo(f"{target} is already there")
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("xb") as file:
-            try:
-                file.write(content)
-                file.flush()
-            except BaseException:
-                target.unlink()
-                raise
+        with replacing(target) as draft:
+            draft.write_bytes(content)
         click.echo(f"copied {target}")

@@ -12,8 +12,8 @@ from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.cli._script import load_script
-from dslc.cli.options import PASS_THROUGH, script_options
+from dslc.cli._arguments import PASS_THROUGH
+from dslc.cli._script import load_script, script_parameters
 from dslc.core.checker import Checker
 from dslc.core.dry_session import DrySession
 from dslc.core.units import Loader, Routine
@@ -31,13 +31,12 @@ from dslc.values.matrix import Matrix, Shape
 from dslc.values.scalars import Scalar
 
 
-@click.command(context_settings=PASS_THROUGH)
-@script_options
+@click.command(context_settings=PASS_THROUGH, params=script_parameters())
 @click.option("--dot", is_flag=True, help="Print a drawing for Graphviz, as in `dslc explain --dot FILE | dot -Tsvg`.")
-def explain(script: str, words: tuple[str, ...], dot: bool, **settings: Any) -> None:
+def explain(dot: bool, **flags: Any) -> None:
     """Print the plans that a run would use, with each operation's device and the reason. It needs no GPU."""
-    unit, loader, arguments, config, _ = load_script(script, words, settings)
-    explain_routine(unit.main, loader, arguments, config, dot=dot)
+    script = load_script(**flags)
+    explain_routine(script.unit.main, script.loader, script.arguments, script.config, dot=dot)
 
 
 def explain_routine(

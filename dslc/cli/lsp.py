@@ -8,12 +8,10 @@ from typing import Any
 import click
 
 from dslc.base.extras import optional_module
-from dslc.cli.options import config_option, configuration, library_option
+from dslc.cli._options import configuration, options
 
 
-@click.command()
-@library_option
-@config_option
+@click.command(params=options())
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # some editors always pass it
 def lsp(**settings: Any) -> None:
     """Serve an editor over standard input and output: errors as one types, help on hover, and go-to-definition."""

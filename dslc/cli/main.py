@@ -15,18 +15,15 @@ from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
 from dslc.base.memory import out_of_memory
 
-_NOT_COMMANDS = ("main", "options")
 _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
-    """Each module of this package defines the command of its name, and is imported only when that is asked for."""
+    """Each public module beside this one defines the command of its name, and is imported only when asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        files = os.listdir(os.path.dirname(__file__))
-        return sorted(
-            name[:-3] for name in files if name.endswith(".py") and name[0] != "_" and name[:-3] not in _NOT_COMMANDS
-        )
+        modules = (os.path.splitext(file) for file in os.listdir(os.path.dirname(__file__)))
+        return sorted(name for name, suffix in modules if suffix == ".py" and name[0] != "_" and name != "main")
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"dslc.cli.{cmd_name}"), cmd_name) if cmd_name in self.list_commands(ctx) else None
@@ -42,10 +39,6 @@ def dslc() -> None:
     """
 
 
-def _is_for_systemds(first: str) -> bool:
-    return first.endswith(".dml") or (first.startswith("-") and not first.startswith("--"))
-
-
 def _failed(error: ScriptError) -> int:
     try:
         sys.stdout.flush()
@@ -55,23 +48,26 @@ def _failed(error: ScriptError) -> int:
     return 1
 
 
-def _is_for_daphne(arguments: Sequence[str]) -> bool:
-    """As in `daphne --vec script.daph n=1`."""
-    is_script = [word.endswith((".daph", ".daphne")) for word in arguments]
-    return any(is_script) and (is_script[0] or arguments[0].startswith("--"))
+def _with_command(arguments: Sequence[str]) -> tuple[list[str], str | None]:
+    """SystemDS's and DAPHNE's command lines name none. The former may hold the script's text, which comes second."""
+    if not arguments:
+        return ["repl"], None
+    first = arguments[0]
+    if first.startswith("--") and not {"-f", "-s"} & set(arguments):
+        names_script = any(word.endswith((".dml", ".daph", ".daphne")) for word in arguments)
+        return ["run", *arguments] if names_script else list(arguments), None
+    if first.startswith("-") or first.endswith(".dml"):
+        from dslc.cli._systemds import translate
+
+        return translate(arguments)
+    return ["run", *arguments] if first.endswith((".daph", ".daphne")) else list(arguments), None
 
 
 def run_command(arguments: Sequence[str]) -> int:
     """The exit status: 0, or 1 for an error in a script, or 2 for a wrong command line."""
     try:
-        text, arguments = None, arguments or ["repl"]
-        if _is_for_daphne(arguments):
-            arguments = ["run", *arguments]
-        elif _is_for_systemds(arguments[0]):
-            from dslc.cli._systemds import translate
-
-            arguments, text = translate(arguments)
-        status = dslc.main(list(arguments), "dslc", standalone_mode=False, obj=text)
+        words, text = _with_command(arguments)
+        status = dslc.main(words, "dslc", standalone_mode=False, obj=text)
         sys.stdout.flush()
     except ScriptError as error:
         return _failed(error)
@@ -92,6 +88,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     # A stream that the shell has closed is None.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)  # type: ignore[union-attr]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
     sys.exit(run_command(sys.argv[1:]))

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from dslc.cli._probes import probe_options, session_maker
-from dslc.cli._script import load_script
-from dslc.cli.options import PASS_THROUGH, script_options
+from dslc.cli._arguments import PASS_THROUGH
+from dslc.cli._probes import PROBE_OPTIONS, session_maker
+from dslc.cli._script import load_script, script_parameters
 from dslc.core.program import Program
 from dslc.runtime.session import Session
 
@@ -22,40 +22,30 @@ class _Run(click.Command):
         return super().parse_args(ctx, words + args[values:])
 
 
-@click.command(cls=_Run, context_settings=PASS_THROUGH)
-@script_options
-@click.option("--seed", type=int, help="Fix the random numbers that the script leaves unseeded.")
-@click.option(
-    "--threads", "--num-threads", type=click.IntRange(1), help="CPU threads to use. The default is one per core."
-)
-@click.option(
-    "--eager", is_flag=True, default=None, help="Run every operation at once, on the CPU, with its reference kernel."
-)
-@click.option(
-    "--explain", is_flag=True, default=None, help="Print each plan, with every operation's device and the reason."
-)
-@click.option(
-    "--stats", is_flag=True, default=None, help="At the end, print the heaviest instructions and the transfers."
+@click.command(
+    cls=_Run,
+    context_settings=PASS_THROUGH,
+    params=[*script_parameters("seed", "threads", "eager", "explain", "stats"), *PROBE_OPTIONS],
 )
 @click.option("--progress/--no-progress", default=True, help="On a terminal, show a bar for each long loop.")
 @click.option("--interactive", is_flag=True, help="Or -i. Afterwards, open the prompt with the script's variables.")
 @click.option("--debug", is_flag=True, help="If the script fails, open the prompt in the failing call.")
-@probe_options
 @click.pass_obj
-def run(text: str | None, script: str, words: tuple[str, ...], progress: bool, **settings: Any) -> int:
+def run(text: str | None, progress: bool, **flags: Any) -> int:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""
-    make_session = session_maker(settings)
-    interactive, debug = settings.pop("interactive"), settings.pop("debug")
-    unit, loader, arguments, config, dialect = load_script(script, words, settings, text)
+    make_session = session_maker(flags)
+    interactive, debug = flags.pop("interactive"), flags.pop("debug")
+    script = load_script(text=text, **flags)
+    config = script.config
     if config.eager and (config.gpu or config.force_gpu):
         click.echo("dslc: --eager runs everything on the CPU, so the GPU is not used", err=True)
     session = make_session(config)
     if interactive or debug:
-        from dslc.cli.repl import run_then_prompt
+        from dslc.cli._repl.sitting import run_then_prompt
 
-        return run_then_prompt(session, unit, arguments, interactive, debug, dialect, _bars(session, progress))
+        return run_then_prompt(session, script, _bars(session, progress), always=interactive, debug=debug)
     with closing(session), session.limiting_blas(), _bars(session, progress):
-        Program(session, loader, arguments).run(unit)
+        Program(session, script.loader, script.arguments).run(script.unit)
     if config.stats:
         session.note(session.engine.statistics.report())
     return 0

@@ -17,33 +17,27 @@ from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.cli._probes import session_maker, trap_option
-from dslc.cli.options import config_option, configuration, library_option
+from dslc.cli._options import configuration, options
+from dslc.cli._probes import TRAP_OPTION, session_maker
+from dslc.cli._script import require_dml
 from dslc.core import ir
 from dslc.core.program import Program
 from dslc.core.units import Routine
-from dslc.frontend.dml.loader import DmlLoader
+from dslc.frontend.loading import ScriptLoader
 from dslc.runtime.session import Session
 
 _FILE_PATTERNS = ("test_*.dml", "*_test.dml")
 _DEFAULT_SEED = 0
 
 
-@click.command()
+@click.command(params=[*options("eager", "gpu", "force_gpu", "precision"), TRAP_OPTION])
 @click.argument("paths", nargs=-1, metavar="[FILE | FOLDER]...", type=click.Path(exists=True, path_type=Path))
 @click.option("-k", "keyword", default="", metavar="TEXT", help="Run only the tests whose FILE::NAME contains this.")
 @click.option("-x", "--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option("-s", "--show-output", is_flag=True, help="Show what passing tests print too.")
-@library_option
-@config_option
 @click.option("--seed", type=int, help=f"Each test starts from this seed. The default is {_DEFAULT_SEED}.")
-@click.option("--eager", is_flag=True, default=None, help="Run every operation at once, with its reference kernel.")
-@click.option("--gpu/--no-gpu", default=None, help="Run large operations on the GPU, if there is one.")
-@click.option("--force-gpu", is_flag=True, default=None, help="Run all that can run on the GPU there, or fail.")
-@click.option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells.")
-@trap_option
 def test(paths: tuple[Path, ...], keyword: str, fail_fast: bool, show_output: bool, **settings: Any) -> int:
-    """Run the functions named test_* in the files. Folders are searched for test_*.dml and *_test.dml."""
+    """Run the functions named test_* in DML files. Folders are searched for test_*.dml and *_test.dml."""
     make_session = session_maker(settings)
     config = configuration(settings)
     if config.seed is None:
@@ -68,10 +62,12 @@ def test(paths: tuple[Path, ...], keyword: str, fail_fast: bool, show_output: bo
 def _test_files(paths: Sequence[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in paths:
-        found = [path]
         if path.is_dir():
             matches = sorted(file for pattern in _FILE_PATTERNS for file in path.rglob(pattern))
             found = [file for file in matches if not any(part[0] == "." for part in file.relative_to(path).parts)]
+        else:
+            require_dml("dslc test", path, "dslc run runs such a script, and fails if it calls stop")
+            found = [path]
         for file in found:
             files.setdefault(file.resolve(), file)
     return list(files.values())
@@ -81,7 +77,7 @@ def _outcomes(
     files: Sequence[Path], keyword: str, config: Config, make_session: Callable[[Config], Session]
 ) -> Iterator[tuple[str, str, ScriptError | None]]:
     """Each test's name, what it printed, and how it failed. A file that does not load counts as one failure."""
-    loader = DmlLoader(config.libraries)
+    loader = ScriptLoader(config)
     for file in files:
         try:
             unit = loader.load(file)
@@ -92,7 +88,7 @@ def _outcomes(
             if name.startswith("test_") and keyword in f"{file}::{name}":
                 session = make_session(config._replace(data_folder=file.parent))
                 session.output = output = io.StringIO()
-                with closing(session):
+                with closing(session), session.limiting_blas():
                     failure = _failure(routine, Program(session, loader, {}))
                 yield f"{file}::{name}", output.getvalue(), failure
 

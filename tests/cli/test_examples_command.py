@@ -24,6 +24,12 @@ def test_nothing_is_overwritten(dslc):
     assert [file.read_text() for file in Path().iterdir()] == ["mine"]
 
 
+def test_a_folder_that_cannot_be_made(dslc):
+    Path("file").touch()
+    outcome = dslc.command("examples", "daphne_lenet.daph", "file/inside")
+    assert outcome.status == 1 and "file is a file" in outcome.err
+
+
 def test_an_unknown_name(dslc):
     outcome = dslc.command("examples", "mnist_resnt")
     assert outcome.status == 2 and "did you mean mnist_resnet?" in outcome.err

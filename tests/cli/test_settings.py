@@ -61,7 +61,7 @@ def test_sizes(config_of, size, count):
     assert config_of("--gpu-memory", size).gpu_memory == count
 
 
-@pytest.mark.parametrize("size", ["", "0", "-1GB", "lots", "2 GBs", "1e400"])
+@pytest.mark.parametrize("size", ["", "0", "0.5", "-1GB", "lots", "2 GBs", "1e400"])
 def test_bad_sizes(dslc, size):
     outcome = dslc.script("", f"--gpu-memory={size}")
     assert outcome.status == 2 and "such as 2GB" in outcome.err

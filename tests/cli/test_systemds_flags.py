@@ -11,6 +11,7 @@ from dslc.cli._systemds import translate
         ("-gpu -f a.dml", "--gpu"),
         ("-f a.dml -gpu force -stats 20 -seed -3", "--force-gpu --stats --seed -3"),
         ("-exec singlenode -explain hops -f a.dml -nvargs n=1 -stats", "--explain -nvargs n=1 --stats"),
+        ("a.dml -i -debug n=1", "-i n=1"),
         ("a.dml -explain none -args -1 -x -gpu --eager", "-args -1 -x --gpu --eager"),
     ],
 )
@@ -53,3 +54,13 @@ def test_a_flag_without_meaning_gets_one_line(dslc, flag):
 def test_wrong_command_lines(dslc, line, message):
     outcome = dslc.command(*line.split())
     assert outcome.status == 2 and message in outcome.err
+
+
+@pytest.mark.parametrize("line", ["--eager -f a.dml n=1", "--eager a.dml n=1", "--seed 1 -s print($n) n=1"])
+def test_a_flag_of_dslc_may_come_first(dslc, line):
+    Path("a.dml").write_text("print($n)")
+    assert dslc.command(*line.split()) == (0, "1\n", "")
+
+
+def test_help(dslc):
+    assert dslc.command("-help") == dslc.command("--help") and "Commands:" in dslc.command("-help").out

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
+from dslc.cli._repl.syntax import BRACKET_STEPS
 from dslc.cli.check import size_faults
 from dslc.core import ir
 from dslc.core.units import Routine, Unit, resolve
@@ -20,7 +21,6 @@ from dslc.frontend.loading import Checked, ScriptLoader, dialect_of
 from dslc.interactive.help import Help, function_help, module_help
 
 _Token = re.Match[str]
-_DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 class Meaning(NamedTuple):
@@ -113,10 +113,11 @@ def _scopes(tokens: list[_Token]) -> Iterator[int | None]:
         following = words[at + 2 : at + 4]
         if not depth and _defines_function(tokens, at):
             scope = at
-        is_label = following[0] == "=" != following[1] and callers[-1:] not in ([], ["function"])
+        is_in_call = bool(callers) and callers[-1] != "function"
+        is_label = is_in_call and following[0] == "=" and following[1] != "="  # == is two tokens
         is_other = following[0] == "(" or previous in ("$", "as") or is_label or scope == at
         yield None if is_other else scope
-        depth = max(0, depth + _DEPTHS.get(word, 0))
+        depth = max(0, depth + BRACKET_STEPS.get(word, 0))
         if word == "(":
             callers.append(previous)
         elif word == ")":

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
+from itertools import accumulate
 from pathlib import Path
 
 import click
@@ -87,11 +88,10 @@ class _Editor:
             return None
         if not self._checks[uri].done():
             document.errors(self._config)
-        column, units = 0, self._server.workspace.position_codec.client_num_units
-        taken, line = 0, lines[position.line]
-        while column < len(line) and (taken := taken + units(line[column])) <= position.character:
-            column += 1
-        return document.meaning_at(sum(map(len, lines[: position.line])) + position.line + column)
+        # An editor counts columns in its own units, usually those of UTF-16.
+        ends = accumulate(map(self._server.workspace.position_codec.client_num_units, lines[position.line]))
+        column = sum(end <= position.character for end in ends)
+        return document.meaning_at(sum(len(line) + 1 for line in lines[: position.line]) + column)
 
     def _check_soon(self, uri: str) -> None:
         if uri in self._checks:

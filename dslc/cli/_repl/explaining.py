@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.cli.explain import explain_routine
 from dslc.core.dry_session import absent_matrix, is_small
 from dslc.interactive.workspace import Workspace
+from dslc.library.dml.trees import map_leaves
 from dslc.values.kinds import Value
-from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix, Storage
 
 
@@ -17,14 +18,15 @@ def explain_entry(workspace: Workspace, source: Source) -> None:
     config = session.config._replace(gpu=session.has_gpu, force_gpu=session.offloads)
     with workspace.transaction(undo=True):
         routine = workspace.prepare(source).unit.main
-        sizes = list(map(_without_cells, workspace.variables.values()))
+        try:
+            sizes = [map_leaves(_without_cells, value) for value in workspace.arguments_of(routine)]
+        except RecursionError:
+            raise ScriptError("the lists nest too deeply to be explained") from None
         explain_routine(routine, workspace.loader, workspace.arguments, config, sizes)
 
 
 def _without_cells(value: Value) -> Value:
     """Small matrices keep theirs, since they may decide a size or a branch."""
-    if type(value) is ListValue:
-        return list_of(map(_without_cells, value.entries), value.names)
     if type(value) is not Matrix or (storage := value.storage) is None:
         return value
     if storage.constant is not None:

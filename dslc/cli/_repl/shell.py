@@ -28,6 +28,7 @@ from dslc.values.kinds import Value
 _INPUT = "<input>"
 _LAST_SHOWN = "ans"
 _CALLS_LISTED = 15  # on either side of the current one
+_REQUIRED = {"CODE": "code", "FILE": "a file"}
 _WORDS_FOR_COMMANDS = {"help": ":help", **dict.fromkeys(("exit", "quit", "q"), ":quit")}
 
 
@@ -40,6 +41,9 @@ class Shell:
         self._out, self._err = (
             Console(stderr=each, highlight=False, markup=False, emoji=False) for each in (False, True)
         )
+
+    def close(self) -> None:
+        self.workspace.session.close()
 
     def is_unfinished(self, text: str) -> bool:
         command, code = split_command(text)
@@ -86,16 +90,20 @@ class Shell:
         elif (name := command[1:]) not in COMMANDS:
             hint = did_you_mean(command, [f":{each}" for each in COMMANDS]) or ":help lists the commands"
             raise ScriptError(f"unknown command {command}", hint)
-        elif operand := operand_of(command):
-            if not rest.strip() and not operand.startswith("["):
-                raise ScriptError(
-                    f"{command} needs {'code' if operand == 'CODE' else 'a file'}", f"write {command} {operand}"
-                )
-            getattr(self, f"_{name}")(rest.strip())
-        elif rest.strip():
-            raise ScriptError(f"nothing may follow {command}")
         else:
-            getattr(self, f"_{name}")()
+            self._obey(name, rest.strip())
+
+    def _obey(self, command: str, rest: str) -> None:
+        """The method `_name` carries out the command `:name`."""
+        operand, method = COMMANDS[command][0], getattr(self, f"_{command}")
+        if rest and not operand:
+            raise ScriptError(f"nothing may follow :{command}")
+        if not rest and operand in _REQUIRED:
+            raise ScriptError(f":{command} needs {_REQUIRED[operand]}", f"write :{command} {operand}")
+        if operand:
+            method(rest)
+        else:
+            method()
 
     def _run(self, code: str) -> list[Shown]:
         with showing_progress(self.workspace.session):
@@ -106,10 +114,8 @@ class Shell:
 
     def _show(self, shown: list[Shown]) -> None:
         workspace = self.workspace
-        with workspace.transaction():  # fetching corners records work
-            for name, held in shown:
-                picture = display.picture(workspace.session, held, workspace.language, self._out.width, name)
-                self._out.print(picture, soft_wrap=isinstance(picture, Text))
+        for picture in display.pictures(workspace, shown, self._out.width):
+            self._out.print(picture, soft_wrap=isinstance(picture, Text))
         if shown and workspace.variables.get(_LAST_SHOWN, self._last_shown) is self._last_shown:
             self._last_shown = shown[0].held.value
             workspace.assign({_LAST_SHOWN: shown[0].held})
@@ -185,13 +191,10 @@ class Shell:
         config = workspace.session.config
         if not workspace.session.has_gpu:
             self._say("the GPU is off")
+        elif config.force_gpu:
+            self._say("the GPU is on, for all operations that it can run")
         else:
-            size = (
-                "all operations that it can run"
-                if config.force_gpu
-                else f"operations from {config.gpu_threshold:,} cells"
-            )
-            self._say(f"the GPU is on, for {size}")
+            self._say(f"the GPU is on, for operations from {config.gpu_threshold:,} cells")
 
     def _load(self, file: str) -> None:
         with showing_progress(self.workspace.session):

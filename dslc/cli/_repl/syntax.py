@@ -20,6 +20,7 @@ COMMANDS = {
     "down": ("", "Go back to those of the function that it called"),
     "quit": ("", "Leave, as Ctrl-D does"),
 }
+BRACKET_STEPS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}  # what each adds to the depth
 _COMMAND = re.compile(r"(?:\s*(?:#|//)[^\n]*\n)*\s*(:\w*|\?)\s*(.*)", re.S)
 
 

@@ -71,7 +71,7 @@ class Terminal(Completer):
         with suppress(EOFError):
             while self._take_entry():
                 pass
-        self._shell.workspace.session.close()
+        self._shell.close()
 
     def _take_entry(self) -> bool:
         try:
