@@ -42,7 +42,8 @@ class Exporter:
             except RecursionError:
                 raise ScriptError("the lists nest too deeply for Python") from None
             names = value.names or ()
-            return dict(zip(names, entries, strict=True)) if len(set(names) - {""}) == len(entries) > 0 else entries
+            are_keys = entries and len(set(names) - {""}) == len(entries)
+            return dict(zip(names, entries, strict=True)) if are_keys else entries
         if type(value) is Frame:
             return _data_frame(value)
         if type(value) is HostMatrix:

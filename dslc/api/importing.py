@@ -68,12 +68,12 @@ class Importer:
         if isinstance(value, np.generic | np.ndarray) or is_on_gpu(value):
             if value.ndim:
                 return self._matrix(value)
-            value = float(value) if value.dtype.kind == "f" else value.item()
+            value = _python_scalar(value)
         for kind in (bool, int, float, str):
             if isinstance(value, kind):
                 if kind is int and not scalars.INT_MIN <= int(value) <= scalars.INT_MAX:
                     raise ScriptError("the integer does not fit in 64 bits", "pass it as a float")
-                return kind(value)
+                return str.__str__(value) if kind is str else kind(value)  # str() of an enum's member is its name
         if isinstance(value, list | tuple):
             return list_of([self._value(each, depth + 1) for each in value])
         if isinstance(value, Mapping):
@@ -155,18 +155,26 @@ class Importer:
                 series = series.astype(_DTYPES_OF_OBJECTS.get(sys.modules["pandas"].api.types.infer_dtype(series), "O"))
         kind = series.dtype.kind
         if kind not in "biuf":
-            return columns.objects(
-                ("" if self._is_typed else None) if gap else str(cell) for cell, gap in zip(series, gaps, strict=True)
-            ), "STRING"
+            missing = "" if self._is_typed else None
+            texts = (missing if gap else str(cell) for cell, gap in zip(series, gaps, strict=True))
+            return columns.objects(texts), "STRING"
         if self._is_typed and kind != "f" and gaps.any():  # only its floats can be missing
             series, kind = series.astype("Float64"), "f"
         size = series.dtype.itemsize
         if kind == "u" and size == 8 and not gaps.all() and series.max() > scalars.INT_MAX:
             raise ScriptError(f"the column {series.name} holds an integer that does not fit in 64 bits")
-        narrow = size <= 4 and (kind, size) != ("u", 4)
-        type_ = "BOOLEAN" if kind == "b" else ("FP" if kind == "f" else "INT") + ("32" if narrow else "64")
+        bits = 32 if size <= 4 and (kind, size) != ("u", 4) else 64
+        type_ = {"b": "BOOLEAN", "f": f"FP{bits}"}.get(kind, f"INT{bits}")
         cells = series.to_numpy(DTYPES[type_], copy=self._lasting, na_value=np.nan if kind == "f" else 0)
         return read_only(cells if kind == "f" else columns.with_gaps(cells, gaps)), type_
+
+
+def _python_scalar(value: Any) -> Any:
+    if value.dtype.kind in "mM":  # some of these would come as a count of nanoseconds
+        raise ScriptError(f"a script cannot take a {value.dtype}", "pass it as text or as a number")
+    if np.ma.is_masked(value):
+        return np.nan
+    return float(value) if value.dtype.kind == "f" else value.item()
 
 
 def _is_table(value: Any) -> bool:

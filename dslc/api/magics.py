@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import io
 import shlex
-import sys
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from IPython.core.magic_arguments import MagicArgumentParser
-from rich.console import Console
 
-from dslc.api.errors import Error, public_errors
-from dslc.api.sessions import Session
-from dslc.base.source import Source
-from dslc.interactive.display import picture
-
-_WIDTH = 110
+from dslc.api.errors import Error
+from dslc.api.sessions import Session, dialect_of, run_cell
 
 
 def _options(magic: str, line: str) -> Any:
@@ -66,8 +59,7 @@ class ScriptMagics(Magics):
                 self._sessions[dialect] = Session(dialect=dialect)
             if cell is None:
                 return self._sessions[dialect].run(line)
-            with public_errors():
-                return self._run_cell(dialect, _options(dialect, line), cell)
+            return self._run_cell(dialect, _options(dialect, line), cell)
         except Error as error:
             # IPython shows these lines in place of a Python traceback.
             error._render_traceback_ = str(error).splitlines  # type: ignore[attr-defined]
@@ -80,20 +72,9 @@ class ScriptMagics(Magics):
 
     def _run_cell(self, dialect: str, options: Any, cell: str) -> None:
         session = self._python_value(options.session) if options.session else self._sessions[dialect]
-        if not isinstance(session, Session) or session._workspace.language.name != dialect:
+        if not isinstance(session, Session) or dialect_of(session) != dialect:
             raise UsageError(f"{options.session} is not a dslc.Session for {dialect}")
         inputs = {name: self._python_value(name) for name in options.input}
         if options.reset:
             session.clear()
-        workspace = session._open()
-        with workspace.transaction():
-            session._set(inputs)
-            shown = workspace.run(Source("<cell>", cell))
-        console = Console(file=(text := io.StringIO()), width=_WIDTH, force_jupyter=False, color_system=None)
-        with workspace.transaction():
-            for name, held in shown:
-                console.print(picture(workspace.session, held, workspace.language, _WIDTH, name))
-        sys.stdout.write(text.getvalue())
-        for name in options.output:
-            workspace.variable(name)
-            self._namespace[name] = session[name]
+        self._namespace.update(run_cell(session, cell, inputs, options.output))

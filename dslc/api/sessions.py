@@ -10,6 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
+from rich.console import Console
+
 from dslc.api.errors import public_errors
 from dslc.api.exporting import Exporter
 from dslc.api.importing import Importer, any_on_gpu
@@ -20,12 +22,14 @@ from dslc.base.source import Source
 from dslc.frontend.entries import Held
 from dslc.frontend.languages import LANGUAGES, language_for
 from dslc.interactive import snapshots
+from dslc.interactive.display import pictures
 from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.session import Session as Runtime
 from dslc.values.kinds import SCALAR_TYPES
 
 Script: TypeAlias = str | os.PathLike[str]
 
+_CELL_WIDTH = 110  # characters, in a notebook
 _NAME = re.compile(r"[A-Za-z_]\w*", re.A)
 _SUFFIXES = tuple(suffix for language in LANGUAGES.values() for suffix in language.suffixes)
 
@@ -129,7 +133,7 @@ class Session(MutableMapping[str, Any]):
             self._set({name: value})
 
     def __delitem__(self, name: str) -> None:
-        del self._workspace.variables[name]
+        self._workspace.forget(name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._workspace.variables
@@ -158,7 +162,14 @@ def _path_of(script: Script) -> Path | None:
         return Path(script)
     if not isinstance(script, str):
         raise ScriptError(f"a script is a string or a path, but this is a {type(script).__name__}")
-    return Path(script) if script.endswith(_SUFFIXES) and not re.search(r"[\n#]|\s//", script) else None
+    return Path(script) if script.endswith(_SUFFIXES) and not re.search(r"[\n#\0]|\s//", script) else None
+
+
+def _output_names(outputs: Iterable[str]) -> list[str]:
+    names = list(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else [outputs]
+    if not all(isinstance(name, str) for name in names):
+        raise ScriptError("the outputs must be names of variables", 'write ["X", "y"]')
+    return names
 
 
 def _session_for(script: Script, settings: Settings) -> Session:
@@ -180,7 +191,7 @@ def run(
         session, inputs = _session_for(script, settings), {} if inputs is None else inputs
         session._set(inputs, lasting=False)
         workspace = session._workspace
-        wanted = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
+        wanted = None if outputs is None else _output_names(outputs)
         with closing(runtime := workspace.session):
             session._run(script, wanted)
             exporter = Exporter(runtime, lasting=False, to_gpu=runtime.has_gpu and any_on_gpu(inputs.values()))
@@ -192,3 +203,21 @@ def source(path: Script, **settings: Unpack[Settings]) -> Module:
     """The functions of a file, such as "nn/layers/affine.dml", in a session of their own."""
     with public_errors():
         return _session_for(Path(path), settings).source(path)
+
+
+def run_cell(session: Session, code: str, inputs: Mapping[str, Any], outputs: Iterable[str]) -> dict[str, Any]:
+    """For a notebook: as `Session.run`, but a bare expression is drawn. Gives the variables named in `outputs`."""
+    with public_errors():
+        workspace = session._open()
+        with workspace.transaction():
+            session._set(inputs)
+            shown = workspace.run(Source("<cell>", code))
+        console = Console(file=sys.stdout, width=_CELL_WIDTH, force_jupyter=False, color_system=None)
+        for picture in pictures(workspace, shown, _CELL_WIDTH):
+            console.print(picture)
+        exporter = Exporter(workspace.session, lasting=True)
+        return {name: exporter.value(*workspace.variable(name)) for name in outputs}
+
+
+def dialect_of(session: Session) -> str:
+    return session._workspace.language.name

@@ -29,8 +29,12 @@ class Settings(TypedDict, total=False):
     tf32: bool
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
 def _whole(least: float, optional: bool = True) -> Callable[[Any], bool]:
-    return lambda value: optional if value is None else isinstance(value, Integral) and int(value) >= least
+    return lambda value: optional if value is None else _is_whole(value) and value >= least
 
 
 def _are_folders(value: Any) -> bool:
@@ -58,4 +62,6 @@ def config_of(settings: Mapping[str, Any]) -> Config:
         if not holds(value):
             raise ScriptError(f"{name} must be {wanted}, but it is {value!r}")
     fields = {name: value for name, value in settings.items() if name in Config._fields}
-    return Config(**fields)._replace(libraries=tuple(map(Path, settings.get("libraries", ()))))
+    fields |= {name: int(value) for name, value in fields.items() if _is_whole(value)}  # NumPy's would overflow
+    config = Config(**fields)
+    return config._replace(libraries=tuple(map(Path, config.libraries)), precision=str(config.precision))

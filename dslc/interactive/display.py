@@ -16,6 +16,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import byte_count
 from dslc.frontend.entries import Held
 from dslc.frontend.languages import Language
+from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.blocks import read_block
 from dslc.runtime.session import Session
 from dslc.values import scalars
@@ -92,7 +93,12 @@ def _form(matrix: Matrix, language: Language) -> str:
     return f"{precision(cells)}dense, {byte_count(size)} on the {' and '.join(devices)}"
 
 
-def picture(session: Session, held: Held, language: Language, width: int, name: str = "") -> RenderableType:
+def pictures(workspace: Workspace, shown: Sequence[Shown], width: int) -> list[RenderableType]:
+    with workspace.transaction():  # fetching corners records work
+        return [_picture(workspace.session, held, workspace.language, width, name) for name, held in shown]
+
+
+def _picture(session: Session, held: Held, language: Language, width: int, name: str) -> RenderableType:
     title = _title(held, language, name)
     match value := held.value:
         case Matrix() | HostMatrix() if value.shape.cells:
@@ -154,10 +160,9 @@ def _first_non_zeros(matrix: Matrix, width: int, first: int) -> list[Text]:
         return []
     rows = np.searchsorted(cells.indptr, np.arange(min(cells.nnz, _COLUMNS)), "right").tolist()
     line = " non-zeros:"
-    for row, column, number in zip(
-        rows, cells.indices[:_COLUMNS].tolist(), cells.data[:_COLUMNS].tolist(), strict=True
-    ):
-        if len(longer := f"{line}  [{row - 1 + first}, {column + first}] {_number_text(number)}") + _SPACING > width:
+    for row, column, number in zip(rows, cells.indices, cells.data, strict=False):
+        longer = f"{line}  [{row - 1 + first}, {int(column) + first}] {_number_text(float(number))}"
+        if len(longer) + _SPACING > width:
             return [Text(f"{line} …")]
         line = longer
     return [Text(line + " …" * (cells.nnz > _COLUMNS))]
@@ -230,12 +235,10 @@ def _grow(tree: Tree, held: Held, language: Language, depth: int, lines: int) ->
             tree.add(Text(f"⋮ {entries.length - _LIST_ENTRIES} more", "dim"))
             continue
         entry, name = entries.buffer[at], entries.names[at] if entries.names else ""
-        child = Held(
-            entry[:_CELL_WIDTH] + "…" * (len(entry) > _CELL_WIDTH) if isinstance(entry, str) else entry, held.value_type
-        )
-        branch = tree.add(
-            Text.assemble((f"{at + language.first_index} ", "dim"), _title(child, language, _clipped(name)))
-        )
+        if isinstance(entry, str) and len(entry) > _CELL_WIDTH:
+            entry = entry[:_CELL_WIDTH] + "…"
+        child, number = Held(entry, held.value_type), f"{at + language.first_index} "
+        branch = tree.add(Text.assemble((number, "dim"), _title(child, language, _clipped(name))))
         if type(entry) is ListValue and depth > 1 and min(entry.length, _LIST_ENTRIES) <= share:
             _grow(branch, child, language, depth - 1, share)
     return tree

@@ -13,10 +13,10 @@ from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.program import Program
 from dslc.core.support import NO_VALUE, Unset
 from dslc.core.units import Routine, Unit
-from dslc.interactive.workspace import Workspace, matrices_in
+from dslc.interactive.workspace import Workspace
+from dslc.library.dml.trees import leaves, map_leaves
 from dslc.values.kinds import Lazy, Value, settle
-from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import Pending, share, untraced
+from dslc.values.matrix import Matrix, Pending, share, untraced
 from dslc.values.value_types import ValueType
 
 
@@ -72,19 +72,17 @@ def _failed_call(routine: Routine, place: Place, variables: Iterable[tuple[str, 
     for name, value in variables:
         if ir.is_temporary(name) or value is None or value is NO_VALUE or type(value) is Unset:
             continue
-        value = _without_gradients(value)
-        if any(each.storage is None for each in matrices_in([value.cell if type(value) is Pending else value])):
+        if any(map(_is_unformed, leaves(value))):
             call.lost.append(name)
         else:
-            call.variables[name] = share(settle(value))
+            call.variables[name] = share(settle(map_leaves(untraced, value)))  # grad may have been recording
     return call
 
 
-def _without_gradients(value: Lazy) -> Lazy:
-    """The call may have been one that grad was recording."""
-    if type(value) is ListValue:
-        return list_of(map(_without_gradients, value.entries), value.names)
-    return untraced(value)
+def _is_unformed(leaf: Lazy) -> bool:
+    value = untraced(leaf)
+    matrix = value.cell if type(value) is Pending else value
+    return type(matrix) is Matrix and matrix.storage is None
 
 
 class CallStack:

@@ -6,10 +6,11 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import NamedTuple
 
 from dslc.base.errors import ScriptError
-from dslc.base.source import Place, Source, Span
+from dslc.base.source import Place
 from dslc.core.units import Callee, Routine, Unit
 from dslc.frontend.languages import Language
 from dslc.interactive.display import summary
@@ -36,28 +37,35 @@ def function_help(name: str, callee: Callee, language: Language) -> Help:
             *["..."] * bool(signature.rest or signature.named_rest),
         ]
         return Help(f"{name}({', '.join(parameters)})", inspect.getdoc(callee.function) or "", "builtin")
-    helps = [_written_help(name, each.file.unit.source, each.node.span, language) for each in _overloads(callee)]
-    if len(helps) > 1:
-        return Help("\n".join(each.heading for each in helps), "\n".join(filter(None, (x.text for x in helps))), "")
-    return _written_help(name, callee.unit.source, callee.function.span, language)
+    helps = [_written_help(name, place, language) for place in _definitions(callee)]
+    if len(helps) == 1:
+        return helps[0]
+    return Help("\n".join(each.heading for each in helps), "\n".join(each.text for each in helps if each.text), "")
 
 
-def _overloads(routine: Routine) -> list[Any]:
-    return getattr(routine, "definitions", [])
+def _definitions(routine: Routine) -> list[Place]:
+    """A name of DaphneDSL may have several."""
+    overloads = [Place(each.file.unit.source, each.node.span) for each in getattr(routine, "definitions", [])]
+    return overloads if len(overloads) > 1 else [Place(routine.unit.source, routine.function.span)]
 
 
-def _written_help(name: str, source: Source, span: Span, language: Language) -> Help:
-    start = source.line_around(span.start).start
-    body = next((token.start() for token in language.tokens(source.text[span.end :]) if token[0] == "{"), 0)
-    header = re.sub(r"^\s*(?:=|<-)\s*function\s*", "", source.text[span.end : span.end + body]).rstrip()
-    comment = _comment_at_end(source.text[:start], language) if ";" not in source.text[start : span.start] else ""
-    return Help(name + header, comment, str(Place(source, span)))
+def _written_help(name: str, place: Place, language: Language) -> Help:
+    text, line = place.source.text, place.source.line_around(place.span.start)
+    starts_line = ";" not in text[line.start : place.span.start]
+    comment = _comment_at_end(text[: line.start], language) if starts_line else ""
+    return Help(_heading(name, place, language), comment, str(place))
+
+
+def _heading(name: str, place: Place, language: Language) -> str:
+    rest = place.source.text[place.span.end :]
+    body = next((token.start() for token in language.tokens(rest) if token[0] == "{"), 0)
+    return name + re.sub(r"^\s*(?:=|<-)\s*function\s*", "", rest[:body]).rstrip()
 
 
 def module_help(unit: Unit, language: Language) -> Help:
     opening = re.match(rf"((?:(?:{language.line_comment}).*\n)+)\s*\n", unit.source.text)
     text = _comment_at_end(opening[1], language) if opening else ""
-    headings = [function_help(name, routine, language).heading for name, routine in unit.routines.items()]
+    headings = [_heading(name, place, language) for name, each in unit.routines.items() for place in _definitions(each)]
     return Help(unit.source.name, "\n\n".join(filter(None, (text, "\n".join(headings)))), "")
 
 
@@ -72,13 +80,9 @@ def parameter_text(parameter: Parameter) -> str:
 
 
 def _comment_at_end(text: str, language: Language) -> str:
-    """The comment that ends on the last line. SystemDS's own files put theirs in a block, or a blank line above."""
-    lines, comment = text.splitlines(), []
-    while lines and (
-        marked := re.match(rf"\s*(?:{language.line_comment}|/\*+|\*+/?)(?!@)(.*?)(?:\*/)?\s*$", lines[-1])
-    ):
-        comment.append(marked[1])
-        lines.pop()
+    """The lines of comment, or of a block comment, with which the text ends. A line such as `#@ gpu` is none."""
+    marked = re.compile(rf"\s*(?:{language.line_comment}|/\*+|\*+/?)(?!@)(.*?)(?:\*/)?\s*$")
+    comment = [line[1] for line in takewhile(bool, map(marked.match, reversed(text.splitlines()))) if line]
     return inspect.cleandoc("\n" + "\n".join(reversed(comment)))
 
 

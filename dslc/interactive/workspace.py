@@ -23,7 +23,7 @@ from dslc.core.support import Unset
 from dslc.core.units import Callee, Routine, Unit
 from dslc.frontend.dml.loader import read_source
 from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
-from dslc.frontend.languages import Language
+from dslc.frontend.languages import Language, language_for
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
@@ -40,7 +40,7 @@ class Shown(NamedTuple):
     held: Held
 
 
-def matrices_in(values: Iterable[Value]) -> Iterator[Matrix]:
+def _matrices_in(values: Iterable[Value]) -> Iterator[Matrix]:
     """Those inside lists too."""
     unvisited, seen = list(values), set()
     while unvisited:
@@ -98,13 +98,17 @@ class Workspace:
             {name: value_type for name, value_type in types.items() if value_type},
         )
 
+    def forget(self, name: str) -> None:
+        del self.variables[name]
+        self.value_types.pop(name, None)
+
     def run(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> list[Shown]:
         """Run an entry, or a script that lies in a folder. Of its variables, only the `wanted` need be computed."""
         self.reload_edited_files()
         with self.transaction():
             unit, value_types, labels = self.prepare(source, script_in, wanted)
             with self._running(unit):
-                given = call_entry(self.program, unit, list(self.variables.values()))
+                given = call_entry(self.program, unit, self.arguments_of(unit.main))
                 self.session.synchronize()
             results = zip([each.name for each in unit.main.function.results], given, strict=True)
             values = {
@@ -116,7 +120,13 @@ class Workspace:
         return shown
 
     def run_file(self, path: Path, wanted: Collection[str] | None = None) -> None:
-        self.run(read_source(path), path.parent, wanted)
+        try:
+            self.run(read_source(path), path.parent, wanted)
+        except ScriptError as error:
+            named = language_for(None, path)
+            if named is not self.language and path.suffix in named.suffixes and not error.hint:
+                error.hint = f"{path} was read as {self.language.title}; {named.title} needs the dialect {named.name}"
+            raise
 
     def module(self, path: str) -> Unit:
         """A file, found as an entry that imports it would find it."""
@@ -174,7 +184,7 @@ class Workspace:
     def _drop_recorded_work(self) -> None:
         session = self.session
         session.pin(None)
-        for matrix in matrices_in([*self.variables.values(), *(result() for result in session.tape.results)]):
+        for matrix in _matrices_in([*self.variables.values(), *(result() for result in session.tape.results)]):
             matrix.slot = -1
         session.tape.discard()
         with suppress(ScriptError):
@@ -193,7 +203,7 @@ class Workspace:
         unit.routines, unit.imports = self.scope.routines, self.scope.imports
 
     def prepare(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> Loaded:
-        """Makes the unit's top level a checked function of all variables."""
+        """Makes the unit's top level a checked function of the variables that it needs."""
         key: object = source, script_in, os.getcwd(), tuple(self.variables), wanted is None or frozenset(wanted)
         if self.language.is_typed:
             key = object()  # what it compiles to also depends on the variables' values, and on files
@@ -203,12 +213,19 @@ class Workspace:
             self.recompile()
         unit, results, shown = loaded = self.loader.load_entry(source, self.known, script_in)
         self.adopt(unit)
-        unit.main.function.parameters = declared(self.variables)
-        unit.main.function.results = declared(shown)
-        self.program.check(unit.main)  # as a script, whose variables are no results
-        unit.main.function.results = declared(name for name in results if wanted is None or name in (*wanted, *shown))
+        function = unit.main.function
+        # It is checked as a script, whose variables are no results, and with all of them, for hints on a misspelt one.
+        function.parameters, function.results = declared(self.variables), declared(shown)
+        self.program.check(unit.main)
+        kept = results if wanted is None else {*wanted, *shown}
+        function.results = declared(name for name in results if name in kept)
+        needed = self.program.liveness(unit.main).live_on_entry
+        function.parameters = tuple(each for each in function.parameters if each.name in needed)
         self._entries[key] = loaded
         return loaded
+
+    def arguments_of(self, entry: Routine) -> list[Value]:
+        return [self.variables[each.name] for each in entry.function.parameters]
 
     def reload_edited_files(self) -> None:
         """If an edit cannot be loaded, the old version stays, and each entry says so."""
@@ -246,7 +263,7 @@ class Workspace:
         session = Session(
             config._replace(seed=None if config.seed is None else old.fresh_seed()), old.output, old.notes
         )
-        for matrix in matrices_in(self.variables.values()):
+        for matrix in _matrices_in(self.variables.values()):
             storage = old.storage(matrix)
             if storage.constant is None and not storage.is_sparse:
                 old.peek(matrix)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS
+from dslc.frontend.entries import EntryLoader
 from dslc.frontend.languages import DML
 from dslc.interactive.help import completions
 from dslc.interactive.workspace import Workspace
@@ -36,6 +37,9 @@ from dslc.runtime.session import Config, Session
         ("1\n:quit\n2", ["1"]),
         ("# a remark\n:quit\n2", []),
         ("1\nexit\n2", ["1"]),
+        ('x = 1\nif (x > 0) {\n  y = "}\n(" /* {\n */\n}\nelse {\n  y = 2\n}\ny', ['"}\\n("']),
+        ("X = seq(1, 2)\nX[1, 1] = 5\nk = 2\nparfor (i in 2:2) X[i, 1] = k\nsum(X)", ["7.0"]),
+        ("x = 2\n?x", ["x is a variable: 2"]),
         ("quit = 4\nquit", ["4"]),
     ],
 )
@@ -61,6 +65,7 @@ def test_arguments_and_settings_reach_the_prompt(shows):
         (":var", "did you mean :vars?"),
         (":load", "write :load FILE"),
         (":load missing.dml", "cannot read missing.dml"),
+        (":time", ":time needs code"),
         (":reset now", "nothing may follow :reset"),
         (":gpu maybe", "takes on or off"),
         (":up", "no failed call is open"),
@@ -214,3 +219,52 @@ def test_any_text_gives_a_result_or_a_script_error(pieces):
         assert workspace.variables == {"x": 1}
     else:
         assert not workspace.loader.is_unfinished(text)
+
+
+def test_a_long_entry_from_a_pipe_is_not_parsed_again_at_each_line(shows, monkeypatch):
+    asked, is_unfinished = [], EntryLoader.is_unfinished
+    monkeypatch.setattr(
+        EntryLoader, "is_unfinished", lambda self, text: asked.append(text) or is_unfinished(self, text)
+    )
+    monkeypatch.setattr(type(DML), "open_brackets", lambda self, text: asked.append(text) or [])
+    assert shows("x = 0\nfor (i in 1:2) {\n" + "x = x + 1\n" * 100 + "}\nx") == ["200"]
+    assert len(asked) < 10
+
+
+def test_an_entry_is_compiled_over_only_the_variables_that_it_needs():
+    workspace = Workspace(Session(Config()), DML)
+    workspace.run(Source("", "a = 1; b = 2; c = 3; d = 4"))
+    assert workspace.arguments_of(workspace.prepare(Source("", "d = a; if (a > 5) c = 0")).unit.main) == [1, 3]
+
+
+def test_explain_sees_into_lists_and_follows_small_matrices(shows):
+    entries = "L = list(rand(rows=500, cols=500), matrix(1, 500, 500)); n = seq(400, 401)\n"
+    entries += ":explain A = as.matrix(L[1]) + as.matrix(L[2]); Y = A[1:as.scalar(n[1]), ] %*% A"
+    assert "400x500" in "".join(shows(entries))
+
+
+def test_what_cannot_be_done_at_the_prompt_is_said(typed):
+    Path("a.daph").write_text("print([1, 2](1, 2));")
+    assert "a.daph was read as DML" in typed(":load a.daph").err
+    assert "nest too deeply" in typed("L = list(); for (i in 1:3000) L = list(L)\n:explain length(L)").err
+    assert "--eager runs everything on the CPU" in typed(":gpu on", "-s", "", "-i", "--eager").err
+    assert "while failed calls are open" in typed(":gpu on", "-s", 'stop("no")', "--debug").err
+
+
+def test_a_wrong_cluster_is_refused_before_the_prompt_opens(dslc, monkeypatch):
+    monkeypatch.setattr("dslc.cli._repl.sitting._converse", None)
+    outcome = dslc.command("repl", "--cluster", "no address")
+    assert outcome.status == 1 and "is not the address of a scheduler" in outcome.err
+
+
+def test_a_deleted_module_stays_in_use(dslc):
+    Path("own.dml").write_text("f = function() return (int r) { r = 1 }")
+    workspace = Workspace(Session(Config()), DML)
+    workspace.run(Source("", 'source("own.dml") as own'))
+    Path("own.dml").unlink()
+    assert workspace.run(Source("", "own::f()"))[0].held.value == 1
+
+
+def test_the_non_zeros_of_a_sparse_matrix_keep_to_one_line(shows):
+    last = shows("diag(seq(1, 5000))")[-1]
+    assert last.startswith(" non-zeros:  [1, 1] 1  [2, 2] 2") and last.endswith(" …") and len(last) <= 80

@@ -175,3 +175,21 @@ def test_a_fault_in_dslc_itself_does_not_end_the_sitting(typed, monkeypatch):
     monkeypatch.setattr("dslc.values.formatting.java_format", None)
     outcome = typed('x = 1\nx = 2; print("%d", x)\nx')
     assert "this is a fault in dslc" in outcome.err and outcome.out == "1\n"
+
+
+def test_where_shortens_a_deep_stack_and_its_ends_are_named(typed):
+    script = 'f = function(int n) { if (n == 0) stop("deep"); f(n - 1) }\nf(40)'
+    outcome = typed(":down\n:where", "-s", script, "--debug")
+    listed = outcome.out.splitlines()[2:]
+    assert len(listed) == 17 and listed[-2:] == ["  ...", "  in the script, at <script>:2"]
+    assert "this is the innermost call" in outcome.err
+
+
+def test_variables_whose_work_an_error_cut_short_are_named(typed, monkeypatch):
+    def run_out(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("dslc.runtime.engine.Engine.run", run_out)
+    script = "n = 300; X = rand(rows=n, cols=n); L = list(X); s = sum(X); print(s)"
+    outcome = typed("n", "-s", script, "--debug")
+    assert outcome.out.splitlines()[2:] == ["the error cut short the work on X, L, s; --eager would keep them", "300"]

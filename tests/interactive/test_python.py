@@ -1,5 +1,6 @@
 """The Python API."""
 
+import enum
 import inspect
 import pickle
 import subprocess
@@ -16,6 +17,10 @@ from scipy import sparse
 import dslc as api
 from tests.gpu.stand_in import DeviceArray
 from tests.pages import blocks
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 1
 
 
 def test_importing_the_package_loads_nothing_else():
@@ -206,6 +211,18 @@ def test_an_error_carries_the_scripts_place_and_stack():
         (lambda: api.source("nn/layers/affine.dml").init(3), "missing argument M"),
         (lambda: api.source("nn/layers/affine.dml").init(3, "a"), "M must be an integer"),
         (lambda: api.source("nn/layers/relu.dml").forward(pd.DataFrame({"a": ["x"]})), "the column a holds"),
+        (lambda: api.run("y = x", {"x": np.datetime64(1, "ns")}), "cannot take a datetime64[ns]"),
+        (lambda: api.run("y = x", {"x": {1: 2}}), "keys of a dict must be strings"),
+        (lambda: api.run("y = x", {"x": nested(101)}), "nest too deeply"),
+        (lambda: api.run("y = x", {"x": pd.DataFrame({"a": [2**63]})}), "the column a holds an integer that"),
+        (lambda: api.run("y = list(); for (i in 1:3000) y = list(y)"), "nest too deeply for Python"),
+        (lambda: api.run("y = 1", outputs=[1]), "must be names of variables"),
+        (lambda: api.run("y = 1", threads=True), "threads must be a whole number"),
+        (lambda: api.run("y = 1", libraries=["nowhere"]), "folders that exist"),
+        (lambda: api.run("y = $x", args={"x": [1]}), "$x must be a scalar"),
+        (lambda: api.run(b"y = 1"), "this is a bytes"),
+        (lambda: api.Session().function("t")([[1, 2], [3]]), "must have the same length"),
+        (lambda: api.Session().save("."), "it is a folder"),
         (lambda: api.Session().cupy("X"), "does not use a GPU"),
     ],
 )
@@ -218,3 +235,43 @@ def test_bad_input_is_an_error_of_the_family(attempt, words):
 def test_the_examples_of_the_manual_run(capsys):
     exec("\n".join(block.text for block in blocks("python.md") if block.language == "python"), {})
     assert capsys.readouterr().out.startswith("cannot multiply 100x3 by 100x3")
+
+
+def test_settings_may_be_numpy_values():
+    script = "X = rand(rows=2, cols=2)"
+    given = api.run(script, seed=np.int64(1), threads=np.int32(1), precision=np.dtype("float32"))["X"]
+    assert given.dtype == np.float32 and (given == api.run(script, seed=1, precision="float32")["X"]).all()
+
+
+def test_masked_cells_are_nan_and_a_series_is_a_column():
+    inputs = {"M": np.ma.array([1, 2], mask=[False, True]), "m": np.ma.array(3, mask=True), "S": pd.Series([4, 5])}
+    results = api.run("", inputs | {"T": pd.Series(["a"], name="word")}, ["M", "m", "S", "T"])
+    np.testing.assert_equal(
+        [results[name] for name in inputs], [np.array([[1], [np.nan]]), np.nan, np.array([[4], [5]])]
+    )
+    assert results["T"].to_dict("list") == {"word": ["a"]}
+
+
+def test_a_member_of_an_enum_passes_as_its_value():
+    mode = enum.Enum("Mode", {"TRAIN": "train"}, type=str).TRAIN
+    assert api.run("y = x", {"x": mode}) == {"y": "train"}
+
+
+def test_gaps_in_a_column_of_integers_make_it_floats_in_daphnedsl():
+    table = pd.DataFrame({"n": pd.array([1, None], "Int64")})
+    np.testing.assert_equal(api.run("G = F;", {"F": table}, dialect="daphne")["G"]["n"].to_numpy(), [1.0, np.nan])
+
+
+def test_a_vast_matrix_of_zeros_comes_back_sparse():
+    zeros = api.run("Z = matrix(0, 100000, 100000)")["Z"]
+    assert sparse.issparse(zeros) and (zeros.shape, zeros.nnz) == ((100_000, 100_000), 0)
+
+
+def test_objects_say_what_they_are():
+    session = api.Session()
+    session["x"] = 1
+    layer = session.source("nn/layers/affine.dml")
+    assert (repr(session), repr(layer.init)) == ("<dslc session with x>", "<dslc function init(D, M, seed=...)>")
+    assert repr(layer).endswith("affine.dml>")
+    session.clear()
+    assert repr(session) == "<dslc session with no variables>"

@@ -131,3 +131,9 @@ def test_the_planted_line_is_found_wherever_it_stands(dslc, plan_everything, ste
     steps.insert(at := data.draw(st.integers(0, len(steps))), fault)
     error = trapped(dslc, "\n".join(["X = rand(rows=4, cols=4, seed=1)", *steps, "print(sum(X))"]))
     assert error.startswith(f"main.dml:{at + 2}:")
+
+
+def test_a_sparse_operand_is_summarised_with_the_cells_that_it_lacks(dslc):
+    error = trapped(dslc, "S = diag(seq(-1, 1998)); print(sum(sqrt(S)))")
+    assert "sqrt makes NaN in 1 of 2000x2000 cells, first in row 1, column 1" in error
+    assert "is 2000x2000, from -1 to 1998, with 3,998,001 zeros; in that cell -1" in error

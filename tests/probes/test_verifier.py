@@ -131,3 +131,23 @@ def test_gradients_are_verified(dslc):
     text = "f = function(matrix[double] X) return (double y) { y = sum(tanh(X)) }\n"
     outcome = dslc.script(text + "[y, g] = grad('f', rand(rows=300, cols=300)); print(sum(g))", "--verify")
     assert outcome.status == 0 and "recorded ops" in outcome.err
+
+
+def test_a_compiled_loop_is_followed_into_its_functions(dslc, hot):
+    text = """
+        half = function(int i, double k = 2) return (double r) { r = i / k }
+        noisy = function() return (double r) { r = as.scalar(rand(rows=1, cols=1)) }
+        s = 0.0; n = 0
+        for (i in 1:3000) { s = s + half(i) + half(i); n = n + 1 }
+        for (i in 1:300) { s = s + noisy() }
+        print(s + " " + n)
+    """
+    status, out, err = dslc.script(text, "--verify", "--seed", 1)
+    assert (status, out.splitlines()) == (0, dslc.prints(text, "--seed", 1))
+    assert err.endswith(" in 1 compiled loop\n")
+
+
+def test_a_wrong_integer_of_a_compiled_loop_is_found(dslc, hot, monkeypatch):
+    value = NativeLoop._value
+    monkeypatch.setattr(NativeLoop, "_value", lambda *given: each + 1 if type(each := value(*given)) is int else each)
+    assert " in place of " in dslc.refuses("n = 0\nfor (i in 1:3000) n = n + i\nprint(n)", "--verify")

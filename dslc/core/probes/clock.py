@@ -51,7 +51,7 @@ class Clock:
         self._shares: WeakKeyDictionary[Lop, _Shares] = WeakKeyDictionary()
         self._flushed: Sequence[Entry] = ()
         self._in_instructions = 0.0
-        self._bytes_before = 0  # the next instruction, which frees its operands before it is observed
+        self._bytes_before = 0  # alive before an instruction, which has freed its operands when it is observed
 
     def at(self, point: Point) -> None:
         point.hits += 1
@@ -73,8 +73,9 @@ class Clock:
         if routine not in here.callees:
             caller = None if here is self._outside else here
             under_way = [each.context for each in (caller.chain() if caller else ()) if each.context.routine is routine]
-            here.callees[routine] = under_way[0] if under_way else Context(outline, caller)
-            self.contexts += [] if under_way else [here.callees[routine]]
+            if not under_way:
+                self.contexts.append(Context(outline, caller))
+            here.callees[routine] = under_way[0] if under_way else self.contexts[-1]
         context = here.callees[routine]
         context.calls += not routine.continues_caller
         self._move(context.points[0])

@@ -29,9 +29,10 @@ class Finding(NamedTuple):
 def newly_non_finite(session: Session, results: Lazy, operands: Iterable[Lazy]) -> Finding | None:
     """The first result that holds NaN although no operand does, or likewise an infinity."""
     for value in _leaves(results):
-        found = _non_finite(session, value)
-        if found and (found := found.difference(*(_non_finite(session, each) for each in _leaves(tuple(operands))))):
-            return _finding(session, value, "NaN" if "NaN" in found else "Inf")
+        if found := _non_finite(session, value):
+            given = (_non_finite(session, each) for each in _leaves(tuple(operands)))
+            if new := found.difference(*given):
+                return _finding(session, value, "NaN" if "NaN" in new else "Inf")
     return None
 
 
@@ -73,6 +74,7 @@ def _non_finite(session: Session, value: Lazy) -> set[str]:
 
 
 def summary_of(session: Session, operand: Lazy, finding: Finding) -> str | None:
+    """The label under an operand of the call that made the finding."""
     operand, position = untraced(operand), finding.position
     if type(operand) in (float, int, Pending):
         return f"is {_text(settle(operand))}"

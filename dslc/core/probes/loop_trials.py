@@ -75,6 +75,7 @@ class _Trial:
             return self._natively(variables, turns, cursor)
         for value in variables.values():
             share(value)  # so that a write copies it
+        # The cursor has already given out the turn that is about to start. A while loop has neither.
         coming = turns and turns[-length_hint(cursor) - 1 :][:_TRIAL_TURNS]
         with self._silenced():
             taken = self._natively(variables.copy(), coming, coming and iter(coming[1:]))

@@ -6,6 +6,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,7 @@ def _rows(contexts: Sequence[Context], key: Callable[[Point], Hashable]) -> dict
     return rows
 
 
-def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) -> str:
-    """Each context comes after that of its caller."""
-    lines, functions = _rows(contexts, _line_key), _rows(contexts, _function_key)
+def _count_calls(contexts: Sequence[Context], lines: dict[Hashable, _Row], functions: dict[Hashable, _Row]) -> None:
     for context in contexts:
         functions[_function_key(context.points[0])].calls += context.calls
         hits: Counter[Hashable] = Counter()
@@ -66,6 +65,12 @@ def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) 
             hits[_line_key(point)] = max(hits[_line_key(point)], point.hits)
         for name, count in (hits or {_line_key(context.points[0]): context.calls}).items():
             lines[name].calls += count
+
+
+def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) -> str:
+    """Each context comes after that of its caller."""
+    lines, functions = _rows(contexts, _line_key), _rows(contexts, _function_key)
+    _count_calls(contexts, lines, functions)
 
     def table(title: str, rows: Iterable[_Row], by: Callable[[_Row], float], name: Callable[[Point], str]) -> list[str]:
         listed = [row for row in sorted(rows, key=by, reverse=True)[:_ROWS] if by(row) > _NEGLIGIBLE * elapsed]
@@ -92,8 +97,13 @@ def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) 
     return "\n".join(text)
 
 
+@lru_cache(maxsize=64)
+def _lines_of(text: str) -> list[str]:
+    return text.split("\n")
+
+
 def _code(point: Point) -> str:
-    code = point.context.routine.unit.source.text.split("\n", point.line)[point.line - 1].strip()
+    code = _lines_of(point.context.routine.unit.source.text)[point.line - 1].strip()
     return code if len(code) <= _CODE_WIDTH else code[: _CODE_WIDTH - 3] + "..."
 
 
