@@ -67,7 +67,7 @@ def require_dml(feature: str, file: Path | str, hint: str | None = None, dialect
         raise click.UsageError(f"{feature} is for DML, but {file} is {language.title}" + (f"; {hint}" if hint else ""))
 
 
-def scripts_in(folder: Path) -> list[Path]:
+def _scripts_in(folder: Path) -> list[Path]:
     return sorted(file for each in LANGUAGES.values() for suffix in each.suffixes for file in folder.glob(f"*{suffix}"))
 
 
@@ -79,12 +79,12 @@ def _find_script(name: str, config: Config) -> tuple[Path, Config]:
     if path.name == name and os.path.isfile(example):
         click.echo(f"dslc: {name} is not in this folder, so this is the bundled example {example}", err=True)
         return example, config._replace(data_folder=EXAMPLES)
-    hint = did_you_mean(name, [file.name for folder in (Path(), EXAMPLES) for file in scripts_in(folder)])
+    hint = did_you_mean(name, [file.name for folder in (Path(), EXAMPLES) for file in _scripts_in(folder)])
     raise click.UsageError(f"there is no file {name}" + (f"; {hint}" if hint else ""))
 
 
 def _completed_script(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
     """The shell completes files by itself. Where none fits, the bundled examples are offered."""
     if typed and not os.path.dirname(typed) and not any(name.startswith(typed) for name in os.listdir()):
-        return [file.name for file in scripts_in(EXAMPLES) if file.name.startswith(typed)]
+        return [file.name for file in _scripts_in(EXAMPLES) if file.name.startswith(typed)]
     return click.Path().shell_complete(ctx, param, typed)

@@ -9,7 +9,6 @@ import click
 
 from dslc.base.errors import did_you_mean
 from dslc.base.resources import EXAMPLES
-from dslc.cli._script import scripts_in
 from dslc.io.atomic import replacing
 
 _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
@@ -20,7 +19,7 @@ _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def examples(name: str | None, folder: Path) -> None:
     """List the bundled examples, or copy one, with its data, into FOLDER or the working folder."""
-    scripts = {script.stem: script for script in scripts_in(EXAMPLES)}
+    scripts = {script.stem: script for script in sorted(EXAMPLES.glob("*.d[am]*"))}
     if name is None:
         width = max(len(script.name) for script in scripts.values())
         for script in scripts.values():

@@ -1,7 +1,8 @@
 """Variables, functions and modules that last from one entry to the next.
 
-An entry is compiled as a function, which takes the variables and gives back those that it assigns. The workspace goes
-on holding the old values meanwhile, marked as shared, so nothing overwrites them: an entry that fails changes nothing.
+An entry is compiled as a function, which takes the variables that it needs and gives back those that it assigns.
+The workspace goes on holding the old values meanwhile, marked as shared, so nothing overwrites them: an entry that
+fails changes nothing.
 """
 
 from __future__ import annotations
