@@ -76,6 +76,24 @@ WHOLLY_NATIVE = {
         W = matrix(seq(1, 4), 2, 2); model = list(W=W, old=W, steps=0); options = list(rate=0.5, mode="plain")
         for (i in 1:4) { model = descend(model, options); W[1, 1] = i; if (i == 2) model[1] = W + diag(W[, 1]) }
         print(model); print(W)""",
+    "lists with some names": """
+        for (i in 1:3) { L = list(a=i, 2.5, b=seq(1, 2) * i); second = as.scalar(L[2]) + as.scalar(L["a"]) }
+        print(L); print(second)""",
+    "a condition whose kind depends on the path": """
+        hits = 0; test = FALSE
+        for (i in 1:9) {
+          if (test) hits += i
+          if (i %% 3 == 0) test = 0.0 else if (i %% 3 == 1) test = i else test = TRUE
+        }
+        print(hits)""",
+    "steps that are left out, and casts of cells": """
+        X = matrix("1.5 0 -2.5", 3, 1); s = 0
+        for (i in 1:3) for (j in seq(i, 2)) s = s * 3 + j + as.integer(X[i]) + as.logical(list(X[i]))
+        print(s)""",
+    "products whose left operand is a transpose": """
+        A = matrix(seq(1, 30), 10, 3); v = seq(1, 10)
+        for (i in 1:2) { w = t(A) %*% v; v = t(t(w) %*% t(A)) / 1024; C = rowcumsum(A * i) }
+        print(toString(cbind(v, C)))""",
     "NaN in reductions": """
         X = matrix("1 NaN 3 4 5 Inf", 2, 3)
         for (i in 1:2) R = cbind(rowMaxs(X), rowMins(X), rowIndexMax(X), rowSums(replace(X, NaN, i)), t(colMins(t(X))))
@@ -119,6 +137,36 @@ def test_a_fault_in_native_code_gives_the_interpreters_error(loops, message):
     assert message in outcome.err
     assert "in run, called at main.dml:10" in outcome.err
     assert loops.runs
+
+
+@pytest.mark.parametrize("other", ["table(seq(1, 2), seq(1, 2), 2000, 2000)", "matrix(1, 3000, 2000)"])
+def test_ifelse_gives_a_matrix_if_either_side_is_one_that_native_code_cannot_read(loops, other):
+    script = f"M = {other}\nfor (i in 1:3) R = ifelse(i > 1, 2, M)\nprint(sum(R) / length(M))"
+    assert loops.agree(script).out == "2.0\n"
+
+
+def test_arguments_of_the_script_are_constants(loops):
+    script = "s = 0\nfor (i in 1:4) s = s + i * $k + ifdef($absent, 100)\nprint(s)"
+    assert loops.agree_natively(script, "k=3").out == "430\n"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "for (j in seq(0, 1, 0.25)) s = s + j * i",
+        "s = s + bitwAnd(i * 1.0, 6)",
+        "if (i == 3) test = 'TRUE' else test = i; if (i < 9) s = s + 1; if (test) s = s * 2",
+        "part = X[1:i, ]; s = s + length(part) + var(part) + nrow(diag(part[, 1]))",
+        "s = s + sum(sin(matrix(i, 50, 50)))",
+        "s = s + plus(i)",
+        "if (i > 1) X = cbind(X, X[, 1]); s = s + ncol(X)",
+    ],
+)
+def test_what_native_code_cannot_do_is_left_to_the_interpreter(loops, statement):
+    loops.agree(f"""plus = function(int k, double by = sqrt(4)) return (double r) {{ r = k + by }}
+        X = matrix(seq(1, 12), 6, 2); s = 0
+        for (i in 1:6) {{ {statement} }}
+        print(s)""")
 
 
 def test_the_interpreter_takes_only_the_turns_that_need_it(loops):

@@ -89,7 +89,8 @@ class Boundary:
         self.turns = Turns(*(self._number(word, int) for word in range(FIRST_FREE_WORD, FIRST_INPUT_WORD)))
         self._first_output = self.word_count = FIRST_INPUT_WORD + len(entry.values)
 
-        changes, parts = [name in entry.changing for name in entry.names], {}
+        changes = [name in entry.changing for name in entry.names]
+        parts: dict[int, range] = {}  # for each list, the positions of its entries
         for position, value in enumerate(entry.values):
             if _is_short_list(value):
                 parts[position] = range(len(changes), len(changes) + value.length)
@@ -98,9 +99,7 @@ class Boundary:
         def symbol_at(position: int) -> Symbol:
             value = entry.values[position]
             if position in parts:
-                return Entries(
-                    tuple(map(symbol_at, parts[position])), None if value.names is None else tuple(value.names)
-                )
+                return Entries.of(value, map(symbol_at, parts[position]))
             return value if position in fixed else self._input(position, value, changes[position])
 
         self.inputs: Variables = {name: symbol_at(position) for position, name in enumerate(entry.names)}
@@ -120,9 +119,12 @@ class Boundary:
         if isinstance(guard, tuple):
             self.buffers.append(Buffer(address=self._code.read_address(word), given=(position, value.shape, guard[1])))
             return View(self.buffers[-1], *guard)
-        return value if value is NO_VALUE else Opaque(position, can_be_fixed=type(value) is str and not changes)
+        if value is NO_VALUE:
+            return value
+        return Opaque(position, type(value), can_be_fixed=type(value) is str and not changes)
 
     def leave(self, frames: Sequence[Frame], finished: bool = False) -> None:
+        """Write an exit, which stores the numbers that the frames hold where Python can find them."""
         written = dict(self._words)
 
         def stored(symbol: Symbol) -> Symbol:

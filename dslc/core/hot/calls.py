@@ -67,9 +67,9 @@ class Calls:
         return self._cast(int, self._numbers.apply(rounding.truncate, [value]) if kind_of(value) is float else value)
 
     def _on_bits(self, symbol: str, left: Symbol, right: Symbol) -> Number:
-        code, kinds = self._code, {kind_of(left), kind_of(right)}
-        if kinds != {int}:
+        if kind_of(left) is not int or kind_of(right) is not int:
             raise Unsupported
+        code = self._code
         bits, other = self._numbers.name(left), self._numbers.name(right)
         if symbol in ("<<", ">>"):
             self._numbers.require(code.within(other, 0, 63))
@@ -112,6 +112,7 @@ class Calls:
         if not is_number(first) or not (last is None or is_number(last)):
             raise Unsupported
         span = {} if last is None else weighted_sum((1, last), (-1, first))
+        # Unless all terms but the constant one cancel, as they do in `i:i + 3`, the length is not known yet.
         if terms := [term for term in span if term]:
             if self._may_fix_sizes and not any(term.varies for term in terms):
                 raise demand_constants(*terms)

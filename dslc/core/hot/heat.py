@@ -26,12 +26,12 @@ _CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
 _INNER_TURNS = 8  # a guess
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
-_MAX_LOSS = 600_000
+_MAX_LOSS = 600_000  # work that entries may cost beyond what they save
 _MAX_VERSIONS = 4
-_MAX_WAIT = 1024
+_MAX_WAIT = 1024  # turns
 _MAX_DEPTH = 16  # of recursion through a native loop, which takes more of Python's stack than a plain call
 _MAX_BOUND = 2**61
-_NEVER = 2**29
+_NEVER = 2**29  # Python counts fastest below 2^30
 
 
 def statement_work(on_scalars: bool) -> int:
@@ -75,8 +75,11 @@ class HotLoop:
         self._outer = outer
         self._versions: list[NativeLoop] = []
         self._may_compile = True
-        self._turns = self._work = self._gain = self._depth = 0
-        self._wait = 1
+        self._turns = 0  # that the countdown started from
+        self._work = 0  # interpreted since the last compilation
+        self._gain = 0  # the native work, less the cost of the entries
+        self._depth = 0  # of recursion
+        self._wait = 1  # turns, until versions that did not fit are tried again
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
 
@@ -88,21 +91,36 @@ class HotLoop:
     def _count_down(self, turns: int) -> None:
         self._turns = self.linker.namespace[self.countdown] = turns
 
+    def is_due(self) -> bool:
+        """Whether the loop has done enough work for `take_over`. If it has not, the countdown starts again."""
+        if self._versions:
+            return True
+        if not self._may_compile:
+            self._count_down(_NEVER)
+            return False
+        work = self._work_so_far()
+        if work < HOT_WORK:
+            self._work = work
+            self._count_down((HOT_WORK - work) // self._turn_work)
+        return work >= HOT_WORK
+
+    def _work_so_far(self) -> int:
+        return self._work + (self._turns + 1) * self._turn_work
+
     def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
         """Run turns natively, if that pays. Gives whether the loop has ended, then the values of `outputs`."""
         values = [variables.get(local, NO_VALUE) for local in self._locals]
         variables.clear()  # Python holds on to this copy of the frame's variables, which would keep matrices alive
-        self._work += (self._turns + 1) * self._turn_work
-        if not (self._versions or self._may_compile):
-            self._count_down(_NEVER)
-        elif not self._versions and self._work < HOT_WORK:
-            self._count_down((HOT_WORK - self._work) // self._turn_work)
-        elif self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
+        if not self.is_due():
+            return None
+        self._work = self._work_so_far()
+        if self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
             self._count_down(_MAX_WAIT)
         elif version := self._version_for(values):
+            left = turns and turns[-length_hint(cursor) - 1 :]  # the cursor has already given the present turn
             self._depth += 1
             try:
-                ended = self._run(version, values, turns and turns[-length_hint(cursor) - 1 :], cursor)
+                ended = self._run(version, values, left, cursor)
             finally:
                 self._depth -= 1
             return [ended, *(values[position] for position, _ in self.outputs)]
@@ -119,6 +137,7 @@ class HotLoop:
                 return True
             version = self._version_for(values)
         if turns and left and isinstance(self.loop, ir.For):
+            # The interpreter goes on with the first turn that is left.
             values[self._names.index(self.loop.variable)] = next(islice(cursor, len(turns) - len(left) - 1, None))
         return False
 
@@ -151,20 +170,26 @@ class HotLoop:
         from dslc.core.hot.native import compile_loop
 
         # If the first version does not fit, its sizes may be what changes.
-        entries = [Entry(self._names, values, self._changing, fixes) for fixes in (False, True)[not self._versions :]]
+        may_fix_sizes = (False, True) if self._versions else (True,)
+        entries = [Entry(self._names, values, self._changing, each) for each in may_fix_sizes]
         version = next(filter(None, (compile_loop(self, entry) for entry in entries)), None)
         self._work = 0
-        self._versions += [version] if version else []
+        if version:
+            self._versions.append(version)
+            self._announce(version)
         may_fill_up = any(name in self.routine.written and _is_sparse(values[at]) for at, name in self.outputs)
         self._may_compile = (version is not None or may_fill_up) and len(self._versions) < _MAX_VERSIONS
-        if version and (outer := self._outer) and outer._may_compile and not outer._versions:
+        return version
+
+    def _announce(self, version: NativeLoop) -> None:
+        """To the loop around this one, and to the user."""
+        if (outer := self._outer) and outer._may_compile and not outer._versions:
             # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
             outer._work = HOT_WORK
             outer._count_down(version.size // 2)
-        if version and self.linker.session.config.explain:
+        if self.linker.session.config.explain:
             span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
             self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")
-        return version
 
 
 def _is_plain(turns: Any) -> bool:

@@ -119,6 +119,7 @@ class Matrices:
         if any(map(varies_in_size, operands)):
             self._check_extents(op, [each for each in operands if isinstance(each, View)])
             if isinstance(op, reduce.Reduction) and shape == ONE_CELL and not first.shape.is_vector:
+                # Its rows may have gaps between them, so they cannot be taken as one.
                 operands = [self.apply(op, operands, (reduce.EACH_ROW,))]
         if op is reorg.transpose:
             return View(first.buffer, shape, not (first.by_column or shape.is_vector))
@@ -133,13 +134,9 @@ class Matrices:
     def _count(self, view: View, scope: reduce.Scope) -> Symbol:
         if not varies_in_size(view):
             return scope.count(view.shape)
-        rows, cols = view.shape
-        return Number(
-            int,
-            self._code.integer(
-                "*", 1 if scope == reduce.EACH_ROW else rows, 1 if scope == reduce.EACH_COLUMN else cols
-            ),
-        )
+        rows = 1 if scope == reduce.EACH_ROW else view.shape.rows
+        cols = 1 if scope == reduce.EACH_COLUMN else view.shape.cols
+        return Number(int, self._code.integer("*", rows, cols))
 
     def _moment(self, op: Op, view: View, scope: reduce.Scope) -> View:
         mean = self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), self._count(view, scope)])

@@ -88,6 +88,7 @@ class Remainders:
         return ir.Assign(inlined.call.targets, call)
 
     def _statements(self, step: Step, is_outermost: bool) -> ir.Block:
+        """Inner loops run to their end. Of the compiled loop itself, only the present turn is finished."""
         if isinstance(step, Rest):
             return step.block[step.start :]
         is_compiled_loop = is_outermost and step.loop is self._hot.loop

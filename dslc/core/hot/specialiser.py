@@ -20,7 +20,18 @@ from dslc.core.hot.joins import Join, Layouts, widen
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
-from dslc.core.hot.symbols import Entries, Mixed, Number, Symbol, Turns, Unsupported, View, demand_constants, is_number
+from dslc.core.hot.symbols import (
+    Entries,
+    Mixed,
+    Number,
+    Symbol,
+    Turns,
+    Unsupported,
+    View,
+    demand_constants,
+    is_matrix,
+    is_number,
+)
 from dslc.core.liveness import Liveness
 from dslc.core.support import NO_VALUE
 from dslc.core.units import Binding, Routine
@@ -76,6 +87,7 @@ class Specialiser:
         return undo
 
     def _attempt(self, action: Action) -> bool:
+        """If the action cannot be done natively, an exit takes its place."""
         undo = self._checkpoint()
         try:
             return action()
@@ -132,9 +144,12 @@ class Specialiser:
         return value
 
     def _truth(self, condition: ir.Atom) -> bool | str:
+        """A boolean if it is known now, or else its name in the code."""
         value = self._read(condition)
+        if type(value) in (int, float, bool):
+            return bool(value)
         if not isinstance(value, Mixed):
-            return self._numbers.name(value, bool) if isinstance(value, Number) or not is_number(value) else bool(value)
+            return self._numbers.name(value, bool)
         truth = "false"
         for tag, option in enumerate(value.options):
             holds = self.code.integer("==", value.tag.name, tag)
@@ -145,7 +160,8 @@ class Specialiser:
         return truth
 
     def _fork(self, truth: str, *arms: Action) -> bool:
-        code, before, paths = self.code, dict(self._state.variables), {}
+        code, before = self.code, dict(self._state.variables)
+        paths: dict[str, Variables] = {}  # of the arms whose end is reached, by the label there
         for label, arm in zip(code.branch(truth), arms, strict=True):
             code.label(label)
             self._state.restore(before)
@@ -206,8 +222,9 @@ class Specialiser:
         return True
 
     def _turn(self, loop: ir.For | ir.While, turns: Symbol, layouts: Layouts) -> bool:
-        """Fails if a turn leaves a variable with a layout that its start did not allow for."""
-        code, state, join, head = self.code, self._state, self._join(), self.code.fresh_name()
+        """Writes the loop. Fails if a turn leaves a variable with a layout that its start did not allow for."""
+        code, state = self.code, self._state
+        join, head = self._join(), code.fresh_name()
         join.make_homes(layouts, [state.variables])
         join.move_in(state.variables)
         counter, work = code.slot(int), self._work
@@ -275,9 +292,8 @@ class Specialiser:
         builtin, passed = binding.callee, [self._read(atom) for atom in call.arguments]
         assert isinstance(builtin, Builtin)
         if builtin.name == "list":
-            labels = [""] * len(binding.rest) + list(binding.named_rest)
-            entries = tuple(passed[at] for at in (*binding.rest, *binding.named_rest.values()))
-            return self._store(statement, [Entries(entries, tuple(labels) if binding.named_rest else None)])
+            names = tuple(label or "" for label in call.labels) if any(call.labels) else None
+            return self._store(statement, [Entries(tuple(passed), names)])
         if binding.named_rest:
             raise Unsupported
         parameters = zip(binding.fixed, builtin.signature.parameters, strict=True)
@@ -286,7 +302,7 @@ class Specialiser:
         self._work += statement_work(on_scalars=all(map(is_number, arguments)))
         if statement.updates and not isinstance(arguments[0], Entries):
             return self._store(statement, [self._calls.write_indexed(statement.targets[0], *arguments)])
-        if builtin.name == "ifelse" and is_number(arguments[0]) and View not in map(type, arguments):
+        if builtin.name == "ifelse" and is_number(arguments[0]) and not any(map(is_matrix, arguments)):
             arms = [partial(self._store, statement, [picked]) for picked in arguments[1:]]
             return self._fork(self._numbers.name(arguments[0], bool), *arms)
         return self._store(statement, [self._calls.result_of(builtin, arguments)])

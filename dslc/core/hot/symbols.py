@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from dslc.backends.cpu.whole_loops.code import Extent
-from dslc.values.matrix import Shape
+from dslc.values.lists import ListValue
+from dslc.values.matrix import Matrix, Shape
 
 Symbol: TypeAlias = Any
 Form: TypeAlias = dict["Number | None", float]  # the weight of each term of a sum; None is the constant term
@@ -59,6 +60,7 @@ class Opaque(NamedTuple):
     """An input that compiled code only passes along."""
 
     position: int
+    kind: type
     can_be_fixed: bool
 
 
@@ -67,6 +69,10 @@ class Entries(NamedTuple):
 
     values: tuple[Symbol, ...]
     names: tuple[str, ...] | None
+
+    @staticmethod
+    def of(original: ListValue, values: Iterable[Symbol]) -> Entries:
+        return Entries(tuple(values), None if original.names is None else tuple(original.names))
 
 
 class Turns(NamedTuple):
@@ -90,6 +96,10 @@ def kind_of(symbol: Symbol) -> type:
 
 def is_number(symbol: Symbol) -> bool:
     return kind_of(symbol) in (int, float, bool)
+
+
+def is_matrix(symbol: Symbol) -> bool:
+    return isinstance(symbol, View) or (isinstance(symbol, Opaque) and symbol.kind is Matrix)
 
 
 def options_of(symbol: Symbol) -> tuple[Symbol, ...]:

@@ -99,7 +99,7 @@ class Tracer:
         if type(value) is Pending:
             return self._symbols[value.cell]
         if type(value) is ListValue:
-            return Entries(tuple(map(self._symbol, value.entries)), None if value.names is None else tuple(value.names))
+            return Entries.of(value, map(self._symbol, value.entries))
         if type(value) is not Matrix:
             if not is_number(value) and type(value) not in (str, Opaque):
                 raise Unsupported
