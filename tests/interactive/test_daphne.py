@@ -115,3 +115,13 @@ def test_entries_one_by_one_give_what_a_whole_script_does(statements):
         session.run(statement)
     for name, expected in api.run("\n".join(statements), dialect="daphne").items():
         np.testing.assert_array_equal(session[name], expected, strict=True)
+
+
+def test_help_lists_every_overload(shows):
+    lines = shows("// Any.\ndef f(a) { return 1; }\n// Text.\ndef f(a:str) { return 2; }\n?f", *REPL)
+    assert lines == ["f(a)", "f(a:str)", "Any.", "Text."]
+
+
+def test_a_matrix_of_text_shows_its_corners(shows):
+    lines = shows('fill("ab", 100, 2)', *REPL)
+    assert lines[0] == "100x2 matrix<str>, dense, on the CPU" and lines[-1].split() == ["99", "ab", "ab"]

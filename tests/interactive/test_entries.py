@@ -222,10 +222,8 @@ def test_any_text_gives_a_result_or_a_script_error(pieces):
 
 
 def test_a_long_entry_from_a_pipe_is_not_parsed_again_at_each_line(shows, monkeypatch):
-    asked, is_unfinished = [], EntryLoader.is_unfinished
-    monkeypatch.setattr(
-        EntryLoader, "is_unfinished", lambda self, text: asked.append(text) or is_unfinished(self, text)
-    )
+    asked, parses = [], EntryLoader.is_unfinished
+    monkeypatch.setattr(EntryLoader, "is_unfinished", lambda self, text: asked.append(text) or parses(self, text))
     monkeypatch.setattr(type(DML), "open_brackets", lambda self, text: asked.append(text) or [])
     assert shows("x = 0\nfor (i in 1:2) {\n" + "x = x + 1\n" * 100 + "}\nx") == ["200"]
     assert len(asked) < 10

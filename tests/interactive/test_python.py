@@ -246,9 +246,8 @@ def test_settings_may_be_numpy_values():
 def test_masked_cells_are_nan_and_a_series_is_a_column():
     inputs = {"M": np.ma.array([1, 2], mask=[False, True]), "m": np.ma.array(3, mask=True), "S": pd.Series([4, 5])}
     results = api.run("", inputs | {"T": pd.Series(["a"], name="word")}, ["M", "m", "S", "T"])
-    np.testing.assert_equal(
-        [results[name] for name in inputs], [np.array([[1], [np.nan]]), np.nan, np.array([[4], [5]])]
-    )
+    np.testing.assert_equal(results["M"], [[1], [np.nan]])
+    assert np.isnan(results["m"]) and results["S"].tolist() == [[4], [5]]
     assert results["T"].to_dict("list") == {"word": ["a"]}
 
 

@@ -90,6 +90,8 @@ def test_a_sitting(terminal):
     term.type("twice(\t", "dml> twice(n=")
     term.type("4)\r", "8", "dml>")
     term.type(f"a = 1{ALT_ENTER}a + 1\r", "dml> a = 1", "...> a + 1", "2", "dml>")
+    term.type(":rest\t", "dml> :restore")
+    term.type(CONTROL_C, "dml> :restore", "dml>")
     term.type(f"half a line{CONTROL_C}", "dml> half a line", "dml>")
     term.type("wieghts\r", "  hint: did you mean weights?", "dml>")
 

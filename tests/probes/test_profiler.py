@@ -159,10 +159,7 @@ def test_a_trace_that_cannot_be_written_is_an_error(dslc):
 def test_the_profile_counts_sparse_matrices_and_goes_with_stats(dslc):
     text = "S = diag(seq(1, 5000))\nX = rand(rows=600, cols=600)\nprint(sum(S) + max(X %*% X))"
     outcome = dslc.script(text, "--profile-trace", "trace.json", "--stats")
-    sizes = [
-        event["args"]["bytes"]
-        for event in json.loads(Path("trace.json").read_text())["traceEvents"]
-        if event["ph"] == "C"
-    ]
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    sizes = [event["args"]["bytes"] for event in events if event["ph"] == "C"]
     assert any(5000 * 16 <= size < 10**6 for size in sizes)
     assert "profile: " in outcome.err and "matmul" in outcome.err
