@@ -106,6 +106,11 @@ def test_a_recorded_domain_check_fails_at_its_own_line_before_any_effect(dslc, t
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_sums_of_a_vast_sparse_matrix_of_integers_stay_sparse(dslc):
+    script = "D = diagMatrix(seq(1, 400000)); print(sum(D)); print(sum(as.si64(D > 0) @ D));"
+    assert prints(dslc, script) == [str(400_000 * 400_001 // 2)] * 2
+
+
 def test_integer_division_by_zero_is_refused(dslc):
     assert "division by 0" in refuses(dslc, "if (false) print(1 / 0);")
     assert "division by 0" in refuses(dslc, "print([1, 2] % [1, 0]);")

@@ -1,6 +1,8 @@
 """DaphneDSL with DML, with the commands, and on the compiled paths."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,12 @@ def test_dml_builtins_take_named_arguments_and_keep_their_own_meaning(dslc):
 def test_dml_can_differentiate_a_function_of_the_script(dslc):
     script = 'def f(X) { return sum(X * X); } value, dX = dml.grad("f", [1.0, 2.0]); print(dX);'
     assert prints(dslc, script)[1:] == ["2", "4"]
+
+
+def test_a_script_without_matrices_loads_no_numpy(dslc):
+    Path("a.daph").write_text('print("hello " + (1 + 2));')
+    code = "import sys, dslc.cli.main as cli; sys.exit(cli.run_command(['a.daph']) or 'numpy._core' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout == b"hello 3\n"
 
 
 def test_daphnes_command_line(dslc):

@@ -177,6 +177,16 @@ def test_a_refused_write_leaves_the_old_pair(name, grid, message):
     assert sorted(os.listdir()) == [name, f"{name}.meta"]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"numRows": 1,}', "a comma comes before"), ("[]", "not a JSON object")]
+)
+def test_a_meta_must_be_a_json_object(text, message):
+    put("a.csv", "1\n")
+    Path("a.csv.meta").write_text(text)
+    with pytest.raises(ScriptError, match=message):
+        load("a.csv", False)
+
+
 def test_a_matrix_is_not_read_from_a_mixed_frame_nor_a_frame_from_equal_labels():
     put("a.csv", "x,1\n", schema=schema(a="str", b="si64"))
     with pytest.raises(ScriptError, match="columns of strings and of numbers"):

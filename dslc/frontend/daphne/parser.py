@@ -85,8 +85,7 @@ def _stray_token(source: Source, error: UnexpectedToken) -> ScriptError:
         # `{ f(x) }` has passed for a frame so far. Ending it lets the tree's builder say where the semicolon belongs.
         error.interactive_parser.feed_token(Token("SEMICOLON", ";"))
     hint = hint_at(source, span.end if at_end else span.start)
-    opened = DAPHNE.open_brackets(source.text if at_end else source.text[: span.start])
-    opening = opened[-1] if opened else None
+    opening = DAPHNE.innermost_bracket(source.text if at_end else source.text[: span.start])
     if at_end:
         return early_end(Place(source, span), opening, wanted, hint)
     if hint is None and wanted == '";"' and not source.text[source.line_around(span.start).start : span.start].strip():

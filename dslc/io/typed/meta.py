@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.io.parts import require_room_for_text
+from dslc.io.parts import json_fault, require_room_for_text
 from dslc.io.typed.data import Grid, Meta, Typed
 from dslc.values.value_types import BOOL, BY_WORD, SIZE, STR, ValueType, value_type_of
 
@@ -23,7 +23,7 @@ def read(path: Path | None) -> Meta:
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ScriptError(f"its .meta is not valid JSON: {error}", "repair it, or delete it") from None
+        raise ScriptError(f"its .meta is not valid JSON: {json_fault(error)}", "repair it, or delete it") from None
     if not isinstance(content, dict):
         raise ScriptError("its .meta is not a JSON object", _EXAMPLE)
     for key in content:  # any key may be left out, so a misspelt one would pass unseen

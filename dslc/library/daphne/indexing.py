@@ -13,7 +13,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.library.daphne import wholes
 from dslc.library.daphne.rules import Call, accepted, primitive
-from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, label_position
+from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, is_sparse, label_position
 from dslc.library.daphne.types import Operand, Type, frame, interchangeable
 from dslc.ops import picking
 from dslc.runtime.blocks import read_block, write_block
@@ -108,8 +108,7 @@ def _frame_part(target: Frame, positions: Any, axis: int) -> Frame:
 def _at_positions(session: Session, target: Value, positions: Cells, axis: int) -> Value:
     _require_column(positions, f"{_NOUNS[axis]} positions")
     size = target.shape[axis]
-    storage = target.storage if type(target) is Matrix else None
-    sparse = storage.sparse if storage and storage.is_sparse and storage.constant is None else None
+    sparse = target.storage.sparse if is_sparse(target) else None
     if type(target) is type(positions) is Matrix and sparse is None:
         low, high = wholes.range_of(session, positions)
         if -size <= low <= high < size:

@@ -12,7 +12,7 @@ from dslc.base.memory import require_memory
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame, default_labels
-from dslc.values.matrix import ONE_CELL, Array, Shape
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape
 from dslc.values.value_types import F64, HostMatrix, ValueType, value_type_of
 
 Cells: TypeAlias = Any  # a Matrix or a HostMatrix
@@ -29,6 +29,12 @@ def exact_limit(session: Session) -> int:
 
 def is_exact(session: Session, number: int) -> bool:
     return abs(number) <= 2**24 or abs(number) <= exact_limit(session)  # a loop's compiler can be asked only the first
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is a matrix that is held as a SciPy array."""
+    storage = value.storage if type(value) is Matrix else None
+    return storage is not None and storage.is_sparse and storage.constant is None
 
 
 def cells_of(session: Session, matrix: Cells, value_type: ValueType | None) -> Array:

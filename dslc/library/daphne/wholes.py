@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
-from dslc.library.daphne.storage import Cells, array_of, exact_limit, matrix_of, result_shape
+from dslc.library.daphne.storage import Cells, array_of, exact_limit, is_sparse, matrix_of, result_shape
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, reduce, rounding, scans
 from dslc.ops.op import Op
 from dslc.runtime.requirements import is_compiling, leave_unless_within
 from dslc.runtime.session import Session
-from dslc.values.matrix import Array, Matrix, Pending, Shape
+from dslc.values.matrix import Array, Matrix, Pending
 from dslc.values.value_types import BOOL, HostMatrix, ValueType
 
 Range: TypeAlias = tuple[float, float]
@@ -88,13 +88,20 @@ def _divided(left: Range, right: Range) -> Range | None:
     return (0 if left[0] >= 0 and right[0] > 0 else -largest), largest
 
 
-def _reach(op: Op, ranges: Sequence[Range], first: Shape, params: tuple[Any, ...]) -> Range | None:
-    """Bounds on the result and on all that leads to it, if any are known."""
+def _terms(first: Any, count: int) -> Range:
+    """How many of so many of its cells may be other than 0."""
+    return 0, min(count, first.storage.sparse.nnz) if is_sparse(first) else count
+
+
+def _reach(op: Op, ranges: Sequence[Range], first: Any, params: tuple[Any, ...]) -> Range | None:
+    """Bounds on the result and on all that leads to it, if any are known. `first` is the first operand."""
     left, right = ranges[0], ranges[-1]
-    if op is reduce.total or op is scans.running_sum:
-        return _products(left, (0, params[0].count(first) if op is reduce.total else first.rows))
+    if op is reduce.total:
+        return _products(left, _terms(first, params[0].count(first.shape)))
+    if op is scans.running_sum:
+        return _products(left, _terms(first, first.shape.rows))
     if op is linalg.matmul:
-        return _products(_products(left, right), (0, first.cols))
+        return _products(_products(left, right), _terms(first, first.shape.cols))
     if op in COMPARISONS:
         return 0, 1
     return _REACH[op](left, right) if op in _REACH else None
@@ -152,9 +159,14 @@ def apply_exactly(
         if op in COMPARISONS and all(abs(each) <= limit for each in operands if isinstance(each, int)):
             return noted(_in_floats(session, op, operands, params), 0, 1)
         ranges = [range_of(session, each) for each in operands]
-        reach = _reach(op, ranges, getattr(operands[0], "shape", shape), params)
+        reach = _reach(op, ranges, operands[0], params)
         if reach is not None and all(fits(session, each, value_type) for each in (*ranges, reach)):
             return noted(_in_floats(session, op, operands, params), *reach)
+        if reach is not None and (estimated := [each for each in operands if is_sparse(each) and each in _RANGES]):
+            # Estimates grow with each op. Looking at the cells costs far less than making them dense.
+            for each in estimated:
+                _RANGES.pop(each, None)
+            return apply_exactly(session, op, value_type, operands, params)
 
     require_memory(8 * shape.cells, f"a {shape} matrix")
     dtype = "int64" if value_type is BOOL else value_type.dtype
