@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.base.lazy import np
 from dslc.ops import reorg
 from dslc.ops.op import op
 from dslc.ops.structure import diagonal_matrix
@@ -14,6 +15,7 @@ from dslc.values.matrix import Array, Shape
 
 _EQUATION = re.compile(r"([A-Za-z]{0,2}(?:,[A-Za-z]{0,2})*)->([A-Za-z]{0,2})")
 _MAX_OPERANDS = 31  # NumPy's limit
+_INTERMEDIATE_CELLS = 1 << 25  # always allowed. An order that needs larger ones gives way to one slow loop
 
 
 class Equation(NamedTuple):
@@ -69,8 +71,11 @@ def contract(xp: Array, *operands_then_equation: Any) -> Array:
     *operands, equation = operands_then_equation
     shapes = [Shape(*cells.shape) for cells in operands]
     tensors = map(xp.reshape, operands, map(_extents, equation.operands, shapes))
-    result = xp.asarray(xp.einsum(str(equation), *tensors, optimize=True)).reshape(_result_shape(*shapes, equation))
-    return result.copy()  # einsum may give a view
+    shape = _result_shape(*shapes, equation)
+    room = max(_INTERMEDIATE_CELLS, *(each.cells for each in (shape, *shapes)))
+    search = ("greedy", room) if xp is np else True  # CuPy's own limit is higher still
+    result = xp.einsum(str(equation), *tensors, optimize=search)
+    return xp.asarray(result).reshape(shape).copy()  # einsum may give a view
 
 
 @contract.gradient

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dslc.ops import cell
 from dslc.ops.op import Op, op
-from dslc.ops.reorg import zeros
+from dslc.ops.reorg import ones
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
@@ -82,8 +82,8 @@ largest = Reduction("max", cell.maximum, -math.inf)
 
 
 def _spread(results: Term, cells: Term, scope: Scope) -> Term:
-    """Each result at all the cells that it stems from."""
-    return (cell.bias_add if scope.channels else cell.add)(zeros(cells.shape), results)
+    """Each result at all the cells that it stems from. Huge zeros would be sparse, and adding to them dense work."""
+    return (cell.bias_multiply if scope.channels else cell.multiply)(ones(cells.shape), results)
 
 
 total.gradient(lambda g, y, cells, scope: [_spread(g, cells, scope)])

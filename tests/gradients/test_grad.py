@@ -80,6 +80,20 @@ def test_large_and_sparse_matrices(dslc):
     assert dslc.prints(script) == ["TRUE"] * 3
 
 
+def test_the_gradient_of_a_masked_product_stays_sparse(dslc):
+    script = """
+        f = function(matrix[double] W, matrix[double] X) return (double y) {
+          y = sum(((X != 0) * (W %*% t(W)) - X) ^ 2) / 2
+        }
+        i = seq(1, 500)
+        X = table(i * 1000, i * 7, i, 1000000, 1000000)
+        W = rand(rows=1000000, cols=2, seed=2)
+        [y, g] = grad("f", W, X)
+        errors = (X != 0) * (W %*% t(W)) - X
+        print(max(abs(g - errors %*% W - t(errors) %*% W)) < 1e-9)"""
+    assert dslc.prints(script) == ["TRUE"]
+
+
 def test_vjp_takes_the_gradients_of_several_results():
     module = Module(function("A = 2 * X; s = sum(X ^ 2); n = 3", "matrix[double] A, double s, int n"))
     X = np.array([[1.0, 2]])

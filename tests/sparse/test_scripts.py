@@ -168,6 +168,12 @@ def test_reshaping_more_cells_than_64_bits_count(dslc):
     assert dslc.prints(script) == ["5.0"]
 
 
+def test_sorting_by_one_of_more_columns_than_fit_in_memory(dslc):
+    script = """X = table(seq(1, 3), matrix(2^45, 3, 1), matrix("5 -1 2", 3, 1), 3, 2^46)
+        print(toString(t(order(target=X, by=2^45, index.return=TRUE)), decimal=0))"""
+    assert dslc.prints(script)[0] == "2 3 1"
+
+
 def test_sparse_poisson_counts():
     module, settings = Module(seed=1), {"rows": 1100, "cols": 1000, "sparsity": 0.01, "pdf": "poisson", "lambda": 3.0}
     (seeded,), (fresh,) = module.call("rand", seed=5, **settings), module.call("rand", **settings)

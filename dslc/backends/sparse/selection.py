@@ -37,8 +37,9 @@ def column_of_smallest(cells: Csr) -> Array:
 
 @kernel_of(selection.sorting_order)
 def sorting_order(cells: Csr, keys: tuple[int, ...], descending: bool) -> Array:
-    columns = csr.to_dense(cells[:, list(keys)], "sorting keys")
-    return selection.sorting_order.kernel(np, columns.astype(np.float64), tuple(range(len(keys))), descending)
+    used = sorted(set(keys))
+    columns = csr.to_dense(take_lines(cells, np.array(used), 1), "sorting keys")
+    return selection.sorting_order.kernel(np, columns.astype(np.float64), tuple(map(used.index, keys)), descending)
 
 
 @kernel_of(selection.sort_rows)
