@@ -65,7 +65,7 @@ class Program:
         self._checker = Checker(loader, arguments)
         self.bindings = self._checker.bindings
         self.namespace = namespace_for(session)
-        self.emitter: type[Emitter] = getattr(session, "emitter", Emitter)  # a probe brings its own
+        self.emitter: type[Emitter] = _emitter_for(session)
         self._names: dict[Any, str] = {}
         self._inferences: dict[Routine, Inference] = {}
         self._livenesses: dict[Routine, Liveness] = {}
@@ -220,6 +220,16 @@ class Program:
             error.labels = [(span, f"is {value.shape}") for span, value in sized]
         error.stack += _stack_of(calls)
         return error
+
+
+def _emitter_for(session: Session) -> type[Emitter]:
+    if hasattr(session, "emitter"):  # a probe brings its own
+        return session.emitter
+    if session.has_gpu and not session.config.explain:
+        from dslc.core.memo_emitter import MemoEmitter
+
+        return MemoEmitter
+    return Emitter
 
 
 def _stack_of(calls: Sequence[_Activation]) -> list[str]:

@@ -14,9 +14,11 @@ from dslc.lops.buffers import Buffers
 from dslc.lops.fusion import Step, fuse
 from dslc.lops.layout import Orders, assign_orders
 from dslc.lops.loops import build_loop
-from dslc.lops.placement import Placement, place
+from dslc.lops.placement import GPU, Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
 from dslc.lops.row_tiles import tile_rows
+
+_EARLY_CELLS = 1 << 18  # in all inputs that are uploaded before they are needed
 
 
 def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
@@ -73,12 +75,18 @@ def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots:
 def _with_transfers(
     lops: Sequence[Lop], hops: Sequence[Hop], placements: Mapping[Hop, Placement]
 ) -> list[Lop | Transfer]:
+    """Small inputs are uploaded first, so that they do not cut the GPU's work into several batches."""
+    first: list[Lop | Transfer] = []
     instructions: list[Lop | Transfer] = []
-    copied = set()
+    copied, early_cells = set(), 0
     for lop in lops:
         for slot in lop.inputs:
-            if placements[hops[slot]].device != lop.device and slot not in copied:
-                instructions.append(Transfer(lop.device, slot, hops[slot]))
+            if placements[hop := hops[slot]].device != lop.device and slot not in copied:
                 copied.add(slot)
+                is_early = (
+                    lop.device == GPU and hop.op is matrix_input and early_cells + hop.shape.cells <= _EARLY_CELLS
+                )
+                early_cells += hop.shape.cells if is_early else 0
+                (first if is_early else instructions).append(Transfer(lop.device, slot, hop))
         instructions.append(lop)
-    return instructions
+    return first + instructions

@@ -37,7 +37,8 @@ class Session(Context):
         super().__init__(config, output, notes)
         self.tape = Tape()
         self.traces = 0  # calls of `grad` that are recording
-        self._pin: str | None = None
+        self.effects = 0  # counts what a call memo would not repeat, such as reading cells from the GPU
+        self._pin: str | None = None  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
@@ -156,6 +157,7 @@ class Session(Context):
         for matrix in matrices:
             if matrix.slot == TRACED:
                 return matrix.traced.trace.apply(op, operands, params)
+        self.effects += 1
         storages = [self.storage(matrix) for matrix in matrices]
         if any(storage.is_partitioned for storage in storages):
             from dslc.runtime.partitioned.dispatch import apply_partitioned
@@ -209,6 +211,7 @@ class Session(Context):
             if storage.sparse is not None:
                 return storage.sparse.toarray()
             if storage.constant is None:
+                self.effects += 1
                 self.engine.download(storage)
             else:
                 storage.host = np.full(matrix.shape, storage.constant, self.dtype)
@@ -264,6 +267,10 @@ class Session(Context):
     def end_turn(self, token: int) -> None:
         if token != self.tape.generation or len(self.tape.entries) > _MAX_TAPE_ACROSS_TURNS:
             self.flush()
+
+    @property
+    def pinned(self) -> str | None:
+        return self._pin
 
     def pin(self, device: str | None) -> str | None:
         """Ask for "cpu" or "gpu" from here on, or with None leave it to the planner. Gives the previous request."""

@@ -22,26 +22,30 @@ class Tape:
         self.places: dict[int, str] = {}  # the script line of each slot, kept only for --explain
         self.origins: dict[int, Origin | None] = {}  # kept only for ops that may run out of memory
         self.generation = 0
-        self._leaves: list[tuple[int, ref[Matrix]]] = []
+        self.leaves: list[tuple[int, ref[Matrix]]] = []  # the slot and the handle of each input matrix
 
     def enter(self, matrix: Matrix, storage: Storage) -> int:
         """Give a slot to a matrix that already has its cells."""
-        slot = matrix.slot = len(self.entries)
-        self._leaves.append((slot, ref(matrix)))
+        self.bind(matrix, slot := len(self.entries))
         if storage.constant is None:
-            self.inputs[slot] = storage
             cells = storage.host if storage.device is None else storage.device
             order = "C" if cells.flags.c_contiguous else "F"
             self.entries.append((Form.DENSE, matrix.shape, order, storage.device is not None))
         else:
-            self.inputs[slot] = storage.constant
             self.entries.append((Form.CONSTANT if storage.constant else Form.ZERO, matrix.shape))
         return slot
+
+    def bind(self, matrix: Matrix, slot: int) -> None:
+        """Make it the input of a slot."""
+        storage, matrix.slot = matrix.storage, slot
+        assert storage is not None
+        self.inputs[slot] = storage if storage.constant is None else storage.constant
+        self.leaves.append((slot, ref(matrix)))
 
     def take(self) -> tuple[Work, dict[int, Any], list[Matrix]]:
         """Empty the tape. Gives the work, its inputs, and the handles that await its results."""
         donated = []
-        for slot, leaf in self._leaves:
+        for slot, leaf in self.leaves:
             if (matrix := leaf()) is not None:
                 matrix.slot = -1
             elif type(storage := self.inputs[slot]) is Storage and storage.owned:
@@ -51,13 +55,13 @@ class Tape:
         for matrix in waiting:
             matrix.slot = -1
         inputs, self.inputs, self.origins = self.inputs, {}, {}
-        for used in (self.entries, self.results, self._leaves):
+        for used in (self.entries, self.results, self.leaves):
             used.clear()
         self.generation += 1
         return work, inputs, waiting
 
     def discard(self) -> None:
         """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
-        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self._leaves):
+        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self.leaves):
             used.clear()
         self.generation += 1

@@ -47,21 +47,24 @@ def test_a_step_that_does_not_fit_spills_and_falls_back(gpu, dslc):
 
 
 def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
-    counts, synchronize = [], Session.synchronize
+    counts, ops, synchronize, apply = [], [], Session.synchronize, Session.apply
+    monkeypatch.setattr(Session, "apply", lambda session, op, *rest: ops.append(op) or apply(session, op, *rest))
 
     def count_since_the_last_clock_reading(session):
         synchronize(session)
-        counts.append((stand_in.waits, stand_in.launches, stand_in.uploads, stand_in.downloads))
+        counts.append((stand_in.waits, stand_in.launches, stand_in.uploads, stand_in.downloads, len(ops)))
+        ops.clear()
         stand_in.reset_counts()
 
     monkeypatch.setattr(Session, "synchronize", count_since_the_last_clock_reading)
     results = results_of(dslc, "--gpu", steps=3, batch=16)[0]
-    waits, launches, uploads, downloads = counts[-1]
+    waits, launches, uploads, downloads, applied = counts[-1]
     assert 1 <= waits <= 3
     assert 100 < launches <= 700
     assert uploads == []
     assert stand_in.calls["replayed"] > 100
     assert downloads == [(1, 1)] * 3
+    assert applied < 60
     assert results == pytest.approx(results_of(dslc, steps=3, batch=16)[0], rel=1e-7)
 
 

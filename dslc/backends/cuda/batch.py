@@ -31,7 +31,11 @@ MAX_LOPS = 1000  # so that the numbers of their buffers fit
 def is_replayable(lop: Lop) -> bool:
     """Whether it makes the same launches whatever its operands hold."""
     op = lop.results[0].op
-    return lop.loop is not None or op in (reorg.transpose, reorg.reshape) or (GPU in op.tuned and not lop.numbers)
+    return (
+        lop.loop is not None
+        or op in (reorg.transpose, reorg.reshape, reorg.window)
+        or (GPU in op.tuned and not lop.numbers)
+    )
 
 
 def _made_up(base: int) -> int:

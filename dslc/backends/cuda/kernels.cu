@@ -6,11 +6,7 @@ struct Axis {
     int size, taps, stride, pad, out;
 
     __device__ int first_input(int output) const { return output * stride - pad; }
-    __device__ int input_stop(int output) const {
-        int stop = first_input(output) + taps;
-        return stop < size ? stop : size;
-    }
-    __device__ bool has(int input) const { return input >= 0 && input < size; }
+    __device__ bool has(int input) const { return (unsigned)input < (unsigned)size; }
     // The outputs whose windows hold an input.
     __device__ int first_output(int input) const { return input + pad < taps ? 0 : (input + pad - taps) / stride + 1; }
     __device__ int output_stop(int input) const {
@@ -106,6 +102,15 @@ extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict_
     result[cell / width * pitch + cell % width] = total;
 }
 
+// The block of a row-major matrix that starts at `corner`. That comes as doubles, as run-time numbers do in a batch.
+struct Corner { double row, col; };
+
+extern "C" __global__ void copy_block(const T* __restrict__ matrix, T* __restrict__ block, Index cells, Index width,
+                                      Index pitch, Corner corner) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
+    if (cell < cells) block[cell] = matrix[(cell / width + (Index)corner.row) * pitch + cell % width + (Index)corner.col];
+}
+
 // Cuts a block of taps out of each filter of each channel. With negative offsets it surrounds them with zeros.
 extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict__ target, Index cells, Index rows,
                                      Index cols, Index source_rows, Index source_cols, Index top, Index left) {
@@ -117,25 +122,38 @@ extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict
     target[cell] = inside ? source[(filter * source_rows + row) * source_cols + col] : 0;
 }
 
-// Depthwise convolution: filter f sees only channel f / per_channel.
-extern "C" __global__ void depthwise(const T* __restrict__ images, const T* __restrict__ filters, T* __restrict__ maps,
-                                     Window w, Index per_channel) {
+// Depthwise convolution: filter f sees only channel f / per_channel. SIDE is that of a square filter, or else 0. With
+// it the loops unroll, and a thread has all its loads in flight at once.
+template <int SIDE>
+__device__ void depthwise_by(const T* __restrict__ images, const T* __restrict__ filters, T* __restrict__ maps,
+                             const Window& w, int per_channel) {
     Cell cell(w.across.out, w.images);
     if (cell.index >= w.out_slab()) return;
+    const int height = SIDE ? SIDE : w.down.taps, width = SIDE ? SIDE : w.across.taps;
     int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
-    int first_row = top < 0 ? 0 : top, bottom = w.down.input_stop(cell.row);
-    int first_col = left < 0 ? 0 : left, right = w.across.input_stop(cell.col);
-    EACH_CHANNEL(f, 0, w.channels * per_channel) {
-        const T* channel = images + (Index)((unsigned)f / (unsigned)per_channel) * w.in_slab();
-        const T* filter = filters + f * w.down.taps * w.across.taps;
+    EACH_CHANNEL(f, 0, (Index)w.channels * per_channel) {
+        const T* channel = images + (Index)((int)f / per_channel) * w.in_slab();
+        const T* filter = filters + f * height * width;
         T total = 0;
-        for (int row = first_row; row < bottom; row++) {
-#pragma unroll 3
-            for (int col = first_col; col < right; col++)
-                total += filter[(row - top) * w.across.taps + col - left] * channel[w.in_at(row, col, cell.image)];
+#pragma unroll
+        for (int row = 0; row < height; row++) {
+#pragma unroll
+            for (int col = 0; col < width; col++) {
+                bool inside = w.down.has(top + row) & w.across.has(left + col);
+                T value = channel[inside ? w.in_at(top + row, left + col, cell.image) : 0];
+                T product = filter[row * width + col] * value;
+                total += inside ? product : 0;
+            }
         }
         maps[f * w.out_slab() + cell.index] = total;
     }
+}
+
+extern "C" __global__ void depthwise(const T* images, const T* filters, T* maps, Window w, Index per_channel) {
+    int side = w.down.taps == w.across.taps ? w.down.taps : 0;
+    if (side == 3) depthwise_by<3>(images, filters, maps, w, per_channel);
+    else if (side == 5) depthwise_by<5>(images, filters, maps, w, per_channel);
+    else depthwise_by<0>(images, filters, maps, w, per_channel);
 }
 
 extern "C" __global__ void depthwise_backward_data(const T* __restrict__ filters, const T* __restrict__ maps,
@@ -172,18 +190,22 @@ extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ image
             T totals[AT_ONCE] = {};
             int tap_rows[AT_ONCE], tap_cols[AT_ONCE];
 #pragma unroll
-            for (int k = 0; k < AT_ONCE; k++)
-                tap_rows[k] = (first + k) / w.across.taps, tap_cols[k] = (first + k) % w.across.taps;
+            for (int k = 0; k < AT_ONCE; k++) {
+                tap_rows[k] = first + k < area ? (first + k) / w.across.taps : w.down.size + w.down.pad;  // or outside
+                tap_cols[k] = (first + k) % w.across.taps;
+            }
             for (unsigned at = blockIdx.x * THREADS + threadIdx.x; at < w.out_slab(); at += gridDim.x * THREADS) {
                 Cell cell(w.across.out, w.images, at);
-                T gradient = map[at];
+                int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
+                T gradient = map[at], values[AT_ONCE];
+                bool inside[AT_ONCE];
 #pragma unroll
                 for (int k = 0; k < AT_ONCE; k++) {
-                    int row = w.down.first_input(cell.row) + tap_rows[k];
-                    int col = w.across.first_input(cell.col) + tap_cols[k];
-                    if (first + k < area && w.down.has(row) && w.across.has(col))
-                        totals[k] += gradient * channel[w.in_at(row, col, cell.image)];
+                    inside[k] = w.down.has(top + tap_rows[k]) & w.across.has(left + tap_cols[k]);
+                    values[k] = channel[inside[k] ? w.in_at(top + tap_rows[k], left + tap_cols[k], cell.image) : 0];
                 }
+#pragma unroll
+                for (int k = 0; k < AT_ONCE; k++) totals[k] += inside[k] ? gradient * values[k] : 0;
             }
 #pragma unroll
             for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] = totals[k];

@@ -1,0 +1,216 @@
+"""Repeats what a call recorded, without running the function again. A GPU would otherwise wait for the recording.
+
+A call that sees no cells and has no effect can depend only on its scalars, on the sizes and slots of its matrices,
+and on the length of the tape. In a training loop, all of these are the same in every step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple
+from weakref import ref
+
+from dslc.hops.node import Entry
+from dslc.runtime.session import Session
+from dslc.values.lists import ListValue
+from dslc.values.matrix import TRACED, Matrix, Pending, Shape, Storage, constant_matrix
+
+_MAX_KEY = 20_000  # items, which bounds the time for a long or deep list
+_MAX_DEPTH = 16  # of lists in lists
+_MAX_ENTRIES = 100_000  # in all memos of one function
+# A miss costs one credit, and a function without any is left alone from then on.
+_CREDITS, _CREDITS_PER_HIT = 400, 4
+_PLAIN = (int, bool, str, type(None))
+
+
+class _Unfit(Exception):
+    """The call involves cells that it could look at, or a value that a memo cannot stand for."""
+
+
+class _Handle(NamedTuple):
+    """Stands for a matrix in a memo's results, by its position among the arguments' matrices and then the new ones."""
+
+    position: int
+
+
+class _NewMatrix(NamedTuple):
+    shape: Shape
+    slot: int
+    constant: float | None
+
+
+class _Memo(NamedTuple):
+    entries: list[Entry]
+    numbers: dict[int, float]  # by slot
+    entered: list[tuple[int, int]]  # the position and the slot of each argument that the call put on the tape
+    matrices: list[_NewMatrix]
+    results: tuple[Any, ...]
+
+
+class Start(NamedTuple):
+    """Of a call that is being watched. It holds the arguments weakly, so that they die when they otherwise would."""
+
+    key: tuple[Any, ...]
+    matrices: list[ref[Matrix]]
+    inputs: int
+    leaves: int
+    history: tuple[int, ...]
+
+
+class CallMemos:
+    """Of one function."""
+
+    def __init__(self, session: Session) -> None:
+        self.credits = _CREDITS
+        self._session = session
+        self._memos: dict[tuple[Any, ...], _Memo] = {}
+        self._entries = 0
+
+    def enter(self, *arguments: Any) -> list[Any] | Start | None:
+        """A list of the results if the call was repeated. Otherwise it must run, and give the rest to `leave`."""
+        tape = self._session.tape
+        items: list[Any] = [len(tape.entries), self._session.pinned]
+        positions: dict[Matrix, int] = {}
+        try:
+            _describe(arguments, items, positions, 0)
+        except _Unfit:
+            self.credits -= 1
+            return None
+        if memo := self._memos.get(key := tuple(items)):
+            self.credits = min(self.credits + _CREDITS_PER_HIT, _CREDITS)
+            return self._repeat(memo, list(positions))
+        self.credits -= 1
+        return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history())
+
+    def leave(self, start: Start, *results: Any) -> None:
+        entries = self._session.tape.entries[start.key[0] :]
+        if not entries or start.history != self._history() or self._session.unverified:
+            return
+        try:
+            memo = self._memo_of(start, entries, results)
+        except _Unfit:
+            return
+        if self._entries > _MAX_ENTRIES:
+            self._memos, self._entries = {}, 0
+        self._memos[start.key] = memo
+        self._entries += len(entries)
+
+    def _history(self) -> tuple[int, ...]:
+        """It changes with anything that a memo would not repeat."""
+        session = self._session
+        return session.effects, session.tape.generation, len(session.tape.origins)
+
+    def _memo_of(self, start: Start, entries: list[Entry], results: tuple[Any, ...]) -> _Memo:
+        tape = self._session.tape
+        # A matrix has one plain weak reference, so the tape's is the same object as ours even if the matrix has died.
+        by_leaf = {id(each): position for position, each in enumerate(start.matrices)}
+        entered = [(by_leaf[id(leaf)], slot) for slot, leaf in tape.leaves[start.leaves :] if id(leaf) in by_leaf]
+        numbers = dict(islice(reversed(tape.inputs.items()), len(tape.inputs) - start.inputs))
+        for _, slot in entered:
+            del numbers[slot]
+        if not all(type(each) in (int, float) for each in numbers.values()):
+            raise _Unfit
+
+        positions = {matrix: position for position, each in enumerate(start.matrices) if (matrix := each())}
+        made = sorted(
+            dict.fromkeys(each for each in _matrices_in(results, 0) if each not in positions), key=attrgetter("slot")
+        )
+        positions.update((matrix, position) for position, matrix in enumerate(made, len(start.matrices)))
+        matrices = list(map(_as_new, made))
+        return _Memo(entries, numbers, entered, matrices, tuple(_pattern(each, positions) for each in results))
+
+    def _repeat(self, memo: _Memo, matrices: list[Matrix]) -> list[Any]:
+        tape = self._session.tape
+        tape.entries += memo.entries
+        tape.inputs.update(memo.numbers)
+        for position, slot in memo.entered:
+            tape.bind(matrices[position], slot)
+        for shape, slot, constant in memo.matrices:
+            if constant is None:
+                matrix = Matrix(shape, None, slot)
+                tape.results.append(ref(matrix))
+            else:
+                matrix = constant_matrix(shape, constant)
+                if slot >= 0:
+                    tape.bind(matrix, slot)
+            matrices.append(matrix)
+        return self._filled(memo.results, matrices)
+
+    def _filled(self, patterns: Iterable[Any], matrices: list[Matrix]) -> list[Any]:
+        values = []
+        for each in patterns:
+            kind = type(each)
+            if kind is _Handle:
+                each = matrices[each.position]
+                each.exclusive = False
+            elif kind is ListValue:
+                each = ListValue(self._filled(each.buffer, matrices), each.names)
+            elif kind is Pending:
+                each = Pending(self._filled([each.cell], matrices)[0], each.boolean, each.fetch)
+            values.append(each)
+        return values
+
+
+def _is_constant(storage: Storage) -> bool:
+    return storage.constant is not None and not storage.is_sparse
+
+
+def _as_new(matrix: Matrix) -> _NewMatrix:
+    if matrix.storage is None and matrix.slot != TRACED:
+        return _NewMatrix(matrix.shape, matrix.slot, None)
+    if matrix.storage is not None and _is_constant(matrix.storage):
+        return _NewMatrix(matrix.shape, matrix.slot, matrix.storage.constant)
+    raise _Unfit
+
+
+def _describe(values: Iterable[Any], items: list[Any], positions: dict[Matrix, int], depth: int) -> None:
+    """Adds all that a call can learn of these values without an effect, and numbers their matrices."""
+    for value in values:
+        kind = type(value)
+        if kind is Matrix:
+            storage = value.storage
+            if storage is None and value.slot != TRACED:
+                form = None
+            elif storage is not None and storage.host is None and storage.device is not None:
+                form = storage.device.flags.c_contiguous
+            elif storage is not None and _is_constant(storage):
+                form = repr(storage.constant)
+            else:
+                raise _Unfit
+            items += (value.shape, value.slot, form, positions.setdefault(value, len(positions)))
+        elif kind is float:
+            items += (kind, value.hex())  # which tells -0.0 from 0.0
+        elif kind in _PLAIN:
+            items += (kind, value)
+        elif kind is ListValue and depth < _MAX_DEPTH and len(items) + value.length < _MAX_KEY:
+            items += (kind, value.length, value.names and tuple(value.names))
+            _describe(value.entries, items, positions, depth + 1)
+        elif kind is Pending:
+            items += (kind, value.boolean)
+            _describe([value.cell], items, positions, depth)
+        else:
+            raise _Unfit
+
+
+def _matrices_in(values: Iterable[Any], depth: int) -> Iterable[Matrix]:
+    for value in values:
+        kind = type(value)
+        if kind is Matrix or kind is Pending:
+            yield value if kind is Matrix else value.cell
+        elif kind is ListValue and depth < _MAX_DEPTH:
+            yield from _matrices_in(value.entries, depth + 1)
+        elif kind is not float and kind not in _PLAIN:
+            raise _Unfit
+
+
+def _pattern(value: Any, positions: dict[Matrix, int]) -> Any:
+    """The value with a `_Handle` for each matrix."""
+    if type(value) is Matrix:
+        return _Handle(positions[value])
+    if type(value) is Pending:
+        return Pending(_pattern(value.cell, positions), value.boolean, value.fetch)
+    if type(value) is ListValue:
+        return ListValue([_pattern(each, positions) for each in value.entries], value.names)
+    return value
