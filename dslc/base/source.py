@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
+from functools import lru_cache
 from typing import NamedTuple
+
+
+@lru_cache(maxsize=64)
+def _line_ends(text: str) -> list[int]:
+    return [each.start() for each in re.finditer("\n", text)]
 
 
 class Span(NamedTuple):
@@ -17,7 +25,7 @@ class Source(NamedTuple):
     text: str
 
     def line_of(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
+        return bisect_left(_line_ends(self.text), offset) + 1
 
     def line_around(self, offset: int) -> Span:
         end = self.text.find("\n", offset)

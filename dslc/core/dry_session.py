@@ -120,7 +120,7 @@ class DrySession(Session):
         is_known = largest <= _TINY_CELLS and all(map(has_cells, matrices)) and not is_random
         if not is_known and (largest >= self._at_once_below or self.offloads or any(map(is_in_flight, matrices))):
             return super().apply(op, operands, params)
-        self.on_small_op(op, shapes, self._pin)
+        self.on_small_op(op, shapes, self.pinned)
         return self._run_at_once(op, operands, params, shape) if is_known else absent_matrix(shape)
 
     def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> NoReturn:

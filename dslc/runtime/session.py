@@ -38,7 +38,7 @@ class Session(Context):
         self.tape = Tape()
         self.traces = 0  # calls of `grad` that are recording
         self.effects = 0  # counts what a call memo would not repeat, such as reading cells from the GPU
-        self._pin: str | None = None  # the device that the script asks for
+        self.pinned: str | None = None  # the device that the script asks for  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
@@ -100,8 +100,8 @@ class Session(Context):
         if len(entries) > _MAX_TAPE:
             self.flush()
             return Session.apply(self, op, operands, params)  # an operand may be partitioned now
-        if self._pin and not entries:
-            entries.append((Form.PIN, self._pin))
+        if self.pinned and not entries:
+            entries.append((Form.PIN, self.pinned))
         entry: list[Any] = [op, params]
         for operand in operands:
             if type(operand) is Matrix:
@@ -167,7 +167,7 @@ class Session(Context):
             from dslc.runtime.sparse import evaluate_sparse
 
             return evaluate_sparse(self, op, operands, params)
-        if self.has_gpu and self.engine.prefers_gpu(op, matrices, self._pin):
+        if self.has_gpu and self.engine.prefers_gpu(op, matrices, self.pinned):
             for matrix, storage in zip(matrices, storages, strict=True):
                 if storage.constant is not None:
                     self.peek(matrix)
@@ -268,15 +268,11 @@ class Session(Context):
         if token != self.tape.generation or len(self.tape.entries) > _MAX_TAPE_ACROSS_TURNS:
             self.flush()
 
-    @property
-    def pinned(self) -> str | None:
-        return self._pin
-
     def pin(self, device: str | None) -> str | None:
         """Ask for "cpu" or "gpu" from here on, or with None leave it to the planner. Gives the previous request."""
-        previous = self._pin
+        previous = self.pinned
         if self.has_gpu:
-            self._pin = device
+            self.pinned = device
             self.offloads = device == "gpu" or (self.config.force_gpu and device is None)
             if self.tape.entries:
                 self.tape.entries.append((Form.PIN, device))

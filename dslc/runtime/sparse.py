@@ -12,6 +12,7 @@ from dslc.backends.sparse import csr, masked, products
 from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.kernels import KERNELS
+from dslc.backends.sparse.selection import used_lines
 from dslc.backends.sparse.storage import SparseStorage
 from dslc.base.memory import require_memory
 from dslc.ops import cell, linalg, reorg
@@ -95,7 +96,7 @@ def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, 
 def _is_filling_up(cells: Csr) -> bool:
     """Whether the rows or columns that have been written so far are dense, as those of a table are."""
     rows, cols = cells.shape
-    used_rows, used_cols = int(np.count_nonzero(np.diff(cells.indptr))), len(np.unique(cells.indices))
+    used_rows, used_cols = len(used_lines(cells, 0)), len(used_lines(cells, 1))
     return min(used_rows, used_cols) > 1 and 2 * cells.nnz > min(used_rows * cols, used_cols * rows)
 
 
