@@ -183,6 +183,8 @@ class Session(Context):
             from dslc.runtime.sparse import sparse_matrix
 
             return sparse_matrix(self, cells)
+        if cells.dtype != self.dtype or not cells.flags.forc:
+            require_memory(cells.size * self.dtype.itemsize, f"a {Shape(*cells.shape)} matrix")
         order = "F" if cells.flags.f_contiguous else "C"
         return Matrix(Shape(*cells.shape), Storage(np.asarray(cells, self.dtype, order)))  # type: ignore[call-overload]
 

@@ -29,6 +29,15 @@ def test_seeds_are_accepted_and_their_mutants_at_worst_refused(name):
 
 
 @pytest.mark.parametrize("finding", FINDINGS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_finding_gives_a_result_or_our_own_error(finding):
+def test_a_finding_gives_a_result_or_our_own_error(finding, monkeypatch):
+    monkeypatch.setattr("dslc.base.memory.free_bytes", lambda: 1 << 30)  # as little as under the fuzzer
     with suppress(ScriptError):
         TARGETS[finding.parent.name].run(finding.read_bytes())
+
+
+def test_a_mask_that_does_not_fit_is_refused_before_it_is_made(dslc, monkeypatch):
+    monkeypatch.setattr("dslc.base.memory.free_bytes", lambda: 1 << 30)
+    script = """spec = "{ids: true, hash: [1], K: 1000000000, dummycode: [1]}"
+    [X, meta] = transformencode(target=as.frame(seq(1, 2)), spec=spec)
+    print(ncol(getCategoricalMask(meta, spec)))"""
+    assert "not enough memory for a mask of 1000000000 columns" in dslc.refuses(script)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dslc.base.memory import require_memory
 from dslc.library.builtin import Scope
 from dslc.library.dml import builtin
 from dslc.runtime.session import Session
@@ -79,7 +80,9 @@ def categorical_mask(session: Session, meta: Frame, spec: str) -> Matrix:
     from dslc.ops.frames import transforms
 
     coders = transforms.coders_of(_spec(session, spec, meta), meta)
-    return session.matrix(np.repeat([coder.categorical for coder in coders], [coder.width for coder in coders])[None])
+    widths = [coder.width for coder in coders]
+    require_memory(sum(widths) * session.dtype.itemsize, f"a mask of {sum(widths)} columns")
+    return session.matrix(np.repeat(np.array([coder.categorical for coder in coders], session.dtype), widths)[None])
 
 
 @builtin("transformmeta")
