@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dslc.core.parallel import job, pace
 from dslc.core.parallel.schedule import waves
+from dslc.core.parallel.task import is_self_contained
+from dslc.library.dml import all_builtins
 from tests.parallel.comparing import like_for
 
 ON_WORKERS = ["runs on 2 workers on this machine"]
@@ -141,6 +144,47 @@ def test_an_error_has_its_whole_stack_and_follows_the_earlier_output(dslc, sprea
     outcome = dslc.script(script, "--threads", 2)
     assert outcome.out.split() == list("1234567")
     assert "in inner, called at main.dml:5" in outcome.err and "in outer, called at main.dml:7" in outcome.err
+
+
+def test_a_write_that_fails_is_reported_at_its_own_line(dslc, spread):
+    script = """save = function(int i) { write(i, ifelse(i == 7, "main.dml/inside", "number")) }
+    parfor (i in 1:12) { print(i); save(i) }"""
+    assert like_for(dslc, script, status=1) == ON_WORKERS
+
+
+def test_a_sum_overflows_in_the_same_turn_as_in_a_for(dslc, spread):
+    script = "s = 0\nparfor (i in 1:12, check=0) { print(i); s += 1000000000000000000 }\nprint(s)"
+    assert "goes on in order, as a sum stopped with: integer overflow" in like_for(dslc, script, status=1)[1]
+
+
+def test_only_builtins_for_files_and_plots_are_kept_from_workers():
+    kept_back = {each.function.__module__ for each in all_builtins().values() if not is_self_contained(each)}
+    assert kept_back == {"dslc.library.dml.files", "dslc.library.dml.plots"}
+
+
+def test_a_loop_with_too_few_turns_leaves_the_cores_to_an_inner_one(dslc, spread):
+    script = "R = matrix(0, 2, 12); parfor (i in 1:2) parfor (j in 1:12) R[i, j] = sum(seq(1, j)) * i; print(R)"
+    assert like_for(dslc, script, threads=3) == ["runs on 3 workers on this machine"]
+
+
+@pytest.mark.parametrize(
+    ("constant", "value", "reason"),
+    [("_WORKER_BYTES", 1 << 60, "its data is too large to copy"), ("_CHANGE_MERGED", 9, "sending its results back")],
+)
+def test_a_loop_stays_here_if_workers_cost_too_much(dslc, spread, monkeypatch, constant, value, reason):
+    monkeypatch.setattr(job, constant, value)
+    assert reason in like_for(dslc, SET_UP + INDEPENDENT["sums"] + SHOW)[-1]
+
+
+@pytest.mark.parametrize("body", ["sum(X %*% X + i)", "sum(solve(X, X[, 1] * i))", "sum(S %*% (S[, 1] * i))"])
+def test_the_meter_finds_the_loops_that_are_long_enough(dslc, monkeypatch, body):
+    for name in ("WARM_UP", "SAMPLE", "LEAST_REST"):
+        monkeypatch.setattr(pace, name, getattr(pace, name) / 100)
+    monkeypatch.setattr(job, "_WORKER_BYTES", 1)
+    script = f"""X = rand(rows=100, cols=100, seed=1); S = rand(rows=2000, cols=2000, sparsity=0.001, seed=1)
+    R = matrix(0, $n, 1); parfor (i in 1:$n) R[i] = round({body}); print(sum(R))"""
+    assert like_for(dslc, script, "n=8") == []
+    assert like_for(dslc, script, "n=400") == ON_WORKERS
 
 
 @pytest.mark.parametrize(

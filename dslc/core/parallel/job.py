@@ -29,9 +29,10 @@ from dslc.values.matrix import Matrix, constant_matrix
 if TYPE_CHECKING:
     from dslc.core.parallel.pace import ParallelLoop
 
-BYTE_SENT, CHANGE_MERGED = 2e-9, 1e-5  # in counted seconds
-
+# In counted seconds.
+_BYTE_SENT, _CHANGE_MERGED = 2e-9, 1e-5
 _LEAST_MERGING = 0.1  # that is worth giving up for
+
 _MAX_HASTE = 32
 _WAVES_AHEAD = 4  # their outcomes wait in memory until all earlier ones are merged
 _WORKER_BYTES = 150 << 20
@@ -73,8 +74,6 @@ class Job:
         self._site, self._turns, self._first, self._cost = site, turns, first, cost
         self._session, self._variables = site.linker.session, variables
         self._beside_first_turn, self._draws_to_come = draws_to_come is not None, draws_to_come or 0
-        if site.loop.until:
-            raise MustRunInOrder("a turn may end the loop")
         accesses = accesses_in(site.loop, site.linker.bindings)
         self._roles = roles_in(site.loop, accesses, variables, turns)
         self._logged = [each for name, role in self._roles.items() if role is Role.LOGGED for each in accesses[name]]
@@ -84,6 +83,7 @@ class Job:
         if cost.runs_natively and any(each.in_inner_loop for each in self._logged):
             raise MustRunInOrder("its inner loop is faster compiled whole than with its results sent back one by one")
         self._submitted: deque[list[_Submitted]] = deque()  # by waves
+        self._seeds: Any = None  # in a seeded run, the generator as the first of these turns should find it
 
     def start(self, cores: int) -> bool:
         """Hands out the first tasks, unless that would not pay."""
@@ -91,27 +91,28 @@ class Job:
         if self._beside_first_turn and self._read:
             return False  # what that turn writes is not logged
         inputs = {name: self._as_sent(name) for name in self._variables if self._roles.get(name) is not Role.PRIVATE}
-        wanted, on_cluster = int(min(site.limit, left + self._beside_first_turn)), session.config.cluster is not None
-        if not on_cluster and (wanted := min(wanted, cores, self._affordable_workers(inputs, left))) < 2:
-            site.explain("this parfor runs in order, as its data is too large to copy for each worker")
-            return False
+        on_cluster = session.config.cluster is not None
+        wanted = int(min(site.limit, left + self._beside_first_turn))
+        if not on_cluster:
+            wanted = min(wanted, cores, self._affordable_workers(inputs, left))
+            if wanted < 2:
+                site.explain("this parfor runs in order, as its data is too large to copy for each worker")
+                return False
 
-        threads = 1 if on_cluster else cores // wanted
-        config = session.config._replace(threads=threads, cluster=None, explain=False, stats=False, gpu=False)
-        haste = min(1 + int(2 * left * self._cost.seconds), _MAX_HASTE)
-        setting = Setting(config, None if on_cluster else os.getcwd(), haste)
+        setting = self._setting(1, None) if on_cluster else self._setting(cores // wanted, os.getcwd())
         self._shared = [pack(session, setting), self._packed_code(), pack(session, inputs)]
         self._merger = Merger(session, self._roles, self._variables, self._read)
-        self._seeds: Any = None if config.seed is None else _advanced(session.seeds.bit_generator, self._draws_to_come)
+        if session.config.seed is not None:
+            self._seeds = _advanced(session.seeds.bit_generator, self._draws_to_come)
         self._crew: Crew = (
             ClusterCrew(session.cluster, wanted) if on_cluster else LocalCrew(wanted, self._beside_first_turn)
         )
         where = "of the cluster" if on_cluster else "on this machine"
         site.explain(f"this parfor runs on {plural(self._crew.size, 'worker')} {where}")
 
-        is_a_gamble = bool(self._read or (self._seeds and self._cost.draws))
+        may_be_rejected = bool(self._read or (self._seeds and self._cost.draws))
         positions = range(self._first, len(self._turns))
-        self._waves = waves(positions, self._cost.seconds, self._crew.size, site.longest_stretch, is_a_gamble)
+        self._waves = waves(positions, self._cost.seconds, self._crew.size, site.longest_stretch, may_be_rejected)
         # A cluster starts all that it is given.
         self._ahead = 1 if on_cluster and site.limit <= self._crew.size else _WAVES_AHEAD
         try:
@@ -133,18 +134,18 @@ class Job:
         while self._submitted:
             for stretch in self._submitted.popleft():
                 reply = next(stretch.replies)
-                outcome = reply if isinstance(reply, str) else self._checked(unpack(reply, self._session), stretch)
-                if isinstance(outcome, str):
+                try:
+                    outcome = self._merge(reply, stretch)
+                except MustRunInOrder as obstacle:
                     self.resume_at = stretch.positions.stop
-                    self._site.explain(f"this parfor goes on in order, as {outcome}")
+                    self._site.explain(f"this parfor goes on in order, as {obstacle}")
                     return
-                self._merger.merge(outcome, stretch.bounds, variables)
                 yield outcome.turns
                 if self._is_too_costly(outcome, reply):
                     self.resume_at = len(self._turns)
                     self._site.give_up("sending its results back takes as long as computing them")
                     return
-                if outcome.turns < len(stretch.positions):
+                if outcome.turns < len(stretch.positions):  # its journal was full, so a new job takes shorter ones
                     self._site.longest_stretch = max(1, outcome.turns // 2)
                     return
             self._submit()
@@ -155,18 +156,27 @@ class Job:
 
     def _affordable_workers(self, inputs: dict[str, Any], turns: int) -> int:
         size = sum(map(bytes_in, inputs.values()))
-        if 2 * size * BYTE_SENT > turns * self._cost.serial_seconds:
+        if 2 * size * _BYTE_SENT > turns * self._cost.serial_seconds:
             return 0
         room = min(free_bytes(), self._session.config.memory or math.inf)
         return int(room // (_WORKER_BYTES + size + _LIVE_MATRICES * 8 * self._cost.largest))
 
-    def _checked(self, outcome: Outcome, stretch: _Submitted) -> Outcome | str:
+    def _setting(self, threads: int, folder: str | None) -> Setting:
+        config = self._session.config._replace(threads=threads, cluster=None, explain=False, stats=False, gpu=False)
+        seconds = (len(self._turns) - self._first) * self._cost.seconds
+        return Setting(config, folder, haste=min(1 + int(2 * seconds), _MAX_HASTE))
+
+    def _merge(self, reply: Reply, stretch: _Submitted) -> Outcome:
+        if isinstance(reply, str):
+            raise MustRunInOrder(reply)
+        outcome: Outcome = unpack(reply, self._session)
         if outcome.seeds is not None and stretch.seeds != self._session.seeds.bit_generator.state:
-            return "the run is seeded and its turns draw varying numbers of random matrices"
-        return self._merger.objection_to(outcome, self._variables) or outcome
+            raise MustRunInOrder("the run is seeded and its turns draw varying numbers of random matrices")
+        self._merger.merge(outcome, stretch.bounds, self._variables)
+        return outcome
 
     def _is_too_costly(self, outcome: Outcome, reply: Any) -> bool:
-        merging = size_of(reply) * BYTE_SENT + sum(map(len, outcome.changes.values())) * CHANGE_MERGED
+        merging = size_of(reply) * _BYTE_SENT + sum(map(len, outcome.changes.values())) * _CHANGE_MERGED
         return merging > max(outcome.turns * self._cost.seconds / 2, _LEAST_MERGING)
 
     def _as_sent(self, name: str) -> Any:

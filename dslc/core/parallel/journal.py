@@ -20,7 +20,7 @@ from dslc.values.kinds import Lazy, settle
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, share
 
-FULL_BYTES = 32 << 20  # a stretch ends early once its journal holds this much
+_FULL_BYTES = 32 << 20  # a stretch ends early once its journal holds this much
 _MAX_BYTES = 1 << 30
 _ENTRY_BYTES = 400
 
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     values: dict[str, Any]  # of all but logged variables
     changes: dict[str, list[Change]]
     reads: dict[str, set[Bounds]]
-    effects: list[tuple[str, Any]]  # "output" or "notes" with a text, or "write" with its arguments
+    effects: list[tuple[str, Any]]  # "output" or "notes" with a text, or "write" with its origin and arguments
     files: dict[str, Any]  # the stamps of those that were read
     seeds: Any  # the state of the generator, if seeds were drawn in a seeded run
 
@@ -64,20 +64,22 @@ def bytes_in(value: Any) -> int:
     return 8 * value.shape.cells if type(value) in (Matrix, Frame) else 0
 
 
-def call(span: Span, target: str | None, function: str, *arguments: ir.Atom | str, updates: bool = False) -> ir.Assign:
+def call_statement(
+    span: Span, target: str | None, function: str, *arguments: ir.Atom | str, updates: bool = False
+) -> ir.Assign:
     atoms = tuple(ir.Const(each, span) if isinstance(each, str) else each for each in arguments)
     return ir.Assign((target,) if target else (), ir.Call(function, atoms, (None,) * len(atoms), span), updates)
 
 
 def journaled(loop: ir.For, accesses: Iterable[Access]) -> ir.For:
     """A copy of the loop that notes these accesses. Its inner loops are plain ones."""
-    span, notes = loop.span, dict[ir.Statement, ir.Block]()
-
+    span = loop.span
+    notes: dict[ir.Statement, ir.Block] = {}  # the calls that go before a statement
     for access in accesses:
         if access.operand is None:
-            note = call(span, None, "%read", access.name, *access.bounds)
+            note = call_statement(span, None, "%read", access.name, *access.bounds)
         else:
-            note = call(span, None, "%change", access.name, access.verb, access.operand, *access.bounds)
+            note = call_statement(span, None, "%change", access.name, access.verb, access.operand, *access.bounds)
         notes.setdefault(access.statement, []).append(note)
 
     def copied(block: ir.Block) -> ir.Block:
@@ -99,7 +101,7 @@ def journaled(loop: ir.For, accesses: Iterable[Access]) -> ir.For:
     calls = [each.value for each in ir.walk(loop.body) if isinstance(each, ir.Assign)]
     # Asking after each turn keeps the loop from being compiled whole, so only one that fills the journal does it.
     if notes or any(isinstance(each, ir.Call) and each.name == "write" for each in calls):
-        plain.body.append(call(span, "%full", "%end turn"))
+        plain.body.append(call_statement(span, "%full", "%end turn"))
         plain.until = ir.Var("%full", span)
     return plain
 
@@ -114,6 +116,8 @@ class _Stream(io.TextIOBase):
 
 
 class Journal:
+    """`open` is the outcome of the stretch that is running."""
+
     def __init__(self, sees_files: bool) -> None:
         self._sees_files = sees_files
         self._start()
@@ -145,7 +149,7 @@ class Journal:
 
         def end_turn(session: Session) -> bool:
             self._turns += 1
-            return self._bytes >= FULL_BYTES
+            return self._bytes >= _FULL_BYTES
 
         return {"%read": note_read, "%change": note_change, "%end turn": end_turn}
 
@@ -159,7 +163,7 @@ class Journal:
 
         def write(session: Session, target: Any, path: str, *options: Any) -> None:
             self._written.append(Path(path).resolve())
-            self.open.effects.append(("write", (self._held(target), path, *options)))
+            self.open.effects.append(("write", (session.current_origin(), (self._held(target), path, *options))))
 
         def refuse(*arguments: Any, **named: Any) -> None:
             raise MustRunInOrder(f"a worker cannot call {builtin.name}")

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from dslc.base.errors import ScriptError
 from dslc.core.parallel.journal import Bounds, Change, Outcome, stamp_of
-from dslc.core.parallel.roles import ADDS, Role
+from dslc.core.parallel.roles import ADDS, MustRunInOrder, Role
 from dslc.library.dml import find_builtin
 from dslc.library.dml.indexing import read_indexed, write_indexed
+from dslc.runtime.origins import Origin
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
@@ -51,22 +53,10 @@ class Merger:
         self._forms = {name: _form(value) for name, value in shared.items()}
         self._footprints = {name: _Footprint(extent_of(shared[name])) for name in read}
 
-    def objection_to(self, outcome: Outcome, variables: Mapping[str, Any]) -> str | None:
-        """Why the stretch may have done something else than its turns would do now."""
-        for name, form in self._forms.items():
-            block = outcome.values.get(name)
-            retyped = type(block) is Frame and self._roles[name] is Role.OWN_ROWS and block.schema != form[1]
-            if retyped or _form(variables[name]) != form:
-                return f"a turn changes the size of {name} or the types of its columns"
-        for name, reads in outcome.reads.items():
-            if any(map(self._footprints[name].meets, reads)):
-                return f"a turn may read a part of {name} that an earlier one changes"
-        for path, stamp in outcome.files.items():
-            if stamp_of(path) != stamp:
-                return f"a turn reads {path}, which an earlier one writes"
-        return None
-
     def merge(self, outcome: Outcome, blocks: Mapping[str, Bounds], variables: dict[str, Any]) -> None:
+        """Raises MustRunInOrder, with nothing changed, if the stretch's turns might now do something else."""
+        self._check(outcome, variables)
+        scalars = self._scalars_after(outcome, variables)
         session = self._session
         for name, value in outcome.values.items():
             if name in blocks:
@@ -74,20 +64,53 @@ class Merger:
             else:
                 variables[name] = self._sum(variables[name], value) if self._roles[name] is Role.SUMMED else value
         for name, changes in outcome.changes.items():
-            variables[name] = self._changed(variables[name], changes)
-            for change in changes if name in self._footprints else ():
-                self._footprints[name].add(change.bounds)
+            variables[name] = scalars[name] if name in scalars else self._changed(variables[name], changes)
+            if name in self._footprints:
+                for change in changes:
+                    self._footprints[name].add(change.bounds)
         session.flush()
         if outcome.seeds is not None:
             session.seeds.bit_generator.state = outcome.seeds
-        for kind, content in outcome.effects:
+        self._repeat(outcome.effects)
+
+    def _check(self, outcome: Outcome, variables: Mapping[str, Any]) -> None:
+        for name, form in self._forms.items():
+            block = outcome.values.get(name)
+            retyped = type(block) is Frame and self._roles[name] is Role.OWN_ROWS and block.schema != form[1]
+            if retyped or _form(variables[name]) != form:
+                raise MustRunInOrder(f"a turn changes the size of {name} or the types of its columns")
+        for name, reads in outcome.reads.items():
+            if any(map(self._footprints[name].meets, reads)):
+                raise MustRunInOrder(f"a turn may read a part of {name} that an earlier one changes")
+        for path, stamp in outcome.files.items():
+            if stamp_of(path) != stamp:
+                raise MustRunInOrder(f"a turn reads {path}, which an earlier one writes")
+
+    def _scalars_after(self, outcome: Outcome, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """A sum that went well from the value that the worker had can fail from the true one, as by overflow."""
+        names = [name for name in outcome.changes if type(variables[name]) not in (Matrix, Frame, ListValue)]
+        try:
+            return {name: self._replayed(variables[name], outcome.changes[name]) for name in names}
+        except ScriptError as error:
+            raise MustRunInOrder(f"a sum stopped with: {error.message}") from None
+
+    def _repeat(self, effects: Sequence[tuple[str, Any]]) -> None:
+        session = self._session
+        for kind, content in effects:
             if kind == "output":
                 session.output.write(content)
             elif kind == "notes":
                 session.output.flush()
                 session.notes.write(content)
             else:
-                _call(kind, session, *content)
+                self._write_file(*content)
+
+    def _write_file(self, origin: Origin, arguments: Sequence[Any]) -> None:
+        try:
+            _call("write", self._session, *arguments)
+        except ScriptError as error:
+            error.place, error.stack = origin.place, list(origin.stack)
+            raise
 
     def _sum(self, left: Any, right: Any) -> Any:
         return share(_call("+", self._session, left, right))

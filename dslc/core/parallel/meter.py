@@ -62,7 +62,7 @@ class Meter:
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
         result = self._apply(op, operands, params)
         rows, cols = result.shape
-        cells, lines = rows * cols, 0
+        cells, lines = rows * cols, 0  # of the largest dense matrix, and the rows and columns of the sparse ones
         for operand in (result, *operands):
             if type(operand) is Matrix:
                 height, width = operand.shape
@@ -75,7 +75,7 @@ class Meter:
             return result
         seconds = _OP + cells * _CELL
         if op is linalg.matmul:
-            seconds += rows * cols * height * _MULTIPLY_ADD
+            seconds += rows * cols * height * _MULTIPLY_ADD  # the last height was the right operand's
         if seconds > _THREADED_FROM:
             self._threaded += seconds
         if cells > self._largest:

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 # In counted seconds.
 WARM_UP = 0.35  # until then, hot loops and kernels may not have been compiled, so turns say little of later ones
-SAMPLE = 0.1
+SAMPLE = 0.1  # of warm turns, from which the rest is judged
 LONG_TURN = 0.6  # a first turn that takes longer is not waited for
 LEAST_REST = 1.0  # pays for starting workers
-LEAST_TURN = 1e-4
+LEAST_TURN = 1e-4  # pays for merging a turn's results
 
 _LEAST_SERIAL_SHARE = 0.25
 _CLEARLY = 5  # if a fifth of a loop would pay, its workers start during the warm-up
@@ -44,12 +44,11 @@ class ParallelLoop:
         self.locals = {name: local(name) for name in sorted({*self.outputs, *liveness.read_before_set(loop)})}
         self.limit = _limit(loop.at_once, linker)
         self.countdown = ""  # the global at whose end the loop is compiled whole
-        self.cost = Cost()
-        self.metered = 0.0
+        self.cost = Cost()  # of a turn, when one was last metered
+        self.metered = 0.0  # counted seconds, in all
         self.setbacks = 0  # jobs in a row that ended early
         self.longest_stretch = math.inf  # in turns
         self._runs = 0
-        self._said: set[str] = set()
 
     def enter(self, turns: Iterable[Any]) -> AbstractContextManager[tuple[Pace | None, Iterable[Any]]]:
         session = self.linker.session
@@ -60,15 +59,14 @@ class ParallelLoop:
             turns = listed if len(listed) < _MAX_LISTED_TURNS else chain(listed, turns)
         count = turn_count(turns) or 0
         self._runs += 1
-        is_due = self._runs < _WATCH_EVERY or self._runs % _WATCH_EVERY == 0
-        if count > 1 and isinstance(turns, Sequence) and (is_due or 2 * count * self.cost.seconds >= LEAST_REST):
+        is_watched = self._runs < _WATCH_EVERY or self._runs % _WATCH_EVERY == 0
+        if count > 1 and isinstance(turns, Sequence) and (is_watched or 2 * count * self.cost.seconds >= LEAST_REST):
             return Pace(self, turns)
         return nullcontext((None, turns))
 
     def explain(self, text: str) -> None:
-        if self.linker.session.config.explain and text not in self._said:
-            self._said.add(text)
-            self.linker.session.note(f"{Place(self.routine.unit.source, self.loop.span)}: {text}")
+        if self.linker.session.config.explain:
+            self.linker.session.note_once(f"{Place(self.routine.unit.source, self.loop.span)}: {text}")
 
     def give_up(self, reason: str) -> None:
         self.setbacks = _MAX_SETBACKS
@@ -89,7 +87,7 @@ class Pace:
         self._count = len(turns)
         self._next: float = 0  # no earlier turn is looked at
         self._meter: Meter | None = None
-        self._metered_from = self._latest = 0
+        self._metered_from = self._latest = 0  # turns
         self._counted = 0.0  # up to the start of this turn
         self._at_start: dict[str, Any] | None = None  # the variables, while the first turn runs
         self._job: Job | None = None
@@ -107,38 +105,42 @@ class Pace:
         turn = self._latest = self._count - length_hint(cursor) - 1
         if turn < self._next:
             return False
-        site, self._at_start = self._site, None
+        self._at_start, meter = None, self._meter
+        if meter is None:
+            self._start_metering(turn)
+            if turn or self._meter is None:
+                return False
+            if self._pays(self._site.cost, self._count):
+                self._put_off_compiling()
+            return True  # only so that `take_over` keeps the variables, in case this first turn is long
         # Native code may have taken the job's turns, or the first turn have drawn more seeds than it was thought to.
-        if self._job and self._meter and not (turn == 1 and self._job.fits_draws(self._meter.cost(1).draws)):
+        if self._job and not (turn == 1 and self._job.fits_draws(meter.cost(1).draws)):
             self._job.close()
             self._job = None
-        if self._meter is None:
-            self._start_metering(turn)
-            if turn == 0 and self._meter and self._pays(site.cost, self._count):
-                self._put_off_compiling()
-            return turn == 0
-        last_turn, self._counted = self._meter.seconds - self._counted, self._meter.seconds
-        if self._meter.ran_natively and last_turn >= LEAST_TURN:
+        before, self._counted = self._counted, meter.seconds
+        if meter.ran_natively and meter.seconds - before >= LEAST_TURN:
             self._put_off_compiling()
-        was_warm = site.metered >= WARM_UP
-        if not self._job and self._meter.seconds < (SAMPLE if was_warm else WARM_UP - site.metered):
-            passes_sample = self._meter.seconds - last_turn < SAMPLE <= self._meter.seconds
-            if passes_sample and self._pays(
-                self._meter.cost(turn - self._metered_from), (self._count - turn) // _CLEARLY
-            ):
+        was_warm = self._site.metered >= WARM_UP
+        if self._job or meter.seconds >= (SAMPLE if was_warm else WARM_UP - self._site.metered):
+            self._end_metering(turn - self._metered_from)
+            return self._job is not None or self._hands_out_from(turn, was_warm)
+        if before < SAMPLE <= meter.seconds:
+            cost = meter.cost(turn - self._metered_from)
+            if self._pays(cost, (self._count - turn) // _CLEARLY):
                 self._start_workers()
-            return False
-        self._end_metering(turn - self._metered_from)
-        if self._job:
-            return True
-        if not self._pays(site.cost, self._count - turn):
+        return False
+
+    def _hands_out_from(self, turn: int, was_warm: bool) -> bool:
+        """The verdict on the turns that have been metered. Those of a warm-up only earn the loop a sample."""
+        cost = self._site.cost
+        if not self._pays(cost, self._count - turn):
             self._rest_until(2 * turn)  # later turns may be longer
-        elif was_warm or site.cost.seconds >= LONG_TURN:
+            return False
+        if was_warm or cost.seconds >= LONG_TURN:
             return self._count - turn > 1
-        else:
-            self._start_workers()
-            self._start_metering(turn)
-            self._put_off_compiling()
+        self._start_workers()
+        self._start_metering(turn)
+        self._put_off_compiling()
         return False
 
     def take_over(self, frame: dict[str, Any], cursor: Iterator[Any]) -> list[Any] | None:
@@ -185,15 +187,17 @@ class Pace:
             return
         # A loop whose turns were long the last time needs only to show that they are not trivial now.
         alarm_at = SAMPLE / 4 if site.cost.seconds >= LONG_TURN else WARM_UP
-        self._meter, self._metered_from = Meter(self._session, math.inf if turn else alarm_at, self._on_alarm), turn
-        self._counted, self._session.in_parallel_turn = 0.0, True
+        self._meter = Meter(self._session, math.inf if turn else alarm_at, self._on_alarm)
+        self._metered_from, self._counted = turn, 0.0
+        self._session.in_parallel_turn = True
 
     def _end_metering(self, turns: int) -> None:
         assert self._meter is not None
         self._meter.stop()
         self._site.metered += self._meter.seconds
         self._site.cost = self._meter.cost(turns)
-        self._meter, self._session.in_parallel_turn = None, False
+        self._meter = None
+        self._session.in_parallel_turn = False
 
     def _on_alarm(self) -> None:
         """Hands out the other turns while a long first one is still running."""
@@ -204,7 +208,7 @@ class Pace:
         if meter.seconds >= LONG_TURN:
             meter.stop(goes_on_with_draws=True)
         else:
-            meter.alarm_at = LONG_TURN
+            meter.alarm_at = LONG_TURN  # an early alarm, which is trusted only if the loop's turns were long before
             if site.cost.seconds < LONG_TURN:
                 if self._pays(cost, self._count):
                     self._start_workers()

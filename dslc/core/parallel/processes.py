@@ -1,6 +1,5 @@
 """Worker processes on this machine, which talk through their standard streams and open no port.
 
-They are fresh interpreters: forking is unsafe beside threads, and multiprocessing would rerun the user's main module.
 They keep nothing but arrays between tasks, so all sessions share them.
 """
 
@@ -10,7 +9,6 @@ import atexit
 import os
 import pickle
 import subprocess
-import sys
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -20,26 +18,19 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from dslc.base.interpreters import start_interpreter
 from dslc.values.matrix import Array
 
 IDLE_SECONDS = 20
 _ATTEMPTS = 3
 _GRACE_SECONDS = 0.2  # for a task that is no longer wanted, as a new worker takes longer than that to start
 _POLL_SECONDS = 0.2  # Windows does not interrupt a wait that has no limit
-_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class _Worker:
     def __init__(self) -> None:
-        environment = {**os.environ, **dict.fromkeys(_BLAS_THREADS, "1")}
-        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in sys.path)
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "dslc.core.parallel.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=environment,
-        )
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self._process = start_interpreter("dslc.core.parallel.worker", **streams)
         self._held: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()  # by their ids
 
     def send(self, parcels: Sequence[list[Array]]) -> None:
@@ -154,6 +145,7 @@ class LocalCrew:
             inbox.put("its workers keep dying")  # read only if a reply is missing
 
     def _attempt(self, parcels: Sequence[list[Array]], count: int) -> Iterator[Any]:
+        """The last reply, which may be a refusal, is given only once the worker is free for the next task."""
         with self._lock:
             if self._is_closed:
                 return
@@ -161,7 +153,10 @@ class LocalCrew:
         is_done = False
         try:
             worker.send(parcels)
-            while not isinstance(reply := worker.receive(), str) and (count := count - 1):
+            for left in reversed(range(count)):
+                reply = worker.receive()
+                if isinstance(reply, str) or not left:
+                    break
                 yield reply
             is_done = True
         finally:

@@ -14,7 +14,7 @@ import numpy as np
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.core import ir
-from dslc.core.parallel.journal import Bounds, Journal, call
+from dslc.core.parallel.journal import Bounds, Journal, call_statement
 from dslc.core.parallel.parcels import Parcel, pack, unpack
 from dslc.core.parallel.roles import OWN, MustRunInOrder, Role
 from dslc.core.program import Program
@@ -31,18 +31,8 @@ Reply: TypeAlias = Parcel | str  # the packed outcome of a stretch, or why there
 # The families of builtins that reach nothing but their arguments, the session and the script's functions.
 _SELF_CONTAINED = {
     *("assertions", "batch_norm", "bitwise", "control", "convolution", "decompositions", "distributions", "einsum"),
-    *("engine_controls", "fourier", "frame_words", "frames", "groups", "indexing", "lstm", "moments"),
-    *(
-        "gradcheck",
-        "gradients",
-        "parameter_server",
-        "printing",
-        "quantiles",
-        "random",
-        "solvers",
-        "transforms",
-        "trees",
-    ),
+    *("engine_controls", "fourier", "frame_words", "frames", "gradcheck", "gradients", "groups", "indexing", "lstm"),
+    *("moments", "parameter_server", "printing", "quantiles", "random", "solvers", "transforms", "trees"),
 }
 _ONE_AT_A_TIME = threading.Lock()  # a program sets limits and filters for its whole process
 
@@ -114,10 +104,13 @@ class _Task:
         if stretch.seeds is not None:
             session.seeds.bit_generator.state = stretch.seeds
         self._program.run(self._script)
-        seeds = stretch.seeds and session.seeds.bit_generator.state
-        return pack(session, self._journal.take(len(stretch.turns), None if seeds == stretch.seeds else seeds))
+        has_drawn = stretch.seeds is not None and stretch.seeds != session.seeds.bit_generator.state
+        outcome = self._journal.take(len(stretch.turns), session.seeds.bit_generator.state if has_drawn else None)
+        return pack(session, outcome)
 
     def _builtins(self) -> dict[str, Builtin]:
+        """Those that `_main` calls. Only the annotation of `give_range` tells inference that the turns are ints."""
+
         def give_range(session: Session) -> range:
             return self._stretch.turns  # type: ignore[return-value]
 
@@ -151,12 +144,13 @@ class _Task:
             elif type(self._inputs[name]) in SCALAR_TYPES:
                 block.append(ir.Assign((name,), ir.Const(self._inputs[name], span)))
             else:
-                block.append(call(span, name, "%input", name))
+                block.append(call_statement(span, name, "%input", name))
             if code.roles.get(name) in OWN:
-                block.append(call(span, name, "%fill", ir.Var(name, span), name, updates=True))
-        block += [call(span, code.loop.turns.name, "%range" if code.counts_in_ints else "%turns"), code.loop]
+                block.append(call_statement(span, name, "%fill", ir.Var(name, span), name, updates=True))
+        block.append(call_statement(span, code.loop.turns.name, "%range" if code.counts_in_ints else "%turns"))
+        block.append(code.loop)
         for name in code.kept:
-            keep = call(span, None, "%keep", name, ir.Var(name, span))
+            keep = call_statement(span, None, "%keep", name, ir.Var(name, span))
             block += [ir.Assign(("%is set",), ir.Exists(name, span)), ir.If(ir.Var("%is set", span), [keep], [])]
         return block
 
@@ -171,7 +165,7 @@ class _TaskLoader:
     def builtin(self, name: str) -> Callee | None:
         if name not in self._builtins:
             callee = self._loader.builtin(name)
-            if isinstance(callee, Builtin) and not _is_self_contained(callee):
+            if isinstance(callee, Builtin) and not is_self_contained(callee):
                 callee = _with_function(callee, self._journal.stand_in_for(callee))
             self._builtins[name] = callee
         return self._builtins[name]
@@ -186,7 +180,7 @@ class _TaskLoader:
         return None
 
 
-def _is_self_contained(builtin: Builtin) -> bool:
+def is_self_contained(builtin: Builtin) -> bool:
     return builtin.pure or builtin.function.__module__.rpartition(".")[2] in _SELF_CONTAINED
 
 

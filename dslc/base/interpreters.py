@@ -1,0 +1,24 @@
+"""Starts worker processes as fresh interpreters.
+
+Forking is unsafe beside threads, and multiprocessing would run the main module of the user's program again.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from typing import Any
+
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def start_interpreter(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
+    """Runs a module that imports what this process would, with one BLAS thread.
+
+    Its standard input is a pipe that closes however this process ends, which is how it knows to end too.
+    """
+    environment = {**os.environ, **dict.fromkeys(_BLAS_THREADS, "1")}
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, **options)
