@@ -48,17 +48,17 @@ class Cluster:
     """Every method that waits ends with a ScriptError if the scheduler is lost. A dead worker's tasks run again."""
 
     def __init__(self, config: Config) -> None:
-        address = None if config.cluster in (None, LOCAL) else checked_address(config.cluster or "", config.insecure)
+        named = config.cluster
+        address = None if named is None or named == LOCAL else checked_address(named, config.insecure)
         self._dask = optional_module("distributed", "cluster", "running on a cluster")
         self._is_lost = self._is_closed = False
         for handler in logging.getLogger("distributed").handlers:
             handler.addFilter(self._is_logged)
-        warnings.filterwarnings("ignore", "Sending large graph")  # as `share` does on purpose
         self.local: LocalWorkers | None = None
         self.workers: dict[str, int] = {}  # the threads of each, by address
         self._client: Any = None
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
-        self._last_worker_seen = time.monotonic()
+        self._deserted_since: float | None = None  # when a check first found no worker
         atexit.register(self.close)
         try:
             if address is None:
@@ -120,24 +120,22 @@ class Cluster:
         """Send a value once, for any number of tasks. The scheduler keeps it, so it outlives every worker."""
         return self.share_each([value])[0]
 
-    def share_each(self, values: Iterable[Any], worker: str | None = None) -> list[Future]:
-        return self.map(_unseal, [(Sealed(value),) for value in values], worker)
+    def share_each(self, values: Iterable[Any]) -> list[Future]:
+        return self.map(_unseal, [(Sealed(value),) for value in values])
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         """Start a task. It runs again if its result is lost, and stops mattering once its future is dropped."""
-        self._require_scheduler()
-        return self._translated(lambda: self._client.submit(function, *arguments, pure=False))
+        return self.map(function, [arguments])[0]
 
     def map(
         self, function: Callable[..., Any], calls: Sequence[Sequence[Any]], worker: str | None = None
     ) -> list[Future]:
         """Start a task for each list of arguments, if possible on the given worker."""
-        if not calls:
-            return []
         self._require_scheduler()
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         columns = zip(*calls, strict=True)
-        return self._translated(lambda: self._client.map(function, *columns, pure=False, **placement))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of large tasks, which `share` means
+            return self._translated(lambda: self._client.map(function, *columns, pure=False, **placement))
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:
         """The results. If a task has raised an exception, so does this."""
@@ -184,6 +182,7 @@ class Cluster:
         outcome = _in_background(call)
         while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
             self._check_health()
+        self._deserted_since = None
         return self._translated(outcome.result)
 
     def _translated(self, call: Callable[[], Any]) -> Any:
@@ -212,8 +211,10 @@ class Cluster:
             require_same_versions(self._ask(lambda: client.get_versions(packages=PACKAGES)))
         self.workers = listed
         if listed:
-            self._last_worker_seen = time.monotonic()
-        elif time.monotonic() - self._last_worker_seen > NO_WORKER_SECONDS:
+            self._deserted_since = None
+        elif self._deserted_since is None:
+            self._deserted_since = time.monotonic()
+        elif time.monotonic() - self._deserted_since > NO_WORKER_SECONDS:
             raise ScriptError(
                 f"the scheduler at {self.address} has no workers", f"start some with: dask worker {self.address}"
             )

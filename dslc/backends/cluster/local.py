@@ -1,30 +1,27 @@
 """A scheduler in this process and one worker process per core, all on loopback.
 
-Dask's own supervisor starts workers through multiprocessing, which runs the main module of a Python program again.
+We replace dead workers ourselves, as Dask's supervisor would start them through multiprocessing.
 """
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import dask
 import distributed
 
-import dslc
 from dslc.backends.cluster.address import LOOPBACK
 from dslc.backends.cpu.threads import core_count
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.base.interpreters import start_interpreter
 from dslc.base.memory import free_bytes
 
 _PROCESS_BYTES = 200_000_000  # the interpreter, its libraries and the blocks in hand
 _MAX_RESTARTS = 5  # for each worker
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SETTINGS: dict[str, object] = {
     "distributed.scheduler.http.routes": [],
     "distributed.scheduler.worker-ttl": None,  # a dead process closes its socket, and a busy one is not dead
@@ -56,14 +53,9 @@ class LocalWorkers:
         self.processes = [self._start() for _ in range(self.count)]
 
     def _start(self) -> subprocess.Popen[bytes]:
-        search_path = filter(None, [str(Path(dslc.__file__).parent.parent), os.environ.get("PYTHONPATH")])
-        program = [sys.executable, "-P", "-m", "dslc.backends.cluster.worker"]
-        return subprocess.Popen(
-            [*program, self.address, self.folder, str(self._room)],
-            stdin=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(search_path)},
-            start_new_session=True,  # Ctrl-C is for the driver alone
-        )
+        """In a session of its own, as Ctrl-C is for the driver alone."""
+        arguments = self.address, str(self.folder), str(self._room)
+        return start_interpreter("dslc.backends.cluster.worker", *arguments, start_new_session=True)
 
     def replace_dead(self) -> None:
         for position, process in enumerate(self.processes):

@@ -9,12 +9,7 @@ from typing import Any, NamedTuple
 from dslc.ops import reorg
 from dslc.ops.op import Op
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.nodes import (
-    Aggregate,
-    Node,
-    PartitionedStorage,
-    Whole,
-)
+from dslc.runtime.partitioned.nodes import Aggregate, Node, PartitionedStorage, Whole
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.session import Operand
 from dslc.values.matrix import Matrix, Shape
@@ -57,6 +52,7 @@ class Call(NamedTuple):
         return self.partitioner.session.apply(reorg.transpose, (matrix,))
 
     def summed(self, partial: Node) -> Matrix:
+        """The sum of what the node's step gives for each block."""
         aggregate = Aggregate(partial, operator.add, partial.inputs[0].shape.rows)
         if prefers_sparse(self.shape, 0) and any(each.density < 1 for each in partial.inputs):
             return self.partitioner.at_once(aggregate)
@@ -83,7 +79,3 @@ def is_partitioned(operand: Operand) -> bool:
 
 def is_transposed(operand: Operand) -> bool:
     return type(operand) is Matrix and isinstance(operand.storage, PartitionedStorage) and operand.storage.transposed
-
-
-def flipped(shape: Shape) -> Shape:
-    return Shape(shape.cols, shape.rows)

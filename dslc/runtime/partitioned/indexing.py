@@ -6,13 +6,8 @@ from collections.abc import Sequence
 
 from dslc.ops import reorg
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.calls import Call, flipped, is_partitioned, is_transposed, rule_of
-from dslc.runtime.partitioned.nodes import (
-    Blocks,
-    Node,
-    estimated_bytes,
-    partitioned_matrix,
-)
+from dslc.runtime.partitioned.calls import Call, is_partitioned, is_transposed, rule_of
+from dslc.runtime.partitioned.nodes import Blocks, Node, estimated_bytes, flipped, partitioned_matrix
 from dslc.values.matrix import Matrix, Shape
 
 _MAX_CRUMBS = 256  # pieces that indexed writes and rbind may leave, beyond two for each megabyte
@@ -74,8 +69,8 @@ def _insert(call: Call) -> Matrix:
         written = Node(
             "insert", old.shape, steps.insert_columns, [old, written], (left,), density=density, costly=False
         )
-    around = [range(top), range(bottom, node.shape.rows)]
-    above, below = ([_rows(call, node, rows)] if rows else [] for rows in around)
+    above = [_rows(call, node, range(top))] if top else []
+    below = [_rows(call, node, range(bottom, node.shape.rows))] if bottom < node.shape.rows else []
     result = call.partitioner.matrix(_stacked(call, [*above, written, *below]))
     return call.turned(result) if flip else result
 

@@ -66,7 +66,7 @@ class Node:
         self.costly = costly  # worth storing rather than computing twice
         self.blocks = blocks
         self.holders: WeakSet[Storage] = WeakSet()  # empty once the script can no longer see it
-        self.unstored: int = 0 if blocks else 1 + sum(each.unstored for each in self.inputs)
+        self.unstored: int = 0 if blocks else 1 + sum(each.unstored for each in self.inputs)  # steps, at most
 
     @property
     def inputs(self) -> list[Node]:
@@ -98,9 +98,12 @@ class PartitionedStorage(Storage):
         node.holders.add(self)
 
 
+def flipped(shape: Shape) -> Shape:
+    return Shape(shape.cols, shape.rows)
+
+
 def partitioned_matrix(node: Node, transposed: bool = False) -> Matrix:
-    shape = Shape(node.shape.cols, node.shape.rows) if transposed else node.shape
-    return Matrix(shape, PartitionedStorage(node, transposed))
+    return Matrix(flipped(node.shape) if transposed else node.shape, PartitionedStorage(node, transposed))
 
 
 class Aggregate(NamedTuple):

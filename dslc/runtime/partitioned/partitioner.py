@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from dslc.backends.cluster.address import LOCAL
 from dslc.backends.cluster.connection import Future
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
@@ -25,6 +26,7 @@ from dslc.runtime.partitioned.nodes import (
     Blocks,
     Node,
     PartitionedStorage,
+    flipped,
     partitioned_matrix,
 )
 from dslc.runtime.partitioned.passes import Pass, block_bytes, is_future, worth_storing
@@ -62,13 +64,11 @@ class Partitioner:
             self.tell(f"partitioned: {text}  {self.place or self.session.current_place()}".rstrip())
 
     def tell(self, line: str) -> None:
-        if line not in self.session.explained:
-            self.session.explained.add(line)
-            self.session.note(line)
+        self.session.note_once(line)
 
     def require_room(self, what: str, size: int) -> None:
         """For a matrix that is about to be partitioned."""
-        if self.session.config.cluster in (None, "local"):
+        if self.session.config.cluster in (None, LOCAL):
             folder = tempfile.gettempdir()
             if size > (free := shutil.disk_usage(folder).free) * _DISK_SHARE:
                 raise ScriptError(
@@ -102,11 +102,11 @@ class Partitioner:
     def sent(self, matrix: Matrix, transposed: bool = False) -> Node:
         """A matrix of the driver's, or its transpose, as a node. It is sent once however often it is asked for."""
         storage = self.session.storage(matrix)
-        shape = Shape(*matrix.shape[::-1]) if transposed else matrix.shape
+        shape = flipped(matrix.shape) if transposed else matrix.shape
         if storage.constant is not None:
             blocks = Blocks([Piece(float(storage.constant), 0, 0, shape.rows)])
             return Node("constant", shape, density=float(storage.constant != 0), blocks=blocks)
-        known = self._sent.setdefault(storage, {}) if not storage.owned else {}
+        known = {} if storage.owned else self._sent.get(storage, {})  # owned cells may have been overwritten
         if transposed not in known:
             known[transposed] = self._send(matrix, transposed)
             self._sent[storage] = known
@@ -130,12 +130,13 @@ class Partitioner:
         """Takes one band of rows at a time. Each goes to a file that all workers see, or else to the scheduler."""
         from dslc.backends.cluster.spill import spill
 
-        cluster, pieces, non_zeros, cols = self.session.cluster, [], 0, 0
+        cluster = self.session.cluster
         folder = cluster.folder and _Folder(cluster.folder)
+        pieces, non_zeros, cols = [], 0, 0
         for number, band in enumerate(bands):
-            bundle = Bundle(band.astype(self.session.dtype, copy=False))
-            if isinstance(band, np.ndarray) and not band.flags.forc:
-                bundle = Bundle(np.ascontiguousarray(bundle.cells[0]))
+            cells = band.astype(self.session.dtype, copy=False)
+            is_strided = isinstance(cells, np.ndarray) and not cells.flags.forc
+            bundle = Bundle(np.ascontiguousarray(cells) if is_strided else cells)
             try:
                 source = spill(bundle, folder.path / str(number)) if folder else cluster.share(bundle)
             except OSError as error:
@@ -217,7 +218,8 @@ class Partitioner:
 
     def _keep(self, plan: Pass, futures: Sequence[Future]) -> None:
         """The scheduler remembers how every live block was made, so a long lineage is cut by saving the blocks."""
-        cluster, kept = self.session.cluster, [plan.blocks(futures, member) for member in range(len(plan.tall))]
+        cluster = self.session.cluster
+        kept = [plan.blocks(futures, member) for member in range(len(plan.tall))]
         if kept[0].depth > MAX_DEPTH and (cluster.folder or all(map(self.fits, plan.tall))):
             folder = cluster.folder and _Folder(cluster.folder)
             sources: list[Any]

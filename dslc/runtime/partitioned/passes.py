@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from dslc.backends.cluster.connection import Cluster, Future, Sealed
 from dslc.base.errors import plural
 from dslc.hops.node import after_their_inputs
@@ -16,7 +18,7 @@ from dslc.runtime.partitioned import tasks
 from dslc.runtime.partitioned.nodes import Aggregate, Blocks, Node, Whole
 from dslc.runtime.partitioned.tasks import Argument, Bundle, Cells, Piece, Recipe, Step
 
-MAX_BLOCK_BYTES = 64 << 20
+_MAX_BLOCK_BYTES = 64 << 20
 MIN_BLOCK_BYTES = 1 << 20
 _BLOCKS_IN_MEMORY = 32  # a task holds several blocks' worth at once, and so does every other worker's
 _FEW_BLOCKS = 8
@@ -29,7 +31,7 @@ _MERGED_ON_DRIVER = 8 << 20  # bytes of all partial results together
 
 def block_bytes(memory: int | None, total: float = math.inf) -> int:
     share = memory / _BLOCKS_IN_MEMORY if memory else math.inf
-    return int(min(MAX_BLOCK_BYTES, max(MIN_BLOCK_BYTES, min(share, total / _FEW_BLOCKS))))
+    return int(min(_MAX_BLOCK_BYTES, max(MIN_BLOCK_BYTES, min(share, total / _FEW_BLOCKS))))
 
 
 def is_future(source: Any) -> bool:
@@ -45,8 +47,8 @@ def _unstored(results: Sequence[Node]) -> list[Node]:
 def worth_storing(results: Sequence[Node]) -> list[Node]:
     """Of what a pass computes on the way, that which the script can still see and which is dear to compute again."""
     kept: list[Node] = []
-    effort: dict[Node, float] = {}
-    widest: dict[Node, float] = {}
+    effort: dict[Node, float] = {}  # the cheap steps that would make it again
+    widest: dict[Node, float] = {}  # the bytes of the largest stored matrix that those would read
     for node in _unstored(results):
         effort[node] = (math.inf if node.costly else 1) + sum(effort.get(each, 0) for each in node.inputs)
         widest[node] = max((widest.get(each, each.size(8)) for each in node.inputs), default=0)
@@ -69,30 +71,29 @@ class Pass:
         ]
         nodes = [each.node if isinstance(each, Whole) else each for each in self._inputs]
         self._stored = [node.blocks for node in nodes if node.blocks]
-
-        numbers: dict[Any, int] = {value: at for at, value in enumerate([*self._inputs, *self._steps])}
-        steps = [
-            Step(
-                node.function,  # type: ignore[arg-type]
-                tuple(numbers[each] if isinstance(each, Node | Whole) else float(each) for each in node.operands),
-                node.arguments,
-            )
-            for node in self._steps
-        ]
-        widths, results = tuple(node.shape.cols for node in nodes), tuple(numbers[node] for node in (*tall, *small))
-        self._recipe = tasks.packed(Recipe(precision, widths, tuple(steps), results))
+        self._recipe = tasks.packed(self._recipe_for(precision, tuple(node.shape.cols for node in nodes)))
 
         by_row = [each for each in self._inputs if isinstance(each, Node)]
-        self._leader = max(by_row, key=lambda node: (not _is_constant(node), node.size(8)), default=None)
         with_rows = [*by_row, *(node for node in self._steps if node not in small)]
-        row_bytes = max(node.size(4 if precision == "float32" else 8) / node.shape.rows for node in with_rows)
-        self._rows, self._row_bytes, self._target = rows, max(row_bytes, 1), block_bytes(memory, row_bytes * len(rows))
+        row_bytes = max(node.size(np.dtype(precision).itemsize) / node.shape.rows for node in with_rows)
+        self._rows, self._row_bytes = rows, max(row_bytes, 1)
+        self._block_bytes = block_bytes(memory, row_bytes * len(rows))
         # The largest stored operand keeps its blocks, so that it stays where it is.
+        self._leader = max(by_row, key=lambda node: (not _is_constant(node), node.size(8)), default=None)
         self.bounds = list(self.bounds_at(self._leader.blocks.edges if self._leader and self._leader.blocks else ()))
+
+    def _recipe_for(self, precision: str, widths: tuple[int, ...]) -> Recipe:
+        numbers: dict[Any, int] = {value: at for at, value in enumerate([*self._inputs, *self._steps])}
+        steps = []
+        for node in self._steps:
+            assert node.function is not None
+            operands = [numbers[each] if isinstance(each, Node | Whole) else float(each) for each in node.operands]
+            steps.append(Step(node.function, tuple(operands), node.arguments))
+        return Recipe(precision, widths, tuple(steps), tuple(numbers[node] for node in (*self.tall, *self._small)))
 
     def bounds_at(self, wanted: Iterable[int]) -> Iterator[range]:
         """Blocks with these edges, except that crumbs are joined and what is too large is cut."""
-        rows, row_bytes, target = self._rows, self._row_bytes, self._target
+        rows, row_bytes, target = self._rows, self._row_bytes, self._block_bytes
         edges = [rows.start]
         for edge in wanted:
             if edge < rows.stop and (edge - edges[-1]) * row_bytes * _CRUMB >= MIN_BLOCK_BYTES:
@@ -106,7 +107,8 @@ class Pass:
 
     def start(self, cluster: Cluster) -> list[Future]:
         """Each task goes to the worker that has its block of the largest operand."""
-        calls, anchors = [], {}
+        calls = []
+        anchors: dict[int, Future] = {}  # those blocks, by the number of their task
         for number, rows in enumerate(self.bounds):
             futures: dict[Future, Argument] = {}
             inputs = []
@@ -123,9 +125,8 @@ class Pass:
             by_worker[holders.get(number)].append(number)
         started: dict[int, Future] = {}
         for worker, numbers in by_worker.items():
-            started.update(
-                zip(numbers, cluster.map(tasks.run_block, [calls[at] for at in numbers], worker), strict=True)
-            )
+            batch = cluster.map(tasks.run_block, [calls[number] for number in numbers], worker)
+            started.update(zip(numbers, batch, strict=True))
         return [started[number] for number in range(len(calls))]
 
     def blocks(self, sources: Sequence[Any], member: int, heights: Sequence[int] | None = None) -> Blocks:
@@ -154,11 +155,10 @@ class Pass:
 
     def describe(self, fetches: bool) -> str:
         text = f"pass over {plural(len(self.bounds), 'block')} of up to {plural(max(map(len, self.bounds)), 'row')}"
+        results = [f"{node.name} {len(self._rows)}x{node.shape.cols}" for node in self.tall]
         lists = {
             "runs": [node.name for node in self._steps],
-            "fetches" if fetches else "stores": [
-                f"{node.name} {len(self._rows)}x{node.shape.cols}" for node in self.tall
-            ],
+            "fetches" if fetches else "stores": results,
             "merges": [node.name for node in self._small],
         }
         return text + "".join(f"; {verb} {', '.join(names)}" for verb, names in lists.items() if names)

@@ -14,21 +14,16 @@ from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime import unformed
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.calls import RULES, Call, Rule, Unsuited, flipped, is_partitioned, is_transposed, rule_of
-from dslc.runtime.partitioned.nodes import (
-    Aggregate,
-    Node,
-    PartitionedStorage,
-    Whole,
-    partitioned_matrix,
-)
+from dslc.runtime.partitioned.calls import RULES, Call, Rule, Unsuited, is_partitioned, is_transposed, rule_of
+from dslc.runtime.partitioned.nodes import Aggregate, Node, PartitionedStorage, Whole, flipped, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.passes import block_bytes
 from dslc.runtime.partitioned.tasks import Cells, cells_of, home_of
 from dslc.values.matrix import Matrix, Shape
 
-COUNTING = "row numbers"  # the name of the node of seq(1, n)
-_BAND_BLOCKS = 2
+_COUNTING = "row numbers"  # the name of the node of seq(1, n)
+_BAND_BLOCKS = 2  # the size of a band of picked rows
+_TABLE_SIDE = 1000  # a guess, which only decides where the tables of the blocks are added up
 
 
 def rule_for(op: Op) -> Rule | None:
@@ -75,7 +70,8 @@ def _density(op: Op, operands: Sequence[Node | Whole | float], shape: Shape) -> 
 
 @rule_of(reduce.total, reduce.product, reduce.smallest, reduce.largest, reduce.mean, reduce.variance)
 def _reduction(call: Call) -> Matrix:
-    (operand,), (scope,), flip = call.operands, call.params, is_transposed(call.operands[0])
+    (operand,), (scope,) = call.operands, call.params
+    flip = is_transposed(operand)
     if flip and scope.channels:
         raise Unsuited
     node = call.by_rows(operand, flip)
@@ -188,7 +184,7 @@ def random_matrix(
 
 @rule_of(reorg.sequence)
 def _sequence(call: Call) -> Matrix:
-    name = COUNTING if list(call.operands) == [1, 1] else call.op.name
+    name = _COUNTING if list(call.operands) == [1, 1] else call.op.name
     return call.partitioner.matrix(Node(name, call.shape, steps.sequence, (), tuple(call.operands), costly=False))
 
 
@@ -218,7 +214,7 @@ def _table(call: Call) -> Matrix:
         operands = [call.by_rows(each) if type(each) is Matrix else each for each in call.operands[1:]]
         return partitioner.matrix(Node("table", shape, steps.one_per_row, operands, (width,), density=1 / width))
     operands = [call.by_rows(each, flip) if type(each) is Matrix else each for each in call.operands]
-    size = Shape(*(side or 1000 for side in call.params))  # a guess, which only decides where the tables are added up
+    size = Shape(*(side or _TABLE_SIDE for side in call.params))
     counts = Node("table", size, steps.table, operands, (call.params,))
     aggregate = Aggregate(counts, steps.add_tables, counts.inputs[0].shape.rows)
     return partitioner.at_once(aggregate)
@@ -226,25 +222,26 @@ def _table(call: Call) -> Matrix:
 
 def _counts_rows(call: Call, column: Matrix) -> bool:
     if is_partitioned(column):
-        return call.by_rows(column).name == COUNTING
+        return call.by_rows(column).name == _COUNTING
     numbers = call.partitioner.session.peek(column).ravel()
     return bool(numbers[0] == 1 and (np.diff(numbers) == 1).all())
 
 
 def _width_of_indicators(call: Call) -> int | None:
     """The columns of `table(seq(1, n), positions)`, which stays partitioned. None for any other table."""
-    (down, across, weights), (height, width), session = call.operands, call.params, call.partitioner.session
+    (down, across, weights), (height, width) = call.operands, call.params
     if type(down) is not Matrix or type(across) is not Matrix or down.shape.cols != 1:
         return None
     if height not in (None, down.shape.rows) or not _counts_rows(call, down):
         return None
     names = (selection.column_of_largest.name, selection.column_of_smallest.name)
     if height and width and is_partitioned(across) and call.by_rows(across).name in names:
-        return width
+        return width  # these positions need no pass to check them
+    session = call.partitioner.session
     low, high = (session.apply(op, (across,), (reduce.ALL,)) for op in (reduce.smallest, reduce.largest))
     total = session.apply(reduce.total, (weights,), (reduce.ALL,)) if type(weights) is Matrix else None
     first, last = (tables.whole_numbers(session.peek(each)).item() for each in (low, high))
-    if first != first or np.isnan(weights if total is None else session.peek(total).item()):
+    if np.isnan(first) or np.isnan(weights if total is None else session.peek(total).item()):
         return None  # triples with a NaN are dropped, which may shrink the table
     tables.check_positions(np.array([first, last]), "table: the second argument")
     return int(last) if width is None else width

@@ -27,11 +27,13 @@ def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
 def cross_product(session: Session, rows: range, left: Matrix, right: Matrix) -> Matrix:
     """A sparse `left` that picks rows reaches few rows of the result from one block, so only those are made."""
     if left.storage is not None and left.storage.sparse is not None:
-        cells = left.storage.sparse
-        reached = np.unique(cells.indices)
-        if len(reached) * _FEW_ROWS < left.shape.cols:
-            from scipy.sparse import csr_array
+        from scipy.sparse import csr_array
 
+        from dslc.backends.sparse.selection import used_lines
+
+        cells = left.storage.sparse
+        reached = used_lines(cells, axis=1)
+        if len(reached) * _FEW_ROWS < left.shape.cols:
             compact = csr_array(cells[:, reached].T @ cells_of(session, right)).tocoo()
             size = (left.shape.cols, right.shape.cols)
             return session.matrix(csr_array((compact.data, (reached[compact.row], compact.col)), shape=size))
@@ -79,7 +81,7 @@ def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -
 @functools.lru_cache(maxsize=4)
 def _block_seeds(seed: int, shape: Shape) -> Array:
     """The seed of each square of a random matrix, as a grid."""
-    down, across = (-(-size // BLOCK_SIDE) for size in shape)
+    down, across = (math.ceil(size / BLOCK_SIDE) for size in shape)
     words = random.block_seeds(seed).batches()
     batches = [next(words)]
     while sum(map(len, batches)) < 2 * down * across:
@@ -92,30 +94,23 @@ def rand(
     session: Session, rows: range, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any
 ) -> Matrix:
     """Draws the squares that these rows meet, each from the seed that it has in the whole matrix."""
-    first = rows.start - rows.start % BLOCK_SIDE
-    size = Shape(min(shape.rows, math.ceil(rows.stop / BLOCK_SIDE) * BLOCK_SIDE) - first, shape.cols)
-    squares = [
-        Block(top, left, Shape(min(BLOCK_SIDE, size.rows - top), min(BLOCK_SIDE, size.cols - left)), square_seed)
-        for top in range(0, size.rows, BLOCK_SIDE)
-        for left, square_seed in zip(
-            range(0, size.cols, BLOCK_SIDE),
-            _block_seeds(seed, shape)[(first + top) // BLOCK_SIDE].tolist(),
-            strict=True,
-        )
-    ]
-    wanted = range(rows.start - first, rows.stop - first)
+    seeds, squares = _block_seeds(seed, shape), []
+    for top in range(rows.start - rows.start % BLOCK_SIDE, rows.stop, BLOCK_SIDE):
+        for left in range(0, shape.cols, BLOCK_SIDE):
+            size = Shape(min(BLOCK_SIDE, shape.rows - top), min(BLOCK_SIDE, shape.cols - left))
+            squares.append(Block(top, left, size, int(seeds[top // BLOCK_SIDE, left // BLOCK_SIDE])))
     draw = _sparse_rows if prefers_sparse(shape, sparsity * shape.cells) else _dense_rows
-    return session.matrix(draw(squares, wanted, shape.cols, low, high, sparsity, pdf))
+    return session.matrix(draw(squares, rows, shape.cols, low, high, sparsity, pdf))
 
 
-def _dense_rows(squares: list[Block], rows: range, cols: int, low: float, high: float, *how: Any) -> Array:
+def _dense_rows(squares: list[Block], rows: range, cols: int, *how: Any) -> Array:
     result = np.empty((len(rows), cols))
     for square in squares:
         (height, width), top = square.shape, square.top - rows.start
         if top >= 0 and top + height <= len(rows):
-            random.fill_block(result, square._replace(top=top), low, high, *how)
+            random.fill_block(result, square._replace(top=top), *how)
         else:
-            random.fill_block(whole := np.empty(square.shape), square._replace(top=0, left=0), low, high, *how)
+            random.fill_block(whole := np.empty(square.shape), square._replace(top=0, left=0), *how)
             shared = whole[max(-top, 0) : len(rows) - top]
             result[max(top, 0) : top + height, square.left : square.left + width] = shared
     return result

@@ -59,9 +59,8 @@ def _thin_qr(call: Call) -> tuple[Matrix, Array]:
         raise partitioner.too_large(f"{call.op.name} joins a {cols}x{cols} factor of each of {count} blocks", stack)
     bounds, triangles = _summaries(partitioner, node, summary)
     mixes, upper = np.linalg.qr(np.concatenate(triangles))
-    offsets = dict(
-        zip((each.start for each in bounds), itertools.accumulate(map(len, triangles), initial=0), strict=False)
-    )
+    starts = itertools.accumulate(map(len, triangles), initial=0)
+    offsets = {block.start: start for block, start in zip(bounds, starts, strict=False)}  # of its rows in `mixes`
     basis = Node("qr basis", node.shape, _basis, [node, Whole(partitioner.from_cells(mixes))], (offsets,))
     return _second_pass(partitioner, basis, bounds), upper
 
@@ -89,7 +88,8 @@ def _householder_parts(call: Call) -> tuple[Matrix, Array, Array, Array]:
 
 @rule_of(decompositions.householder_qr)
 def _qr(call: Call) -> Any:
-    session, (basis, signs, packed, upper) = call.partitioner.session, _householder_parts(call)
+    session = call.partitioner.session
+    basis, signs, packed, upper = _householder_parts(call)
     scales = -signs * packed.diagonal()
     below = session.apply(linalg.matmul, (basis, session.matrix(np.linalg.inv(np.triu(packed)) * scales)))
     top = session.matrix((np.tril(packed, -1) + np.eye(len(packed))) * scales)
@@ -102,7 +102,8 @@ def _qr(call: Call) -> Any:
 
 @rule_of(decompositions.thin_svd)
 def _svd(call: Call) -> Any:
-    session, (basis, signs, _, upper) = call.partitioner.session, _householder_parts(call)
+    session = call.partitioner.session
+    basis, signs, _, upper = _householder_parts(call)
     left, values, right = decompositions.thin_svd.kernel(np, upper)
     turned = session.apply(linalg.matmul, (basis, session.matrix(signs[:, None] * left)))
     return turned, session.matrix(values), session.matrix(right)
@@ -117,7 +118,8 @@ def _continued(session: Session, rows: range, cells: Matrix, starts: Matrix, op:
 def _scan(call: Call) -> Matrix:
     if call.params != (scans.DOWN,):
         return along_rows(call)
-    partitioner, node, (reduction, combine) = call.partitioner, call.by_rows(call.operands[0]), _SCANS[call.op]
+    partitioner, node = call.partitioner, call.by_rows(call.operands[0])
+    reduction, combine = _SCANS[call.op]
     summary = call._replace(op=reduction, params=(reduce.EACH_COLUMN,), shape=Shape(1, node.shape.cols)).node([node])
     bounds, totals = _summaries(partitioner, node, summary)
     starts = Whole(partitioner.from_cells(combine.accumulate(np.concatenate(totals))))
@@ -136,15 +138,22 @@ def _height(session: Session, rows: range, cells: Matrix) -> Matrix:
 
 @rule_of(selection.keep_marked, selection.drop_empty)
 def _pick(call: Call) -> Matrix:
-    partitioner, node, (axis,) = call.partitioner, call.by_rows(call.operands[0]), call.params
-    if axis == 1:
-        if call.op is selection.drop_empty:
-            raise Unsuited
-        marks = call.whole(call.operands[1])
-        shape = Shape(node.shape.rows, int(np.count_nonzero(partitioner.session.peek(call.operands[1]))))
-        picked = Node(call.op.name, shape, _picked, [node, marks], (call.op, 1), density=node.density, costly=False)
-        return partitioner.matrix(picked) if shape.cols else constant_matrix(shape, 0.0)
+    (axis,) = call.params
+    return _pick_columns(call) if axis == 1 else _pick_rows(call)
 
+
+def _pick_columns(call: Call) -> Matrix:
+    if call.op is selection.drop_empty:
+        raise Unsuited
+    partitioner, node, marks = call.partitioner, call.by_rows(call.operands[0]), call.whole(call.operands[1])
+    shape = Shape(node.shape.rows, int(np.count_nonzero(partitioner.session.peek(call.operands[1]))))
+    picked = Node(call.op.name, shape, _picked, [node, marks], (call.op, 1), density=node.density, costly=False)
+    return partitioner.matrix(picked) if shape.cols else constant_matrix(shape, 0.0)
+
+
+def _pick_rows(call: Call) -> Matrix:
+    """It runs at once, as only the blocks can tell how many rows they keep."""
+    partitioner, node = call.partitioner, call.by_rows(call.operands[0])
     operands = [node, *(call.by_rows(marks, transposed=marks.shape.cols > 1) for marks in call.operands[1:])]
     picked = Node(call.op.name, node.shape, _picked, operands, (call.op, 0))
     plan = partitioner.plan(range(node.shape.rows), [picked], [Node("row counts", Shape(1, 2), _height, [picked])])
