@@ -145,6 +145,11 @@ def test_ifelse_gives_a_matrix_if_either_side_is_one_that_native_code_cannot_rea
     assert loops.agree(script).out == "2.0\n"
 
 
+@pytest.mark.parametrize("growth", ["for (i in 1:20000) L = list(i, L)", "for (i in 1:60) L = list(L, L)"])
+def test_lists_that_are_nested_without_end_are_left_to_the_interpreter(loops, growth):
+    assert loops.agree(f"L = list(); s = 0\n{growth}\nfor (i in 1:9) s += length(L)\nprint(s)").out == "18\n"
+
+
 def test_arguments_of_the_script_are_constants(loops):
     script = "s = 0\nfor (i in 1:4) s = s + i * $k + ifdef($absent, 100)\nprint(s)"
     assert loops.agree_natively(script, "k=3").out == "430\n"

@@ -69,6 +69,7 @@ DEPENDENT = {
     "parfor (i in 1:n) { if (i == 1) x = sum(X); R[i, 1] = x }": "x has no value here",
     "parfor (i in 1:n) { if (exists(x)) R[i, 1] = 1; x = i }": "whether x exists",
     "parfor (i in 1:n) for (j in 1:i) R[i, ] = rand(rows=1, cols=4)": "varying numbers of random matrices",
+    "M = list(); for (k in 1:20000) M = list(M); parfor (i in 1:n) R[i, 1] = length(M)": "nested too deeply",
     'F = as.frame(X); parfor (i in 1:n) if (i == 5) F[i, 1] = "text" else F[i, 1] = F[i, 2]': "types of its columns",
     "parfor (i in 1:n) { write(X * i, 'a' + i + '.csv'); if (i > 1) R[i, ] = colSums(read('a' + (i - 1) + '.csv')) }": (
         ""

@@ -15,7 +15,8 @@ from dslc.values.matrix import Matrix, Pending
 
 CURRENT_TURN_WORD = FIRST_FREE_WORD  # holds the first turn on entry, and keeps up if progress is shown
 FIRST_INPUT_WORD = FIRST_FREE_WORD + len(Turns._fields)
-_MAX_ENTRIES = 64
+_MAX_ENTRIES = 64  # of one list
+_MAX_NESTED_ENTRIES = 2048  # of all lists together
 _MAX_FILLED_CELLS = 1 << 22
 
 
@@ -23,8 +24,8 @@ def _is_short_list(value: Any) -> bool:
     return type(value) is ListValue and value.length <= _MAX_ENTRIES
 
 
-def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any]:
-    """The values of the variables, then the entries of the lists among them, all computed."""
+def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any] | None:
+    """The values of the variables, then the entries of the lists among them, all computed. None for too many."""
     inputs = list(variables)
     for position, value in enumerate(inputs):
         if type(value) is Pending:
@@ -36,6 +37,8 @@ def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any]:
                 session.peek(value)
         elif _is_short_list(value):
             inputs += value.entries
+            if len(inputs) > len(variables) + _MAX_NESTED_ENTRIES:
+                return None
     return inputs
 
 

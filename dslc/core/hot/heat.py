@@ -152,10 +152,12 @@ class HotLoop:
     def _version_for(self, values: list[Any]) -> NativeLoop | None:
         from dslc.core.hot.boundary import inputs_from
 
-        values[:] = inputs_from(self.linker.session, values[: len(self._names)])
-        version = next((each for each in self._versions if each.accepts(values)), None)
-        if version is None and self._may_compile and self._work >= HOT_WORK:
-            version = self._compile(values)
+        version = None
+        if (inputs := inputs_from(self.linker.session, values[: len(self._names)])) is not None:
+            values[:] = inputs
+            version = next((each for each in self._versions if each.accepts(values)), None)
+            if version is None and self._may_compile and self._work >= HOT_WORK:
+                version = self._compile(values)
         if version is None:
             self._account(0)
             self._count_down(self._wait - 1)

@@ -136,5 +136,5 @@ def compile_loop(hot: HotLoop, entry: Entry) -> NativeLoop | None:
             return NativeLoop(hot, entry, Specialiser(hot, entry, fixed), fixed)
         except NeedsConstants as need:
             fixed |= need.inputs
-        except (Unsupported, TooLarge):
+        except (Unsupported, TooLarge, RecursionError):  # the last in a script that is itself near the limit
             return None

@@ -251,4 +251,6 @@ class Pace:
             return job if job.start(self._cores()) else None
         except MustRunInOrder as obstacle:
             self._site.give_up(str(obstacle))
-            return None
+        except RecursionError:
+            self._site.give_up("its lists are nested too deeply to be sent")
+        return None
