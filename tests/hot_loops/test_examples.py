@@ -240,6 +240,19 @@ def test_code_that_is_left_on_every_turn_is_given_up(loops):
     assert 0 < len(loops.runs) < 3000
 
 
+def test_code_that_copies_a_large_matrix_in_vain_is_given_up(loops, monkeypatch):
+    monkeypatch.setattr("dslc.core.hot.heat._COPIED_CELLS", 1)
+    outcome = loops.agree("""
+        clip = function(matrix[double] M, int k) return (matrix[double] M) {
+          for (j in 1:20) if (as.scalar(M[k, j]) > 2) M[k, j] = 2
+        }
+        X = matrix(1, 300, 200); X[300, 1] = 5
+        for (k in 1:300) { word = "row " + k; X = clip(X, k) }
+        print(word + " " + sum(X))""")
+    assert outcome.out == "row 300 60001.0\n"
+    assert 0 < len(loops.runs) < 30
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGINT to send")
 def test_ctrl_c_stops_a_native_loop(tmp_path):
     (tmp_path / "spin.dml").write_text('i = 0\nwhile (TRUE) { i += 1; if (i == 5000000) print("spinning") }')

@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
 _CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
+_COPIED_CELLS = 256  # for a unit of work. That understates a copy, as the interpreter may have needed it too
 _INNER_TURNS = 8  # a guess
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
 _MAX_LOSS = 600_000  # work that entries may cost beyond what they save
+_MAX_ENTRY_LOSS = _MAX_LOSS // 8  # so that a few copies of a vast matrix do not decide
 _MAX_VERSIONS = 4
 _MAX_WAIT = 1024  # turns
 _MAX_DEPTH = 16  # of recursion through a native loop, which takes more of Python's stack than a plain call
@@ -132,7 +134,7 @@ class HotLoop:
             if progress and left:
                 progress.follow(cursor, partial(version.turns_left, left))
             work, ended, left = version.run(values, left)
-            self._account(work)
+            self._account(work, version.copied_cells)
             if ended:
                 return True
             version = self._version_for(values)
@@ -141,11 +143,16 @@ class HotLoop:
             values[self._names.index(self.loop.variable)] = next(islice(cursor, len(turns) - len(left) - 1, None))
         return False
 
-    def _account(self, work: int) -> None:
-        """Give up on code that is left so soon, or fits so seldom, that interpreting would be faster."""
+    def _account(self, work: int, copied_cells: int = 0) -> None:
+        """Give up on code that is left so soon, or fits so seldom, that interpreting would be faster.
+
+        So too if copies dwarf its work: it copies a shared matrix that it might write to, whereas the interpreter
+        waits for the write.
+        """
         if count := self.linker.session.count_native_work:
             count(work)
-        self._gain = min(self._gain + work - _ENTRY_WORK, _MAX_LOSS)
+        cost = _ENTRY_WORK + copied_cells // _COPIED_CELLS
+        self._gain = min(self._gain + max(work - cost, -_MAX_ENTRY_LOSS), _MAX_LOSS)
         if self._gain < -_MAX_LOSS:
             self._versions, self._may_compile = [], False
 

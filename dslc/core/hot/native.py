@@ -32,6 +32,7 @@ class NativeLoop:
         self._exits = specialiser.boundary.exits
         self._remainders = Remainders(hot)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
+        self.copied_cells = 0  # by the last run, of the matrices that it might write to
         self.size = len(specialiser.code.lines)
         self._function = code.compile_code(specialiser.code)
 
@@ -68,9 +69,11 @@ class NativeLoop:
                 ints[word] = bound
         for position, words in self._numbers:
             words[FIRST_INPUT_WORD + position] = values[position]
+        self.copied_cells = 0
         for position, written in self._matrices:
-            if written:
-                values[position] = exclusively_held(self._session, values[position])
+            if written and (held := exclusively_held(self._session, values[position])) is not values[position]:
+                values[position] = held
+                self.copied_cells += held.shape.cells
             ints[FIRST_INPUT_WORD + position] = values[position].storage.host.ctypes.data
 
         number = self._function(*self._addresses)
