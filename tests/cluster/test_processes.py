@@ -129,6 +129,18 @@ def test_an_interrupted_driver_leaves_nothing_behind(machine, name, status):
     assert not any(machine.scratch.glob("dslc-*"))
 
 
+def test_a_worker_may_spill_more_blocks_than_a_process_may_open_files(machine):
+    import resource
+
+    script = """y = rand(rows=900000, cols=12, seed=1) %*% matrix(1, 12, 1)
+        print(round(mean(y)) + " " + round(median(y)))"""
+    (machine.folder / "tall.dml").write_text(script)
+    limits = 48, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    options = {"stdout": subprocess.PIPE, "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits)}
+    driver = machine.start("dslc", "run", "tall.dml", "--memory", "30MB", "--threads", "1", **options)
+    assert driver.communicate(timeout=PATIENCE)[0] == b"6.0 6.0\n"
+
+
 def test_a_lost_scheduler_is_a_clear_error(machine):
     scheduler, address = machine.scheduler()
     machine.worker(address)

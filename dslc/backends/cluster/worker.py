@@ -17,6 +17,7 @@ from distributed import Security, Worker
 from dslc.backends.cluster.address import LOOPBACK
 from dslc.backends.cluster.spill import SpillStore
 
+_OPEN_FILES_ON_MACOS = 10_240  # it reports no limit, and refuses more
 _SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -29,6 +30,16 @@ def _end_with_driver(folder: str) -> None:
     os.read(0, 1)
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
+
+
+def _allow_open_files() -> None:
+    """Each spilled block that is being sent keeps its file open, and the usual limit is only 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        allowed = _OPEN_FILES_ON_MACOS if most == resource.RLIM_INFINITY else most
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, most))
 
 
 async def _serve(scheduler: str, folder: str, room: int) -> None:
@@ -53,5 +64,6 @@ async def _serve(scheduler: str, folder: str, room: int) -> None:
 if __name__ == "__main__":
     logging.disable()  # errors reach the driver with their tasks
     dask.config.set(_SETTINGS)
+    _allow_open_files()
     threading.Thread(target=_end_with_driver, args=(sys.argv[2],), daemon=True).start()
     asyncio.run(_serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))

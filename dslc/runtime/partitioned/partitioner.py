@@ -235,7 +235,8 @@ class Partitioner:
         """Brings these rows to the driver. No others are computed."""
         pieces = node.blocks.covering(rows) if node.blocks else []
         if pieces and not any(is_future(piece.source) for piece in pieces):
-            return tasks.stacked([tasks.rows_of(piece, node.shape.cols) for piece in pieces]).copy()
+            # Each is copied at once, as a view keeps its file open.
+            return tasks.stacked([tasks.rows_of(piece, node.shape.cols).copy() for piece in pieces])
         plan, cluster = self.plan(rows, [node], fetches=True), self.session.cluster
         return tasks.stacked([bundle.cells[0] for bundle in cluster.gather(plan.start(cluster))])
 

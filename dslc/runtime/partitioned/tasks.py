@@ -166,7 +166,8 @@ def run_block(job: Any, arguments: Sequence[Bundle]) -> Bundle:
 
 
 def last_members(bundle: Bundle, count: int) -> Bundle:
-    return Bundle(*bundle.cells[-count:])
+    """As copies, since a view would keep the file of a spilled bundle open."""
+    return Bundle(*[cells.copy() for cells in bundle.cells[-count:]])
 
 
 def merge_bundles(merges: Any, bundles: Sequence[Bundle]) -> Bundle:
