@@ -6,6 +6,10 @@ struct Axis {
     int size, taps, stride, pad, out;
 
     __device__ int first_input(int output) const { return output * stride - pad; }
+    __device__ int input_stop(int output) const {
+        int stop = first_input(output) + taps;
+        return stop < size ? stop : size;
+    }
     __device__ bool has(int input) const { return (unsigned)input < (unsigned)size; }
     // The outputs whose windows hold an input.
     __device__ int first_output(int input) const { return input + pad < taps ? 0 : (input + pad - taps) / stride + 1; }
@@ -122,38 +126,25 @@ extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict
     target[cell] = inside ? source[(filter * source_rows + row) * source_cols + col] : 0;
 }
 
-// Depthwise convolution: filter f sees only channel f / per_channel. SIDE is that of a square filter, or else 0. With
-// it the loops unroll, and a thread has all its loads in flight at once.
-template <int SIDE>
-__device__ void depthwise_by(const T* __restrict__ images, const T* __restrict__ filters, T* __restrict__ maps,
-                             const Window& w, int per_channel) {
+// Depthwise convolution: filter f sees only channel f / per_channel.
+extern "C" __global__ void depthwise(const T* __restrict__ images, const T* __restrict__ filters, T* __restrict__ maps,
+                                     Window w, Index per_channel) {
     Cell cell(w.across.out, w.images);
     if (cell.index >= w.out_slab()) return;
-    const int height = SIDE ? SIDE : w.down.taps, width = SIDE ? SIDE : w.across.taps;
     int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
-    EACH_CHANNEL(f, 0, (Index)w.channels * per_channel) {
-        const T* channel = images + (Index)((int)f / per_channel) * w.in_slab();
-        const T* filter = filters + f * height * width;
+    int first_row = top < 0 ? 0 : top, bottom = w.down.input_stop(cell.row);
+    int first_col = left < 0 ? 0 : left, right = w.across.input_stop(cell.col);
+    EACH_CHANNEL(f, 0, w.channels * per_channel) {
+        const T* channel = images + (Index)((unsigned)f / (unsigned)per_channel) * w.in_slab();
+        const T* filter = filters + f * w.down.taps * w.across.taps;
         T total = 0;
-#pragma unroll
-        for (int row = 0; row < height; row++) {
-#pragma unroll
-            for (int col = 0; col < width; col++) {
-                bool inside = w.down.has(top + row) & w.across.has(left + col);
-                T value = channel[inside ? w.in_at(top + row, left + col, cell.image) : 0];
-                T product = filter[row * width + col] * value;
-                total += inside ? product : 0;
-            }
+        for (int row = first_row; row < bottom; row++) {
+#pragma unroll 3
+            for (int col = first_col; col < right; col++)
+                total += filter[(row - top) * w.across.taps + col - left] * channel[w.in_at(row, col, cell.image)];
         }
         maps[f * w.out_slab() + cell.index] = total;
     }
-}
-
-extern "C" __global__ void depthwise(const T* images, const T* filters, T* maps, Window w, Index per_channel) {
-    int side = w.down.taps == w.across.taps ? w.down.taps : 0;
-    if (side == 3) depthwise_by<3>(images, filters, maps, w, per_channel);
-    else if (side == 5) depthwise_by<5>(images, filters, maps, w, per_channel);
-    else depthwise_by<0>(images, filters, maps, w, per_channel);
 }
 
 extern "C" __global__ void depthwise_backward_data(const T* __restrict__ filters, const T* __restrict__ maps,
@@ -180,10 +171,13 @@ extern "C" __global__ void depthwise_backward_data(const T* __restrict__ filters
 // Each column of blocks sums over its share of the output cells, and writes one part of all the filters' gradients.
 extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ images, const T* __restrict__ maps,
                                                      T* __restrict__ parts, Window w, Index per_channel) {
-    const int AT_ONCE = 9;  // taps
+    const int AT_ONCE = 9, FOLDERS = 16;  // taps, and the threads that add up the totals of each
     __shared__ T shared[AT_ONCE][THREADS];
     int area = w.down.taps * w.across.taps;
     Index filters = w.channels * per_channel;
+    // A share is contiguous, so that the rows which its windows have in common stay in cache.
+    unsigned share = (w.out_slab() / THREADS / gridDim.x + 1) * THREADS, start = blockIdx.x * share;
+    unsigned stop = start + share < w.out_slab() ? start + share : w.out_slab();
     EACH_CHANNEL(f, 0, filters) {
         const T *channel = images + f / per_channel * w.in_slab(), *map = maps + f * w.out_slab();
         for (int first = 0; first < area; first += AT_ONCE) {
@@ -194,7 +188,7 @@ extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ image
                 tap_rows[k] = first + k < area ? (first + k) / w.across.taps : w.down.size + w.down.pad;  // or outside
                 tap_cols[k] = (first + k) % w.across.taps;
             }
-            for (unsigned at = blockIdx.x * THREADS + threadIdx.x; at < w.out_slab(); at += gridDim.x * THREADS) {
+            for (unsigned at = start + threadIdx.x; at < stop; at += THREADS) {
                 Cell cell(w.across.out, w.images, at);
                 int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
                 T gradient = map[at], values[AT_ONCE];
@@ -209,14 +203,16 @@ extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ image
             }
 #pragma unroll
             for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] = totals[k];
-            for (int half = THREADS / 2; half > 0; half /= 2) {
-                __syncthreads();
-                if (threadIdx.x < half)
-                    for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] += shared[k][threadIdx.x + half];
-            }
             __syncthreads();
-            int tap = first + threadIdx.x;
-            if (threadIdx.x < AT_ONCE && tap < area) parts[(blockIdx.x * filters + f) * area + tap] = shared[threadIdx.x][0];
+            int own = threadIdx.x / FOLDERS, lane = threadIdx.x % FOLDERS;
+            if (own < AT_ONCE)
+                for (int other = lane + FOLDERS; other < THREADS; other += FOLDERS) shared[own][lane] += shared[own][other];
+            __syncthreads();
+            if (own < AT_ONCE && lane == 0 && first + own < area) {
+                T total = 0;
+                for (int other = 0; other < FOLDERS; other++) total += shared[own][other];
+                parts[(blockIdx.x * filters + f) * area + first + own] = total;
+            }
             __syncthreads();
         }
     }
