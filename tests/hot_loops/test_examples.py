@@ -235,6 +235,16 @@ def test_only_a_loop_with_much_work_is_compiled(watched):
     assert "main.dml:2: this loop is compiled whole" in watched.dslc.script(script, "--explain", "n=300000").err
 
 
+def test_long_code_is_compiled_only_for_more_work(watched, monkeypatch):
+    monkeypatch.setattr("dslc.core.hot.heat.HOT_WORK", 100)
+    monkeypatch.setattr("dslc.core.hot.heat._QUICK_LINES", 4)
+    for header in ("for (turn in 1:$n)", "while (i < $n)"):
+        script = f"i = 0; s = 0\n{header} {{ i += 1; s = s + i %% 3 }}\nprint(s)"
+        assert watched.agree(script, "n=300").out == "300\n"
+        assert watched.runs == []
+        assert watched.agree_natively(script, "n=60000").out == "60000\n"
+
+
 def test_code_that_is_left_on_every_turn_is_given_up(loops):
     assert loops.agree('for (i in 1:9000) if (i > 0) word = "a" + i\nprint(word)').out == "a9000\n"
     assert 0 < len(loops.runs) < 3000

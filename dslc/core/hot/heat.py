@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dslc.core.hot.native import NativeLoop
 
 HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
+_QUICK_LINES = 8_000  # of LLVM IR, up to which that holds
 _CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
 _COPIED_CELLS = 256  # for a unit of work. That understates a copy, as the interpreter may have needed it too
@@ -81,14 +82,20 @@ class HotLoop:
         self._work = 0  # interpreted since the last compilation
         self._gain = 0  # the native work, less the cost of the entries
         self._depth = 0  # of recursion
+        self._earned_lines = _QUICK_LINES  # the longest code that it need not wait for
         self._wait = 1  # turns, until versions that did not fit are tried again
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
 
     @cached_property
-    def _turn_work(self) -> int:
+    def _whole_turn_work(self) -> int:
         block = [each for part in ir.blocks_in(self.loop) for each in part]
-        return min(_block_work(block, self.routine, self.linker, {}), _MAX_TURN_WORK) * self.linker.session.haste
+        return _block_work(block, self.routine, self.linker, {})
+
+    @cached_property
+    def _turn_work(self) -> int:
+        """What a turn adds to the loop's heat."""
+        return min(self._whole_turn_work, _MAX_TURN_WORK) * self.linker.session.haste
 
     def _count_down(self, turns: int) -> None:
         self._turns = self.linker.namespace[self.countdown] = turns
@@ -118,7 +125,7 @@ class HotLoop:
         self._work = self._work_so_far()
         if self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
             self._count_down(_MAX_WAIT)
-        elif version := self._version_for(values):
+        elif version := self._version_for(values, length_hint(cursor)):
             left = turns and turns[-length_hint(cursor) - 1 :]  # the cursor has already given the present turn
             self._depth += 1
             try:
@@ -137,7 +144,7 @@ class HotLoop:
             self._account(work, version.copied_cells)
             if ended:
                 return True
-            version = self._version_for(values)
+            version = self._version_for(values, length_hint(left))
         if turns and left and isinstance(self.loop, ir.For):
             # The interpreter goes on with the first turn that is left.
             values[self._names.index(self.loop.variable)] = next(islice(cursor, len(turns) - len(left) - 1, None))
@@ -156,7 +163,7 @@ class HotLoop:
         if self._gain < -_MAX_LOSS:
             self._versions, self._may_compile = [], False
 
-    def _version_for(self, values: list[Any]) -> NativeLoop | None:
+    def _version_for(self, values: list[Any], turns_left: int) -> NativeLoop | None:
         from dslc.core.hot.boundary import inputs_from
 
         version = None
@@ -164,7 +171,7 @@ class HotLoop:
             values[:] = inputs
             version = next((each for each in self._versions if each.accepts(values)), None)
             if version is None and self._may_compile and self._work >= HOT_WORK:
-                version = self._compile(values)
+                version = self._compile(values, turns_left)
         if version is None:
             self._account(0)
             self._count_down(self._wait - 1)
@@ -174,28 +181,40 @@ class HotLoop:
             self._wait = 1
         return version
 
-    def _compile(self, values: list[Any]) -> NativeLoop | None:
+    def _compile(self, values: list[Any], turns_left: int) -> NativeLoop | None:
         from dslc.core.hot.boundary import Entry
-        from dslc.core.hot.native import compile_loop
+        from dslc.core.hot.native import NativeLoop
+        from dslc.core.hot.specialiser import specialise
 
         # If the first version does not fit, its sizes may be what changes.
         may_fix_sizes = (False, True) if self._versions else (True,)
         entries = [Entry(self._names, values, self._changing, each) for each in may_fix_sizes]
-        version = next(filter(None, (compile_loop(self, entry) for entry in entries)), None)
-        self._work = 0
-        if version:
-            self._versions.append(version)
-            self._announce(version)
+        written = next(filter(None, (specialise(self, entry) for entry in entries)), None)
+        if written and self._puts_off(len(written.code.lines), turns_left):
+            return None
+        version, self._work = None, 0
+        if written:
+            self._versions.append(version := NativeLoop(self, written))
+            self._announce(len(written.code.lines))
         may_fill_up = any(name in self.routine.written and _is_sparse(values[at]) for at, name in self.outputs)
         self._may_compile = (version is not None or may_fill_up) and len(self._versions) < _MAX_VERSIONS
         return version
 
-    def _announce(self, version: NativeLoop) -> None:
+    def _puts_off(self, lines: int, turns_left: int) -> bool:
+        """Long code takes much longer to compile, so it needs more work: still to come, or else done first."""
+        turns = int(HOT_WORK * (lines / _QUICK_LINES) ** 2) // self._whole_turn_work
+        if lines <= self._earned_lines or turns_left >= turns:
+            return False
+        self._earned_lines = lines
+        self._work -= turns * self._turn_work // self.linker.session.haste - HOT_WORK
+        return self._work < HOT_WORK
+
+    def _announce(self, lines: int) -> None:
         """To the loop around this one, and to the user."""
         if (outer := self._outer) and outer._may_compile and not outer._versions:
             # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
             outer._work = HOT_WORK
-            outer._count_down(version.size // 2)
+            outer._count_down(lines // 2)
         if self.linker.session.config.explain:
             span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
             self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")

@@ -9,13 +9,13 @@ import numpy as np
 
 from dslc.backends.cpu.whole_loops import code
 from dslc.core import ir
-from dslc.core.hot.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Entry, Exit, Word, guard_of
+from dslc.core.hot.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Exit, Word, guard_of
 from dslc.core.hot.heat import HotLoop
 from dslc.core.hot.matrices import ALIGNMENT
 from dslc.core.hot.remainder import Remainders
-from dslc.core.hot.specialiser import Specialiser, TooLarge
+from dslc.core.hot.specialiser import Specialiser
 from dslc.core.hot.state import turns_variable
-from dslc.core.hot.symbols import Entries, Mixed, NeedsConstants, Opaque, Symbol, Turns, Unsupported, View
+from dslc.core.hot.symbols import Entries, Mixed, Opaque, Symbol, Turns, View
 from dslc.core.support import NO_VALUE
 from dslc.runtime.blocks import exclusively_held
 from dslc.values.lists import list_of
@@ -25,15 +25,15 @@ from dslc.values.matrix import Matrix, Storage, share
 class NativeLoop:
     """Code for one combination of kinds and shapes, and for the values of the inputs that decide a shape."""
 
-    def __init__(self, hot: HotLoop, entry: Entry, specialiser: Specialiser, fixed: frozenset[int]) -> None:
+    def __init__(self, hot: HotLoop, specialiser: Specialiser) -> None:
         self._hot, self._session = hot, hot.linker.session
-        self._guards = list(map(guard_of, entry.values))
-        self._fixed = [(position, repr(entry.values[position])) for position in fixed]
+        values = specialiser.entry.values
+        self._guards = list(map(guard_of, values))
+        self._fixed = [(position, repr(values[position])) for position in specialiser.fixed]
         self._exits = specialiser.boundary.exits
         self._remainders = Remainders(hot)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
         self.copied_cells = 0  # by the last run, of the matrices that it might write to
-        self.size = len(specialiser.code.lines)
         self._function = code.compile_code(specialiser.code)
 
         words = np.zeros(specialiser.boundary.word_count, np.int64)
@@ -129,15 +129,3 @@ class NativeLoop:
         matrix = Matrix(shape, Storage(cells.copy().reshape(shape, order="F" if by_column else "C"), owned=True))
         matrix.exclusive = True
         return matrix
-
-
-def compile_loop(hot: HotLoop, entry: Entry) -> NativeLoop | None:
-    """None if its turns cannot run natively."""
-    fixed: frozenset[int] = frozenset()
-    while True:
-        try:
-            return NativeLoop(hot, entry, Specialiser(hot, entry, fixed), fixed)
-        except NeedsConstants as need:
-            fixed |= need.inputs
-        except (Unsupported, TooLarge, RecursionError):  # the last in a script that is itself near the limit
-            return None

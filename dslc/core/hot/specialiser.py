@@ -23,6 +23,7 @@ from dslc.core.hot.state import Frame, LaterTurns, Rest, State, Test, Variables,
 from dslc.core.hot.symbols import (
     Entries,
     Mixed,
+    NeedsConstants,
     Number,
     Symbol,
     Turns,
@@ -44,13 +45,26 @@ _MAX_VISITS = 30_000  # which counts the attempts that were thrown away too
 Action: TypeAlias = Callable[[], bool]  # writes some code, and tells whether its end can be reached
 
 
-class TooLarge(Exception):
+class _TooLarge(Exception):
     """The loop as a whole is not worth compiling."""
+
+
+def specialise(hot: HotLoop, entry: Entry) -> Specialiser | None:
+    """The loop's code, or None if its turns cannot run natively."""
+    fixed: frozenset[int] = frozenset()
+    while True:
+        try:
+            return Specialiser(hot, entry, fixed)
+        except NeedsConstants as need:
+            fixed |= need.inputs
+        except (Unsupported, _TooLarge, RecursionError):  # the last in a script that is itself near the limit
+            return None
 
 
 class Specialiser:
     def __init__(self, hot: HotLoop, entry: Entry, fixed: frozenset[int]) -> None:
         session = hot.linker.session
+        self.entry, self.fixed = entry, fixed  # the positions of the inputs whose values the code counts on
         self.code = Code()
         self._hot = hot
         self._state = State(hot.routine)
@@ -102,7 +116,7 @@ class Specialiser:
             self._statements += 1
             self._visits += 1
             if self._statements > _MAX_STATEMENTS or self._visits > _MAX_VISITS:
-                raise TooLarge
+                raise _TooLarge
             with self._state.followed_by(Rest(block, position)):
                 if not self._attempt(partial(self._statement, statement)):
                     return False

@@ -69,6 +69,7 @@ class Code(Writer):
     def __init__(self) -> None:
         super().__init__()
         self._entry: list[str] = []
+        self._words: dict[int, str] = {}  # their addresses
         self._names = 0
         self.doubles = Reals(self, "double")
         self._work, self._next_check = self.slot(int), self.slot(int)
@@ -151,7 +152,9 @@ class Code(Writer):
         self.do(f"store {slot.type} {value}, ptr {slot.address}")
 
     def _word(self, index: int) -> str:
-        return self.let(f"getelementptr i64, ptr %words, i64 {index}", on_entry=True)
+        if index not in self._words:
+            self._words[index] = self.let(f"getelementptr i64, ptr %words, i64 {index}", on_entry=True)
+        return self._words[index]
 
     def read_word(self, index: int, kind: type) -> str:
         """What the word holds when the function starts."""
