@@ -118,3 +118,11 @@ def test_a_seeded_run_repeats_bit_for_bit(dslc, monkeypatch):
         }"""
     first, again, other = (dslc.prints(script, "--seed", seed, "--threads", 3) for seed in (1, 1, 2))
     assert first == again != other
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_full_tapes_and_caches_change_no_result(plan_everything, monkeypatch, seed):
+    for limit in "session._MAX_TAPE", "session._MAX_SHAPE_MEMOS", "engine._MAX_CACHED_ENTRIES":
+        monkeypatch.setattr(f"dslc.runtime.{limit}", 7)
+    monkeypatch.setattr("dslc.backends.cpu.heat._MAX_KERNELS", 1)
+    Program(seed).check()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, NoReturn
@@ -16,6 +17,7 @@ from dslc.io.parts import Line, chunks, quoted
 from dslc.values.matrix import Array, Shape
 
 NO_CELLS = b"0 0 0\n"  # SystemDS cannot read a file that lists nothing
+_PERCENTAGE = re.compile(r"^[^%\n]*[^%\s]%", re.MULTILINE)  # 50% must not be read as 50 and a comment
 
 
 class Listing(NamedTuple):
@@ -49,6 +51,8 @@ def listings(path: Path, fields: str, after: Line | None = None) -> Iterator[Lis
 
 
 def _parse(lines: list[str], width: int) -> Array | None:
+    if "%" in (text := "\n".join(lines)) and _PERCENTAGE.search(text):
+        return None
     try:
         numbers = np.loadtxt(lines, comments="%", ndmin=2)
     except ValueError:

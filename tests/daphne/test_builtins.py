@@ -25,6 +25,8 @@ def shown(dslc, expression):
         (f"as.matrix({LATE_CELL})", "(1x1, double) | 1.5"),
         (f"max({LATE_CELL}, 1) + sum({LATE})", "0.5"),
         ("as.ui64([1e19, 2e19, nan])", f"(3x1, uint64_t) | {10**19} | {2**63} | {2**63}"),
+        ("sum([true, false, true])", "2"),
+        ("sum([true, false, true, true](2, 2), 1)", "(1x2, int64_t) | 2 1"),
         ("as.ui64(2e19)", f"{2**63}"),
         ("as.ui8([300.7, -1.0])", "(2x1, uint8_t) | 44 | 255"),
         ("as.si64(as.si8([-3]))", "(1x1, int64_t) | -3"),

@@ -1,11 +1,15 @@
 """Placement, pins, residency, and what happens where there is no GPU."""
 
+import sys
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from dslc.backends.cuda.probe import GpuUnavailable
 from tests.gpu.compilers import compile_for_device, require_cupy, require_nvrtc
 from tests.gpu.stand_in import StandIn
+from tests.running import Module
 from tests.test_optimised_paths import CELL_OPS, check_cell_op
 
 LARGE = "X = rand(rows=300, cols=300, seed=1)\n"
@@ -51,6 +55,26 @@ def test_each_cause_is_named_with_its_fix(stand_in, dslc, driver, count, words):
     stand_in.cuda.runtime.getDeviceCount = lambda: count
     assert words in dslc.script("print(1)", "--gpu").err
     assert words in dslc.command("doctor").out
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(MemoryError(), "the GPU has no free memory"), (OSError("===\nlibnvrtc.so is missing"), "failed (libnvrtc.so is")],
+)
+def test_a_device_that_cannot_work_is_named_and_left(stand_in, dslc, monkeypatch, fault, words):
+    monkeypatch.setattr(stand_in, "RawModule", Mock(side_effect=fault))
+    outcome = dslc.script(LARGE + "print(nrow(X %*% X))", "--gpu")
+    assert outcome.out == "300\n" and words in outcome.err
+
+
+def test_a_device_that_computes_wrongly_is_not_used(stand_in, dslc):
+    stand_in.cuda.cublas.dgemm = lambda *arguments: None
+    assert "a product of two small matrices is wrong" in dslc.refuses("print(1)", "--force-gpu")
+
+
+def test_a_missing_cupy_names_its_package(dslc, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert 'pip install "cupy-cuda13x[ctk]"' in dslc.script("print(1)", "--gpu").err
 
 
 def test_doctor_runs_a_real_probe(gpu, dslc):
@@ -130,6 +154,31 @@ def test_an_op_with_no_room_for_its_scratch_runs_on_the_cpu(stand_in, dslc, monk
     outcome = dslc.script(script, "--gpu")
     assert "matmul does not fit in GPU memory, so it runs on the CPU" in outcome.err
     assert float(outcome.out) == pytest.approx(float(dslc.script(script).out))
+
+
+@pytest.mark.parametrize("budget", ["1MB", "1400KB", "2MB"])
+def test_repeated_steps_go_on_when_memory_is_short(stand_in, dslc, budget):
+    script = """
+        A = rand(rows=200, cols=200, seed=1); B = A * 2; C = A + B
+        for (i in 1:50) {
+          A = tanh((A %*% B) %*% t(C) / 1e4 + A)
+          if (i > 5) { break }
+          print(sum(solve(A %*% t(A) + diag(matrix(1, 200, 1)), C)))
+        }"""
+    on_device = dslc.prints(script, "--gpu", "--gpu-memory", budget)
+    assert list(map(float, on_device)) == pytest.approx(list(map(float, dslc.prints(script))), rel=1e-7)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("area", ["i:(i + 2), 2:4", "i, ", ", i", "i, i", "2:5, i:(i + 1)"])
+def test_a_replayed_slice_moves_with_its_indices(gpu, order, area):
+    text = f"""f = function(matrix[double] X) return (list[unknown] out) {{
+      X = X * 2; out = list()
+      for (i in 1:4) {{ flushed = time(); S = X[{area}] + 1; out = append(out, t(S) %*% S - 1) }}
+    }}"""
+    X = np.asarray(np.arange(42.0).reshape(7, 6), order=order)
+    (results,), (reference,) = (Module(text, **{mode: True}).call("f", X) for mode in ("force_gpu", "eager"))
+    np.testing.assert_array_equal(results, reference)
 
 
 @pytest.mark.parametrize(("flags", "mode"), [([], 0), (["--tf32"], 3)])

@@ -309,3 +309,11 @@ def test_damage_never_gives_a_python_error(format_, data, choices):
     Path("x").write_bytes(content)
     with suppress(ScriptError):
         assert len(load("x", {"format": format_}).shape) == 2
+
+
+def test_a_percentage_in_a_listing_is_no_comment(dslc):
+    script = 'print(sum(read("cells.txt", format="text", rows=2, cols=2)))'
+    Path("cells.txt").write_text("% 5% of it\n1 1 50 % half, or 50%\n2 2 1\n")
+    assert dslc.prints(script) == ["51.0"]
+    Path("cells.txt").write_text("1 1 1\n2 2 50%\n")
+    assert 'line 2: "2 2 50%" is not of the form' in dslc.refuses(script)

@@ -9,7 +9,7 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.library.builtin import Builtin, Inline
 from dslc.library.daphne import builtin, wholes
-from dslc.library.daphne.casts import as_scalar, rounded
+from dslc.library.daphne.casts import as_scalar, cast, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
 from dslc.library.daphne.storage import Cells, matrix_of, rearranged
 from dslc.library.daphne.types import AnyMatrix, Floats, Numbers, Operand, Table, Whole, matrix, scalar
@@ -19,7 +19,7 @@ from dslc.ops.reduce import Reduction, Scope
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape
-from dslc.values.value_types import F64, SIZE, STR, HostMatrix, ValueType
+from dslc.values.value_types import BOOL, F64, SI64, SIZE, STR, HostMatrix, ValueType
 
 
 def _define_size(name: str, measure: Callable[[Shape], int], text: str, help_text: str) -> None:
@@ -76,6 +76,8 @@ def _folding(op: Reduction, value_type: ValueType) -> Builtin:
 
 def _define_fold(name: str, op: Reduction, noun: str) -> None:
     def rule(call: Call, arg: Numbers, axis: Whole | None = None) -> Operand:
+        if op is reduce.total and arg.value is BOOL:
+            arg = cast(call, arg, SI64)  # so that it counts
         if axis is None and arg.value and arg.value.is_float:
             result = call.run(shared(op.name), arg, gives=scalar(arg.value))
         else:
