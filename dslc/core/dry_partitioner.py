@@ -39,7 +39,7 @@ class DryPartitioner(Partitioner):
         pieces = [Piece(None, 0, 0, min(height, shape.rows - top)) for top in range(0, shape.rows, height)]
         return Node(name, shape, blocks=Blocks(pieces))
 
-    def _send(self, matrix: Matrix, transposed: bool) -> Node:
+    def send(self, matrix: Matrix, transposed: bool) -> Node:
         return self._absent("sent", Shape(*matrix.shape[::-1]) if transposed else matrix.shape)
 
     def awaited(self, aggregate: Aggregate, shape: Shape, finish: Callable[[Array], Array] = np.asarray) -> Matrix:
@@ -48,7 +48,7 @@ class DryPartitioner(Partitioner):
         self._handles[matrix.storage] = weakref.ref(matrix)
         return matrix
 
-    def _deliver(self, storage: AwaitedStorage, cells: Cells) -> None:
+    def deliver(self, storage: AwaitedStorage, cells: Cells) -> None:
         if matrix := self._handles[storage]():
             matrix.storage = absent_matrix(matrix.shape).storage
 

@@ -263,7 +263,8 @@ class Emitter:
         count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
         offer = f"{self._linker.constant(hot.take_over)}(locals(){turns})"
         self._line(f"global {count}")
-        self._take_back(f"({count} := {count} - 1) < 0 and not session.traces and (taken := {offer})", outputs)
+        is_due = f"({count} := {count} - 1) < 0 and not session.traces and {self._linker.constant(hot.is_due)}()"
+        self._take_back(f"{is_due} and (taken := {offer})", outputs)
 
     def _take_back(self, offer: str, outputs: list[str]) -> None:
         with self._suite(f"if {offer}"):

@@ -6,8 +6,8 @@ once per term. Operators and indexing are calls of builtins that the front end n
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from dslc.base.source import Span
@@ -150,6 +150,18 @@ def blocks_in(statement: Statement) -> Sequence[Block]:
         case While():
             return statement.prelude, statement.body
     return (statement.body,)
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    """A copy whose inner blocks have gone through `change`."""
+    match statement:
+        case Assign():
+            return replace(statement)
+        case If():
+            return replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+        case While():
+            return replace(statement, prelude=change(statement.prelude), body=change(statement.body))
+    return replace(statement, body=change(statement.body))
 
 
 def walk(block: Block) -> Iterator[Statement]:

@@ -6,7 +6,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.ops import reorg
 from dslc.runtime.session import Session
-from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Shape, Storage, constant_matrix
+from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Shape, Storage, constant_matrix, is_on_cluster
 
 _VIEW_FRACTION = 4  # a smaller block is copied, so that it does not keep the whole matrix alive
 _SPARSE_ZEROS_FROM = 1 << 24  # cells from which a matrix of zeros stays sparse under writes that are sparse too
@@ -18,7 +18,7 @@ def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Sha
     if storage is not None and storage.constant is not None:
         return constant_matrix(shape, storage.constant)
     if storage is not None and storage.is_sparse:
-        from dslc.runtime.sparse import read_sparse_block
+        from dslc.runtime.sparse.blocks import read_sparse_block
 
         return read_sparse_block(session, matrix, top, left, shape)
     if storage is None or storage.host is None or (storage.device is not None and shape.cells >= session.small_cells):
@@ -47,7 +47,7 @@ def _written(session: Session, matrix: Matrix, block: Matrix | float, top: int, 
         if _is_for_cluster(session, matrix, block):
             return _inserted(session, matrix, block, top, left)
         if _stays_sparse(session, matrix, block):
-            from dslc.runtime.sparse import write_sparse_block
+            from dslc.runtime.sparse.blocks import write_sparse_block
 
             return write_sparse_block(session, matrix, block, top, left)
     if _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
@@ -79,7 +79,7 @@ def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
 
 def _is_for_cluster(session: Session, matrix: Matrix, block: Matrix | float) -> bool:
     """Whether either is partitioned, or the write would fill a constant matrix that is too large to store."""
-    if any(type(each) is Matrix and each.storage and each.storage.is_partitioned for each in (matrix, block)):
+    if is_on_cluster(matrix) or is_on_cluster(block):
         return True
     if session.storage(matrix).constant is None or not session.outgrows(matrix.shape.cells * session.dtype.itemsize):
         return False

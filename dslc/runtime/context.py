@@ -33,7 +33,7 @@ class Context:
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
-        self.explained: set[str] = set()
+        self._noted: set[str] = set()
 
         # Set by the program that runs here.
         self.current_place: Callable[[], str] = str
@@ -96,6 +96,6 @@ class Context:
 
     def note_once(self, text: str) -> None:
         """So that a loop does not repeat what --explain says."""
-        if text not in self.explained:
-            self.explained.add(text)
+        if text not in self._noted:
+            self._noted.add(text)
             self.note(text)

@@ -16,7 +16,7 @@ from dslc.ops.op import Op
 from dslc.runtime.context import Context
 from dslc.runtime.origins import VAST_CELLS, LateError
 from dslc.runtime.tape import Tape
-from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage
+from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage, is_on_cluster
 
 if TYPE_CHECKING:
     from dslc.runtime.partitioned.partitioner import Partitioner
@@ -82,11 +82,11 @@ class Session(Context):
             else:
                 signature.append(ONE_CELL)
         if aside:
-            if any(type(each) is Matrix and each.storage and each.storage.is_partitioned for each in operands):
+            if any(map(is_on_cluster, operands)):
                 from dslc.runtime.partitioned.dispatch import apply_partitioned
 
                 return apply_partitioned(self, op, operands, params)
-            from dslc.runtime.sparse import apply_sparse
+            from dslc.runtime.sparse.dispatch import apply_sparse
 
             return apply_sparse(self, op, operands, params, op.shape_rule(*signature[2:], *params))  # type: ignore[misc]
         key = tuple(signature)
@@ -159,12 +159,12 @@ class Session(Context):
                 return matrix.traced.trace.apply(op, operands, params)
         self.effects += 1
         storages = [self.storage(matrix) for matrix in matrices]
-        if any(storage.is_partitioned for storage in storages):
+        if any(map(is_on_cluster, matrices)):
             from dslc.runtime.partitioned.dispatch import apply_partitioned
 
             return apply_partitioned(self, op, operands, params)
         if any(storage.is_sparse for storage in storages):
-            from dslc.runtime.sparse import evaluate_sparse
+            from dslc.runtime.sparse.dispatch import evaluate_sparse
 
             return evaluate_sparse(self, op, operands, params)
         if self.has_gpu and self.engine.prefers_gpu(op, matrices, self.pinned):
@@ -180,7 +180,7 @@ class Session(Context):
     def matrix(self, cells: Any) -> Matrix:
         """Wrap a two-dimensional NumPy or SciPy sparse array, which must not change afterwards."""
         if not isinstance(cells, np.ndarray):
-            from dslc.runtime.sparse import sparse_matrix
+            from dslc.runtime.sparse.operands import sparse_matrix
 
             return sparse_matrix(self, cells)
         if cells.dtype != self.dtype or not cells.flags.forc:

@@ -67,6 +67,10 @@ def constant_matrix(shape: Shape, value: float) -> Matrix:
     return Matrix(shape, storage)
 
 
+def is_on_cluster(value: Any) -> bool:
+    return type(value) is Matrix and value.storage is not None and value.storage.is_partitioned
+
+
 class Pending:
     """A double or a boolean that is the one cell of a matrix which has not been fetched yet."""
 

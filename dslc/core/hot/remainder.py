@@ -17,18 +17,7 @@ _GOES_ON = "%goes on"
 
 def _cloned(block: ir.Block) -> ir.Block:
     """The analyses take each statement to stand in one place."""
-    clones: ir.Block = []
-    for each in block:
-        match each:
-            case ir.Assign():
-                clones.append(replace(each))
-            case ir.If():
-                clones.append(replace(each, then=_cloned(each.then), otherwise=_cloned(each.otherwise)))
-            case ir.While():
-                clones.append(replace(each, prelude=_cloned(each.prelude), body=_cloned(each.body)))
-            case _:
-                clones.append(replace(each, body=_cloned(each.body)))
-    return clones
+    return [ir.with_blocks(statement, _cloned) for statement in block]
 
 
 def _stop(reason: ir.Atom) -> ir.Block:

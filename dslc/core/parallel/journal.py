@@ -86,16 +86,9 @@ def journaled(loop: ir.For, accesses: Iterable[Access]) -> ir.For:
         return [each for statement in block for each in (*notes.get(statement, ()), copy_of(statement))]
 
     def copy_of(statement: ir.Statement) -> ir.Statement:
-        match statement:
-            case ir.Assign():
-                return statement
-            case ir.If():
-                return replace(statement, then=copied(statement.then), otherwise=copied(statement.otherwise))
-            case ir.While():
-                return replace(statement, prelude=copied(statement.prelude), body=copied(statement.body))
-            case ir.For():
-                return replace(statement, body=copied(statement.body), independent=False, checked=False)
-        return replace(statement, body=copied(statement.body))
+        if isinstance(statement, ir.For):
+            statement = replace(statement, independent=False, checked=False)
+        return statement if isinstance(statement, ir.Assign) else ir.with_blocks(statement, copied)
 
     plain = replace(loop, body=copied(loop.body), independent=False, checked=False)
     calls = [each.value for each in ir.walk(loop.body) if isinstance(each, ir.Assign)]

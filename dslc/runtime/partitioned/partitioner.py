@@ -108,11 +108,11 @@ class Partitioner:
             return Node("constant", shape, density=float(storage.constant != 0), blocks=blocks)
         known = {} if storage.owned else self._sent.get(storage, {})  # owned cells may have been overwritten
         if transposed not in known:
-            known[transposed] = self._send(matrix, transposed)
+            known[transposed] = self.send(matrix, transposed)
             self._sent[storage] = known
         return known[transposed]
 
-    def _send(self, matrix: Matrix, transposed: bool) -> Node:
+    def send(self, matrix: Matrix, transposed: bool) -> Node:
         cells = tasks.cells_of(self.session, matrix)
         if transposed:
             cells = cells.T if isinstance(cells, np.ndarray) else cells.T.tocsr()
@@ -164,10 +164,10 @@ class Partitioner:
         for waiting in by_rows.values():
             results = self.aggregated([aggregate for _, aggregate in waiting])
             for (storage, _), cells in zip(waiting, results, strict=True):
-                self._deliver(storage, cells)
+                self.deliver(storage, cells)
         self._awaited.clear()
 
-    def _deliver(self, storage: AwaitedStorage, cells: Cells) -> None:
+    def deliver(self, storage: AwaitedStorage, cells: Cells) -> None:
         with np.errstate(all="ignore"):
             storage.arrive(np.array(storage.finish(tasks.dense(cells)), self.session.dtype, order="C"))
 

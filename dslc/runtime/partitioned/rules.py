@@ -12,13 +12,13 @@ import numpy as np
 from dslc.ops import cell, depthwise, linalg, nn, poisson, random, reduce, reorg, scans, selection, tables
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
-from dslc.runtime import unformed
 from dslc.runtime.partitioned import steps
 from dslc.runtime.partitioned.calls import RULES, Call, Rule, Unsuited, is_partitioned, is_transposed, rule_of
 from dslc.runtime.partitioned.nodes import Aggregate, Node, PartitionedStorage, Whole, flipped, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.passes import block_bytes
 from dslc.runtime.partitioned.tasks import Cells, cells_of, home_of
+from dslc.runtime.sparse import unformed
 from dslc.values.matrix import Matrix, Shape
 
 _COUNTING = "row numbers"  # the name of the node of seq(1, n)

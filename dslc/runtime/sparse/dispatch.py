@@ -1,0 +1,119 @@
+"""Chooses how an op with a sparse operand runs: by a sparse kernel, under a mask, or on dense copies."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from dslc.backends.sparse import csr, masked, products
+from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
+from dslc.backends.sparse.kernels import KERNELS
+from dslc.base.memory import require_memory
+from dslc.ops import cell, linalg, reorg
+from dslc.ops.cell import CellOp
+from dslc.ops.op import Op
+from dslc.runtime.session import Operand, Session
+from dslc.runtime.sparse import unformed
+from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
+from dslc.runtime.sparse.report import FALLBACK, KERNEL, MASKED, RECORDED, report
+from dslc.values.matrix import ONE_CELL, Matrix, Shape
+from dslc.values.sparsity import prefers_sparse
+
+
+def apply_sparse(
+    session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
+) -> Matrix:
+    start = time.perf_counter()
+    route, result = _route(session, op, operands, params, shape)
+    if result is NotImplemented:
+        _require_dense_room(session, op, operands, shape)
+        route, result = FALLBACK, session.apply(op, _dense_copies(session, operands), params)
+    report(session, op, operands, route, time.perf_counter() - start)
+    return result if type(result) is Matrix else wrapped(session, result)
+
+
+def evaluate_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    start = time.perf_counter()
+    result = _by_kernel(session, op, operands, params)
+    if result is NotImplemented:
+        _require_dense_room(session, op, operands, ONE_CELL)
+        route, result = FALLBACK, session.evaluate(op, _dense_copies(session, operands), params)
+    else:
+        route, result = KERNEL, wrapped(session, result)
+    report(session, op, operands, route, time.perf_counter() - start)
+    return result
+
+
+def _route(
+    session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
+) -> tuple[str, Any]:
+    """How the op is run, and its result: a matrix, an array, or NotImplemented for the dense fallback."""
+    if op is reorg.transpose:
+        storage = sparse_storage(session, operands[0])
+        if prefers_sparse(shape, storage.at_hand()[0].nnz):
+            return KERNEL, Matrix(shape, storage.view(transposed=True))
+    if op is linalg.matmul and not all(map(counts_as_sparse, operands)):
+        return KERNEL, _product_with_dense(session, *operands)
+    if isinstance(op, CellOp) and not op.per_channel:
+        return _cell_op(session, op, operands, shape)
+    return KERNEL, _by_kernel(session, op, operands, params)
+
+
+def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    return KERNELS[op](*kernel_arguments(session, operands), *params) if op in KERNELS else NotImplemented
+
+
+def _require_dense_room(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> None:
+    shapes = [each.shape for each in set(operands) if type(each) is Matrix and counts_as_sparse(each)]
+    largest = max(shapes, key=lambda shape: shape.cells)
+    size = sum(shape.cells for shape in (result, *shapes)) * session.dtype.itemsize
+    require_memory(size, f"{op.name}, which needs this sparse {largest} matrix to be dense")
+
+
+def _dense_copies(session: Session, operands: Sequence[Operand]) -> list[Operand]:
+    """Large copies are only recorded, so that a mask which follows, as in `X * log(X)`, can do without them."""
+    copies = {
+        each: session.apply(unformed.densify, (sparse_storage(session, each).sparse,), (each.shape,))
+        for each in dict.fromkeys(operands)
+        if type(each) is Matrix and counts_as_sparse(each)
+    }
+    return [copies.get(each, each) if type(each) is Matrix else each for each in operands]
+
+
+def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
+    """Neither `t(X) %*% D` nor `D %*% X` transposes X."""
+    if counts_as_sparse(left):
+        cells, is_transpose = sparse_storage(session, left).at_hand()
+        return products.times_dense(cells, kernel_arguments(session, [right])[0], is_transpose, session.multiplier)
+    cells, is_transpose = sparse_storage(session, right).at_hand(prefer_transpose=True)
+    (dense,) = kernel_arguments(session, [left])
+    return csr.flipped(products.times_dense(cells, dense.T, not is_transpose, session.multiplier))
+
+
+def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> tuple[str, Any]:
+    operands = [_for_cell_op(session, operand, shape) for operand in operands]
+    dense = [each for each in operands if type(each) is Matrix and not counts_as_sparse(each)]
+    if not any(map(counts_as_sparse, operands)):
+        return FALLBACK, NotImplemented
+    waiting = {each for matrix in dense for each in unformed.unformed_ops(session, matrix)}
+    divides_by_product = op is cell.divide and counts_as_sparse(operands[0]) and linalg.matmul in waiting
+    if (waiting and op in ABSORBING) or divides_by_product:
+        mask, other = operands if counts_as_sparse(operands[0]) else operands[::-1]
+        assert type(other) is Matrix
+        recipe = unformed.recipe_of(session, other)
+        return MASKED, masked.apply_masked(op, sparse_storage(session, mask).sparse, *recipe, session.multiplier)
+    if linalg.matmul in waiting:  # as in `W %*% H - X`, which a mask may yet follow
+        return RECORDED, session.apply(op, _dense_copies(session, operands))
+    if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
+        return FALLBACK, NotImplemented
+    return KERNEL, apply_cells(op, kernel_arguments(session, operands), shape)
+
+
+def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:
+    """A constant matrix as its number, and a sparse vector that is repeated as a dense one."""
+    if type(operand) is not Matrix or operand.storage is None or (counts_as_sparse(operand) and operand.shape == shape):
+        return operand
+    if operand.storage.constant is not None:
+        return operand.storage.constant
+    return session.matrix(session.peek(operand)) if operand.storage.is_sparse else operand
