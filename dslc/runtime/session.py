@@ -37,7 +37,7 @@ class Session(Context):
         super().__init__(config, output, notes)
         self.tape = Tape()
         self.traces = 0  # calls of `grad` that are recording
-        self.effects = 0  # counts what a call memo would not repeat, such as reading cells from the GPU
+        self.effects = 0  # counts what a call memo would not repeat, such as learning something of the cells
         self.pinned: str | None = None  # the device that the script asks for  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
@@ -82,6 +82,7 @@ class Session(Context):
             else:
                 signature.append(ONE_CELL)
         if aside:
+            self.effects += 1
             if any(map(is_on_cluster, operands)):
                 from dslc.runtime.partitioned.dispatch import apply_partitioned
 

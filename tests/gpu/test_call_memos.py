@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dslc.runtime.call_memos import CallMemos
+from tests.daphne.support import prints as daphne_prints
 from tests.programs import Program
 from tests.running import Module
 
@@ -83,6 +84,15 @@ def test_scalars_that_compare_equal_are_told_apart(gpu, dslc, repeats):
     }"""
     assert dslc.prints(script, "--force-gpu") == dslc.prints(script, "--eager")
     assert repeats
+
+
+def test_integers_that_outgrow_the_floats_are_not_squared_by_a_memo(gpu, dslc):
+    script = """def squared(X: matrix<si64>) -> matrix<si64> { return X * X; }
+    for (n in 0:5) {
+      start = now();
+      print(squared(seq(1, 3, 1) + (n < 4 ? n : 3000000001)));
+    }"""
+    assert daphne_prints(dslc, script, "--force-gpu") == daphne_prints(dslc, script, "--eager")
 
 
 def test_an_error_after_repeated_calls_has_its_place(gpu, dslc, repeats):

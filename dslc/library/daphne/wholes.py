@@ -51,6 +51,7 @@ def range_of(session: Session, value: Any) -> Range:
     if type(value) is not Matrix:
         return value, value
     if (value.storage is None or value.storage.host is None) and value in _RANGES:
+        session.effects += 1  # the key of a call memo holds no ranges
         return _RANGES[value]
     storage = session.storage(value)
     if storage.constant is not None:
