@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -23,12 +24,15 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
 }
+_cleaning = threading.Lock()
 
 
 def _end_with_driver(folder: str) -> None:
     """The driver holds the other end of standard input, which therefore closes however the driver ends."""
     os.read(0, 1)
-    shutil.rmtree(folder, ignore_errors=True)
+    with _cleaning, suppress(OSError):  # another worker may come first
+        os.rename(folder, doomed := f"{folder}-ended")  # so that nobody goes on spilling into it
+        shutil.rmtree(doomed, ignore_errors=True)
     os._exit(0)
 
 
@@ -66,4 +70,8 @@ if __name__ == "__main__":
     dask.config.set(_SETTINGS)
     _allow_open_files()
     threading.Thread(target=_end_with_driver, args=(sys.argv[2],), daemon=True).start()
-    asyncio.run(_serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+    try:
+        asyncio.run(_serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))
+    finally:
+        with _cleaning:  # the scheduler ends with the driver too, and an exit would cut the cleaning short
+            pass
