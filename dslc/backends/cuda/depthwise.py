@@ -35,8 +35,8 @@ def backward_data(device: Device, filters: Array, gradients: Array, window: Wind
 
 @depthwise.depthwise_backward_filter.tune(GPU)
 def backward_filter(device: Device, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
-    at_once = min(filter_count, device.full_grid)
-    count = min(device.full_grid // at_once, blocks_for(len(images) * window.out_pixels))
+    at_once = min(filter_count, 2 * device.full_grid)
+    count = min(2 * device.full_grid // at_once, blocks_for(len(images) * window.out_pixels))
     result, parts = device.empty((filter_count, window.area)), device.empty((count, filter_count * window.area))
     sizes = (geometry(window, len(images)), filter_count // window.channels)
     device.function("depthwise_backward_filter")((count, at_once), (THREADS,), (images, gradients, parts, *sizes))

@@ -171,48 +171,39 @@ extern "C" __global__ void depthwise_backward_data(const T* __restrict__ filters
 // Each column of blocks sums over its share of the output cells, and writes one part of all the filters' gradients.
 extern "C" __global__ void depthwise_backward_filter(const T* __restrict__ images, const T* __restrict__ maps,
                                                      T* __restrict__ parts, Window w, Index per_channel) {
-    const int AT_ONCE = 9, FOLDERS = 16;  // taps, and the threads that add up the totals of each
+    const int AT_ONCE = 9;  // taps
     __shared__ T shared[AT_ONCE][THREADS];
     int area = w.down.taps * w.across.taps;
     Index filters = w.channels * per_channel;
-    // A share is contiguous, so that the rows which its windows have in common stay in cache.
-    unsigned share = (w.out_slab() / THREADS / gridDim.x + 1) * THREADS, start = blockIdx.x * share;
-    unsigned stop = start + share < w.out_slab() ? start + share : w.out_slab();
     EACH_CHANNEL(f, 0, filters) {
         const T *channel = images + f / per_channel * w.in_slab(), *map = maps + f * w.out_slab();
         for (int first = 0; first < area; first += AT_ONCE) {
             T totals[AT_ONCE] = {};
             int tap_rows[AT_ONCE], tap_cols[AT_ONCE];
 #pragma unroll
-            for (int k = 0; k < AT_ONCE; k++) {
-                tap_rows[k] = first + k < area ? (first + k) / w.across.taps : w.down.size + w.down.pad;  // or outside
-                tap_cols[k] = (first + k) % w.across.taps;
-            }
-            for (unsigned at = start + threadIdx.x; at < stop; at += THREADS) {
+            for (int k = 0; k < AT_ONCE; k++)
+                tap_rows[k] = (first + k) / w.across.taps, tap_cols[k] = (first + k) % w.across.taps;
+            for (unsigned at = blockIdx.x * THREADS + threadIdx.x; at < w.out_slab(); at += gridDim.x * THREADS) {
                 Cell cell(w.across.out, w.images, at);
-                int top = w.down.first_input(cell.row), left = w.across.first_input(cell.col);
-                T gradient = map[at], values[AT_ONCE];
-                bool inside[AT_ONCE];
+                T gradient = map[at];
 #pragma unroll
                 for (int k = 0; k < AT_ONCE; k++) {
-                    inside[k] = w.down.has(top + tap_rows[k]) & w.across.has(left + tap_cols[k]);
-                    values[k] = channel[inside[k] ? w.in_at(top + tap_rows[k], left + tap_cols[k], cell.image) : 0];
+                    int row = w.down.first_input(cell.row) + tap_rows[k];
+                    int col = w.across.first_input(cell.col) + tap_cols[k];
+                    if (first + k < area && w.down.has(row) && w.across.has(col))
+                        totals[k] += gradient * channel[w.in_at(row, col, cell.image)];
                 }
-#pragma unroll
-                for (int k = 0; k < AT_ONCE; k++) totals[k] += inside[k] ? gradient * values[k] : 0;
             }
 #pragma unroll
             for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] = totals[k];
-            __syncthreads();
-            int own = threadIdx.x / FOLDERS, lane = threadIdx.x % FOLDERS;
-            if (own < AT_ONCE)
-                for (int other = lane + FOLDERS; other < THREADS; other += FOLDERS) shared[own][lane] += shared[own][other];
-            __syncthreads();
-            if (own < AT_ONCE && lane == 0 && first + own < area) {
-                T total = 0;
-                for (int other = 0; other < FOLDERS; other++) total += shared[own][other];
-                parts[(blockIdx.x * filters + f) * area + first + own] = total;
+            for (int half = THREADS / 2; half > 0; half /= 2) {
+                __syncthreads();
+                if (threadIdx.x < half)
+                    for (int k = 0; k < AT_ONCE; k++) shared[k][threadIdx.x] += shared[k][threadIdx.x + half];
             }
+            __syncthreads();
+            int tap = first + threadIdx.x;
+            if (threadIdx.x < AT_ONCE && tap < area) parts[(blockIdx.x * filters + f) * area + tap] = shared[threadIdx.x][0];
             __syncthreads();
         }
     }
