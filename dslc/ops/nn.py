@@ -41,7 +41,7 @@ def _outputs(maps: Array, window: Window) -> Array:
     return maps.reshape(maps.shape[0], maps.shape[1] // window.out_pixels, window.down.out, window.across.out)
 
 
-def _filters(filters: Array, window: Window) -> Array:
+def by_tap(filters: Array, window: Window) -> Array:
     return filters.reshape(filters.shape[0], window.channels, window.down.taps, window.across.taps)
 
 
@@ -54,7 +54,7 @@ def _convolved(images: Shape, filters: Shape, window: Window) -> Shape:
 @op(_convolved)
 def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     result = xp.zeros((images.shape[0], filters.shape[0] * window.out_pixels), images.dtype)
-    source, weights, maps = _inputs(images, window), _filters(filters, window), _outputs(result, window)
+    source, weights, maps = _inputs(images, window), by_tap(filters, window), _outputs(result, window)
     for tap in window.taps():
         seen = source[..., *tap.inputs]
         maps[..., *tap.outputs] += xp.tensordot(weights[..., tap.row, tap.col], seen, (1, 1)).swapaxes(0, 1)
@@ -75,7 +75,7 @@ def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> S
 @op(_image_gradient_shape)
 def conv2d_backward_data(xp: Array, filters: Array, gradients: Array, window: Window) -> Array:
     result = xp.zeros((gradients.shape[0], window.channels * window.pixels), gradients.dtype)
-    target, weights, maps = _inputs(result, window), _filters(filters, window), _outputs(gradients, window)
+    target, weights, maps = _inputs(result, window), by_tap(filters, window), _outputs(gradients, window)
     for tap in window.taps():
         seen = maps[..., *tap.outputs]
         target[..., *tap.inputs] += xp.tensordot(weights[..., tap.row, tap.col], seen, (0, 1)).swapaxes(0, 1)
@@ -91,7 +91,7 @@ def _filter_gradient_shape(images: Shape, gradients: Shape, filter_count: int, w
 @op(_filter_gradient_shape)
 def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = xp.zeros((filter_count, window.channels * window.area), images.dtype)
-    source, weights, maps = _inputs(images, window), _filters(result, window), _outputs(gradients, window)
+    source, weights, maps = _inputs(images, window), by_tap(result, window), _outputs(gradients, window)
     for tap in window.taps():
         weights[..., tap.row, tap.col] = xp.tensordot(
             maps[..., *tap.outputs], source[..., *tap.inputs], ((0, 2, 3), (0, 2, 3))
@@ -126,7 +126,7 @@ def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
 @op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)))
 def crop_taps(xp: Array, filters: Array, window: Window, rows: range, cols: range) -> Array:
     """The filters without the taps outside these rows and columns."""
-    kept = _filters(filters, window)[..., *_kept_taps(rows, cols)]
+    kept = by_tap(filters, window)[..., *_kept_taps(rows, cols)]
     return kept.copy().reshape(filters.shape[0], window.channels * len(rows) * len(cols))
 
 
@@ -134,7 +134,7 @@ def crop_taps(xp: Array, filters: Array, window: Window, rows: range, cols: rang
 def pad_taps(xp: Array, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     """Undoes `crop_taps`, with zeros."""
     result = xp.zeros((cropped.shape[0], window.channels * window.area), cropped.dtype)
-    kept = _filters(result, window)[..., *_kept_taps(rows, cols)]
+    kept = by_tap(result, window)[..., *_kept_taps(rows, cols)]
     kept[...] = cropped.reshape(kept.shape)
     return result
 

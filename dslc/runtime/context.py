@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class Context:
     def __init__(self, config: Config, output: TextIO | None, notes: TextIO | None) -> None:
-        if config.cluster and config.cluster != "local":  # refused now, and not in the middle of the script
+        if config.cluster is not None and config.cluster != "local":  # refused now, not in the middle of the script
             from dslc.backends.cluster.address import checked_address
 
             checked_address(config.cluster, config.insecure)

@@ -38,7 +38,7 @@ class Session(Context):
         self.tape = Tape()
         self.traces = 0  # calls of `grad` that are recording
         self.effects = 0  # counts what a call memo would not repeat, such as learning something of the cells
-        self.pinned: str | None = None  # the device that the script asks for  # the device that the script asks for
+        self.pinned: str | None = None  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()

@@ -49,3 +49,8 @@ def test_anything_else_is_no_address(address):
 def test_a_settings_file_cannot_waive_encryption(dslc, tmp_path):
     (tmp_path / "dslc.toml").write_text("insecure = true")
     assert "unknown setting insecure" in dslc.script("print(1)").err
+
+
+def test_an_empty_address_is_refused_before_the_script_runs(dslc):
+    outcome = dslc.script('print("ran")', "--cluster", "")
+    assert outcome.status == 1 and outcome.out == ""

@@ -9,7 +9,7 @@ import numpy as np
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows import gemm
 from dslc.backends.cpu.windows.gemm_tiles import tiles_of
-from dslc.backends.cpu.windows.views import by_input, by_output, by_tap
+from dslc.backends.cpu.windows.views import by_input, by_output
 from dslc.backends.cpu.windows.winograd_tiles import tiling_that_pays
 from dslc.lops.placement import CPU
 from dslc.ops import nn
@@ -62,7 +62,7 @@ def _gather_and_multiply(
 def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
     result = host.empty((len(images), len(filters) * window.out_pixels), "F")
     source, target = by_input(images, window), by_output(result, window)
-    _gather_and_multiply(host, source, by_tap(filters, window), bias, target, window, backward=False)
+    _gather_and_multiply(host, source, nn.by_tap(filters, window), bias, target, window, backward=False)
     return result
 
 
@@ -75,7 +75,7 @@ def conv2d(host: Host, images: Array, filters: Array, window: Window) -> Array:
 def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
     result = host.empty((len(gradients), window.channels * window.pixels), "F")
     source, target = by_output(gradients, window), by_input(result, window)
-    _gather_and_multiply(host, source, by_tap(filters, window).swapaxes(0, 1), None, target, window, backward=True)
+    _gather_and_multiply(host, source, nn.by_tap(filters, window).swapaxes(0, 1), None, target, window, backward=True)
     return result
 
 
@@ -120,7 +120,7 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
         first, *rest = totals[part * shares : (part + 1) * shares]
         for other in rest:
             first += other
-        _copy_by_tap(first.transpose(0, 3, 1, 2), by_tap(result, window)[:, parts[part]])
+        _copy_by_tap(first.transpose(0, 3, 1, 2), nn.by_tap(result, window)[:, parts[part]])
 
     host.threads.map(collect, range(len(parts)))
     return result
@@ -145,7 +145,7 @@ def _copy_by_tap(source: Array, target: Array) -> None:
 
 @nn.crop_taps.tune(CPU)
 def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: range) -> Array:
-    kept = by_tap(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    kept = nn.by_tap(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     result = host.empty(kept.shape)
     _copy_taps(host, kept, result)
     return result.reshape(len(filters), -1)
@@ -154,6 +154,6 @@ def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: ran
 @nn.pad_taps.tune(CPU)
 def pad_taps(host: Host, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     result = host.empty((len(cropped), window.channels * window.area))
-    kept = by_tap(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
+    kept = nn.by_tap(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     _copy_taps(host, cropped.reshape(kept.shape), kept, blank=result)
     return result

@@ -1,4 +1,4 @@
-"""Matrices of column-major images as channel x row x column x image, and filters by their taps. Nothing is copied."""
+"""Matrices of column-major images as channel x row x column x image. Nothing is copied."""
 
 from __future__ import annotations
 
@@ -12,7 +12,3 @@ def by_input(images: Array, window: Window) -> Array:
 
 def by_output(maps: Array, window: Window) -> Array:
     return maps.T.reshape(-1, window.down.out, window.across.out, len(maps))
-
-
-def by_tap(filters: Array, window: Window) -> Array:
-    return filters.reshape(len(filters), window.channels, window.down.taps, window.across.taps)
