@@ -80,3 +80,27 @@ def test_a_matrix_times_its_transpose_is_exactly_symmetric(expression, order, th
     (got,) = Module(function_of("X", expression), threads=threads, stats=True).call("f", x)
     np.testing.assert_allclose(got, x @ x.T if expression[0] == "X" else x.T @ x, atol=1e-10)
     np.testing.assert_array_equal(got, got.T)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+@pytest.mark.parametrize("expression", ["(A %*% B) %*% v", "t(v) %*% (B %*% A)"])
+def test_a_chain_overflows_and_underflows_only_if_the_scripts_order_does(expression, scale):
+    A, B, v = (np.random.default_rng(1).random((400, cols)) for cols in (400, 400, 1))
+    parameters = ", ".join(f"matrix[double] {name}" for name in "ABv")
+    text = f"f = function({parameters}) return (matrix[double] R) {{ R = {expression} }}"
+    got, wanted = (
+        Module(text, **mode).call("f", A / scale, B * scale, v * scale)[0] for mode in ({"warm": True}, {"eager": True})
+    )
+    assert np.isfinite(wanted).all()
+    np.testing.assert_allclose(got / wanted, 1)
+
+
+@pytest.mark.parametrize("path", ["plan_everything", "compile_everything", "stand_in"])
+@pytest.mark.parametrize(("precision", "large"), [("float64", 2.0**600), ("float32", 2.0**100)])
+def test_a_product_of_cells_overflows_only_if_its_true_value_does(request, path, precision, large):
+    request.getfixturevalue(path)
+    cells = np.tile([[large, 1 / large], [large, large], [1 / large, 1 / large], [3, 0], [np.inf, 0]], 1500)
+    module = Module(precision=precision, force_gpu=path == "stand_in")
+    np.testing.assert_array_equal(module.call("rowProds", cells)[0].T, [[1, np.inf, 0, 0, np.nan]])
+    np.testing.assert_array_equal(module.call("colProds", cells[:3, :2])[0], [[large, 1 / large]])
+    assert module.call("prod", np.asfortranarray(cells[:3])) == [1]

@@ -64,3 +64,13 @@ def test_an_infinity_or_a_nan_reaches_only_its_own_windows(value):
     for got, wanted in both_ways(8, 3, 4, [9, 9], [3, 3], [1, 1], spoil):
         assert not np.isfinite(wanted).all()
         np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize(("precision", "value"), [("float64", 9.97e36), ("float64", -1e12), ("float32", 1e7)])
+def test_a_huge_cell_reaches_only_its_own_windows(precision, value):
+    def spoil(X, D):
+        X[3, 0] = D[5, 80] = value
+
+    tolerance = 1e-9 if precision == "float64" else 2e-3
+    for got, wanted in both_ways(19, 3, 4, [9, 9], [3, 3], [1, 1], spoil, precision=precision):
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)

@@ -13,6 +13,7 @@ import click
 
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
+from dslc.base.interrupts import is_kernel_running
 from dslc.base.memory import out_of_memory
 
 _INTERRUPTED = 130
@@ -92,4 +93,7 @@ def main() -> None:
     sys.stdin.reconfigure(encoding="utf-8-sig", newline=None)  # type: ignore[union-attr]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
-    sys.exit(run_command(sys.argv[1:]))
+    status = run_command(sys.argv[1:])
+    if status == _INTERRUPTED and is_kernel_running():
+        os._exit(status)  # BLAS would wait for that kernel as it shuts down
+    sys.exit(status)

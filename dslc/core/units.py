@@ -31,7 +31,7 @@ class Routine:
 
     @cached_property
     def written(self) -> set[str]:
-        """The variables that are written by index."""
+        """The variables that are written by index. Only these may hold an exclusive matrix."""
         return {each.targets[0] for each in ir.walk(self.function.body) if isinstance(each, ir.Assign) and each.updates}
 
     @cached_property

@@ -5,6 +5,7 @@ In the examples X is 4x18 and W is 5x18.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -63,14 +64,33 @@ def transpose_after_cell_op(hop: Hop) -> Hop | None:
     return hop.derive(linalg.matmul, [_transposed(upright), right])
 
 
+def _has_overflowed(xp: Array, result: Array, factors: Sequence[Array]) -> bool:
+    """A NaN that stems from a factor is the same in any order, if nothing else can be infinite."""
+    if xp.isfinite(result).all():
+        return False
+    largest = [xp.fmax.reduce(xp.abs(factor), axis=None, initial=1.0) * max(factor.shape) for factor in factors]
+    return not xp.isfinite(math.prod(largest))
+
+
+def _may_have_underflowed(xp: Array, products: Sequence[Array], factors: Sequence[Array]) -> bool:
+    limits = xp.finfo(factors[0].dtype)
+    if not any((xp.abs(product) < limits.tiny / limits.eps).any() for product in products):
+        return False
+    sizes = [xp.abs(factor) for factor in factors]
+    return bool(math.prod(size.min(where=size > 0, initial=1.0) for size in sizes) < limits.tiny)
+
+
 @op(same_shape, view=True)
 def check_reordered(xp: Array, reordered: Array, *rest: Array) -> Array:
-    """Takes the factors, their bracketing in the script, and the scope of a sum over the product or None.
+    """Takes the factors, the products on the way, the number of factors, their bracketing in the script, and the
+    scope of a sum over the product or None.
 
-    Whether infinite factors give Inf or NaN depends on the order of the products, so they get the script's own.
+    What overflows, what underflows, and whether infinite factors give Inf or NaN, all depend on the order of the
+    products. So these get the script's own.
     """
-    *factors, bracketing, scope = rest
-    if xp.isfinite(reordered).all() or not any(xp.isinf(factor).any() for factor in factors):
+    *matrices, count, bracketing, scope = rest
+    factors = matrices[:count]
+    if not (_has_overflowed(xp, reordered, factors) or _may_have_underflowed(xp, matrices[count:], factors)):
         return reordered
 
     def as_written(part: Bracketing) -> Array:
@@ -114,6 +134,7 @@ class _Chain:
         self._last = last
         self._scope = last.params[0] if last.op is reduce.total else None
         self._factors: list[Hop] = []
+        self._products: list[Hop] = []  # of the new order
 
         def bracketing_of(hop: Hop) -> Bracketing:
             if hop in inner or hop is last:
@@ -139,7 +160,9 @@ class _Chain:
         new_cost += 2 * _COST_OF_A_CELL * sum(each.shape.cells for each in checked)
         if not all(self._sides.values()) or old_cost < max(1.25 * new_cost, new_cost + MIN_SAVING):
             return None
-        return self._last.derive(check_reordered, [self._build(best), *factors], self._written, self._scope)
+        result = self._build(best)
+        operands = [result, *factors, *self._products[:-1]]
+        return self._last.derive(check_reordered, operands, len(factors), self._written, self._scope)
 
     def _step(self, first: int, middle: int, stop: int) -> int:
         rows, depth, cols = self._sides[first], self._sides[middle], self._sides[stop]
@@ -166,10 +189,13 @@ class _Chain:
             return self._factors[part]
         left, right = part
         if left == -1:
-            return self._last.derive(reduce.total, [self._build(right)], reduce.EACH_COLUMN)
-        if right == len(self._factors):
-            return self._last.derive(reduce.total, [self._build(left)], reduce.EACH_ROW)
-        return self._last.derive(linalg.matmul, [self._build(left), self._build(right)])
+            product = self._last.derive(reduce.total, [self._build(right)], reduce.EACH_COLUMN)
+        elif right == len(self._factors):
+            product = self._last.derive(reduce.total, [self._build(left)], reduce.EACH_ROW)
+        else:
+            product = self._last.derive(linalg.matmul, [self._build(left), self._build(right)])
+        self._products.append(product)
+        return product
 
 
 def _is_given(hop: Hop) -> bool:

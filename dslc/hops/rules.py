@@ -17,7 +17,7 @@ ABSORB = RuleSet()
 # These pay only where passes over the same rows share a tile, which is on the CPU.
 FOR_ROW_TILES = RuleSet()
 
-_REDUCTIONS = (reduce.total, reduce.product, reduce.smallest, reduce.largest)
+_REDUCTIONS = (reduce.total, reduce.smallest, reduce.largest)
 _POOL = "input_shape=[4, 2, 3, 3], pool_size=[2, 2]"
 _CONVOLUTION = "input_shape=[4, 2, 3, 3], filter_shape=[5, 2, 3, 3]"
 _ONE_PIXEL = "input_shape=[4, 2, 1, 1], filter_shape=[5, 2, 3, 3], padding=[1, 1]"

@@ -76,7 +76,9 @@ def restore(workspace: Workspace, path: Path) -> list[str]:
             index = _read_index(archive, workspace)
             values: list[Value] = []
             for record in index["values"]:
-                values.append(_read_value(record, values, archive, workspace.session))
+                values.append(value := _read_value(record, values, archive, workspace.session))
+                if type(value) is Matrix:
+                    value.absent_zeros = bool(record.get("absent_zeros", value.absent_zeros))
             types = {name: BY_WORD[word] for name, word in index.get("value_types", {}).items()}
             workspace.assign({name: Held(values[at], types.get(name)) for name, at in index["variables"].items()})
             _restore_code(index, workspace, path)
@@ -153,7 +155,7 @@ class _Writer:
     def _record(self, value: Value) -> dict[str, Any]:
         match value:
             case Matrix():
-                return self._matrix(value)
+                return {**self._matrix(value), "absent_zeros": value.absent_zeros}
             case HostMatrix():
                 return {"kind": "typed", "shape": value.shape, "cells": self._column(value.cells.ravel())}
             case ListValue():

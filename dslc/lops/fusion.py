@@ -8,7 +8,7 @@ matched by name or shape, so a user's own get the same treatment as ours.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dslc.hops.node import Hop, after_their_inputs, matrix_input, users_of
@@ -26,11 +26,19 @@ _MAX_BROADCAST = 32  # hops behind a vector or scalar that may be recomputed for
 _MAX_REREAD = 2  # matrices behind a value that may be recomputed for every user
 _RECENT_GROUPS = 12
 _SHORT_LOOP = 8192
+_MAX_AWAITED = 4  # large results that must all exist at once for one loop; see `awaits_too_much`
+_AWAITED_CELLS = 1 << 22  # which so many are always allowed
 
 
 def is_fusable(hop: Hop) -> bool:
     is_loop = isinstance(hop.op, CellOp | Reduction) or hop.op is reorg.fill
     return is_loop and all(each.shape.cells for each in (hop, *hop.inputs))
+
+
+def awaits_too_much(read: Iterable[Hop]) -> bool:
+    """Whether reading these together keeps too much alive, as gathering all turns of a script's loop would."""
+    sizes = [hop.shape.cells for hop in read if hop.inputs and not hop.op.view]
+    return sum(sizes) > max(_AWAITED_CELLS, _MAX_AWAITED * max(sizes, default=0))
 
 
 def channels_of(hop: Hop) -> int:
@@ -135,6 +143,8 @@ def _worth_inlining(hop: Hop, expression: _Expression, users: Sequence[Hop]) -> 
     repeated = any(user.shape.cells > hop.shape.cells for user in users)
     if repeated and (expression.costly or expression.size > _MAX_BROADCAST):
         return False
+    if awaits_too_much(expression.read):
+        return False
     if len(users) > 1:
         reread = sum(each.shape == hop.shape and not each.is_number for each in expression.read)
         return not expression.costly and reread <= _MAX_REREAD and expression.size <= _MAX_EXPRESSION
@@ -199,7 +209,7 @@ class _Grouper:
         if len(group.roots) >= _MAX_GROUP_RESULTS:
             return False
         read = group.read | expression.read
-        if len(read) + len(group.computed | expression.computed) > _MAX_GROUP:
+        if len(read) + len(group.computed | expression.computed) > _MAX_GROUP or awaits_too_much(read - from_group):
             return False
         if sum(not hop.is_number for hop in read) + len(group.roots) >= _MAX_GROUP_MATRICES:
             return False

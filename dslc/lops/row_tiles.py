@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dslc.hops.node import Hop, after_their_inputs
-from dslc.lops.fusion import Step
+from dslc.lops.fusion import Step, awaits_too_much
 from dslc.lops.layout import Orders
 from dslc.lops.loops import Loop
 from dslc.lops.placement import CPU
@@ -135,6 +135,10 @@ class _Group:
         self.needs: set[_Group] = set()
         self.users: set[_Group] = set()
         self.awaits: set[int] = set()  # the positions of the lops whose results it needs whole
+        self.made: set[Hop] = set(stage.lop.results if stage else ())
+        self.read = (
+            {operand for hop in stage.lop.hops for operand in hop.inputs} - {*stage.lop.hops} if stage else set()
+        )
 
     def can_merge(self, other: _Group) -> bool:
         return (
@@ -143,6 +147,7 @@ class _Group:
             and len(self.positions) + len(other.positions) <= _MAX_STAGES
             and self.awaits.isdisjoint(other.positions)
             and other.awaits.isdisjoint(self.positions)
+            and not awaits_too_much((self.read | other.read) - self.made - other.made)
             and not self._has_detour_to(other)
             and not other._has_detour_to(self)
         )
@@ -165,6 +170,8 @@ class _Group:
             user.needs.add(self)
         self.positions += other.positions
         self.awaits |= other.awaits
+        self.made |= other.made
+        self.read |= other.read
         self.needs = (self.needs | other.needs) - {self}
         self.users = (self.users | other.users) - {self}
 

@@ -36,6 +36,7 @@ class Op:
         self.kernel = kernel
         self.portable = portable  # the reference kernel runs on CuPy too
         self.view = view  # the result may share memory with the first operand
+        self.lists_cells = False  # its result is built from a list of cells, so that the others may be absent
         self.tuned: dict[str, Kernel] = {}  # by device; these take their back end in place of `xp`
         self.gradient_rule: Gradient | None = None
 

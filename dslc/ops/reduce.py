@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dslc.ops import cell
 from dslc.ops.op import Op, op
 from dslc.ops.reorg import ones
+from dslc.ops.scaled import scaled_products, unscaled
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
@@ -76,7 +77,6 @@ class Reduction(Op):
 
 
 total = Reduction("sum", cell.add, 0.0)
-product = Reduction("prod", cell.multiply, 1.0)
 smallest = Reduction("min", cell.minimum, math.inf)
 largest = Reduction("max", cell.maximum, -math.inf)
 
@@ -87,6 +87,25 @@ def _spread(results: Term, cells: Term, scope: Scope) -> Term:
 
 
 total.gradient(lambda g, y, cells, scope: [_spread(g, cells, scope)])
+
+
+def as_lines(cells: Array, scope: Scope) -> Array:
+    """The cells of each result in one row."""
+    return cells if scope == EACH_ROW else cells.T if scope == EACH_COLUMN else cells.reshape(1, -1, order="A")
+
+
+def _product(xp: Array, cells: Array, scope: Scope) -> Array:
+    """It overflows or vanishes only if the true product does. That is why it is no `Reduction`."""
+    lines = as_lines(cells, scope)
+    results = lines.prod(axis=1, keepdims=True)
+    doubtful = ~xp.isfinite(results) | (xp.abs(results) < xp.finfo(results.dtype).tiny)
+    if doubtful.any() and (doubtful := doubtful & ((results != 0) | lines.all(axis=1, keepdims=True))).any():
+        rows = xp.flatnonzero(doubtful)
+        results[rows] = unscaled(xp, *scaled_products(xp, lines[rows]))
+    return results.reshape(scope.result(Shape(*cells.shape)))
+
+
+product = Op("prod", reduced, _product, portable=True)
 
 
 @product.gradient

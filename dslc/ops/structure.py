@@ -35,6 +35,7 @@ def diagonal_matrix(xp: Array, column: Array) -> Array:
     return csr_array((column.ravel()[filled], (filled, filled)), shape=(side, side))
 
 
+diagonal_matrix.lists_cells = True
 diagonal.gradient(lambda g, y, cells: [diagonal_matrix(g)])
 diagonal_matrix.gradient(lambda g, y, column: [diagonal(g)])
 

@@ -65,6 +65,9 @@ def contingency(
     return counts
 
 
+contingency.lists_cells = True
+
+
 @contingency.gradient
 def _(g: Term, y: Term, rows: Term, cols: Term, weights: Term, *size: int | None) -> list[Term | None]:
     picked = gather_cells(g, rows, cols)

@@ -14,6 +14,12 @@ _SPARSE_ZEROS_ALWAYS = 1 << 30  # and under any writes
 
 
 def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
+    block = _read(session, matrix, top, left, shape)
+    block.absent_zeros = matrix.absent_zeros and shape != ONE_CELL
+    return block
+
+
+def _read(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
     storage = matrix.storage
     if storage is not None and storage.constant is not None:
         return constant_matrix(shape, storage.constant)
@@ -34,7 +40,7 @@ def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Sha
 def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """`matrix` with the block, or with one cell, replaced. An exclusive matrix is changed in place."""
     result = _written(session, matrix, block, top, left)
-    result.exclusive = True
+    result.exclusive, result.absent_zeros = True, matrix.absent_zeros
     return result
 
 
@@ -71,10 +77,11 @@ def _inserted(session: Session, matrix: Matrix, block: Matrix | float, top: int,
 def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
     """The matrix if its cells on the host may be changed in place, or else a copy whose cells may."""
     storage = session.storage(matrix)
-    if not (matrix.exclusive and storage.owned and storage.device is None):
-        matrix = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
-        matrix.exclusive = True
-    return matrix
+    if matrix.exclusive and storage.owned and storage.device is None:
+        return matrix
+    copy = Matrix(matrix.shape, Storage(_copy(session, matrix), owned=True))
+    copy.exclusive, copy.absent_zeros = True, matrix.absent_zeros
+    return copy
 
 
 def _is_for_cluster(session: Session, matrix: Matrix, block: Matrix | float) -> bool:

@@ -39,6 +39,7 @@ class _NewMatrix(NamedTuple):
     shape: Shape
     slot: int
     constant: float | None
+    absent_zeros: bool
 
 
 class _Memo(NamedTuple):
@@ -127,7 +128,7 @@ class CallMemos:
         tape.inputs.update(memo.numbers)
         for position, slot in memo.entered:
             tape.bind(matrices[position], slot)
-        for shape, slot, constant in memo.matrices:
+        for shape, slot, constant, absent_zeros in memo.matrices:
             if constant is None:
                 matrix = Matrix(shape, None, slot)
                 tape.results.append(ref(matrix))
@@ -135,6 +136,7 @@ class CallMemos:
                 matrix = constant_matrix(shape, constant)
                 if slot >= 0:
                     tape.bind(matrix, slot)
+            matrix.absent_zeros = absent_zeros
             matrices.append(matrix)
         return self._filled(memo.results, matrices)
 
@@ -159,9 +161,9 @@ def _is_constant(storage: Storage) -> bool:
 
 def _as_new(matrix: Matrix) -> _NewMatrix:
     if matrix.storage is None and matrix.slot != TRACED:
-        return _NewMatrix(matrix.shape, matrix.slot, None)
+        return _NewMatrix(matrix.shape, matrix.slot, None, matrix.absent_zeros)
     if matrix.storage is not None and _is_constant(matrix.storage):
-        return _NewMatrix(matrix.shape, matrix.slot, matrix.storage.constant)
+        return _NewMatrix(matrix.shape, matrix.slot, matrix.storage.constant, matrix.absent_zeros)
     raise _Unfit
 
 
@@ -179,7 +181,7 @@ def _describe(values: Iterable[Any], items: list[Any], positions: dict[Matrix, i
                 form = repr(storage.constant)
             else:
                 raise _Unfit
-            items += (value.shape, value.slot, form, positions.setdefault(value, len(positions)))
+            items += (value.shape, value.slot, form, value.absent_zeros, positions.setdefault(value, len(positions)))
         elif kind is float:
             items += (kind, value.hex())  # which tells -0.0 from 0.0
         elif kind in _PLAIN:

@@ -55,7 +55,7 @@ class Executable:
         results = []
         for slot, _, owned in plan.outputs:
             results.append(storage := slots[slot])
-            storage.owned = owned
+            storage.owned, storage.from_plan = owned, True
         if self._gpu:
             self._gpu.end_plan(results)
         return results

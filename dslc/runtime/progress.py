@@ -1,7 +1,6 @@
 """Follows the loops of a run, and keeps their progress bars below its output on a terminal.
 
-A loop only says when it starts and ends. A timer's signal then looks at its iterator, so a turn costs nothing. A thread
-could not do that, since a compiled loop keeps the GIL, but such a loop does let Python handle its signals.
+A loop only says when it starts and ends. A timer's signal then looks at its iterator, so a turn costs nothing.
 """
 
 from __future__ import annotations

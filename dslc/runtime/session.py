@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from weakref import ref
 
 from dslc.base.config import Config
+from dslc.base.interrupts import interruptibly
 from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.hops.node import Form, Work
@@ -17,6 +18,7 @@ from dslc.runtime.context import Context
 from dslc.runtime.origins import VAST_CELLS, LateError
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage, is_on_cluster
+from dslc.values.sparsity import made_sparse
 
 if TYPE_CHECKING:
     from dslc.runtime.partitioned.partitioner import Partitioner
@@ -26,6 +28,7 @@ Operand: TypeAlias = Matrix | float
 SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
 _MAX_TAPE = 30_000
 _MAX_TAPE_ACROSS_TURNS = 6_000
+_MAX_RETAINED = 16 << 20  # bytes, across turns
 _FEW_TURNS = 40
 _NEVER_OUTGROWS = 256 << 20  # bytes, unless --memory says so
 _MAX_SHAPE_MEMOS = 20_000
@@ -64,13 +67,18 @@ class Session(Context):
             return False
         return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
 
-    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
-        """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it."""
+    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
+        """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it.
+
+        `plainly` says that absent cells have been seen to.
+        """
         signature: list[Any] = [op, params]
-        at_hand, aside = True, False
+        at_hand, aside, absent = True, False, False
         for operand in operands:
             if type(operand) is Matrix:
                 signature.append(operand.shape)
+                if operand.absent_zeros:
+                    absent = not plainly
                 storage = operand.storage
                 if storage is None:
                     if operand.slot == TRACED:
@@ -81,6 +89,10 @@ class Session(Context):
                     aside = aside or storage.is_sparse or storage.is_partitioned
             else:
                 signature.append(ONE_CELL)
+        if absent:
+            from dslc.ops.absence import apply_to_absent
+
+            return apply_to_absent(partial(Session.apply, self, plainly=True), op, operands, params)
         if aside:
             self.effects += 1
             if any(map(is_on_cluster, operands)):
@@ -100,7 +112,7 @@ class Session(Context):
         entries = tape.entries
         if len(entries) > _MAX_TAPE:
             self.flush()
-            return Session.apply(self, op, operands, params)  # an operand may be partitioned now
+            return Session.apply(self, op, operands, params, plainly)  # an operand may be partitioned now
         if self.pinned and not entries:
             entries.append((Form.PIN, self.pinned))
         entry: list[Any] = [op, params]
@@ -142,7 +154,11 @@ class Session(Context):
                 arguments.append(self.peek(operand) if cells is None else cells)
             else:
                 arguments.append(operand)
-        result = op.kernel(np, *arguments, *params)
+        if self.config.eager:
+            cells = max([shape.cells, *(each.shape.cells for each in operands if type(each) is Matrix)])
+            result = interruptibly(0 if op.view else cells, op.kernel, np, *arguments, *params)
+        else:
+            result = op.kernel(np, *arguments, *params)
         if result.dtype is not self.dtype:
             result = result.astype(self.dtype)
         if op.view:
@@ -158,6 +174,24 @@ class Session(Context):
         for matrix in matrices:
             if matrix.slot == TRACED:
                 return matrix.traced.trace.apply(op, operands, params)
+        result = self._evaluated(op, operands, params, matrices)
+        if op.lists_cells:
+            return made_sparse(result, self.density(result))
+        if matrices and matrices[0].absent_zeros and type(result) is Matrix:
+            from dslc.ops.absence import passes_on
+
+            result.absent_zeros = passes_on(op, operands)
+        return result
+
+    def density(self, matrix: Matrix) -> float:
+        """The share of its cells that are not 0."""
+        storage = self.storage(matrix)
+        if storage.is_partitioned:
+            return storage.density
+        count = storage.sparse.nnz if storage.sparse is not None else np.count_nonzero(self.peek(matrix))
+        return count / max(matrix.shape.cells, 1)
+
+    def _evaluated(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], matrices: list[Matrix]) -> Any:
         self.effects += 1
         storages = [self.storage(matrix) for matrix in matrices]
         if any(map(is_on_cluster, matrices)):
@@ -175,7 +209,9 @@ class Session(Context):
             on_device = self.engine.evaluate_on_gpu(op, operands, params)
             if on_device is not None:
                 return on_device
-        result = op.kernel(np, *[self.array(each) if type(each) is Matrix else each for each in operands], *params)
+        arguments = [self.array(each) if type(each) is Matrix else each for each in operands]
+        cells = max([matrix.shape.cells for matrix in matrices], default=0)
+        result = interruptibly(cells, op.kernel, np, *arguments, *params)
         return tuple(map(self.matrix, result)) if isinstance(result, tuple) else self.matrix(result)
 
     def matrix(self, cells: Any) -> Matrix:
@@ -262,13 +298,15 @@ class Session(Context):
         """A token for `end_turn`.
 
         Flushing at the end of each turn makes every turn ask for the same plan. But a short loop that starts in the
-        middle of a recording, such as one over a network's layers, is part of a larger step, and is not cut up.
+        middle of a recording, such as one over a network's layers, is part of a larger step. It is cut only
+        where the tape grows long, or keeps data alive that the script has dropped.
         """
         joins_recording = self.tape.entries and (turns is None or turns < _FEW_TURNS)
         return self.tape.generation if joins_recording else -1
 
     def end_turn(self, token: int) -> None:
-        if token != self.tape.generation or len(self.tape.entries) > _MAX_TAPE_ACROSS_TURNS:
+        tape = self.tape
+        if token != tape.generation or len(tape.entries) > _MAX_TAPE_ACROSS_TURNS or tape.retained > _MAX_RETAINED:
             self.flush()
 
     def pin(self, device: str | None) -> str | None:

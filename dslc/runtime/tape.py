@@ -6,12 +6,15 @@ Its entries are plain tuples, free of data, so that the list of them is the key 
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 from weakref import ref
 
 from dslc.hops.node import Entry, Form, Work
 from dslc.runtime.origins import Origin
 from dslc.values.matrix import Matrix, Storage
+
+_NEGLIGIBLE_BYTES = 8192  # in an input, as the entries of a tape are limited too
 
 
 class Tape:
@@ -23,6 +26,10 @@ class Tape:
         self.origins: dict[int, Origin | None] = {}  # kept only for ops that may run out of memory
         self.generation = 0
         self.leaves: list[tuple[int, ref[Matrix]]] = []  # the slot and the handle of each input matrix
+        self.retained = (
+            0  # the bytes that have come in from outside, such as a file, and that only the tape still holds
+        )
+        self._watched: list[ref[Matrix]] = []
 
     def enter(self, matrix: Matrix, storage: Storage) -> int:
         """Give a slot to a matrix that already has its cells."""
@@ -31,9 +38,14 @@ class Tape:
             cells = storage.host if storage.device is None else storage.device
             order = "C" if cells.flags.c_contiguous else "F"
             self.entries.append((Form.DENSE, matrix.shape, order, storage.device is not None))
+            if not storage.from_plan and storage.host is not None and cells.nbytes > _NEGLIGIBLE_BYTES:
+                self._watched.append(ref(matrix, partial(self._retain, cells.nbytes)))
         else:
             self.entries.append((Form.CONSTANT if storage.constant else Form.ZERO, matrix.shape))
         return slot
+
+    def _retain(self, size: int, _: object) -> None:
+        self.retained += size
 
     def bind(self, matrix: Matrix, slot: int) -> None:
         """Make it the input of a slot."""
@@ -54,14 +66,15 @@ class Tape:
         work = Work(tuple(self.entries), tuple([matrix.slot for matrix in waiting]), tuple(donated))
         for matrix in waiting:
             matrix.slot = -1
-        inputs, self.inputs, self.origins = self.inputs, {}, {}
-        for used in (self.entries, self.results, self.leaves):
+        inputs, self.inputs, self.origins, self.retained = self.inputs, {}, {}, 0
+        for used in (self.entries, self.results, self.leaves, self._watched):
             used.clear()
         self.generation += 1
         return work, inputs, waiting
 
     def discard(self) -> None:
         """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
-        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self.leaves):
+        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self.leaves, self._watched):
             used.clear()
+        self.retained = 0
         self.generation += 1

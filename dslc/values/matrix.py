@@ -34,7 +34,7 @@ HUGE_CELLS = 1 << 27  # from here on, memory matters more than the speed of dens
 class Storage:
     """The cells of a matrix, in one or more forms that all hold the same values."""
 
-    __slots__ = ("__weakref__", "constant", "device", "host", "is_sparse", "last_use", "owned", "sparse")
+    __slots__ = ("__weakref__", "constant", "device", "from_plan", "host", "is_sparse", "last_use", "owned", "sparse")
     is_partitioned = False  # the cells are, or will be made, on a cluster; see runtime/partitioned
 
     def __init__(self, host: Array = None, device: Array = None, owned: bool = False) -> None:
@@ -44,13 +44,18 @@ class Storage:
         self.is_sparse = False  # ops on it go to the sparse back end. Unlike reading `sparse`, asking costs nothing
         self.constant: float | None = None  # the value of every cell
         self.owned = owned  # no other matrix shares these cells, so they may be overwritten
+        self.from_plan = False
         self.last_use = 0
+
+    @property
+    def is_dense(self) -> bool:
+        return not (self.is_sparse or self.is_partitioned)
 
 
 class Matrix:
     """An immutable matrix value. Its storage is None until the work that was recorded for it has run."""
 
-    __slots__ = ("__weakref__", "exclusive", "shape", "slot", "storage", "traced")
+    __slots__ = ("__weakref__", "absent_zeros", "exclusive", "shape", "slot", "storage", "traced")
     traced: Any  # set only if the slot is TRACED; see runtime/gradients
 
     def __init__(self, shape: Shape, storage: Storage | None, slot: int = -1) -> None:
@@ -58,6 +63,7 @@ class Matrix:
         self.storage = storage
         self.slot = slot  # its position on the session's tape, -1, or TRACED
         self.exclusive = False  # one variable alone holds this handle, so an indexed write may change it
+        self.absent_zeros = False  # it was made sparse, however it is stored; see ops/absence.py
 
 
 def constant_matrix(shape: Shape, value: float) -> Matrix:

@@ -195,3 +195,16 @@ def test_any_mix_of_ops_at_any_cuts(cluster, expression, first, second):
 def test_refusals(cluster, expression, words):
     with pytest.raises(ScriptError, match=words):
         OnCluster(cluster, function_of(f"R = {expression}", OPERANDS), memory=4000).call("f", **OPERANDS)
+
+
+@pytest.mark.parametrize("body", ["R = colProds(X)", "R = cumprod(X)", "R = as.matrix(prod(X))"])
+def test_the_product_of_one_block_may_overflow(cluster, body):
+    cells = np.array([[2.0**-900, 0], [2.0**800, 2.0**800], [2.0**800, 2.0**800], [2.0**-700, 1]])
+    assert_same(cluster, body, {"X": Cut(cells, 1, 3)})
+
+
+@pytest.mark.parametrize("body", ["R = t(P) %*% X", "R = P * X[, 1]", "R = X %*% diag(seq(1, 2))"])
+def test_absent_cells_leave_out_nan(cluster, body):
+    cells = np.arange(12.0).reshape(6, 2)
+    cells[2, 0] = np.nan
+    assert_same(cluster, f"P = table(seq(1, 6), seq(1, 6) %% 3 + 1)\n{body}", {"X": Cut(cells, 1, 3)})

@@ -3,11 +3,15 @@
 import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dslc as package
+from tests.running import Module
 
 WHOLLY_NATIVE = {
     "cells of a large matrix": """
@@ -278,3 +282,28 @@ def test_ctrl_c_stops_a_native_loop(tmp_path):
             assert "Traceback" not in process.stderr.read()
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("cells", ["1e200 1e-200", "1e200 0", "1e-200 1", "2 3"])
+@pytest.mark.parametrize("product", ["prod(X)", "sum(colProds(X))", "sum(rowProds(X))"])
+def test_a_product_overflows_only_if_its_true_value_does(loops, cells, product):
+    loops.agree(f'X = matrix(1, 20, 1) %*% matrix("{cells}", 1, 2)\nfor (i in 1:3) p = {product} + i\nprint(p)')
+
+
+def test_another_thread_runs_while_a_loop_does(loops):
+    """The loop ends only when the other thread, which needs the GIL, has written to its input."""
+    flag = np.zeros((1, 1))
+    text = "f = function(matrix[double] F) return (int n) { n = 0; while (as.scalar(F[1, 1]) == 0 & n < 2e10) n += 1 }"
+    module = Module(text)
+
+    def raise_flag():
+        while not loops.runs:
+            time.sleep(0.001)
+        time.sleep(0.05)
+        flag[0, 0] = 1
+
+    other = threading.Thread(target=raise_flag, daemon=True)
+    other.start()
+    (turns,) = module.call("f", flag)
+    assert loops.runs == [True]
+    assert turns < 2e10

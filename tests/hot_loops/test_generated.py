@@ -2,6 +2,7 @@
 
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +12,9 @@ step = function(matrix[double] M, int k, double by = 2) return (matrix[double] M
   old = as.scalar(M[k, 1])
   for (n in 1:ncol(M)) M[k, n] = (as.scalar(M[k, n]) + by * n) %% 7
   if (old == 5) print("five")
+}
+spin = function(matrix[double] M) return (matrix[double] M, matrix[double] first) {
+  for (n in 1:2) { if (n == 3) print("never"); first = M; for (k in 1:3) M = (M + k) %% 7; unseen = toString(n) }
 }
 same = function(matrix[double] M) return (matrix[double] R) { R = M }
 clip = function(int k, int top) return (int out) {
@@ -140,6 +144,31 @@ class Author:
             f"{count} = 0\nwhile (clip({count}, 30) < {last}) {{\n{count} += 1; turn = {count}\n{body}\n}}",
         )
 
+    def holding(self):
+        """A statement that gives a matrix a second holder."""
+        name = self.pick("A", "B")
+        return self.pick(
+            f"kept = {name}",
+            f"kept = same({name})",
+            f"kept = t({name})",
+            f"pair = list({name}, x)",
+            f"pair[1] = {name}",
+            f"{name} = as.matrix(pair[1])",
+            f"{name} = kept",
+            f"[{name}, kept] = spin({name})",
+        )
+
+    def entered_again(self, turns=5):
+        """An interpreted loop around compiled ones, with copies in between, and perhaps no indexed write at all."""
+        lines = []
+        for _ in range(3):
+            name = self.pick("A", "B", "kept")
+            steps = [f"{name} = ({name} + turn) %% 7", "A = (A + B) %% 7; B = B * 3 %% 5", self.statement(0)]
+            body = self.pick(*steps[: self.pick(2, 3)])
+            lines += [self.holding(), f"for (turn in 1:{turns}) {{\n{body}\n}}"]
+            lines.append("print(toString(cbind(A, B, kept, as.matrix(pair[1])) + 0))")
+        return f"{START}if (sum(A) < 0) late = 1\nfor (epoch in 1:3) {{\n{chr(10).join(lines)}\n}}{END}"
+
     def script(self):
         return f"{START}if (sum(A) < 0) late = 1\n{self.loop(2, turns=9)}\nprint(turn){END}"
 
@@ -148,3 +177,24 @@ class Author:
 @given(seed=st.integers(0, 2**32), precision=st.sampled_from(["float64", "float32"]))
 def test_a_compiled_loop_prints_and_fails_as_the_interpreter_does(loops, seed, precision):
     loops.agree(Author(seed).script(), "--precision", precision)
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 2**32))
+def test_a_loop_that_is_entered_again_leaves_earlier_copies_alone(loops, seed):
+    loops.agree(Author(seed).entered_again())
+
+
+@pytest.mark.parametrize("holder", ["before = W", "before = list(W)", "before = same(W)", "before = t(W)"])
+def test_earlier_copies_at_the_real_thresholds(watched, holder):
+    script = f"""
+        same = function(matrix[double] M) return (matrix[double] R) {{ R = M }}
+        W = matrix(0, 2, 2)
+        for (epoch in 1:3) {{ {holder}; for (i in 1:70000) W = W + 1; print(sum(W - as.matrix(before))) }}"""
+    assert (
+        watched.dslc.prints(
+            script.replace("as.matrix(before)", "as.matrix(before[1])" if "list" in holder else "before")
+        )
+        == ["280000.0"] * 3
+    )
+    assert len(watched.runs) == 3

@@ -151,3 +151,11 @@ def test_a_wrong_integer_of_a_compiled_loop_is_found(dslc, hot, monkeypatch):
     value = NativeLoop._value
     monkeypatch.setattr(NativeLoop, "_value", lambda *given: each + 1 if type(each := value(*given)) is int else each)
     assert " in place of " in dslc.refuses("n = 0\nfor (i in 1:3000) n = n + i\nprint(n)", "--verify")
+
+
+def test_a_compiled_loop_that_overwrites_an_earlier_copy_is_found(dslc, hot, monkeypatch):
+    monkeypatch.setattr("dslc.core.hot.native.share", lambda value: value)
+    script = "W = matrix(0, 2, 1)\nfor (e in 1:3) {\n  old = W\n  for (i in 1:500) W = W + 1\n  print(W - old)\n}"
+    error = dslc.refuses(script, "--verify")
+    assert "main.dml:4" in error
+    assert "old differs" in error

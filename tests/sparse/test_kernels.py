@@ -1,5 +1,7 @@
 """Holds every sparse kernel against the op's dense reference kernel."""
 
+from itertools import compress
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +13,7 @@ from dslc.base.config import Config
 from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
-from dslc.values.matrix import Shape, constant_matrix, share
+from dslc.values.matrix import Matrix, Shape, constant_matrix, share
 
 pytestmark = [pytest.mark.usefixtures("always_sparse"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -73,7 +75,8 @@ def check(session, matrix, wanted):
         assert csr_array((stored.data, stored.indices, stored.indptr), stored.shape).has_canonical_format
 
 
-def run(cases, op, operands, params, wanted):
+def run(cases, op, operands, params, wanted, absent=None):
+    """`absent` tells for each operand whether it has absent cells, however it is stored."""
     session = Session(Config(precision=cases.pick("float64", "float64", "float32")))
     handles = []
     for operand in operands:
@@ -83,6 +86,9 @@ def run(cases, op, operands, params, wanted):
             handles.append(session.matrix(operand))
         else:
             handles.append(session.apply(reorg.transpose, [session.matrix(operand.T)]))
+    for handle, flag in zip(handles, absent or [False] * len(handles), strict=True):
+        if type(handle) is Matrix:
+            handle.absent_zeros = flag
     check(session, (session.apply if op.shape_rule else session.evaluate)(op, handles, params), wanted)
     for operand, handle in zip(operands, handles, strict=True):
         if np.ndim(operand):
@@ -128,7 +134,8 @@ def _insertion(cases):
 
 
 ARGUMENTS = {
-    **dict.fromkeys([reduce.total, reduce.product, reduce.smallest, reduce.largest], _reduction),
+    **dict.fromkeys([reduce.total, reduce.smallest, reduce.largest], _reduction),
+    reduce.product: _by_scope,
     **dict.fromkeys([reduce.mean, reduce.variance], _reduction),
     **dict.fromkeys([selection.distinct, selection.distinct_count], _by_scope),
     **dict.fromkeys([selection.column_of_largest, selection.column_of_smallest], _alone),
@@ -171,26 +178,27 @@ def test_cell_op_agrees_with_the_dense_one(op, seed):
     forms = cases.either(), first, cases.either(rows=1), cases.either(cols=1), cases.dense(1, 1), cases.pick(0.0, *ANY)
     operands = cases.among(first, [cases.pick(*forms) for _ in range(op.formula.__code__.co_argcount - 2)])
     wanted = op.kernel(np, *[np.asarray(densified(operand)) for operand in operands])
-    if op is cell.multiply:
-        for operand in operands:
-            if isinstance(operand, csr_array) and operand.shape == first.shape:
-                wanted[operand.toarray() == 0] = 0
-    run(cases, op, operands, (), wanted)
+    absent = [np.ndim(operand) > 0 and cases.pick(True, False) for operand in operands]
+    divides_whole = absent == [True, False] and np.shape(operands[0]) == np.shape(operands[1])
+    if op is cell.multiply or (op is cell.divide and divides_whole):
+        for operand in compress(operands, absent):
+            wanted = np.where(densified(operand) == 0, 0, wanted)
+    run(cases, op, operands, (), wanted, absent)
 
 
 @pytest.mark.usefixtures("either_multiplier")
-@settings(max_examples=100)
+@settings(max_examples=200)
 @seeds
-def test_products_leave_out_absent_cells(seed):
+def test_products_leave_out_absent_cells_in_any_storage(seed):
     cases = Cases(seed)
-    left = cases.either()
-    right = (cases.either if isinstance(left, csr_array) else cases.sparse)(cases.cols, cases.pick(1, 3, 8, 19, 40))
+    left, right = cases.either(), cases.either(cases.cols, cases.pick(1, 3, 8, 19, 40))
+    absent = [each.shape != (1, 1) and cases.pick(True, False) for each in (left, right)]
     terms = densified(left)[:, :, None] * densified(right)
-    if isinstance(left, csr_array):
-        terms[left.toarray() == 0] = 0
-    if isinstance(right, csr_array):
-        terms[:, right.toarray() == 0] = 0
-    run(cases, linalg.matmul, [left, right], (), terms.sum(axis=1))
+    if absent[0]:
+        terms[densified(left) == 0] = 0
+    if absent[1]:
+        terms[:, densified(right) == 0] = 0
+    run(cases, linalg.matmul, [left, right], (), terms.sum(axis=1), absent)
 
 
 @pytest.mark.parametrize("index", [np.int32, np.int64])

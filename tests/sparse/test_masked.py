@@ -65,9 +65,9 @@ def test_a_product_that_was_sampled_can_still_be_formed_after_its_factors_change
 
 
 @pytest.mark.parametrize(
-    ("divisor", "absent"), [("(W * 0) %*% H", 0), ("D * 0", np.nan), ("W[, 1] * (H[1, ] * 0)", np.nan)]
+    ("divisor", "absent"), [("(W * 0) %*% H", 0), ("D * 0", 0), ("W[, 1] * (H[1, ] * 0)", 0), ("W[, 1] * 0", np.nan)]
 )
-def test_only_an_unformed_product_hides_zero_over_zero(operands, divisor, absent):
+def test_an_absent_cell_stays_zero_if_it_is_divided_by_a_whole_matrix(operands, divisor, absent):
     (result,) = Module(function(f"R = X / ({divisor})")).call("f", csr_array(operands[0]), *operands[1:])
     np.testing.assert_array_equal(result, np.where(operands[0] != 0, np.inf, absent))
 

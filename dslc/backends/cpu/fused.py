@@ -6,7 +6,8 @@ The chunks depend on the sizes alone, so a seeded run repeats exactly.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _CHUNK_CELLS = 100_000
 _MAX_CHUNKS = 32
+_WORK_PER_CALL = 1 << 26  # cells times ops; Ctrl-C has to wait for a call
 _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
 
 
@@ -51,6 +53,7 @@ class FusedLoop:
         for number, part in enumerate(parts):
             bounds = [(part.start, part.stop) if each == axis else (0, loop.extents[each]) for each in range(3)]
             self._chunks.append((*bounds[0], *bounds[1], *bounds[2], number * reduced_cells if meet[axis] else 0))
+        self._calls_per_chunk = work_of(loop) // len(parts) // _WORK_PER_CALL
         self._partial_shape = (len(parts) if meet[axis] else 1, reduced_cells)
 
         strides = [stride for each in (*loop.load_strides, *loop.store_strides) for stride in each]
@@ -89,7 +92,17 @@ class FusedLoop:
         return self._tally.compiled
 
     def _each_chunk(self, run: Callable[[tuple[int, ...]], None]) -> None:
-        if len(self._chunks) == 1:
+        if self._calls_per_chunk > 1:
+            for turn in zip_longest(*[_cut(chunk, self._calls_per_chunk) for chunk in self._chunks]):
+                self._host.threads.map(run, filter(None, turn))
+        elif len(self._chunks) == 1:
             run(self._chunks[0])
         else:
             self._host.threads.map(run, self._chunks)
+
+
+def _cut(chunk: tuple[int, ...], count: int) -> Iterator[tuple[int, ...]]:
+    """Parts of a chunk's longest loop."""
+    at = max(range(0, 6, 2), key=lambda start: chunk[start + 1] - chunk[start])
+    for part in pieces(chunk[at + 1] - chunk[at], count, 16):
+        yield (*chunk[:at], chunk[at] + part.start, chunk[at] + part.stop, *chunk[at + 2 :])

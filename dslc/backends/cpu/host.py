@@ -15,6 +15,7 @@ from dslc.backends.cpu.row_tiles import RowTiles
 from dslc.backends.cpu.threads import Threads
 from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
 from dslc.base.config import Config
+from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
 from dslc.lops.placement import CPU
 from dslc.lops.plan import Lop, Runner
@@ -40,6 +41,7 @@ class Host:
         tuned = hop.op.tuned.get(CPU) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
         # Only a cell op on empty matrices gets here with a number before a matrix.
         which_are_numbers = [operand.is_number for operand in hop.inputs]
+        cells = 0 if hop.op.view else max(each.shape.cells for each in (hop, *hop.inputs))
 
         def run(arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
             if tuned:
@@ -47,7 +49,8 @@ class Host:
             if not hop.op.view:
                 require_memory(hop.shape.cells * self.dtype.itemsize, f"the {hop.shape} result of {hop.op.name}")
             sources = iter(arrays), iter(numbers)
-            result = hop.op.kernel(np, *[next(sources[is_number]) for is_number in which_are_numbers], *hop.params)
+            operands = [next(sources[is_number]) for is_number in which_are_numbers]
+            result = interruptibly(cells, hop.op.kernel, np, *operands, *hop.params)
             return [np.asarray(result, self.dtype, order)]  # type: ignore[call-overload]
 
         return run

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _WORK_PER_THREAD = 3_000_000  # multiply-adds; less is done before another thread has woken
 _COST_OF_A_READ = 10  # in multiply-adds
 _MAX_PARTIAL_SUMS = 16
+_WORK_PER_CALL = 10**10  # Ctrl-C has to wait for a call of BLAS
 
 
 @linalg.matmul.tune(CPU)
@@ -28,21 +29,32 @@ def matmul(host: Host, left: Array, right: Array) -> Array:
     worth = (rows * cols * depth + (left.size + right.size) * _COST_OF_A_READ) // _WORK_PER_THREAD
     if worth < 2:
         return np.matmul(left, right, out=result)
-    if depth >= 8 * max(rows, cols):
+    calls = rows * cols * depth // _WORK_PER_CALL
+    if depth >= 8 * max(rows, cols) and calls <= _MAX_PARTIAL_SUMS:
         # Each operand is then read once. NumPy still sees that t(X) %*% X is symmetric, and does half the work.
-        parts = pieces(depth, min(worth, _MAX_PARTIAL_SUMS, depth // max(rows, cols) // 4) // 2 * 2, 8)
+        parts = pieces(depth, max(calls, min(worth, _MAX_PARTIAL_SUMS, depth // max(rows, cols) // 4) // 2 * 2), 8)
         partials = host.empty((len(parts), rows, cols))
         tasks = zip(parts, partials, strict=True)
         host.threads.map(lambda task: np.matmul(left[:, task[0]], right[task[0]], out=task[1]), tasks)
         return partials.sum(axis=0, out=result)
     count = min(worth, host.threads.count)
     if _is_transpose_of(left, right):
-        _symmetric_product(host, left, result, count)
+        _symmetric_product(host, left, result, max(count, calls // 4))
+    elif calls > count:
+        _product_in_blocks(host, left, right, result, calls)
     elif rows >= cols:
         host.threads.map(lambda part: np.matmul(left[part], right, out=result[part]), pieces(rows, count, 8))
     else:
         host.threads.map(lambda part: np.matmul(left, right[:, part], out=result[:, part]), pieces(cols, count, 8))
     return result
+
+
+def _product_in_blocks(host: Host, left: Array, right: Array, result: Array, count: int) -> None:
+    """Square blocks, as each call packs its parts of both operands."""
+    rows, cols = result.shape
+    down = pieces(rows, min(count, math.ceil(math.sqrt(count * rows / cols))), 8)
+    across = pieces(cols, math.ceil(count / len(down)), 8)
+    host.threads.map(lambda at: np.matmul(left[at[0]], right[:, at[1]], out=result[at]), product(down, across))
 
 
 def _is_transpose_of(left: Array, right: Array) -> bool:

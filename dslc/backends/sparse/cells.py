@@ -9,12 +9,18 @@ import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.ops import cell
+from dslc.ops import absence, cell
 from dslc.ops.cell import CellOp
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
-ABSORBING = (cell.multiply, cell.logical_and)  # an absent cell gives 0 whatever it meets, even NaN
+# By op, the operands of which a zero gives 0 whatever it meets.
+ABSORBING: dict[CellOp, tuple[int, ...]] = {
+    absence.scale_present: (0,),
+    absence.divide_present: (0,),
+    absence.multiply_present: (0, 1),
+    cell.logical_and: (0, 1),
+}
 ADDITIVE = (cell.add, cell.subtract)
 
 
@@ -23,8 +29,8 @@ def apply_cells(op: CellOp, operands: Sequence[Any], shape: Shape) -> Csr:
     sparse = [operand for operand in operands if csr.is_sparse(operand)]
     if op in ADDITIVE and len(sparse) == 2:
         return op.formula(np, *sparse)
-    if op in ABSORBING:
-        pattern = csr.intersection(sparse)
+    if masks := [operands[at] for at in ABSORBING.get(op, ()) if csr.is_sparse(operands[at])]:
+        pattern = csr.intersection(masks)
     else:
         filled = _filled_though_absent(op, operands, shape, sparse[0])
         if filled is None:

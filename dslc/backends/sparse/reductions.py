@@ -80,8 +80,10 @@ def variance(cells: Csr, scope: Scope) -> Array:
 @kernel_of(reduce.product)
 def product(cells: Csr, scope: Scope) -> Array:
     groups = Groups(cells, scope)
-    with_a_zero = groups.sums(cells.data * 0.0)  # NaN beside NaN or Inf, but not where finite values would overflow
-    products: Array = np.where(groups.absent() > 0, with_a_zero, groups.fold(np.multiply, cells.data, 1.0))
+    products = groups.sums(cells.data * 0.0)  # with an absent cell: NaN beside NaN or Inf, and otherwise 0
+    if len(full := np.flatnonzero(groups.absent() == 0)):
+        lines = cells if scope == ALL else cells[full] if scope == EACH_ROW else cells[:, full]
+        products[full] = reduce.product.kernel(np, lines.toarray(), scope).ravel()
     return products.reshape(groups.shape)
 
 

@@ -22,7 +22,7 @@ def _column_of_largest(cells: Csr, values: Array) -> Array:
     stored_after = groups.spread(cells.indptr[1:]) - np.arange(cells.nnz)
     last_absent = width - groups.sums((cells.indices + stored_after == width).astype(np.float64))
     zero_wins = (best < 0) & (groups.absent() > 0)
-    return np.where(zero_wins, last_absent, np.where(last_stored, last_stored, width)).reshape(groups.shape)
+    return np.where(zero_wins, last_absent, np.maximum(last_stored, 1.0)).reshape(groups.shape)  # 1 for a row of NaN
 
 
 @kernel_of(selection.column_of_largest)

@@ -51,7 +51,7 @@ def guard_of(value: Any) -> Any:
     storage = value.storage
     if storage is None or storage.host is None or storage.is_sparse or not storage.host.flags.forc:
         return Matrix
-    return value.shape, not storage.host.flags.c_contiguous
+    return value.shape, not storage.host.flags.c_contiguous, value.absent_zeros
 
 
 class Entry(NamedTuple):

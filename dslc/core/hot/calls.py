@@ -146,7 +146,8 @@ class Calls:
         return top, left, Shape(rows, cols)
 
     def _read_indexed(self, target: Symbol, *bounds: Symbol) -> View:
-        return self._matrices.read_block(target, *self._area(target, bounds))
+        block = self._matrices.read_block(target, *self._area(target, bounds))
+        return block._replace(absent_zeros=target.absent_zeros and block.shape != ONE_CELL)
 
     def write_indexed(self, variable: str, target: Symbol, value: Symbol, *bounds: Symbol) -> View:
         top, left, area = self._area(target, bounds)
@@ -155,6 +156,6 @@ class Calls:
         if isinstance(value, View):
             self._matrices.require_equal(*zip(area, value.shape, strict=True))
         if self._state.is_shared(target.buffer, variable):
-            target = self._matrices.filled(target.shape, target)
+            target = self._matrices.filled(target.shape, target)._replace(absent_zeros=target.absent_zeros)
         self._matrices.write_block(target, top, left, value)
         return target

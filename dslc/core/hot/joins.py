@@ -71,10 +71,10 @@ class Join:
         # A matrix that nothing else can see stays where it is. The oldest is the likeliest to be on several paths.
         held = [each for path in paths for each in options_of(path.get(name)) if isinstance(each, View)]
         for view in sorted(held, key=lambda view: view.buffer.offset):
-            fits = all(other.shape == sample.shape for other in held if other.buffer is view.buffer)
+            fits = all(layout_of(other) == layout_of(sample) for other in held if other.buffer is view.buffer)
             if fits and not any(self._state.is_shared(view.buffer, name, path) for path in paths):
                 return view
-        return self._matrices.new(sample.shape)
+        return self._matrices.new(sample.shape)._replace(absent_zeros=sample.absent_zeros)
 
     def move_in(self, variables: Variables) -> None:
         """All moves happen at once, so a matrix that lies in a home is first taken out of harm's way."""

@@ -11,7 +11,7 @@ from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid, Grids
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.symbols import Buffer, Number, Symbol, Unsupported, View, room_for, varies_in_size
-from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
+from dslc.ops import absence, cell, linalg, reduce, reorg, scans, selection, structure
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.values.matrix import ONE_CELL, Shape
@@ -69,7 +69,7 @@ class Matrices:
             self.require_equal(*zip(*(view.shape for view in views), strict=True))
         elif op is linalg.matmul:
             self.require_equal([views[0].shape.cols, views[1].shape.rows])
-        elif op is not reorg.transpose and op is not reduce.mean and not isinstance(op, reduce.Reduction):
+        elif op not in (reorg.transpose, reduce.mean, reduce.product) and not isinstance(op, reduce.Reduction):
             raise Unsupported
 
     def diagonal_matrix(self, column: View) -> View:
@@ -116,6 +116,9 @@ class Matrices:
         for operand in operands:
             self._require_small(operand)
         first = operands[0]
+        if op is absence.mend_product:
+            self._require_no_nan(first)
+            return first
         if any(map(varies_in_size, operands)):
             self._check_extents(op, [each for each in operands if isinstance(each, View)])
             if isinstance(op, reduce.Reduction) and shape == ONE_CELL and not first.shape.is_vector:
@@ -146,6 +149,17 @@ class Matrices:
         squares = self.apply(reduce.total, [self.apply(cell.square, [deviations])], (scope,))
         return self.apply(cell.divide, [squares, reduce.degrees_of_freedom(view.shape, scope)])
 
+    def _multiply_out(self, result: View, factors: View, scope: reduce.Scope) -> None:
+        """A product that overflowed or vanished on the way is left to the interpreter."""
+        self.grids.multiply_in_order(self.grid(result), self.grid(factors))
+        has_zero = self.apply(reduce.largest, [self.apply(cell.logical_not, [factors])], (scope,))
+        one_or_nan = self.apply(cell.divide, [size := self.apply(cell.add, [result, has_zero]), size])
+        self._require_no_nan(one_or_nan)
+
+    def _require_no_nan(self, view: View) -> None:
+        total = self.only_cell(self.apply(reduce.total, [view], (reduce.ALL,))).name
+        self._numbers.require(self._code.doubles.emit("==", [total, total]))
+
     def _compute(self, result: View, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...]) -> None:
         grids, target, first = self.grids, self.grid(result), operands[0]
         if isinstance(op, CellOp) and not op.per_channel:
@@ -154,6 +168,8 @@ class Matrices:
             grids.apply(target, op, [self._operand(each) for each in operands])
         elif isinstance(op, reduce.Reduction) and not params[0].channels:
             grids.reduce(target, op, self.grid(first))
+        elif op is reduce.product:
+            self._multiply_out(result, first, *params)
         elif op is linalg.matmul and room_for(result.shape).cells * room_for(first.shape).cols <= _MAX_PRODUCT_TERMS:
             right = operands[1] if result.shape.is_vector else self._by_row(operands[1])
             grids.multiply(target, self.grid(first), self.grid(right))

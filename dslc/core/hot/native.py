@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.backends.cpu.whole_loops import code
+from dslc.backends.cpu.whole_loops import code, signals
 from dslc.core import ir
 from dslc.core.hot.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Exit, Word, guard_of
 from dslc.core.hot.heat import HotLoop
@@ -17,9 +17,9 @@ from dslc.core.hot.specialiser import Specialiser
 from dslc.core.hot.state import turns_variable
 from dslc.core.hot.symbols import Entries, Mixed, Opaque, Symbol, Turns, View
 from dslc.core.support import NO_VALUE
-from dslc.runtime.blocks import exclusively_held
+from dslc.runtime.blocks import exclusively_held, read_block
 from dslc.values.lists import list_of
-from dslc.values.matrix import Matrix, Storage, share
+from dslc.values.matrix import Matrix, Shape, Storage, share
 
 
 class NativeLoop:
@@ -37,7 +37,7 @@ class NativeLoop:
         self._function = code.compile_code(specialiser.code)
 
         words = np.zeros(specialiser.boundary.word_count, np.int64)
-        words[code.SIGNAL_CHECK_WORD] = code.signal_check_address()
+        words[: len(signals.CALLED)] = signals.CALLED
         self._ints: Any = words.data
         self._doubles: Any = words.view(np.float64).data
         self._numbers = [
@@ -89,13 +89,13 @@ class NativeLoop:
         return work, finished, turns
 
     def _variables_at(self, taken: Exit, inputs: Sequence[Any]) -> list[dict[str, Any]]:
-        frames = []
+        frames, seen = [], set()
         for frame in taken.frames:
-            variables, seen = {}, set()
+            variables = {}
             for name, symbol in frame.variables.items():
                 value = self._value(symbol, inputs)
                 if type(value) is Matrix:
-                    seen.add(share(value) if value in seen else value)
+                    seen.add(share(value) if value in seen or name not in frame.routine.written else value)
                 if value is not NO_VALUE:
                     variables[name] = value
             frames.append(variables)
@@ -113,19 +113,19 @@ class NativeLoop:
             return list_of([self._value(each, inputs) for each in symbol.values], symbol.names)
         if kind is Corner:
             rows, cols = (self._value(size, inputs) for size in (symbol.rows, symbol.cols))
-            return self._session.matrix(self._session.peek(self._matrix(symbol.whole, inputs))[:rows, :cols].copy())
+            return read_block(self._session, self._matrix(symbol.whole, inputs), 0, 0, Shape(rows, cols))
         if kind is Turns:
             return range(*(self._value(each, inputs) for each in symbol))
         return inputs[symbol.position] if kind is Opaque else symbol
 
     def _matrix(self, view: View, inputs: Sequence[Any]) -> Matrix:
-        buffer, shape, by_column = view
+        buffer, shape, by_column, absent_zeros = view
         if buffer.given is None:
             cells = self._arena[buffer.offset : buffer.offset + shape.cells]
-        elif buffer.given[1:] == (shape, by_column):
+        elif buffer.given[1:] == (shape, by_column) and inputs[buffer.given[0]].absent_zeros == absent_zeros:
             return inputs[buffer.given[0]]
         else:
             cells = inputs[buffer.given[0]].storage.host.ravel("K")
         matrix = Matrix(shape, Storage(cells.copy().reshape(shape, order="F" if by_column else "C"), owned=True))
-        matrix.exclusive = True
+        matrix.exclusive, matrix.absent_zeros = True, absent_zeros
         return matrix

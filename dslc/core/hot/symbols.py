@@ -54,6 +54,7 @@ class View(NamedTuple):
     buffer: Buffer
     shape: Shape
     by_column: bool = False  # never true of a vector
+    absent_zeros: bool = False
 
 
 class Opaque(NamedTuple):
@@ -109,7 +110,7 @@ def options_of(symbol: Symbol) -> tuple[Symbol, ...]:
 def layout_of(symbol: Symbol) -> Any:
     """Values with the same layout can be kept in the same place."""
     if isinstance(symbol, View) and not varies_in_size(symbol):
-        return symbol.shape
+        return symbol.shape, symbol.absent_zeros
     if isinstance(symbol, Entries):
         return Entries(tuple(map(layout_of, symbol.values)), symbol.names)
     if isinstance(symbol, Turns | View):

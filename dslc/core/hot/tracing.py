@@ -23,10 +23,12 @@ from dslc.core.hot.symbols import (
 )
 from dslc.library.builtin import Builtin
 from dslc.ops import structure
+from dslc.ops.absence import apply_to_absent, has_absent
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending
+from dslc.values.sparsity import made_sparse
 
 
 def _is_only_passed_on(symbol: Symbol) -> bool:
@@ -86,6 +88,7 @@ class Tracer:
 
     def _handle(self, symbol: Symbol) -> Matrix:
         matrix = Matrix(symbol.shape if isinstance(symbol, View) else ONE_CELL, None)
+        matrix.absent_zeros = isinstance(symbol, View) and symbol.absent_zeros
         self._symbols[matrix] = symbol
         return matrix
 
@@ -105,12 +108,20 @@ class Tracer:
                 raise Unsupported
             return value
         if value.storage is None:
-            return self._symbols[value]
+            symbol = self._symbols[value]
+            if isinstance(symbol, View) and symbol.absent_zeros != value.absent_zeros:
+                return symbol._replace(absent_zeros=value.absent_zeros)
+            return symbol
         if value.storage.constant is None:
             raise Unsupported
         return self._matrices.filled(value.shape, value.storage.constant)
 
     def apply(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Matrix:
+        if any(map(has_absent, operands)):
+            return apply_to_absent(self._apply_plainly, op, operands, params)
+        return self._apply_plainly(op, operands, params)
+
+    def _apply_plainly(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Matrix:
         symbols = [self._symbol(operand) for operand in operands]
         if isinstance(op, CellOp) and all(map(is_number, symbols)):
             return self._handle(self._numbers.apply(op, symbols))
@@ -119,7 +130,7 @@ class Tracer:
     def evaluate(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Matrix:
         if op is not structure.diagonal_matrix:
             raise Unsupported
-        return self._handle(self._matrices.diagonal_matrix(self._symbol(operands[0])))
+        return made_sparse(self._handle(self._matrices.diagonal_matrix(self._symbol(operands[0]))), 0.0)
 
     def scalar(self, cell: Matrix, boolean: bool = False) -> Pending:
         symbol = self._symbol(cell)

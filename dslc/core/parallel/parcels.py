@@ -40,11 +40,12 @@ class _Packer(pickle.Pickler):
                 storage = self._session.storage(value)
                 if isinstance(storage, PartitionedStorage):
                     raise MustRunInOrder(f"it uses a {value.shape} matrix that is partitioned over the cluster")
+                traits = (None, {"absent_zeros": value.absent_zeros})
                 if storage.constant is not None:
-                    return constant_matrix, (value.shape, storage.constant)
+                    return constant_matrix, (value.shape, storage.constant), traits
                 storage.owned = False  # the cells must stay as they are while they are sent or remembered
                 cells = storage.sparse if storage.is_sparse else self._session.array(value)
-                return Session.matrix, (self._session, cells)
+                return Session.matrix, (self._session, cells), traits
             case Pending():
                 return (bool if value.boolean else float), (value.value(),)
             case ListValue():

@@ -1,12 +1,14 @@
 """What --verify does about a loop that is compiled whole: before it counts, the machine code gets a trial.
 
 Both it and the interpreter run the coming turns on copies of the variables, with nothing printed. A loop that has any
-other effect cannot be run twice, and is left to the interpreter.
+other effect cannot be run twice, and is left to the interpreter. Copies would hide a write to cells that another
+variable shares, so on later entries the variables that the loop does not assign are checked too.
 """
 
 from __future__ import annotations
 
 import io
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.emitter import Emitter
@@ -63,15 +66,28 @@ def _is_repeatable(loop: ir.Statement, linker: Linker) -> bool:
     return True
 
 
+def _checksums(value: Lazy) -> Iterator[int]:
+    """Of the dense matrices on the host that a value holds, but for constants, whose cells are made on demand."""
+    values = [value]
+    for each in values:
+        if type(each) is ListValue:
+            values += each.entries
+        elif type(each) is Matrix and each.storage and each.storage.host is not None and each.storage.constant is None:
+            yield zlib.crc32(each.storage.host.ravel("K"))
+
+
 class _Trial:
     def __init__(self, hot: HotLoop, locals_: dict[str, str]) -> None:
         self._hot, self._locals = hot, locals_
         self._session = cast("VerifyingSession", hot.linker.session)
         self._natively: Callable[..., list[Any] | None] = hot.take_over
         self._is_over = False
+        self._entries = 0  # since the trial
 
     def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
-        if self._is_over or not (turns is None or isinstance(turns, range)):
+        if self._is_over:
+            return self._sparing_others(variables, turns, cursor)
+        if not (turns is None or isinstance(turns, range)):
             return self._natively(variables, turns, cursor)
         for value in variables.values():
             share(value)  # so that a write copies it
@@ -87,6 +103,29 @@ class _Trial:
             return self._natively(variables, turns, cursor)
         variables.clear()
         return None
+
+    def _sparing_others(self, variables: dict[str, Any], turns: Any, cursor: Any) -> list[Any] | None:
+        """Checks ever fewer entries, as each check reads all cells."""
+        self._entries += 1
+        if self._entries.bit_count() > 2:
+            return self._natively(variables, turns, cursor)
+        assigned = {name for _, name in self._hot.outputs}
+        others = {name: variables.get(local) for name, local in self._locals.items() if name not in assigned}
+        self._session.flush()
+        before = {name: list(_checksums(value)) for name, value in others.items()}
+        taken = self._natively(variables, turns, cursor)
+        for name, value in others.items():
+            if list(_checksums(value)) != before[name]:
+                raise self._mismatch(name, "the loop has changed its cells, though it does not assign it")
+        return taken
+
+    def _mismatch(self, name: str, found: object) -> ScriptError:
+        loop = self._hot.loop
+        error = self._session.mismatch(f"in this loop, which is compiled whole, {name}", found)
+        error.place = Place(
+            self._hot.routine.unit.source, loop.span if isinstance(loop, ir.For) else loop.condition.span
+        )
+        return error
 
     @contextmanager
     def _silenced(self) -> Iterator[None]:
@@ -118,10 +157,7 @@ class _Trial:
         for name, got, wanted in zip(names, native, interpreted, strict=True):
             is_set = got is not NO_VALUE and type(wanted) is not Unset
             if name in used and is_set and (found := self._difference(got, wanted)):
-                error = self._session.mismatch(f"in this loop, which is compiled whole, {name}", found)
-                span = loop.span if isinstance(loop, ir.For) else loop.condition.span
-                error.place = Place(hot.routine.unit.source, span)
-                raise error
+                raise self._mismatch(name, found)
 
     def _difference(self, got: Lazy, wanted: Lazy) -> object:
         session, got, wanted = self._session, settle(got), settle(wanted)

@@ -74,9 +74,7 @@ class VerifyingSession(ProbeSession):
         plain = self._for_eager(operands)
         result = super().apply(op, operands, params)
         if result.storage is not None:
-            # A cell that the sparse operand lacks stays 0, where a formed operand may give 0/0.
-            is_masked = any(each.storage is None for each in matrices)
-            self._compare(op, result, self._eager.apply(op, plain, params), is_masked)
+            self._compare(op, result, self._eager.apply(op, plain, params))
             self.verified["sparse op"] += 1
         return result
 
@@ -104,9 +102,14 @@ class VerifyingSession(ProbeSession):
                 return Matrix(matrix.shape, matrix.storage)
             return self.matrix(engine.copy_of(matrix.storage))
 
-        return [plain(each) if isinstance(each, Matrix) else each for each in operands]
+        def alike(matrix: Matrix) -> Matrix:
+            copy = plain(matrix)
+            copy.absent_zeros = matrix.absent_zeros
+            return copy
 
-    def _compare(self, op: Op, result: Matrix, expected: Matrix, is_masked: bool = False) -> None:
+        return [alike(each) if isinstance(each, Matrix) else each for each in operands]
+
+    def _compare(self, op: Op, result: Matrix, expected: Matrix) -> None:
         if result.shape != expected.shape:
             raise self.mismatch(op.name, f"it is {result.shape} in place of {expected.shape}")
         mine, theirs = cast(list[Matrix], self._for_eager([result, expected]))
@@ -119,8 +122,6 @@ class VerifyingSession(ProbeSession):
             if not len(rows):
                 return
             got, wanted = (np.asarray(each[rows, columns]).reshape(1, -1) for each in sparse)
-        if is_masked:
-            wanted = np.where((got == 0) & np.isnan(wanted), 0, wanted)
         if found := difference(got, wanted, self.rounding):
             if rows is not None and columns is not None:
                 at = found.position[1]

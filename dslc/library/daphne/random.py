@@ -17,7 +17,7 @@ from dslc.library.dml.constructors import checked_shape
 from dslc.ops.mersenne import Twister, scattered, twister_rand
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
-from dslc.values.sparsity import prefers_sparse
+from dslc.values.sparsity import made_sparse, prefers_sparse
 from dslc.values.value_types import BOOL, ValueType
 
 
@@ -49,7 +49,8 @@ def _rand(
         require_memory(48 * count, f"a {shape} matrix with {count} cells that are not 0")
         positions, values = scattered(*operands, *params)
         return session.matrix(csr_array((values.astype(session.dtype), np.divmod(positions, cols)), shape=shape))
-    return wholes.noted(session.apply(twister_rand, operands, params), min(low, 0), max(high, 0))
+    drawn = made_sparse(session.apply(twister_rand, operands, params), sparsity)
+    return wholes.noted(drawn, min(low, 0), max(high, 0))
 
 
 def _drawn_type(call: Call, operand: Operand) -> ValueType:

@@ -13,6 +13,7 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Value, describe, settle
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
+from dslc.values.sparsity import made_sparse
 
 _SMALL_CELLS = 1 << 20
 
@@ -91,7 +92,9 @@ def write(
 def _to_script(session: Session, data: Value) -> Value:
     if type(data) is ListValue:
         return list_of([_to_script(session, entry) for entry in data.entries], data.names)
-    return data if type(data) in (*SCALAR_TYPES, Frame, Matrix) else session.matrix(data)
+    if type(data) is Matrix:
+        return made_sparse(data, session.density(data))
+    return data if type(data) in (*SCALAR_TYPES, Frame) else session.matrix(data)
 
 
 def _from_script(session: Session, value: Value) -> Value:

@@ -12,7 +12,7 @@ from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape, constant_matrix
-from dslc.values.sparsity import prefers_sparse
+from dslc.values.sparsity import made_sparse, prefers_sparse
 
 # SystemDS's counter-based generators have the same distributions, though not the same numbers.
 _DISTRIBUTIONS = {
@@ -42,8 +42,13 @@ def rand(
         raise ScriptError(f"rand: sparsity must be between 0 and 1, but it is {sparsity}")
     sparsity = sparsity if shape.cells else 0.0  # or the generator would walk down rows that hold nothing
     if pdf == "poisson":
-        return _poisson(session, shape, lambda_, sparsity, seed)
-    low, high = (min, max) if pdf == "uniform" else (0.0, 1.0)
+        drawn = _poisson(session, shape, lambda_, sparsity, seed)
+    else:
+        drawn = _drawn(session, shape, pdf, *((min, max) if pdf == "uniform" else (0.0, 1.0)), sparsity, seed)
+    return made_sparse(drawn, sparsity)
+
+
+def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sparsity: float, seed: int) -> Matrix:
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
     seed = session.fresh_seed() if seed == -1 else seed

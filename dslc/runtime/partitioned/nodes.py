@@ -97,6 +97,10 @@ class PartitionedStorage(Storage):
         self.node, self.transposed = node, transposed
         node.holders.add(self)
 
+    @property
+    def density(self) -> float:
+        return self.node.density
+
 
 def flipped(shape: Shape) -> Shape:
     return Shape(shape.cols, shape.rows)

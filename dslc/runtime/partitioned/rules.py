@@ -9,7 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import cell, depthwise, linalg, nn, poisson, random, reduce, reorg, scans, selection, tables
+from dslc.ops import (
+    absence,
+    cell,
+    depthwise,
+    linalg,
+    nn,
+    poisson,
+    random,
+    reduce,
+    reorg,
+    scaled,
+    scans,
+    selection,
+    tables,
+)
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime.partitioned import steps
@@ -82,6 +96,10 @@ def _reduction(call: Call) -> Matrix:
         return call.turned(inner.each_block([node])) if flip else inner.each_block([node])
 
     shape, divisor, row = call.shape, 1.0, slice(None)
+    if call.op is reduce.product:
+        factors = Node("prod", inner.shape, steps.scaled_product, [node], (scope,))
+        aggregate = Aggregate(factors, steps.merge_scaled, node.shape.rows)
+        return call.partitioner.awaited(aggregate, shape, lambda parts: scaled.unscaled(np, *parts).reshape(shape))
     if call.op is reduce.variance:
         partial_node, merge = Node("variance", inner.shape, steps.moments, [node], (scope,)), steps.merge_moments
         divisor, row = reduce.degrees_of_freedom(node.shape, scope), slice(2, 3)
@@ -97,21 +115,36 @@ def _reduction(call: Call) -> Matrix:
 @rule_of(linalg.matmul)
 def _product(call: Call) -> Matrix:
     left, right = call.operands
+    return _multiplied(call, left, right, (left.absent_zeros, right.absent_zeros))
+
+
+@rule_of(absence.mend_product)
+def _mended_product(call: Call) -> Matrix:
+    """The blocks see to absent cells as they multiply, so the plain product is not needed."""
+    _, left, right = call.operands
+    return _multiplied(call._replace(op=linalg.matmul), left, right, call.params[0])
+
+
+def _multiplied(call: Call, left: Any, right: Any, absent: tuple[bool, bool]) -> Matrix:
     operands: list[Node | Whole]
+    name, partitioner = call.op.name, call.partitioner
     if is_transposed(right):  # small %*% t(X)
         operands = [call.by_rows(right, transposed=True), call.whole(left, transposed=True)]
-        return call.turned(call._replace(shape=flipped(call.shape)).each_block(operands))
+        return call.turned(
+            partitioner.matrix(Node(name, flipped(call.shape), steps.product, operands, (absent[::-1],)))
+        )
     if is_transposed(left) or (is_partitioned(right) and not is_partitioned(left)):
-        if left.storage.sparse is not None and call.partitioner.takes(call.shape):
-            return _picked_rows(call, left.storage.sparse, call.by_rows(right))
+        if left.storage.sparse is not None and partitioner.takes(call.shape):
+            return _picked_rows(call, left.storage.sparse, call.by_rows(right), absent)
         operands = [call.by_rows(left, transposed=True), call.by_rows(right)]
-        return call.summed(Node("cross product", call.shape, steps.cross_product, operands))
+        return call.summed(Node("cross product", call.shape, steps.cross_product, operands, (absent,)))
     side = call.whole(right)
     tall = call.by_rows(left)
-    return call.each_block([tall, side], density=min(1.0, tall.density * side.node.density * tall.shape.cols))
+    density = min(1.0, tall.density * side.node.density * tall.shape.cols)
+    return partitioner.matrix(Node(name, call.shape, steps.product, [tall, side], (absent,), density=density))
 
 
-def _picked_rows(call: Call, picks: Cells, node: Node) -> Matrix:
+def _picked_rows(call: Call, picks: Cells, node: Node, absent: tuple[bool, bool]) -> Matrix:
     """A large `P %*% X` with a sparse P, which is how scripts shuffle and sample. Each pass makes a band of it."""
     partitioner, (rows, cols) = call.partitioner, call.shape
     partitioner.stored(node)
@@ -121,7 +154,7 @@ def _picked_rows(call: Call, picks: Cells, node: Node) -> Matrix:
         session = partitioner.session
         for top in range(0, rows, height):
             band = partitioner.from_cells(picks[top : top + height].T.tocsr())
-            part = Node("cross product", Shape(band.shape.cols, cols), steps.cross_product, [band, node])
+            part = Node("cross product", Shape(band.shape.cols, cols), steps.cross_product, [band, node], (absent,))
             yield cells_of(session, partitioner.at_once(Aggregate(part, operator.add, node.shape.rows)))
 
     return partitioner.matrix(partitioner.from_bands(call.op.name, bands()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import linalg, nn, random, reduce, reorg, tables
+from dslc.ops import linalg, nn, random, reduce, reorg, scaled, tables
 from dslc.ops.random import BLOCK_SIDE, Block
 from dslc.runtime.blocks import read_block
 from dslc.runtime.partitioned.tasks import Cells, cells_of, dense
@@ -24,9 +24,14 @@ def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
     return session.apply(op, operands, params)
 
 
-def cross_product(session: Session, rows: range, left: Matrix, right: Matrix) -> Matrix:
+def product(session: Session, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
+    left.absent_zeros, right.absent_zeros = absent
+    return session.apply(linalg.matmul, (left, right))
+
+
+def cross_product(session: Session, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
     """A sparse `left` that picks rows reaches few rows of the result from one block, so only those are made."""
-    if left.storage is not None and left.storage.sparse is not None:
+    if absent[0] and left.storage is not None and left.storage.sparse is not None:
         from scipy.sparse import csr_array
 
         from dslc.backends.sparse.selection import used_lines
@@ -37,7 +42,7 @@ def cross_product(session: Session, rows: range, left: Matrix, right: Matrix) ->
             compact = csr_array(cells[:, reached].T @ cells_of(session, right)).tocoo()
             size = (left.shape.cols, right.shape.cols)
             return session.matrix(csr_array((compact.data, (reached[compact.row], compact.col)), shape=size))
-    return session.apply(linalg.matmul, (session.apply(reorg.transpose, (left,)), right))
+    return product(session, rows, session.apply(reorg.transpose, (left,)), right, absent)
 
 
 def columns(session: Session, rows: range, cells: Matrix, left: int, count: int) -> Matrix:
@@ -76,6 +81,16 @@ def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -
     means, count = session.peek(mean).ravel(), scope.count(cells.shape)
     squares = session.peek(variance).ravel() * reduce.degrees_of_freedom(cells.shape, scope)
     return session.matrix(np.stack([np.full_like(means, count), means, squares]))
+
+
+def scaled_product(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
+    """Two rows, with a column for each result: its fraction and its exponent."""
+    return session.matrix(np.hstack(scaled.scaled_products(np, reduce.as_lines(session.peek(cells), scope))).T)
+
+
+def merge_scaled(first: Cells, second: Cells) -> Array:
+    fractions, powers = np.frexp(first[0] * second[0])
+    return np.stack([fractions, first[1] + second[1] + powers])
 
 
 @functools.lru_cache(maxsize=4)

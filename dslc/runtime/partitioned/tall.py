@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import decompositions, linalg, reduce, reorg, scans, selection
+from dslc.ops import decompositions, linalg, reduce, reorg, scaled, scans, selection
 from dslc.ops.op import Op
-from dslc.runtime.partitioned import tasks
+from dslc.runtime.partitioned import steps, tasks
 from dslc.runtime.partitioned.calls import Call, Unsuited, rule_of
 from dslc.runtime.partitioned.nodes import Node, Whole, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
@@ -20,7 +20,6 @@ from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
 _SCANS: dict[Op, tuple[Op, Any]] = {
     scans.running_sum: (reduce.total, np.add),
-    scans.running_product: (reduce.product, np.multiply),
     scans.running_minimum: (reduce.smallest, np.minimum),
     scans.running_maximum: (reduce.largest, np.maximum),
 }
@@ -125,6 +124,27 @@ def _scan(call: Call) -> Matrix:
     starts = Whole(partitioner.from_cells(combine.accumulate(np.concatenate(totals))))
     arguments = (call.op, [rows.start for rows in bounds])
     return _second_pass(partitioner, Node(call.op.name, call.shape, _continued, [node, starts], arguments), bounds)
+
+
+def _multiplied_on(session: Session, rows: range, cells: Matrix, starts: Matrix, tops: Sequence[int]) -> Matrix:
+    """The product so far goes into the first row, as the block's own running products might overflow."""
+    factors = session.peek(cells).copy()
+    if number := tops.index(rows.start):
+        factors[0] *= session.peek(starts)[number - 1]
+    return session.matrix(np.cumprod(factors, axis=0, out=factors))
+
+
+@rule_of(scans.running_product)
+def _running_product(call: Call) -> Matrix:
+    if call.params != (scans.DOWN,):
+        return along_rows(call)
+    partitioner, node = call.partitioner, call.by_rows(call.operands[0])
+    summary = Node("prod", Shape(2, node.shape.cols), steps.scaled_product, [node], (reduce.EACH_COLUMN,))
+    bounds, totals = _summaries(partitioner, node, summary)
+    starts = np.stack([scaled.unscaled(np, *parts) for parts in itertools.accumulate(totals, steps.merge_scaled)])
+    operands: list[Node | Whole] = [node, Whole(partitioner.from_cells(starts))]
+    result = Node(call.op.name, call.shape, _multiplied_on, operands, ([rows.start for rows in bounds],))
+    return _second_pass(partitioner, result, bounds)
 
 
 def _picked(session: Session, rows: range, *operands_then_op: Any) -> Matrix:

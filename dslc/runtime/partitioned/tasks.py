@@ -148,6 +148,9 @@ def _recorded(session: Session, recipe: Recipe, rows: range, inputs: list[Matrix
     last_use = {value: at for at, step in enumerate(recipe.steps) for value in step.operands if type(value) is int}
     for at, (function, operands, arguments) in enumerate(recipe.steps):
         given = [values[each] if type(each) is int else each for each in operands]
+        for each in given:
+            if type(each) is Matrix:
+                each.absent_zeros = False  # a step knows this of the whole matrix, and a block's storage must not count
         values[len(inputs) + at] = function(session, rows, *given, *arguments)
         for each in operands:
             if type(each) is int and last_use[each] == at and each not in recipe.results:

@@ -6,11 +6,16 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dslc.backends.sparse import csr, masked, products
+from dslc.backends.sparse.bounds import finite_range
 from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
 from dslc.backends.sparse.kernels import KERNELS
+from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
 from dslc.ops import cell, linalg, reorg
+from dslc.ops.absence import has_absent
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime.session import Operand, Session
@@ -53,6 +58,8 @@ def _route(
         storage = sparse_storage(session, operands[0])
         if prefers_sparse(shape, storage.at_hand()[0].nnz):
             return KERNEL, Matrix(shape, storage.view(transposed=True))
+    if op is linalg.matmul and _storage_would_show(session, operands):
+        return FALLBACK, _product_by_absence(session, operands)
     if op is linalg.matmul and not all(map(counts_as_sparse, operands)):
         return KERNEL, _product_with_dense(session, *operands)
     if isinstance(op, CellOp) and not op.per_channel:
@@ -61,7 +68,39 @@ def _route(
 
 
 def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
-    return KERNELS[op](*kernel_arguments(session, operands), *params) if op in KERNELS else NotImplemented
+    if op not in KERNELS:
+        return NotImplemented
+    arguments = kernel_arguments(session, operands)
+    return interruptibly(sum(map(np.size, arguments)), KERNELS[op], *arguments, *params)
+
+
+def _is_finite(session: Session, operand: Operand) -> bool:
+    if counts_as_sparse(operand):
+        return bool(np.isfinite(sparse_storage(session, operand).at_hand()[0].data).all())
+    return bool(np.isfinite(kernel_arguments(session, [operand])[0]).all())
+
+
+def _storage_would_show(session: Session, operands: Sequence[Operand]) -> bool:
+    """Whether a product that skips just the cells that are not stored would differ from one that skips the absent."""
+    pairs = (operands, operands[::-1])
+    return any(counts_as_sparse(one) != has_absent(one) and not _is_finite(session, other) for one, other in pairs)
+
+
+def _product_by_absence(session: Session, operands: Sequence[Operand]) -> Any:
+    """Each factor is first stored as its zeros ask for."""
+    factors = [
+        csr.canonical(cells, session.dtype)
+        if has_absent(each)
+        else csr.to_dense(cells)
+        if csr.is_sparse(cells)
+        else cells
+        for each, cells in zip(operands, kernel_arguments(session, operands), strict=True)
+    ]
+    if all(map(csr.is_sparse, factors)):
+        return products.times_sparse(*factors)
+    shape = Shape(factors[0].shape[0], factors[1].shape[1])
+    require_memory(shape.cells * session.dtype.itemsize, f"the dense {shape} result of matmul")
+    return factors[0] @ factors[1]
 
 
 def _require_dense_room(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> None:
@@ -78,6 +117,8 @@ def _dense_copies(session: Session, operands: Sequence[Operand]) -> list[Operand
         for each in dict.fromkeys(operands)
         if type(each) is Matrix and counts_as_sparse(each)
     }
+    for original, copy in copies.items():
+        copy.absent_zeros = original.absent_zeros
     return [copies.get(each, each) if type(each) is Matrix else each for each in operands]
 
 
@@ -97,17 +138,24 @@ def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: S
     if not any(map(counts_as_sparse, operands)):
         return FALLBACK, NotImplemented
     waiting = {each for matrix in dense for each in unformed.unformed_ops(session, matrix)}
-    divides_by_product = op is cell.divide and counts_as_sparse(operands[0]) and linalg.matmul in waiting
-    if (waiting and op in ABSORBING) or divides_by_product:
-        mask, other = operands if counts_as_sparse(operands[0]) else operands[::-1]
+    at = next(position for position, each in enumerate(operands) if counts_as_sparse(each))
+    absorbs = at in ABSORBING.get(op, ())
+    if waiting and (absorbs or op is cell.multiply or (op is cell.divide and at == 0)):
+        mask, other = operands[at], operands[1 - at]
         assert type(other) is Matrix
         recipe = unformed.recipe_of(session, other)
-        return MASKED, masked.apply_masked(op, sparse_storage(session, mask).sparse, *recipe, session.multiplier)
+        if absorbs or _leaves_zeros(op, finite_range(*recipe)):
+            return MASKED, masked.apply_masked(op, sparse_storage(session, mask).sparse, *recipe, session.multiplier)
     if linalg.matmul in waiting:  # as in `W %*% H - X`, which a mask may yet follow
         return RECORDED, session.apply(op, _dense_copies(session, operands))
     if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
         return FALLBACK, NotImplemented
     return KERNEL, apply_cells(op, kernel_arguments(session, operands), shape)
+
+
+def _leaves_zeros(op: CellOp, bounds: tuple[float, float] | None) -> bool:
+    """Whether 0 stays 0 if it is multiplied or divided by any number within the bounds."""
+    return bounds is not None and (op is cell.multiply or not bounds[0] <= 0 <= bounds[1])
 
 
 def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:

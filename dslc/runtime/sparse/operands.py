@@ -11,12 +11,13 @@ from dslc.backends.sparse.storage import SparseStorage
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse import unformed
 from dslc.values.matrix import Array, Matrix, Storage
-from dslc.values.sparsity import prefers_sparse
+from dslc.values.sparsity import made_sparse, prefers_sparse
 
 
 def sparse_matrix(session: Session, cells: Any) -> Matrix:
     """A matrix with the cells of a SciPy sparse array, in the format that their count asks for."""
-    return wrapped(session, csr.canonical(cells, session.dtype))
+    cells = csr.canonical(cells, session.dtype)
+    return made_sparse(wrapped(session, cells), cells.nnz / max(csr.shape_of(cells).cells, 1))
 
 
 def wrapped(session: Session, cells: Csr | Array) -> Matrix:

@@ -12,10 +12,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from dslc.backends.cpu.llvm_text import Vectors, Writer
+from dslc.backends.cpu.whole_loops import signals
 from dslc.lops.formulas import COMPARISONS
 
-SIGNAL_CHECK_WORD, WORK_WORD, FIRST_FREE_WORD = range(3)
-_WORK_BETWEEN_SIGNAL_CHECKS = 1 << 14
+WORK_WORD, FIRST_FREE_WORD = signals.WORDS, signals.WORDS + 1
+_WORK_BETWEEN_PAUSES = 1 << 18
 _TYPES = {int: "i64", float: "double", bool: "i1"}
 _ON_INTEGERS = {
     "+": "add",
@@ -74,12 +75,14 @@ class Code(Writer):
         self.doubles = Reals(self, "double")
         self._work, self._next_check = self.slot(int), self.slot(int)
         self.put(self._work, 0)
-        self.put(self._next_check, _WORK_BETWEEN_SIGNAL_CHECKS)
+        self.put(self._next_check, _WORK_BETWEEN_PAUSES)
 
     def text(self) -> str:
-        header = "define i64 @kernel(ptr noalias %words, ptr noalias align 64 %arena) nounwind {"
+        header = "define internal i64 @turns(ptr noalias %words, ptr noalias align 64 %arena) nounwind {"
         seldom = '!0 = !{!"branch_weights", i32 10000, i32 1}'
-        return "\n".join([*sorted(self.declarations), header, *self._entry, *self.lines, "}", seldom])
+        return "\n".join(
+            [*sorted(self.declarations), header, *self._entry, *self.lines, "}", signals.AROUND_TURNS, seldom]
+        )
 
     def fresh_name(self) -> str:
         self._names += 1
@@ -130,13 +133,12 @@ class Code(Writer):
         self.do(f"ret i64 {exit_number}")
 
     def end_turn(self, work: int) -> None:
-        """Count the work, and now and then let Python handle its signals, which is how Ctrl-C gets through."""
+        """Count the work, and now and then pause, which is how Ctrl-C gets through."""
         self.put(self._work, done := self.integer("+", self.get(self._work), work))
         onward, check = self.branch(self.integer("<", done, self.get(self._next_check)), mostly_true=True)
         self.label(check)
-        self.put(self._next_check, self.integer("+", done, _WORK_BETWEEN_SIGNAL_CHECKS))
-        raised = self.let(f"call i32 {self.read_address(SIGNAL_CHECK_WORD)}()")
-        with self.unless(self.let(f"icmp eq i32 {raised}, 0")):
+        self.put(self._next_check, self.integer("+", done, _WORK_BETWEEN_PAUSES))
+        with self.unless(self.let("call i1 @pause(ptr %words)")):
             self.leave(-1)
         self.jump(onward)
         self.label(onward)
@@ -252,11 +254,7 @@ class Reals(Vectors):
 
 
 def compile_code(code: Code) -> Callable[[int, int], int]:
-    """The result takes the addresses of the words and the arena. It keeps the GIL, as checking for signals needs it."""
+    """The result takes the addresses of the words and the arena. It is called with the GIL; see `signals`."""
     from dslc.backends.cpu.jit import compile_optimised
 
     return compile_optimised(code.text(), ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p))
-
-
-def signal_check_address() -> int:
-    return ctypes.cast(ctypes.pythonapi.PyErr_CheckSignals, ctypes.c_void_p).value or 0

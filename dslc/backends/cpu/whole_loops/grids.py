@@ -128,6 +128,14 @@ class Grids:
                 target, *operands = (self.block(grid, top, 0, 1, source.cols) for grid, top in parts)
                 self.apply(target, op, operands)
 
+    def multiply_in_order(self, result: Grid, source: Grid) -> None:
+        """The product of all cells, of each row or of each column, as the result's shape says."""
+        self.copy(result, self._code.literal(1.0))
+        spread = result.repeated(source.rows, source.cols)
+        with self._code.counting(source.rows) as row, self._code.counting(source.cols) as col:
+            factors = [self._load(self.one, grid, row, col) for grid in (spread, source)]
+            self.one.store(self.one.emit("*", factors), self.at(spread, row, col))
+
     def reduce(self, result: Grid, op: Reduction, source: Grid) -> None:
         """Into one cell, or a cell for each row or each column, as the result's shape says."""
         if result.rows == result.cols == 1:

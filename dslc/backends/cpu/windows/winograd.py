@@ -1,6 +1,7 @@
 """Convolution and its gradients by Winograd's method, one block of patches at a time.
 
-The method would smear an Inf or a NaN over a whole patch, so such a result is reported, and left to the direct one.
+The method would smear an Inf, a NaN or a huge cell's rounding error over a whole patch, so such work is left to the
+direct one.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from dslc.backends.cpu.windows.llvm_winograd import (
     render_products,
     render_to_images,
 )
+from dslc.backends.cpu.windows.outliers import has_outliers
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
 from dslc.values.matrix import Array
 
@@ -112,6 +114,8 @@ def gather_and_multiply(
     """As that of the direct method. Gives whether the result can be used."""
     transforms, (down, across) = _Transforms(host, tiling), tiling.window[1:]
     pads = (down.taps - 1 - down.pad, across.taps - 1 - across.pad) if backward else (down.pad, across.pad)
+    if has_outliers(host, tiling, source, pads):
+        return False
     reads = _patches(tiling, target.shape[1:3], source.shape[1:], pads, transforms.lanes)
     writes = _patches(tiling, target.shape[1:3], target.shape[1:], None, transforms.lanes)
     filters = _transformed_filters(host, tiling, weights, backward)
@@ -134,9 +138,14 @@ def gather_and_multiply(
 
 
 def filter_gradient(host: Host, tiling: Tiling, images: Array, maps: Array) -> Array | None:
-    """Filter x (channel, tap, tap), or None if it is not finite."""
+    """Filter x (channel, tap, tap), or None if the method does not suit the cells."""
     transforms, window = _Transforms(host, tiling), tiling.window
-    reads = _patches(tiling, maps.shape[1:3], images.shape[1:], (window.down.pad, window.across.pad), transforms.lanes)
+    pads, full = (window.down.pad, window.across.pad), (window.down.taps - 1, window.across.taps - 1)
+    if has_outliers(host, tiling, images, pads) or has_outliers(
+        host, tiling, maps, (full[0] - pads[0], full[1] - pads[1])
+    ):
+        return None
+    reads = _patches(tiling, maps.shape[1:3], images.shape[1:], pads, transforms.lanes)
     writes = _patches(tiling, maps.shape[1:3], maps.shape[1:], None, transforms.lanes)
     blocks = pieces(len(reads), round(len(reads) / _PATCHES_PER_GRADIENT_BLOCK / 2) * 2)
     shares, weights = min(_SHARES, len(blocks)), _filter_transform(tiling, host.dtype)
