@@ -34,7 +34,7 @@ def drop_added_zero(hop: Hop) -> Hop | None:
     return kept if _is_zero(added) and kept.shape == hop.shape and not kept.is_number else None
 
 
-@SIMPLIFY.rule(cell.bias_add, cell.bias_multiply, example="bias_add(X, X[1, 1])")
+@SIMPLIFY.rule(cell.bias_add, cell.bias_multiply, cell.chain_bias_multiply, example="bias_add(X, X[1, 1])")
 def broadcast_single_channel(hop: Hop) -> Hop | None:
     assert isinstance(hop.op, cell.ChannelOp)
     return hop.derive(hop.op.plain, hop.inputs) if hop.inputs[1].shape == ONE_CELL else None
@@ -97,9 +97,8 @@ def expand_mean(hop: Hop) -> Hop | None:
 def expand_variance(hop: Hop) -> Hop | None:
     """Its mean is then shared with the script's own, and its passes fuse."""
     (cells,), (scope,) = hop.inputs, hop.params
-    centre = hop.derive(cell.negate, [hop.derive(reduce.mean, [cells], scope)])
-    deviations = hop.derive(cell.bias_add if scope.channels else cell.add, [cells, centre])
-    squares = hop.derive(reduce.total, [hop.derive(cell.square, [deviations])], scope)
+    count = hop.literal(float(scope.count(cells.shape)))
+    squares = reduce.squared_deviations(lambda op, inputs, params: hop.derive(op, inputs, *params), cells, count, scope)
     return hop.derive(cell.divide, [squares, hop.literal(reduce.degrees_of_freedom(cells.shape, scope))])
 
 

@@ -63,6 +63,10 @@ class _Symbol:
     def __pos__(self) -> _Symbol:
         return self
 
+    def any(self) -> bool:
+        """The code must serve any cells."""
+        return True
+
 
 class _Functions:
     """Stands in for `xp`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ShapeError
+from dslc.ops import division
 from dslc.ops.op import Gradient, Kernel, Op, stepwise
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
@@ -37,6 +38,7 @@ def per_channel(images: Shape, bias: Shape) -> Shape:
 class CellOp(Op):
     """A formula may use arithmetic, comparisons, `&`, `|` and those functions of `xp` that `lops.formulas` lists.
 
+    `test.any()` lets NumPy skip work that no cell needs. In compiled code it is always true.
     Its slopes are a gradient rule that need not mind repeated operands.
     """
 
@@ -92,13 +94,37 @@ def _round_half_up(xp: Array, a: Array) -> Array:
     return xp.where(a - below >= 0.5, below + 1.0, below)
 
 
+def _chain_multiply(xp: Array, a: Array, b: Array) -> Array:
+    product = a * b
+    is_lost = product != product
+    return xp.where(is_lost & ((a == 0.0) | (b == 0.0)), 0.0, product) if is_lost.any() else product
+
+
+def _chain_divide(xp: Array, a: Array, b: Array) -> Array:
+    quotient = a / b
+    is_lost = quotient != quotient
+    return xp.where(is_lost & ((a == 0.0) | (xp.abs(b) == float("inf"))), 0.0, quotient) if is_lost.any() else quotient
+
+
+def _product_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
+    return [g * b, g * a]
+
+
+def _quotient_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
+    of_dividend = g / b
+    return [of_dividend, -(of_dividend * y)]
+
+
+def _channel_product_slopes(g: Term, images: Term, bias: Term) -> list[Term]:
+    return [chain_bias_multiply(g, bias), g * images]
+
+
 def _either(test: Term, g: Term) -> list[Term]:
     return [select(test, g, 0.0), select(test, 0.0, g)]
 
 
 def _power_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
-    """0 * Inf would arise where the base or the exponent is 0."""
-    return [g * select(b, b * power(a, b - 1.0), 0.0), g * select(a, y * log(a), 0.0)]
+    return [g * (b * power(a, b - 1.0)), g * select(a, y * log(a), 0.0)]
 
 
 def _replace_slopes(g: Term, y: Term, a: Term, old: Term, new: Term) -> list[Term | None]:
@@ -108,10 +134,13 @@ def _replace_slopes(g: Term, y: Term, a: Term, old: Term, new: Term) -> list[Ter
 
 add = CellOp("add", lambda xp, a, b: a + b, lambda g, y, a, b: [g, g])
 subtract = CellOp("subtract", lambda xp, a, b: a - b, lambda g, y, a, b: [g, -g])
-multiply = CellOp("multiply", lambda xp, a, b: a * b, lambda g, y, a, b: [g * b, g * a])
-divide = CellOp("divide", lambda xp, a, b: a / b, lambda g, y, a, b: [g / b, -(g / b * y)])
-int_divide = CellOp("int_divide", lambda xp, a, b: xp.trunc(a / b), stepwise)
-modulus = CellOp("modulus", lambda xp, a, b: a - xp.trunc(a / b) * b, lambda g, y, a, b: [g, -g * int_divide(a, b)])
+multiply = CellOp("multiply", lambda xp, a, b: a * b, _product_slopes)
+divide = CellOp("divide", lambda xp, a, b: a / b, _quotient_slopes)
+# The * and / of the chain rule, in which a factor of 0 gives 0 even beside Inf or NaN.
+chain_multiply = CellOp("chain_multiply", _chain_multiply, _product_slopes)
+chain_divide = CellOp("chain_divide", _chain_divide, _quotient_slopes)
+int_divide = CellOp("int_divide", division.int_divide, stepwise)
+modulus = CellOp("modulus", division.modulus, lambda g, y, a, b: [g, -g * int_divide(a, b)])
 power = CellOp("power", lambda xp, a, b: xp.power(a, b), _power_slopes, costly=True)
 minimum = CellOp("minimum", lambda xp, a, b: xp.minimum(a, b), lambda g, y, a, b: _either(a <= b, g))
 maximum = CellOp("maximum", lambda xp, a, b: xp.maximum(a, b), lambda g, y, a, b: _either(a >= b, g))
@@ -132,6 +161,10 @@ select = CellOp("select", lambda xp, c, a, b: xp.where(c != 0.0, a, b), lambda g
 replace = CellOp(
     "replace", lambda xp, a, old, new: xp.where((a == old) | ((a != a) & (old != old)), new, a), _replace_slopes
 )
+# The first operand, but with 0 for NaN and Inf wherever the second is 0.
+finite_unless = CellOp(
+    "finite_unless", lambda xp, a, c: xp.where((c == 0.0) & (a - a != 0.0), 0.0, a), lambda g, y, a, c: [g]
+)
 
 negate = CellOp("negate", lambda xp, a: -a, lambda g, y, a: [-g])
 square = CellOp("square", lambda xp, a: a * a, lambda g, y, a: [2.0 * g * a])
@@ -146,13 +179,14 @@ exp = CellOp("exp", lambda xp, a: xp.exp(a), lambda g, y, a: [g * y], costly=Tru
 log = CellOp("log", lambda xp, a: xp.log(a), lambda g, y, a: [g / a], costly=True)
 sin = CellOp("sin", lambda xp, a: xp.sin(a), lambda g, y, a: [g * cos(a)], costly=True)
 cos: CellOp = CellOp("cos", lambda xp, a: xp.cos(a), lambda g, y, a: [-g * sin(a)], costly=True)
-tan = CellOp("tan", lambda xp, a: xp.tan(a), lambda g, y, a: [g * (1.0 + y * y)], costly=True)
-asin = CellOp("asin", lambda xp, a: xp.arcsin(a), lambda g, y, a: [g / sqrt(1.0 - a * a)], costly=True)
-acos = CellOp("acos", lambda xp, a: xp.arccos(a), lambda g, y, a: [-g / sqrt(1.0 - a * a)], costly=True)
-atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + a * a)], costly=True)
+tan = CellOp("tan", lambda xp, a: xp.tan(a), lambda g, y, a: [g * (1.0 + square(y))], costly=True)
+asin = CellOp("asin", lambda xp, a: xp.arcsin(a), lambda g, y, a: [g / sqrt(1.0 - square(a))], costly=True)
+acos = CellOp("acos", lambda xp, a: xp.arccos(a), lambda g, y, a: [-g / sqrt(1.0 - square(a))], costly=True)
+atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + square(a))], costly=True)
 sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], costly=True)
 cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
-tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - y * y)], costly=True)
+tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - square(y))], costly=True)
 
 bias_add = ChannelOp("bias_add", add, lambda g, a, b: [g, g])
-bias_multiply: ChannelOp = ChannelOp("bias_multiply", multiply, lambda g, a, b: [bias_multiply(g, b), g * a])
+bias_multiply = ChannelOp("bias_multiply", multiply, _channel_product_slopes)
+chain_bias_multiply: ChannelOp = ChannelOp("chain_bias_multiply", chain_multiply, _channel_product_slopes)

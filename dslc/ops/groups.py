@@ -97,7 +97,8 @@ def _slopes(
         return amounts, cells
     if statistic is Grouping.size:
         return 0.0, 1.0
-    size, centred = of_group(Grouping.size), cells - of_group(Grouping.mean)
+    size, roughly = of_group(Grouping.size), cells - of_group(Grouping.mean)
+    centred = roughly - of_group(Grouping.mean, roughly)
     if statistic is Grouping.mean:
         return _per(amounts, size), _per(centred, size)
     if statistic is Grouping.variance:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from dslc.ops import cell
 from dslc.ops.op import Op, op
@@ -113,17 +114,41 @@ def mean(xp: Array, cells: Array, scope: Scope) -> Array:
 mean.gradient(lambda g, y, cells, scope: [_spread(g / float(scope.count(cells.shape)), cells, scope)])
 
 
+# Takes an op, its operands and its parameters. It may run the op, record it or compile it.
+Apply: TypeAlias = Callable[[Op, Sequence[Any], tuple[Any, ...]], Any]
+
+
+def centre(apply: Apply, cells: Any, scope: Scope) -> Any:
+    """The mean, held between the extremes. Rounding may take it outside, and then equal cells would deviate from it."""
+    average, low, high = (apply(each, [cells], (scope,)) for each in (mean, smallest, largest))
+    return apply(cell.minimum, [apply(cell.maximum, [average, low], ()), high], ())
+
+
+def squared_deviations(apply: Apply, cells: Any, count: Any, scope: Scope) -> Any:
+    """Their sum, in two passes. The second also measures the error of the mean, and takes its share out."""
+
+    def do(op: Op, *operands: Any) -> Any:
+        return apply(op, operands, (scope,) if op is total else ())
+
+    deviations = do(cell.bias_add if scope.channels else cell.add, cells, do(cell.negate, centre(apply, cells, scope)))
+    squares, drift = do(total, do(cell.square, deviations)), do(total, deviations)
+    excess = do(cell.multiply, drift, do(cell.divide, drift, count))
+    return do(cell.select, do(cell.less, excess, squares), do(cell.subtract, squares, excess), squares)
+
+
 @op(reduced, portable=True)
 def variance(xp: Array, cells: Array, scope: Scope) -> Array:
-    """The sample variance, but 0 for a single value. The mean is taken off first, so nothing cancels."""
-    centre = cell.bias_add if scope.channels else cell.add
-    deviations = centre.kernel(xp, cells, -mean.kernel(xp, cells, scope))
-    return total.kernel(xp, deviations * deviations, scope) / degrees_of_freedom(Shape(*cells.shape), scope)
+    """The sample variance, but 0 for a single value."""
+    shape = Shape(*cells.shape)
+    count = float(scope.count(shape))
+    squares = squared_deviations(lambda op, operands, params: op.kernel(xp, *operands, *params), cells, count, scope)
+    return squares / degrees_of_freedom(shape, scope)
 
 
 @variance.gradient
 def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
-    deviations = cells - _spread(mean(cells, params=[scope]), cells, scope)
+    rough = cells - _spread(centre(Term, cells, scope), cells, scope)
+    deviations = rough - _spread(mean(rough, params=[scope]), cells, scope)
     return [deviations * _spread(g * (2.0 / degrees_of_freedom(cells.shape, scope)), cells, scope)]
 
 

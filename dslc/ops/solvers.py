@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.ops import reduce
 from dslc.ops.op import op
 from dslc.ops.structure import symmetric_from_lower
 from dslc.ops.terms import Term
@@ -77,4 +78,23 @@ def determinant(xp: Array, cells: Array) -> Array:
     return xp.asarray(xp.linalg.det(cells)).reshape(1, 1)
 
 
-determinant.gradient(lambda g, y, cells: [inverse(cells).t * (g * y)])
+determinant.gradient(lambda g, y, cells: [cofactors(cells) * g])
+
+
+@op()
+@workspace(6)
+def cofactors(xp: Array, cells: Array) -> Array:
+    """The slopes of the determinant. A singular matrix has them too, though it has no inverse."""
+    if not np.isfinite(cells).all():
+        return np.full_like(cells, np.nan)
+    if (size := np.linalg.det(cells)) and np.isfinite(slopes := np.linalg.inv(cells).T * size).all():
+        return slopes
+    left, values, right = np.linalg.svd(cells)
+    of_others = np.where(np.eye(len(values), dtype=bool), 1, values).prod(axis=1)
+    return np.sign(np.linalg.det(left @ right)) * (left * of_others) @ right
+
+
+@cofactors.gradient
+def _(g: Term, y: Term, cells: Term) -> list[Term]:
+    turned = inverse(cells).t
+    return [turned * reduce.total(g * y, params=[reduce.ALL]) - turned @ g.t @ y]

@@ -22,7 +22,11 @@ def _operator(name: str, flipped: bool = False) -> Any:
 
 
 class Term:
-    """An op on other terms and numbers, which has not been run. Calling an op makes one, and so does arithmetic."""
+    """An op on other terms and numbers, which has not been run. Calling an op makes one, and so does arithmetic.
+
+    In `*` and `/` a factor of 0 gives 0, even beside Inf or NaN. So a gradient of 0 passes on 0 through any slope, as
+    in the arm of `ifelse` that is not taken, and so does a slope of 0 under any gradient, as in the norm of zeros.
+    """
 
     def __init__(self, op: Op, operands: Sequence[Term | float], params: Sequence[Any]) -> None:
         self.op = op
@@ -43,8 +47,8 @@ class Term:
 
     __add__, __radd__ = _operator("add"), _operator("add", flipped=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", flipped=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", flipped=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", flipped=True)
+    __mul__, __rmul__ = _operator("chain_multiply"), _operator("chain_multiply", flipped=True)
+    __truediv__, __rtruediv__ = _operator("chain_divide"), _operator("chain_divide", flipped=True)
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __neg__, __matmul__ = _operator("negate"), _operator("matmul")

@@ -14,6 +14,7 @@ from dslc.values.strings import LONG_STRING, joined
 Scalar: TypeAlias = bool | int | float | str
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+EXACT_IN_A_DOUBLE = 2**53
 ROUNDING_SLACK = 2.0**-53
 _INT = re.compile(r"[-+]?[0-9]+")
 _DOUBLE = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|NaN|Inf(inity)?)")
@@ -100,17 +101,36 @@ def divide(a: Scalar, b: Scalar) -> float:
     return a / b if b else a * math.copysign(math.inf, b)
 
 
+def _whole_quotient(a: int, b: int) -> int:
+    return abs(a) // abs(b) if (a < 0) == (b < 0) else -(abs(a) // abs(b))
+
+
+def _divide_doubles(a: Scalar, b: Scalar) -> tuple[float, float]:
+    """The quotient and the rest, as `ops.division` finds them. An int that no double holds is not rounded first."""
+    x, y = number(a), number(b)
+    if (x != a or y != b) and x.is_integer() and y.is_integer() and y:
+        whole = _whole_quotient(int(a), int(b))
+        return float(whole), float(int(a) - whole * int(b))
+    ratio = x / y if y else divide(x, y)
+    quotient = float(math.trunc(ratio)) if math.isfinite(ratio) else ratio
+    multiple = quotient * y
+    if abs(quotient) + abs(multiple) < EXACT_IN_A_DOUBLE:
+        return quotient, x - multiple + 0.0
+    rest = math.fmod(x, y) + 0.0 if y and math.isfinite(x) else math.nan
+    is_rounded_up = ratio == quotient and 2 * abs(rest) > abs(y) and abs(quotient) < EXACT_IN_A_DOUBLE
+    return quotient - math.copysign(is_rounded_up, quotient), rest
+
+
 def int_divide(a: Scalar, b: Scalar) -> int | float:
     if type(a) is int and type(b) is int and b:
-        return checked(abs(a) // abs(b) if (a < 0) == (b < 0) else -(abs(a) // abs(b)))
-    quotient = divide(a, b)
-    return float(math.trunc(quotient)) if math.isfinite(quotient) else quotient
+        return checked(_whole_quotient(a, b))
+    return _divide_doubles(a, b)[0]
 
 
 def modulus(a: Scalar, b: Scalar) -> int | float:
     if type(a) is int and type(b) is int and b:
         return a % abs(b) if a >= 0 else -(-a % abs(b))
-    return number(a) - int_divide(a, b) * number(b)
+    return _divide_doubles(a, b)[1]
 
 
 def power(a: Scalar, b: Scalar) -> float:

@@ -127,7 +127,7 @@ def test_what_has_no_gradient_is_an_error_at_its_line(dslc, line, name):
         ('[a, b] = grad("widen", X)', "did you mean wide?"),
         ('[a, b] = grad("f", "X")', "needs a matrix, a number or a list to differentiate by"),
         ('[a, b] = grad("silent", X)', "silent gives no result"),
-        ('[a, b] = grad("f", X)', "the gradient of determinant does not exist here"),
+        ('[a, b] = grad("f", X)', "the gradient of pivoted_lu does not exist here"),
         ('[a, b] = vjp("wide", X[, 1], X)', "result 1 of wide is a 2x2 matrix, but its upstream gradient is a 2x1"),
         ('[a, b] = vjp("wide", list(X, X), X)', "there are 2 upstream gradients, but wide gives 1"),
         ("a = flatten(list(u=X), like=list(v=X))", "entry 1 of tree is u, but that of like is v"),
@@ -136,7 +136,9 @@ def test_what_has_no_gradient_is_an_error_at_its_line(dslc, line, name):
     ],
 )
 def test_refusals(dslc, call, message):
-    script = function("y = det(X)") + "wide = function(matrix[double] X) return (matrix[double] X) {}\n"
+    script = (
+        function("[P, L, U] = lu(X); y = sum(U)") + "wide = function(matrix[double] X) return (matrix[double] X) {}\n"
+    )
     assert message in dslc.refuses(f"{script}silent = function(matrix[double] X) {{}}\nX = matrix(1, 2, 2)\n{call}")
 
 

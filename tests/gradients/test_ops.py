@@ -62,6 +62,7 @@ EXPRESSIONS = [
     *(f"conv2d(I, F[1:2, 1:6], {DEPTHWISE})", f"conv2d_backward_data(F[1:2, 1:6], D[, 1:20], {DEPTHWISE})"),
     f"conv2d_backward_filter(I, D[, 1:20], {DEPTHWISE})",
     *("bias_add(I, F[, 1])", "bias_multiply(I, F[, 1])", "normalised(I, F[, 1], F[, 2])", "second(A, c)"),
+    "second_of_products(I, F[, 1], S)",
 ]
 HELPERS = """
 written = function(matrix[double] A, matrix[double] r, double s) return (matrix[double] A) {
@@ -105,6 +106,15 @@ normalised = function(matrix[double] I, matrix[double] gamma, matrix[double] bet
 }
 inner = function(matrix[double] A, matrix[double] c) return (double loss) {
   loss = sum(cumsum(order(target=A * c, by=1)) ^ 3) + sum(table(ceil(c * 2), 1, A[, 1]) ^ 2)
+}
+products = function(list[unknown] given) return (double loss) {
+  scaled = bias_multiply(as.matrix(given[1]), as.matrix(given[2]))
+  S = as.matrix(given[3])
+  loss = sum(log(scaled) * scaled) + det(S) ^ 2 / 1000 + sum(ifelse(S > 1, S %*% S, 0) ^ 2) / 100 + sd(scaled)
+}
+second_of_products = function(matrix[double] I, matrix[double] b, matrix[double] S) return (matrix[double] out) {
+  [loss, slopes] = grad("products", list(I, b, S))
+  out = rbind(rowSums(as.matrix(slopes[1]) * I), as.matrix(slopes[2]), rowSums(as.matrix(slopes[3]) * S))
 }
 second = function(matrix[double] A, matrix[double] c) return (matrix[double] dA) {
   [loss, dA] = grad("inner", A, c)

@@ -278,3 +278,20 @@ def test_ctrl_c_stops_a_native_loop(tmp_path):
             assert "Traceback" not in process.stderr.read()
         finally:
             process.kill()
+
+
+def test_large_remainders_and_equal_values_stay_exact(loops):
+    script = """
+        rests = 0.0; quotients = 0.0; spreads = 0.0; cells = 0.0
+        for (i in 1:300) {
+          x = 2 ^ 54 + 4 * i
+          rests = rests + x %% 7 + 5 %% (i / 0)
+          quotients = quotients + (x %/% 3 - 6004799503160661)
+          cells = cells + sum((matrix(x, 1, 19) + 4 * t(seq(0, 18))) %% 7)
+          spreads = spreads + sd(matrix(0.7 * i, 7, 3)) + sum(colVars(matrix(0.7 * i, 7, 3)))
+        }
+        print(rests); print(quotients); print(cells); print(spreads == 0)"""
+    xs = [2**54 + 4 * i for i in range(1, 301)]
+    rests, quotients = sum(x % 7 + 5 for x in xs), sum(x // 3 - 2**54 // 3 for x in xs)
+    cells = sum((x + 4 * k) % 7 for x in xs for k in range(19))
+    assert loops.agree_natively(script).out.split() == [f"{rests}.0", f"{quotients}.0", f"{cells}.0", "TRUE"]

@@ -4,26 +4,43 @@ import numpy as np
 
 from dslc.runtime.gradients.trace import Statement, Trace
 from dslc.values.matrix import Pending
-from tests.nn.library import SESSION, assert_close, leaves, map_leaves
+from tests.nn.library import assert_close, computing_in, leaves, map_leaves, session
 
 STEP = 1e-6
+EXTREMES = (-1000.0, -100.0, 0.0, 0.0, 1.0, 1000.0, 1000.0)
 
 
 def _dot(first, second):
     return sum(np.vdot(a, b) for a, b in zip(leaves(first), leaves(second), strict=True))
 
 
+@np.errstate(all="ignore")
 def _by_grad(inputs, run, weights):
-    with Trace(SESSION, lambda: Statement("the layer", only_looks=False)) as trace:
-        watched = map_leaves(lambda cells: trace.watch(SESSION.matrix(cells)), inputs)
+    with Trace(session(), lambda: Statement("the layer", only_looks=False)) as trace:
+        watched = map_leaves(lambda cells: trace.watch(session().matrix(cells)), inputs)
         outputs = [each.cell if type(each) is Pending else each for each in leaves(run(*watched)[0])]
     gradient_of = trace.gradients(
-        zip(outputs, (SESSION.matrix(np.atleast_2d(w)) for w in leaves(weights)), strict=True)
+        zip(outputs, (session().matrix(np.atleast_2d(w)) for w in leaves(weights)), strict=True)
     )
-    return map_leaves(lambda handle: SESSION.array(gradient_of(handle)), watched)
+    return map_leaves(lambda handle: session().array(gradient_of(handle)), watched)
 
 
-def check_gradients(inputs, run, together=False, step=STEP, in_script=True):
+def _check_extremes(inputs, run, weights, extremes):
+    """With huge cells, zeros and ties in the first input, and with one value throughout, the two gradients agree."""
+    drawn = np.random.default_rng(3).choice(extremes, inputs[0].shape)
+    for first in (drawn, *(np.full_like(drawn, each) for each in (extremes[0], extremes[2]))):
+        for precision, tolerance in (("float64", 1e-7), ("float32", 2e-3)):
+            with computing_in(precision):
+                by_hand = run(first, *inputs[1:])[1](weights)
+                derived = _by_grad([first, *inputs[1:]], run, weights)
+            scale = max(1.0, *(np.abs(each).max() for each in leaves(by_hand)))
+            for ours, theirs in zip(leaves(derived), leaves(by_hand), strict=True):
+                assert np.isfinite([ours, theirs]).all()
+                if first is drawn or precision == "float64":  # normalising equal values blows their rounding up
+                    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, err_msg=precision)
+
+
+def check_gradients(inputs, run, together=False, step=STEP, in_script=True, extremes=EXTREMES):
     """`run(*inputs)` gives the outputs, and a function from their gradients to those of the inputs.
 
     Inputs and outputs may be nested lists. Each input matrix is moved in a random direction of its own, or, to save
@@ -51,3 +68,5 @@ def check_gradients(inputs, run, together=False, step=STEP, in_script=True):
         np.testing.assert_allclose(predicted, measured, rtol=1e-6, atol=1e-7, err_msg=f"input {position}")
     if in_script:
         assert_close(gradients, _by_grad(inputs, run, weights), 1e-7)
+    if in_script and not together:
+        _check_extremes(inputs, run, weights, extremes)

@@ -1,5 +1,6 @@
 """Calls the functions of scripts/nn with NumPy arrays."""
 
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,6 @@ from dslc.runtime.session import Session
 from tests.running import Module
 
 FOLDER = resources.ROOT / "scripts" / "nn"
-SESSION = Session(Config())
 FILES = sorted(FOLDER.rglob("*.dml"))
 PUBLIC_FILES = [file for file in FILES if not file.name.startswith("_")]
 
@@ -19,15 +19,46 @@ def name_of(file):
     return file.relative_to(FOLDER).with_suffix("").as_posix()
 
 
+@cache
+def _session_in(precision):
+    return Session(Config(precision=precision))
+
+
+_SESSIONS = [_session_in("float64")]
+
+
+def session():
+    return _SESSIONS[-1]
+
+
+@contextmanager
+def computing_in(precision):
+    _SESSIONS.append(_session_in(precision))
+    try:
+        yield
+    finally:
+        _SESSIONS.pop()
+
+
+@cache
+def _module(text, owner):
+    return Module(text, owner)
+
+
+def call_in(text, function, *arguments):
+    """All results of a function in some DML text, in the present precision."""
+    return _module(text, session()).call(function, *arguments)
+
+
 class Script:
     """A file of the library, with its functions as methods. A single result comes bare, and several as a list."""
 
     def __init__(self, name):
-        self._module = Module((FOLDER / f"{name}.dml").read_text(encoding="utf-8"), SESSION)
+        self._text = (FOLDER / f"{name}.dml").read_text(encoding="utf-8")
 
     def __getattr__(self, function):
         def call(*arguments):
-            results = self._module.call(function, *arguments)
+            results = call_in(self._text, function, *arguments)
             return results[0] if len(results) == 1 else results
 
         return call

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.nn.finite_differences import check_gradients
-from tests.nn.library import PUBLIC_FILES, layer, name_of, narrow_alexnet, normal, script
+from tests.nn.finite_differences import EXTREMES, check_gradients
+from tests.nn.library import PUBLIC_FILES, call_in, layer, name_of, narrow_alexnet, normal, script
 from tests.nn.signatures import signatures_in
-from tests.running import Module
 
 CHECKED = set()
 
@@ -72,7 +71,14 @@ def test_plain_layers(name):
 def test_losses(name):
     pred, y = np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, 6))
     rest = [y / y.sum(axis=1, keepdims=True), *([3] if name.endswith("2d") else [])]
-    check_gradients([pred], lambda X: (script(name).forward(X, *rest), lambda _: script(name).backward(X, *rest)))
+
+    def run(X):
+        return script(name).forward(X, *rest), lambda _: script(name).backward(X, *rest)
+
+    if name.endswith("log_loss"):  # it is infinite for a sure mistake
+        check_gradients([pred], run, extremes=(1e-30, 0.5, 1 - 1e-7))
+    else:
+        check_gradients([pred], run, extremes=(1.0, 0.0, 1e-30) if "layers/cross" in name else EXTREMES)
 
 
 @checks("l1_reg l2_reg")
@@ -216,7 +222,7 @@ def test_bidirectional_lstm(name, sequences):
 
 @checks("attention")
 @both("has_keys")
-def test_attention_across_queries(name, has_keys):
+def test_attention_with_one_head(name, has_keys):
     none = np.zeros((0, 0))
 
     def run(query, value, key=none):
@@ -254,17 +260,17 @@ def test_attention_with_dropout():
 @both("causal")
 def test_transformer_block(name, causal):
     # The cache is a named list, and so stays on the script's side.
-    round_trip = Module(f"""
+    round_trip = f"""
         source("nn/{name}.dml") as block
         gradients = function(matrix[double] dout, matrix[double] X, list[unknown] weights, int T, boolean causal)
             return (matrix[double] dX, list[unknown] dweights) {{
           [out, cache] = block::forward(X, weights, 2, T, causal)
           [dX, dweights] = block::backward(dout, cache, weights, 2, T)
-        }}""")
+        }}"""
 
     def run(X, weights):
         out, _ = script(name).forward(X, weights, 2, T, causal)
-        return out, lambda dout: round_trip.call("gradients", dout, X, weights, T, causal)
+        return out, lambda dout: call_in(round_trip, "gradients", dout, X, weights, T, causal)
 
     X, *weights = normal((N, T * D), *map(np.shape, script(name).init(D, 6)))
     check_gradients([X, weights], run)

@@ -41,6 +41,12 @@ def test_causal_attention(heads, steps):
     assert_close(layer("causal_attention").forward(*inputs, heads, steps, 3), attended(*inputs, heads, steps, True))
 
 
+def test_attention_weighs_the_keys_of_each_query():
+    Q, K, V = normal((2, 3, 5), (2, 4, 5), (2, 4, 5))
+    out = layer("attention").forward(Q.reshape(2, -1), V.reshape(2, -1), K.reshape(2, -1), 5, np.zeros((0, 0)))
+    assert_close(out, (softmax(Q @ K.transpose(0, 2, 1) / np.sqrt(5), axis=-1) @ V).reshape(2, -1))
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_transformer_block(causal):
     block = layer("transformer_block")

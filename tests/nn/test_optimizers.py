@@ -69,6 +69,13 @@ def test_clipping():
     assert_close(clip.by_global_norm([dX], 6), [[dX], 5])
 
 
+def test_clipping_with_no_limit_and_with_a_limit_of_zero():
+    clip, dX = script("optim/clip"), np.array([[3.0, -4.0]])
+    for given, limit, expected in [(dX, np.inf, dX), (0 * dX, np.inf, 0 * dX), (dX, 0, 0 * dX), (0 * dX, 0, 0 * dX)]:
+        results = [clip.by_value(given, limit), clip.by_norm(given, limit), *clip.by_global_norm([given], limit)[0]]
+        assert_close(results, [expected] * 3)
+
+
 def test_scaled_descent_finds_an_ill_conditioned_matrix():
     left, right, nudge_left, nudge_right = normal((9, 2), (7, 2), (9, 2), (7, 2))
     scales = np.array([30, 1])

@@ -15,7 +15,6 @@ _INSTRUCTIONS = {
     "-": "fsub",
     "*": "fmul",
     "/": "fdiv",
-    "fmod": "frem",
     "negate": "fneg",
     "<": "fcmp olt",
     "<=": "fcmp ole",
@@ -106,11 +105,29 @@ class Vectors:
             if (narrow := self.type.replace("double", "float")) == self.type:
                 return operands[0]
             return let(f"fpext {narrow} {let(f'fptrunc {self.type} {operands[0]} to {narrow}')} to {self.type}")
+        if primitive == "fmod":
+            return self._remainder(*operands)
         if primitive in VECTORISED and self.type != self.cell:
             return getattr(Functions(self), primitive)(*operands)
         function = f"{self.type} @llvm.{primitive}.{self.suffix}"
         self.writer.declarations.add(f"declare {function}({', '.join([self.type] * len(operands))})")
         return let(f"call {function}({', '.join(f'{self.type} {operand}' for operand in operands)})")
+
+    def _remainder(self, a: str, b: str) -> str:
+        """frem calls the C library for each lane. It is skipped if every dividend is its own remainder."""
+        writer = self.writer
+        is_small = self.emit("<", [self.emit("fabs", [a]), self.emit("fabs", [b])])
+        bits = writer.let(f"bitcast {self.truths} {is_small} to i{self.lanes}")
+        all_small = writer.let(f"icmp eq i{self.lanes} {bits}, -1")
+        name = f"remainder.{all_small.removeprefix('%')}"
+        writer.do(f"br label %{name}")
+        writer.label(name)
+        writer.do(f"br i1 {all_small}, label %{name}.end, label %{name}.slow")
+        writer.label(f"{name}.slow")
+        reduced = writer.let(f"frem {self.type} {a}, {b}")
+        writer.do(f"br label %{name}.end")
+        writer.label(f"{name}.end")
+        return writer.let(f"phi {self.type} [{a}, %{name}], [{reduced}, %{name}.slow]")
 
     def pick(self, vector: str, source: Vectors, lanes: Sequence[int]) -> str:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"

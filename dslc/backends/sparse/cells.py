@@ -14,7 +14,7 @@ from dslc.ops.cell import CellOp
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
-ABSORBING = (cell.multiply, cell.logical_and)  # an absent cell gives 0 whatever it meets, even NaN
+ABSORBING = (cell.multiply, cell.chain_multiply, cell.logical_and)  # an absent cell gives 0 even beside NaN
 ADDITIVE = (cell.add, cell.subtract)
 
 

@@ -71,9 +71,11 @@ def mean(cells: Csr, scope: Scope) -> Array:
 @kernel_of(reduce.variance)
 def variance(cells: Csr, scope: Scope) -> Array:
     groups = Groups(cells, scope)
-    means = groups.sums(cells.data) / float(groups.size)
+    means, absent = groups.sums(cells.data) / float(groups.size), groups.absent()
+    if not absent.all():  # a second pass mends the rounding of the mean, from which equal cells would deviate
+        means += (groups.sums(cells.data - groups.spread(means)) - absent * means) / float(groups.size)
     deviations = cells.data - groups.spread(means)
-    squares = groups.sums(deviations * deviations) + groups.absent() * means * means
+    squares = groups.sums(deviations * deviations) + absent * means * means
     return (squares / reduce.degrees_of_freedom(csr.shape_of(cells), scope)).reshape(groups.shape)
 
 

@@ -139,11 +139,9 @@ class Matrices:
         return Number(int, self._code.integer("*", rows, cols))
 
     def _moment(self, op: Op, view: View, scope: reduce.Scope) -> View:
-        mean = self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), self._count(view, scope)])
         if op is reduce.mean:
-            return mean
-        deviations = self.apply(cell.subtract, [view, mean])
-        squares = self.apply(reduce.total, [self.apply(cell.square, [deviations])], (scope,))
+            return self.apply(cell.divide, [self.apply(reduce.total, [view], (scope,)), self._count(view, scope)])
+        squares = reduce.squared_deviations(self.apply, view, self._count(view, scope), scope)
         return self.apply(cell.divide, [squares, reduce.degrees_of_freedom(view.shape, scope)])
 
     def _compute(self, result: View, op: Op, operands: Sequence[Symbol], params: tuple[Any, ...]) -> None:

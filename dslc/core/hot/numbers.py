@@ -9,8 +9,8 @@ from dslc.core.hot.symbols import Form, Number, Symbol, Unsupported, is_number, 
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.values import scalars
+from dslc.values.scalars import EXACT_IN_A_DOUBLE
 
-EXACT_IN_A_DOUBLE = 2**53
 _CHECKED = {cell.add: "+", cell.subtract: "-", cell.multiply: "*"}
 _DIVISIONS = {cell.int_divide: "/", cell.modulus: "%"}
 _PICKS = {cell.minimum: "<", cell.maximum: ">"}
@@ -74,7 +74,7 @@ class Numbers:
             if name := self._on_ints(op, *names):
                 return Number(int, name, operands, _form(op, operands))
         for operand in operands:
-            if op in _COMPARISONS and kind_of(operand) is int:  # Python would compare it without rounding it
+            if (op in _COMPARISONS or op in _DIVISIONS) and kind_of(operand) is int:  # Python would not round it
                 self.require_exact(operand)
         name = self._on_doubles(op, [self.name(each, float) for each in operands])
         return Number(float, name, operands, _form(op, operands))
@@ -85,12 +85,8 @@ class Numbers:
 
     def _on_doubles(self, op: CellOp, names: Sequence[str]) -> str:
         doubles = self._code.doubles
-        if op not in _DIVISIONS:
-            return doubles.apply(op, names)
-        quotient = doubles.emit("+", [doubles.apply(cell.int_divide, names), doubles.constant(0.0)])  # never -0.0
-        if op is cell.int_divide:
-            return quotient
-        return doubles.emit("-", [names[0], doubles.emit("*", [quotient, names[1]])])
+        result = doubles.apply(op, names)
+        return doubles.emit("+", [result, doubles.constant(0.0)]) if op is cell.int_divide else result  # never -0.0
 
     def _on_ints(self, op: CellOp, left: str, right: str = "") -> str | None:
         """None if the op makes doubles of ints."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.ops import reorg
+from dslc.ops import cell, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.ops.scatter import gather_cells, scatter_cells
@@ -18,6 +18,7 @@ from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
 _MAX_FLOAT32_POSITION = 2**24
+_PLAIN: dict[Op, Op] = {cell.chain_multiply: cell.multiply, cell.chain_divide: cell.divide}
 
 
 class Rule(NamedTuple):
@@ -29,14 +30,21 @@ class Rule(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def rule_for(
-    op: Op, params: tuple[Any, ...], operands: tuple[Shape, ...], results: tuple[Shape, ...], wanted: tuple[int, ...]
+    op: Op,
+    params: tuple[Any, ...],
+    operands: tuple[Shape, ...],
+    results: tuple[Shape, ...],
+    wanted: tuple[int, ...],
+    is_norm: bool,
 ) -> Rule:
-    """`wanted` are the positions of the operands whose gradient is asked for."""
+    """`wanted` are the positions of the operands whose gradient is asked for. A norm of 0 passes on no gradient."""
     assert op.gradient_rule is not None
     given = [Given(position, shape) for position, shape in enumerate((*operands, *results, *results))]
     first_result, first_gradient = len(operands), len(operands) + len(results)
     y, g = given[first_result:first_gradient], given[first_gradient:]
     terms = op.gradient_rule(*((g, y) if len(results) > 1 else (*g, *y)), *given[:first_result], *params)
+    if is_norm:
+        terms = [cell.select(y[0], terms[0], 0.0)]  # type: ignore[arg-type]
     parts = tuple((at, term) for at in wanted if at < len(terms) and (term := terms[at]) is not None)
 
     givens = (term for term in _within(term for _, term in parts) if isinstance(term, Given))
@@ -57,6 +65,11 @@ def run_op(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any,
     if op is reorg.window:
         return read_block(session, *operands, *params)
     return (session.apply if op.shape_rule else session.evaluate)(op, operands, params)
+
+
+def _is_ordinary_number(operand: Any) -> bool:
+    """Neither 0 nor infinite in any precision, so plain arithmetic with it makes no NaN."""
+    return type(operand) is not Matrix and 1e-37 < abs(operand) < 1e38
 
 
 class Evaluation:
@@ -87,6 +100,8 @@ class Evaluation:
             self._require_exact_positions(operands[0].shape if term.op is gather_cells else term.params[0])
         if isinstance(term.op, CellOp) and Matrix not in map(type, operands):
             return float(term.op.formula(np, *map(np.float64, operands)))
+        if term.op in _PLAIN and any(map(_is_ordinary_number, operands)):
+            return self._session.apply(_PLAIN[term.op], operands)
         return run_op(self._session, term.op, operands, term.params)
 
     def _require_exact_positions(self, shape: Shape) -> None:

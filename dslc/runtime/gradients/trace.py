@@ -14,6 +14,7 @@ from dslc.ops import cell, reorg
 from dslc.ops.op import Op
 from dslc.ops.terms import Term
 from dslc.runtime.blocks import read_block, write_block
+from dslc.runtime.gradients.guards import Masks, Squares, leaves_out
 from dslc.runtime.gradients.rules import Evaluation, Rule, rule_for, run_op
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import ONE_CELL, TRACED, Matrix, Shape, constant_matrix, share
@@ -42,10 +43,12 @@ class _Traced(NamedTuple):
 
 class _Step(NamedTuple):
     op: Op
+    params: tuple[Any, ...]
     rule: Rule
     kept: dict[int, Any]
     operands: tuple[int | None, ...]  # the numbers of those that are traced
     results: tuple[tuple[int, Shape], ...]
+    leaves_out: bool
 
 
 class Trace:
@@ -53,6 +56,7 @@ class Trace:
         self._session = session
         self._statement = statement
         self._steps: list[_Step] = []
+        self._masks, self._squares = Masks(session), Squares()
         self._count = 0
         self._depth = 0  # from 1 while it records; the gradient of a gradient has one trace inside another
 
@@ -103,21 +107,23 @@ class Trace:
             return result
         results = result if isinstance(result, tuple) else (result,)
         numbers = tuple(map(self.number_of, operands))
+        is_norm = self._squares.is_norm(op, operands, numbers)
         rule = rule_for(
             op,
             params,
             tuple([each.shape if type(each) is Matrix else ONE_CELL for each in operands]),
             tuple([each.shape for each in results]),
             tuple([position for position, number in enumerate(numbers) if number is not None]),
+            is_norm,
         )
         if not (rule.parts and results[0].shape.cells):
             return result
         given = (*operands, *results)
         kept = {position: share(self.value_of(given[position])) for position in rule.reads}
         handles = tuple(map(self.watch, results))
-        self._steps.append(
-            _Step(op, rule, kept, numbers, tuple([(each.traced.number, each.shape) for each in handles]))
-        )
+        made = tuple([(each.traced.number, each.shape) for each in handles])
+        self._steps.append(_Step(op, params, rule, kept, numbers, made, leaves_out(op, operands)))
+        self._squares.note(op, operands, numbers, made[0][0])
         return handles if isinstance(result, tuple) else handles[0]
 
     def gradients(self, upstream: Iterable[tuple[Matrix, Matrix]]) -> Callable[[Matrix], Matrix]:
@@ -126,6 +132,8 @@ class Trace:
         for result, gradient in upstream:
             if (number := self.number_of(result)) is not None:
                 self._add(totals, number, share(gradient))
+                if result.shape != ONE_CELL:  # the caller of vjp may leave rows out
+                    self._masks.add([number])
         while self._steps:
             step = self._steps.pop()
             try:
@@ -140,6 +148,11 @@ class Trace:
         for position, (number, shape) in enumerate(step.results, len(step.operands) + len(step.results)):
             gradient = totals.pop(number, None) or constant_matrix(shape, 0.0)
             step.kept[position] = gradient if step.op is reorg.insert else share(gradient)
+        is_masked = self._masks.reaches(number for number, _ in step.results)
+        if is_masked:
+            self._masks.clear_factors(step.op, step.params, step.kept, gradient)
+        if is_masked or step.leaves_out:
+            self._masks.add(step.operands)
         evaluate = Evaluation(self._session, step.kept)
         # Last first, since the gradient of a write takes its block out before it clears that block in place.
         for position, term in reversed(step.rule.parts):

@@ -72,7 +72,7 @@ def table(session: Session, rows: range, down: Operand, across: Operand, weights
 
 def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
     """Three rows, with a column for each result: the count, the mean, and the sum of squared deviations."""
-    mean, variance = (session.apply(op, (cells,), (scope,)) for op in (reduce.mean, reduce.variance))
+    mean, variance = reduce.centre(session.apply, cells, scope), session.apply(reduce.variance, (cells,), (scope,))
     means, count = session.peek(mean).ravel(), scope.count(cells.shape)
     squares = session.peek(variance).ravel() * reduce.degrees_of_freedom(cells.shape, scope)
     return session.matrix(np.stack([np.full_like(means, count), means, squares]))

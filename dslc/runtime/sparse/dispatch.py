@@ -97,7 +97,8 @@ def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: S
     if not any(map(counts_as_sparse, operands)):
         return FALLBACK, NotImplemented
     waiting = {each for matrix in dense for each in unformed.unformed_ops(session, matrix)}
-    divides_by_product = op is cell.divide and counts_as_sparse(operands[0]) and linalg.matmul in waiting
+    divides = op in (cell.divide, cell.chain_divide)
+    divides_by_product = divides and counts_as_sparse(operands[0]) and linalg.matmul in waiting
     if (waiting and op in ABSORBING) or divides_by_product:
         mask, other = operands if counts_as_sparse(operands[0]) else operands[::-1]
         assert type(other) is Matrix
