@@ -20,6 +20,8 @@ ABSORBING: dict[CellOp, tuple[int, ...]] = {
     absence.divide_present: (0,),
     absence.multiply_present: (0, 1),
     cell.logical_and: (0, 1),
+    cell.chain_multiply: (0, 1),
+    cell.chain_divide: (0,),
 }
 ADDITIVE = (cell.add, cell.subtract)
 
