@@ -21,11 +21,11 @@ from dslc.core.unknown import kind_of, size_text
 from dslc.core.walker import Walker
 from dslc.hops.node import Work
 from dslc.lops.drawing import draw_plans
-from dslc.lops.placement import CPU, GPU, decide
+from dslc.lops.placement import decide
 from dslc.lops.plan import Plan
 from dslc.lops.planner import make_plan
 from dslc.lops.printer import describe_plan
-from dslc.ops.op import Op
+from dslc.ops.op import CPU, GPU, Op
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.scalars import Scalar

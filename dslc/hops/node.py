@@ -68,6 +68,15 @@ class Hop:
         shape = op.shape_rule(*[hop.shape for hop in inputs], *params)
         return Hop(op, tuple(inputs), params, shape, self.origin, self.pin)
 
+    def expanded(self) -> Hop:
+        """The same value by the ops of its op's expansion."""
+
+        def apply(op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Hop:
+            return self.derive(op, [each if type(each) is Hop else self.literal(each) for each in operands], *params)
+
+        assert self.op.expansion is not None
+        return self.op.expansion(apply, *self.inputs, *self.params)
+
     def with_inputs(self, inputs: tuple[Hop, ...]) -> Hop:
         """The same op on other inputs of the same shapes."""
         return self if inputs == self.inputs else Hop(self.op, inputs, self.params, self.shape, self.origin, self.pin)

@@ -80,7 +80,7 @@ def _may_have_underflowed(xp: Array, products: Sequence[Array], factors: Sequenc
     return bool(math.prod(size.min(where=size > 0, initial=1.0) for size in sizes) < limits.tiny)
 
 
-@op(same_shape, view=True)
+@op(same_shape, view=True, orders=("", "C"))
 def check_reordered(xp: Array, reordered: Array, *rest: Array) -> Array:
     """Takes the factors, the products on the way, the number of factors, their bracketing in the script, and the
     scope of a sum over the product or None.
@@ -111,7 +111,7 @@ def reorder_chains(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
     inner: set[Hop] = set()
     for hop in hops:
         links = [each for each in hop.inputs if each.op is linalg.matmul and uses[each] == 1]
-        if hop.op is linalg.matmul or (hop.op is reduce.total and links and not hop.params[0].channels):
+        if hop.op is linalg.matmul or (hop.op is reduce.total and links and not hop.params[0].spread):
             length = len(hop.inputs) + sum(lengths[link] - 1 for link in links)
             lengths[hop] = length if length <= _MAX_FACTORS else len(hop.inputs)
             inner.update(links if length <= _MAX_FACTORS else ())

@@ -1,4 +1,4 @@
-"""The rewrite driver: applies rules bottom-up, and merges hops that compute the same thing."""
+"""The rewrite driver: applies rules and expansions bottom-up, and merges hops that compute the same thing."""
 
 from __future__ import annotations
 
@@ -62,6 +62,9 @@ def rewrite(outputs: Sequence[Hop], rules: Sequence[Rule], fired: Counter[str]) 
                 assert replacement.shape == hop.shape and not replacement.is_number, rule.name
                 fired[rule.name] += 1
                 return simplified(replacement)
+        if hop.op.expansion:
+            fired[f"expand_{hop.op.name}"] += 1
+            return simplified(hop.expanded())
         return hop
 
     for hop in hops:

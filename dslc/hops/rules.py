@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dslc.hops.node import Hop, literal
 from dslc.hops.rewrite import RuleSet
-from dslc.ops import cell, nn, reduce, reorg, selection
+from dslc.ops import axes, cell, nn, reduce, reorg, selection
 from dslc.ops.windows import Axis, Window
 from dslc.values.matrix import ONE_CELL, Shape
 
@@ -27,17 +27,23 @@ def _is_zero(hop: Hop) -> bool:
     return hop.op is reorg.fill and hop.inputs[0].op is literal and hop.inputs[0].params == (0.0,)
 
 
-@SIMPLIFY.rule(cell.bias_add, cell.add, cell.subtract, example="bias_add(X, matrix(0, 2, 1))")
+@SIMPLIFY.rule(cell.add, cell.subtract, example="bias_add(X, matrix(0, 2, 1))")
 def drop_added_zero(hop: Hop) -> Hop | None:
     """Layers without a bias pass zeros."""
     kept, added = hop.inputs
     return kept if _is_zero(added) and kept.shape == hop.shape and not kept.is_number else None
 
 
-@SIMPLIFY.rule(cell.bias_add, cell.bias_multiply, cell.chain_bias_multiply, example="bias_add(X, X[1, 1])")
-def broadcast_single_channel(hop: Hop) -> Hop | None:
-    assert isinstance(hop.op, cell.ChannelOp)
-    return hop.derive(hop.op.plain, hop.inputs) if hop.inputs[1].shape == ONE_CELL else None
+@SIMPLIFY.rule(axes.move_axes, example='rearrange(X, "n (c p) -> (n c) p", c=2)')
+def simplify_move(hop: Hop) -> Hop | None:
+    """To a constant, or to a reshape or a transpose, which share their operand's memory."""
+    (operand,), (how,) = hop.inputs, hop.params
+    if operand.op is reorg.fill:
+        return hop.derive(reorg.fill, operand.inputs, hop.shape)
+    before, after = (form.only(axis for axis in form.axes if axis.size != 1) for form in how)
+    if after.axes == before.axes:
+        return hop.derive(reorg.reshape, [operand], hop.shape)
+    return hop.derive(reorg.transpose, [operand]) if after == (before.cols, before.rows) else None
 
 
 @SIMPLIFY.rule(reorg.transpose, example="t(t(X))")
@@ -76,30 +82,15 @@ def reduce_by_channel(hop: Hop) -> Hop | None:
     match hop:
         case Hop(op, [Hop(reorg.reshape, [Hop(inner, [images], [reduce.EACH_COLUMN])])], [reduce.EACH_ROW]):
             if inner is op and images.shape.cells and hop.shape.rows > 1:
-                return hop.derive(op, [images], reduce.each_channel(hop.shape.rows))
+                return hop.derive(op, [images], reduce.each_channel(hop.shape.rows, images.shape.cols))
     return None
 
 
 @SIMPLIFY.rule(*_REDUCTIONS, example="rowSums(X[, 1])")
 def drop_reduction_of_one_cell(hop: Hop) -> Hop | None:
     (operand,) = hop.inputs
-    return operand if operand.shape == hop.shape and hop.params[0].count(operand.shape) == 1 else None
-
-
-@SIMPLIFY.rule(reduce.mean, example="colMeans(X)")
-def expand_mean(hop: Hop) -> Hop | None:
-    (cells,), (scope,) = hop.inputs, hop.params
-    total = hop.derive(reduce.total, [cells], scope)
-    return hop.derive(cell.divide, [total, hop.literal(float(scope.count(cells.shape)))])
-
-
-@SIMPLIFY.rule(reduce.variance, example="colVars(X)")
-def expand_variance(hop: Hop) -> Hop | None:
-    """Its mean is then shared with the script's own, and its passes fuse."""
-    (cells,), (scope,) = hop.inputs, hop.params
-    count = hop.literal(float(scope.count(cells.shape)))
-    squares = reduce.squared_deviations(lambda op, inputs, params: hop.derive(op, inputs, *params), cells, count, scope)
-    return hop.derive(cell.divide, [squares, hop.literal(reduce.degrees_of_freedom(cells.shape, scope))])
+    is_same = operand.shape == hop.shape and hop.params[0].count(operand.shape) == 1 and not hop.params[0].spread
+    return operand if is_same else None
 
 
 def _always_meets_image(window: Window) -> bool:
@@ -144,11 +135,12 @@ def drop_taps_on_padding(hop: Hop) -> Hop | None:
     return hop.derive(hop.op, inputs, smaller)
 
 
-@ABSORB.rule(cell.bias_add, example=f"bias_add(conv2d(X, W, {_CONVOLUTION}), W[, 1])", absorbs=True)
+@ABSORB.rule(cell.add, example=f"bias_add(conv2d(X, W, {_CONVOLUTION}), W[, 1])", absorbs=True)
 def add_bias_in_convolution(hop: Hop) -> Hop | None:
     match hop:
-        case Hop(_, [Hop(nn.conv2d, [images, filters], [window]), bias]) if bias.shape.rows == filters.shape.rows:
-            return hop.derive(nn.conv2d_bias, [images, filters, bias], window)
+        case Hop(_, [Hop(nn.conv2d, [images, filters], [window]), Hop(axes.move_axes, [bias], [how])]):
+            if how == reduce.each_channel(filters.shape.rows, filters.shape.rows * window.out_pixels).spread:
+                return hop.derive(nn.conv2d_bias, [images, filters, bias], window)
     return None
 
 

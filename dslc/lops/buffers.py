@@ -2,12 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from dslc.lops.plan import Lop
-from dslc.ops import reorg
+from dslc.hops.node import Hop
+from dslc.lops.plan import Lop, Stage
+from dslc.ops import linalg, reorg
+from dslc.ops.op import CPU, IN_PLACE
 from dslc.ops.reduce import Reduction
+
+
+def share_windows(lops: Sequence[Lop], outputs: Collection[int], slots: dict[Hop, int]) -> None:
+    """A block that only matrix products read is not copied, as BLAS takes it where it lies."""
+    readers: defaultdict[int, list[Lop]] = defaultdict(list)
+    for lop in lops:
+        for slot in lop.inputs:
+            readers[slot].append(lop)
+
+    def goes_to_blas(slot: int) -> bool:
+        return slot not in outputs and all(
+            lop.device == CPU
+            and not (lop.loop or lop.stages)
+            and (
+                lop.results[0].op is linalg.matmul
+                or (lop.results[0].op is reorg.transpose and goes_to_blas(lop.outputs[0]))
+            )
+            for lop in readers[slot]
+        )
+
+    for lop in lops:
+        hop = lop.results[0]
+        if lop.loop and lop.device == CPU and lop.hops == [hop] and hop.op is reorg.window:
+            is_written = any(
+                each.is_write or each.results[0].op.kernels.get(IN_PLACE[CPU]) for each in readers[lop.inputs[0]]
+            )
+            if goes_to_blas(lop.outputs[0]) and not is_written:
+                lop.loop, lop.moved = None, frozenset()
+                lop.hops = lop.results = [hop.derive(reorg.window_in_place, hop.inputs, *hop.params)]
+                lop.numbers, slots[lop.results[0]] = [slots[each] for each in hop.inputs[1:]], slots[hop]
 
 
 class Buffers:
@@ -26,6 +58,10 @@ class Buffers:
         last_use_of_base = {self.base(slot): lop for lop in lops for slot in lop.inputs}
         for lop in lops:
             readings = Counter(map(self.base, lop.inputs))
+            if lop.is_write and lop.device == CPU:
+                # Only the run knows whether the loop reads just the cells that it writes, so its kernel decides.
+                target = lop.inputs[-1]
+                readings[self.base(target)] -= lop.inputs.count(target) - 1
             dying = [
                 position
                 for position, base in enumerate(map(self.base, lop.inputs))
@@ -48,10 +84,12 @@ class Buffers:
 
 
 def _reuse(lop: Lop, dying: list[int]) -> None:
-    if lop.loop is None:
-        if lop.results[0].op is reorg.insert and 0 in dying:
-            lop.overwrites[0] = 0
+    if lop.loop is None or lop.is_write:
+        target = len(lop.inputs) - 1 if lop.is_write else 0
+        if target in dying and (lop.is_write or IN_PLACE[lop.device] in lop.results[0].op.kernels):
+            lop.overwrites[0] = target
         return
+    dying = [position for position in dying if position not in lop.moved]
     loop = lop.loop
     for position, (store, strides) in enumerate(zip(loop.kernel.stores, loop.store_strides, strict=True)):
         fitting = [
@@ -62,6 +100,11 @@ def _reuse(lop: Lop, dying: list[int]) -> None:
         if store.reduction is None and fitting:
             lop.overwrites[position] = fitting[0]
             dying.remove(fitting[0])
+
+
+def _reads_in_step(stage: Stage, slot: int) -> bool:
+    is_moved = any(stage.lop.inputs[position] == slot for position in stage.lop.moved)
+    return stage.row_major and not stage.flipped and slot in stage.widths and not is_moved
 
 
 def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
@@ -75,7 +118,7 @@ def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
             for position in dying:
                 source = lop.inputs[position]
                 readers = [each for each in lop.stages if source in each.lop.inputs]
-                in_step = all(each.row_major and not each.flipped and source in each.widths for each in readers)
+                in_step = all(_reads_in_step(each, source) for each in readers)
                 if lop.shapes[position] == hop.shape and source not in later and in_step:
                     lop.overwrites[lop.outputs.index(slot)] = position
                     dying.remove(position)

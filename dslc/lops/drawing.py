@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from dslc.base.errors import plural
 from dslc.hops.node import Hop
-from dslc.lops.placement import CPU, GPU
 from dslc.lops.plan import Lop, Plan, Transfer
 from dslc.lops.printer import formula, headline, name_of, title_of
+from dslc.ops.op import CPU, GPU
 
 _COLOURS = {CPU: ("#bcd7f2", "#f2f7fd"), GPU: ("#a9dd9b", "#f1faee")}  # of a box's head and body
 _TRANSFER_COLOUR = "#ffcc80"

@@ -1,23 +1,28 @@
-"""The one form that every fused group takes: three nested loops over strided operands.
+"""The one form that every fused group takes: nested loops over strided operands.
 
-Cell, row, column and channel patterns differ only in their strides. A `Kernel` holds no sizes, so one compiled
-kernel serves every shape; a `Loop` adds them.
+Cell, row, column and channel patterns, slices and moves of axes differ only in their strides. A `Kernel` holds no
+sizes, so one compiled kernel serves every shape; a `Loop` adds them.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, cast
 
 from dslc.hops.node import Hop
+from dslc.lops.expressions import Term, is_write, store_strides
 from dslc.lops.fusion import Step
 from dslc.lops.layout import Orders
-from dslc.ops import reduce, reorg
-from dslc.ops.cell import CellOp, ChannelOp
+from dslc.ops import reorg
+from dslc.ops.cell import CellOp
 from dslc.ops.reduce import Reduction
-from dslc.values.matrix import Shape
+from dslc.ops.strides import Strides, split
 
-Triple: TypeAlias = tuple[int, int, int]  # outer, middle, inner
+PerLoop: TypeAlias = tuple[int, ...]  # the outermost first
+
+MIN_DEPTH = 3  # shallower nests get outer loops of one turn, so that they share kernels
 
 # How an operand moves along one loop.
 STILL, UNIT, STRIDED = range(3)
@@ -30,118 +35,138 @@ class Instruction(NamedTuple):
 
 class Store(NamedTuple):
     value: int
-    motion: Triple
+    motion: PerLoop
     reduction: Reduction | None  # all of a kernel's reductions have the same motion
+
+
+class Shift(NamedTuple):
+    """An array starts further on, by one of the numbers times a stride. Arrays are the loads, then the stores."""
+
+    array: int
+    number: int
 
 
 class Kernel(NamedTuple):
     """Values are numbered: the loads, then the numbers, then the result of each instruction."""
 
-    loads: tuple[Triple, ...]  # the motion of each
+    loads: tuple[PerLoop, ...]  # the motion of each
     numbers: int
     code: tuple[Instruction, ...]
     stores: tuple[Store, ...]
+    shifts: tuple[Shift, ...] = ()
+
+    @property
+    def depth(self) -> int:
+        return len(self.stores[0].motion)
 
 
 class Loop(NamedTuple):
     kernel: Kernel
-    extents: Triple
-    load_strides: tuple[Triple, ...]  # in cells
-    store_strides: tuple[Triple, ...]
+    extents: PerLoop
+    load_strides: tuple[PerLoop, ...]  # in cells
+    store_strides: tuple[PerLoop, ...]
+    shift_strides: tuple[int, ...] = ()
 
     @property
     def cells(self) -> int:
-        return self.extents[0] * self.extents[1] * self.extents[2]
+        return math.prod(self.extents)
 
     @property
     def first_axis(self) -> int:
         """The outermost loop that turns more than once."""
-        return 0 if self.extents[0] > 1 else 1 if self.extents[1] > 1 else 2
+        return next((axis for axis, extent in enumerate(self.extents) if extent > 1), len(self.extents) - 1)
+
+    @property
+    def all_strides(self) -> list[int]:
+        """As compiled code takes them."""
+        return [*(stride for each in self.load_strides + self.store_strides for stride in each), *self.shift_strides]
+
+    def offsets(self, numbers: Sequence[float]) -> list[int]:
+        """Where each array starts."""
+        offsets = [0] * (len(self.load_strides) + len(self.store_strides))
+        for (array, number), stride in zip(self.kernel.shifts, self.shift_strides, strict=True):
+            offsets[array] += int(numbers[number]) * stride
+        return offsets
 
 
-class _Term(NamedTuple):
-    """A hop as a group sees it: a column may stand for one value per row, or for one per channel."""
+def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop, list[Term], list[Hop]]:
+    """The loop that computes `results`, with what it loads and the numbers that it takes.
 
-    hop: Hop
-    per_channel: bool
-
-
-def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop, list[Hop], list[Hop]]:
-    """The loop that computes `results`, with the hops that it loads and the numbers that it takes."""
-    stored = [_term(step, hop.inputs[0] if isinstance(hop.op, Reduction) else hop, False) for hop in results]
-    loads: dict[_Term, None] = {}
-    numbers: dict[_Term, None] = {}
-    computed: dict[_Term, list[_Term]] = {}
+    Those of a write start with the corner of its block.
+    """
+    stored = [_source(step, hop.inputs[is_write(hop)] if _passes_on(hop) else hop, ()) for hop in results]
+    loads: dict[Term, None] = {}
+    numbers = list(results[0].inputs[2:]) if is_write(results[0]) else []
+    computed: dict[Term, list[Term]] = {}
     unvisited = [(term, False) for term in reversed(stored)]
     while unvisited:
         term, ready = unvisited.pop()
-        if term.hop.is_number or term.hop in step.read:
-            (numbers if term.hop.is_number else loads)[term] = None
+        hop, moves = term
+        if hop.is_number:
+            numbers += [hop] * (hop not in numbers)
+        elif term in step.loads:
+            loads[term] = None
         elif term not in computed:
-            operands = _operands(step, term)
+            operands = [_source(step, each, moves) for each in hop.inputs]
             if ready:
                 computed[term] = operands
             else:
                 unvisited += [(term, True), *((operand, False) for operand in reversed(operands))]
 
-    channels = step.channels or step.domain.cols
-    extents = (step.domain.rows, channels, step.domain.cols // channels)
-    strides = [_strides(term.hop.shape, orders[term.hop], term.per_channel, extents[2]) for term in loads]
-    for hop in results:
-        by_channel = isinstance(hop.op, Reduction) and hop.params[0] not in (reduce.EACH_ROW, reduce.EACH_COLUMN)
-        strides.append(_strides(hop.shape, step.order, by_channel, extents[2]))
-    extents, strides = _simplest_nest(extents, strides, step.order)
+    arrays = [*(step.loads[term] for term in loads), *(store_strides(hop, orders[hop]) for hop in results)]
+    shifts = [(array, *shift) for array, each in enumerate(arrays) for shift in each.shifts]
+    numbers += dict.fromkeys(number for _, number, _ in shifts if number not in numbers)
+    extents, strides = _nest(step, arrays)
 
-    values = {term: number for number, term in enumerate([*loads, *numbers, *computed])}
+    values = {term: number for number, term in enumerate([*loads, *((hop, ()) for hop in numbers), *computed])}
     motions = [motion_of(each) for each in strides]
     kernel = Kernel(
         tuple(motions[: len(loads)]),
         len(numbers),
         tuple(
-            Instruction(cast(CellOp, term.hop.op), tuple(values[each] for each in operands))
-            for term, operands in computed.items()
+            Instruction(cast(CellOp, hop.op), tuple(values[each] for each in operands))
+            for (hop, _), operands in computed.items()
         ),
         tuple(
             Store(values[term], motion, hop.op if isinstance(hop.op, Reduction) else None)
             for hop, term, motion in zip(results, stored, motions[len(loads) :], strict=True)
         ),
+        tuple(Shift(array, numbers.index(number)) for array, number, _ in shifts),
     )
-    loop = Loop(kernel, extents, tuple(strides[: len(loads)]), tuple(strides[len(loads) :]))
-    return loop, [term.hop for term in loads], [term.hop for term in numbers]
+    shift_strides = tuple(stride for *_, stride in shifts)
+    loop = Loop(kernel, extents, tuple(strides[: len(loads)]), tuple(strides[len(loads) :]), shift_strides)
+    return loop, list(loads), numbers
 
 
-def _term(step: Step, hop: Hop, per_channel: bool) -> _Term:
-    if hop.op is reorg.fill and hop not in step.read:
-        hop = hop.inputs[0]
-    return _Term(hop, per_channel and hop.shape.cells > 1)
+def _passes_on(root: Hop) -> bool:
+    """Whether the loop hands it an operand's values."""
+    return isinstance(root.op, Reduction) or is_write(root)
 
 
-def _operands(step: Step, term: _Term) -> list[_Term]:
-    hop = term.hop
-    by_channel = isinstance(hop.op, ChannelOp)
-    return [_term(step, each, term.per_channel or (by_channel and at == 1)) for at, each in enumerate(hop.inputs)]
+def _source(step: Step, hop: Hop, moves: tuple[Hop, ...]) -> Term:
+    """The term that has a hop's values: a load, a number or a cell op."""
+    while (hop.op.moves or hop.op is reorg.fill) and (hop, moves) not in step.loads:
+        hop, moves = hop.inputs[0], (hop, *moves)
+    return hop, () if hop.is_number else moves
 
 
-def _strides(shape: Shape, order: str | None, per_channel: bool, pixels: int) -> Triple:
-    """Along the rows, the channels and the pixels of the group's domain."""
-    row, col = (1, shape.rows) if order == "F" else (shape.cols, 1)
-    row, col = (row if shape.rows > 1 else 0), (col if shape.cols > 1 else 0)
-    return (0, row, 0) if per_channel else (row, col * pixels, col)
-
-
-def _simplest_nest(extents: Triple, strides: list[Triple], order: str | None) -> tuple[Triple, list[Triple]]:
+def _nest(step: Step, arrays: Sequence[Strides]) -> tuple[PerLoop, list[PerLoop]]:
     """Put the loops in memory order, and merge neighbours that every operand crosses without a jump."""
     nest: list[tuple[int, list[int]]] = []
-    for axis in (1, 2, 0) if order == "F" else (0, 1, 2):
-        extent, along = extents[axis], [each[axis] for each in strides]
-        if extent > 1:
+    spread = [each.broadcast(step.domain) for each in arrays]
+    for side in (1, 0) if step.order == "F" else (0, 1):
+        places = [step.domain[side], *sorted((place for at, place in step.borders if at == side), reverse=True), 1]
+        digits = [outer // inner for outer, inner in pairwise(places) if outer > inner]
+        runs = [split(each.cols if side else each.rows, digits) or [] for each in spread]
+        for digit, extent in enumerate(digits):
+            along = [each[digit][0].stride for each in runs]
             if nest and nest[-1][1] == [stride * extent for stride in along]:
                 extent *= nest.pop()[0]
             nest.append((extent, along))
-    outer, middle, inner = [(1, [0] * len(strides))] * (3 - len(nest)) + nest
-    return (outer[0], middle[0], inner[0]), list(zip(outer[1], middle[1], inner[1], strict=True))
+    nest = [(1, [0] * len(arrays))] * (MIN_DEPTH - len(nest)) + nest
+    return tuple(extent for extent, _ in nest), list(zip(*(along for _, along in nest), strict=True))
 
 
-def motion_of(strides: Triple) -> Triple:
-    outer, middle, inner = (STRIDED if stride else STILL for stride in strides)
-    return outer, middle, UNIT if strides[2] == 1 else inner
+def motion_of(strides: PerLoop) -> PerLoop:
+    *outer, inner = (STRIDED if stride else STILL for stride in strides)
+    return *outer, UNIT if strides[-1] == 1 else inner

@@ -9,10 +9,10 @@ from dslc.base.config import Config
 from dslc.hops.node import Hop, matrix_input, users_of
 from dslc.lops.layout import relayout
 from dslc.ops import reorg
-from dslc.ops.op import Op
+from dslc.ops.axes import move_axes
+from dslc.ops.op import CPU, GPU, Op
 from dslc.values.matrix import Shape
 
-CPU, GPU = "cpu", "gpu"
 PINNED = "pinned by #@ "
 
 
@@ -26,7 +26,7 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     sizes = [shape.cells for shape in shapes]
     if pin == CPU:
         return Placement(CPU, PINNED + CPU)
-    if not op.portable and GPU not in op.tuned:
+    if not op.portable and GPU not in op.kernels:
         return Placement(CPU, "no GPU kernel")
     if not min(sizes):
         return Placement(CPU, "an empty matrix")
@@ -67,7 +67,12 @@ def _follow_users(hops: Sequence[Hop], placements: dict[Hop, Placement]) -> None
     """Making a constant, a view or a copy is not worth a transfer of its own."""
     users = users_of(hops)
     for hop in reversed(hops):
-        if (hop.op.view or hop.op in (reorg.fill, relayout)) and hop.op.portable and not hop.pin and users[hop]:
+        if (
+            (hop.op.view or hop.op in (reorg.fill, relayout, move_axes))
+            and hop.op.portable
+            and not hop.pin
+            and users[hop]
+        ):
             used_on = {placements[user].device for user in users[hop]}
             from_gpu = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
             if len(used_on) == 1 and placements[hop].device not in used_on and not from_gpu:

@@ -33,6 +33,12 @@ class Lop:
     overwrites: dict[int, int] = field(default_factory=dict)  # which result may take which input's memory, by position
     frees: list[int] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
+    moved: frozenset[int] = frozenset()  # the positions of the inputs that a loop reads through a move
+
+    @property
+    def is_write(self) -> bool:
+        """Whether its loop fills a block of its last input. That is copied first, unless it may be overwritten."""
+        return self.loop is not None and len(self.inputs) > len(self.loop.load_strides)
 
     @property
     def name(self) -> str:
@@ -40,7 +46,7 @@ class Lop:
 
 
 class Stage(NamedTuple):
-    """A fused loop, a product, or a choice of columns, that can run on any range of `rows`.
+    """A fused loop, a product, or a join of columns, that can run on any range of `rows`.
 
     A matrix with those rows is called tall. A product is either `tall %*% small`, or `t(tall) %*% tall`, whose first
     input is the matrix under the `t`.

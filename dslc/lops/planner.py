@@ -6,17 +6,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dslc.base.config import Config
-from dslc.hops import rules
+from dslc.hops import contractions, rules  # noqa: F401  (it adds a rule)
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
 from dslc.hops.products import PRODUCTS, reorder_chains
 from dslc.hops.rewrite import rewrite
-from dslc.lops.buffers import Buffers
+from dslc.lops.buffers import Buffers, share_windows
+from dslc.lops.expressions import is_write
 from dslc.lops.fusion import Step, fuse
 from dslc.lops.layout import Orders, assign_orders
 from dslc.lops.loops import build_loop
-from dslc.lops.placement import GPU, Placement, place
+from dslc.lops.placement import Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
 from dslc.lops.row_tiles import tile_rows
+from dslc.ops.op import GPU
 
 _EARLY_CELLS = 1 << 18  # in all inputs that are uploaded before they are needed
 
@@ -36,6 +38,7 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     lops = _lower(steps, outputs, orders, slots)
     if not use_gpu:
         lops = tile_rows(steps, lops, hops, orders, [slots[hop] for hop in outputs])
+    share_windows(lops, [slots[hop] for hop in outputs], slots)
 
     donated = set(work.donated)
     borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}
@@ -56,19 +59,19 @@ def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots:
     lops = []
     for step in steps:
         results = [root for root in step.roots if root in needed]
+        loop, loads = None, []
         if step.fused:
-            loop, matrices, numbers = build_loop(step, results, orders)
+            loop, loads, numbers = build_loop(step, results, orders)
+            matrices = [*(hop for hop, _ in loads), *(hop.inputs[0] for hop in results if is_write(hop))]
         else:
-            loop, operands = None, results[0].inputs
-            matrices, numbers = (
-                [hop for hop in operands if not hop.is_number],
-                [hop for hop in operands if hop.is_number],
-            )
-        hops = sorted(step.computed, key=slots.__getitem__)
+            matrices = [hop for hop in results[0].inputs if not hop.is_number]
+            numbers = [hop for hop in results[0].inputs if hop.is_number]
+        hops = sorted({hop for hop, _ in step.computed}, key=slots.__getitem__)
         inputs, scalars, produced = ([slots[hop] for hop in group] for group in (matrices, numbers, results))
         shapes = [hop.shape for hop in matrices]
         result_orders = [orders[hop] or "C" for hop in results]
-        lops.append(Lop(*step.placement, hops, results, result_orders, loop, shapes, inputs, scalars, produced))
+        lops.append(lop := Lop(*step.placement, hops, results, result_orders, loop, shapes, inputs, scalars, produced))
+        lop.moved = frozenset(position for position, (_, moves) in enumerate(loads) if moves)
     return lops
 
 

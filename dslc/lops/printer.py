@@ -6,8 +6,10 @@ from collections.abc import Mapping
 
 from dslc.base.errors import plural
 from dslc.hops.node import Hop, literal, matrix_input
-from dslc.lops.placement import GPU
 from dslc.lops.plan import Lop, Plan, Transfer
+from dslc.ops.axes import Move
+from dslc.ops.einsum import Equation
+from dslc.ops.op import GPU
 from dslc.ops.reduce import Scope
 from dslc.ops.windows import Window
 
@@ -42,7 +44,7 @@ def headline(plan: Plan) -> str:
 
 def formula(hop: Hop, plan: Plan) -> str:
     arguments = [name_of(operand, plan) for operand in hop.inputs]
-    arguments += [str(param) for param in hop.params if isinstance(param, Scope | Window | str)]
+    arguments += [str(param) for param in hop.params if isinstance(param, Scope | Window | Move | Equation | str)]
     return f"{name_of(hop, plan)} = {hop.op.name}({', '.join(arguments)})"
 
 

@@ -11,12 +11,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dslc.hops.node import Hop, after_their_inputs
-from dslc.lops.fusion import Step, awaits_too_much
+from dslc.lops.expressions import awaits_too_much
+from dslc.lops.fusion import Step
 from dslc.lops.layout import Orders
-from dslc.lops.loops import Loop
-from dslc.lops.placement import CPU
+from dslc.lops.loops import MIN_DEPTH, Loop
 from dslc.lops.plan import Lop, Stage
 from dslc.ops import linalg, reorg
+from dslc.ops.op import CPU
 
 MIN_CELLS = 200_000  # in a group's widest matrix; anything smaller stays in cache as it is
 MIN_LOOP_ROWS = 64
@@ -27,6 +28,7 @@ FEW_COLUMNS = 24  # on one side of a product, for which BLAS is slow
 LONG_ROW = 256  # of a product's tall result, which BLAS writes faster
 _MAX_SMALL_CELLS = 200_000  # in the matrix of a narrow product that every tile meets
 _MAX_STAGES = 48
+_MAX_UNREAD = 4  # how many times wider than a stage its operand may be
 
 
 def tile_rows(
@@ -62,17 +64,16 @@ def _as_stage(step: Step, lop: Lop, slots: dict[Hop, int], orders: Orders) -> St
         by_rows = step.order != "F" and all(orders[hop] != "F" for hop in step.read)
         return _loop_stage(lop, lop.loop, step.domain.rows) if by_rows else None
     hop = lop.results[0]
-    if hop.op in (reorg.window, reorg.join_columns):
+    if hop.op is reorg.join_columns:
         return _column_stage(lop, orders)
     return _product_stage(lop, slots, orders) if hop.op is linalg.matmul else None
 
 
 def _column_stage(lop: Lop, orders: Orders) -> Stage | None:
     (hop,) = lop.results
-    rows, cols = hop.shape
-    for each in (hop, *hop.inputs[: len(lop.inputs)]):
-        # A few columns out of many would make tiles with next to no work in them.
-        if each.shape.rows != rows or not 0 < each.shape.cols <= 4 * cols or orders[each] == "F":
+    rows = hop.shape.rows
+    for each in (hop, *hop.inputs):
+        if not each.shape.cols or orders[each] == "F":
             return None
     return Stage(lop, rows, (True,) * len(lop.inputs), (True,)) if rows >= MIN_PRODUCT_ROWS else None
 
@@ -101,14 +102,26 @@ def _product_stage(lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | N
 
 
 def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
-    if rows < MIN_LOOP_ROWS or len(set(lop.inputs)) < len(lop.inputs):  # a column read by row and by channel
-        return None
     axis = loop.first_axis
-    tall_results = tuple(bool(strides[axis]) for strides in loop.store_strides)
+    if rows < MIN_LOOP_ROWS or lop.is_write or len(loop.extents) > MIN_DEPTH or loop.extents[axis] % rows:
+        return None
+    tall_inputs, tall_results = (
+        tuple(bool(strides[axis]) for strides in each) for each in (loop.load_strides, loop.store_strides)
+    )
+    if len(set(zip(lop.inputs, tall_inputs, strict=True))) > len(set(lop.inputs)):
+        return None  # a matrix that it reads both by rows and whole
+    shapes = [*lop.shapes, *(hop.shape for hop in lop.results)]
+    for shape, strides in zip(shapes, loop.load_strides + loop.store_strides, strict=True):
+        # Each row of the loop must stay in the same row of the matrix.
+        step = strides[axis] * (loop.extents[axis] // rows)
+        if step and (shape.rows != rows or step != shape.cols):
+            return None
+    if any(tall_inputs[at] and lop.shapes[at].cols > _MAX_UNREAD * loop.cells // rows for at in lop.moved):
+        return None  # a few columns out of many would make tiles with next to no work in them
     for store, tall in zip(loop.kernel.stores, tall_results, strict=True):
         if store.reduction and tall and (axis != 1 or store.motion[2]):
             return None  # one run of the inner loop does not finish a row
-    return Stage(lop, rows, tuple(bool(strides[axis]) for strides in loop.load_strides), tall_results)
+    return Stage(lop, rows, tall_inputs, tall_results)
 
 
 def _pays(stages: Sequence[Stage]) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from dslc.base.lazy import np
 from dslc.ops import cell, linalg, picking, reorg, scans, selection, structure
+from dslc.ops.axes import move_axes
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op, op, same_shape
 from dslc.values.matrix import ONE_CELL, Array, Matrix
@@ -23,15 +24,15 @@ divide_present = CellOp("divide", lambda xp, a, b: xp.where(a == 0.0, 0.0, a / b
 _AGAINST_A_SCALAR = {cell.minimum, cell.maximum, cell.equal, cell.not_equal}
 _AGAINST_A_SCALAR |= {cell.less, cell.less_equal, cell.greater, cell.greater_equal}
 _FOLLOW_THE_FIRST: set[Op] = {
-    *(cell.divide, cell.int_divide, cell.modulus, cell.power, cell.replace, cell.bias_multiply),
-    *(reorg.transpose, reorg.reshape, reorg.window, reorg.insert, picking.take),
+    *(cell.divide, cell.int_divide, cell.modulus, cell.power, cell.replace),
+    *(reorg.transpose, reorg.reshape, reorg.window, reorg.insert, picking.take, move_axes),
     *(structure.triangle, structure.reverse_rows, structure.roll_rows),
     *(selection.sort_rows, selection.keep_marked, selection.drop_empty),
     *(scans.running_sum, scans.running_product, scans.running_minimum, scans.running_maximum),
 }
 
 
-@op(same_shape, portable=True, view=True)
+@op(same_shape, portable=True, view=True, orders=("", "C"))
 def mend_product(xp: Array, product: Array, left: Array, right: Array, absent: tuple[bool, bool]) -> Array:
     """The product of dense operands, less the NaN that their absent cells have caused."""
     if not xp.isnan(product.sum()):

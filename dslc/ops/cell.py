@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from dslc.base.errors import ShapeError
 from dslc.ops import division
 from dslc.ops.op import Gradient, Kernel, Op, stepwise
@@ -26,23 +24,12 @@ def sizes_differ(left: Shape, right: Shape) -> ShapeError:
     return ShapeError(f"the sizes do not match: {left} and {right}", hint)
 
 
-def per_channel(images: Shape, bias: Shape) -> Shape:
-    if bias.cols != 1 or bias.rows == 0 or images.cols % bias.rows:
-        raise ShapeError(
-            f"the bias must be one column with one row per channel, but it is {bias} and the images are {images}",
-            "transpose it with t(...)" if bias.rows == 1 and bias.cols > 1 else None,
-        )
-    return images
-
-
 class CellOp(Op):
     """A formula may use arithmetic, comparisons, `&`, `|` and those functions of `xp` that `lops.formulas` lists.
 
     `test.any()` lets NumPy skip work that no cell needs. In compiled code it is always true.
     Its slopes are a gradient rule that need not mind repeated operands.
     """
-
-    per_channel = False
 
     def __init__(self, name: str, formula: Kernel, slopes: Gradient | None = None, *, costly: bool = False) -> None:
         super().__init__(name, broadcast, formula, portable=True)
@@ -64,29 +51,6 @@ def _folded(part: Term | None, operand: Term) -> Term | None:
         reduce.ALL if operand.shape.cells == 1 else reduce.EACH_ROW if operand.shape.cols == 1 else reduce.EACH_COLUMN
     )
     return reduce.total(part, params=[scope])
-
-
-class ChannelOp(CellOp):
-    """A cell op whose second operand is a column with one value for each channel of the images in the first."""
-
-    per_channel = True
-
-    def __init__(self, name: str, plain: CellOp, slopes: Gradient) -> None:
-        def kernel(xp: Array, images: Array, bias: Array) -> Array:
-            return plain.formula(xp, images, xp.repeat(bias.ravel(), images.shape[1] // bias.shape[0]))
-
-        super().__init__(name, plain.formula)
-        self.shape_rule = per_channel
-        self.kernel = kernel
-        self.plain = plain
-
-        @self.gradient
-        def by_channel(g: Term, y: Term, images: Term, bias: Term) -> Sequence[Term | None]:
-            from dslc.ops import reduce
-
-            of_images, of_repeats = slopes(g, images, bias)
-            assert of_repeats is not None
-            return of_images, reduce.total(of_repeats, params=[reduce.each_channel(bias.shape.rows)])
 
 
 def _round_half_up(xp: Array, a: Array) -> Array:
@@ -113,10 +77,6 @@ def _product_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
 def _quotient_slopes(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
     of_dividend = g / b
     return [of_dividend, -(of_dividend * y)]
-
-
-def _channel_product_slopes(g: Term, images: Term, bias: Term) -> list[Term]:
-    return [chain_bias_multiply(g, bias), g * images]
 
 
 def _either(test: Term, g: Term) -> list[Term]:
@@ -186,7 +146,3 @@ atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + sq
 sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], costly=True)
 cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
 tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - square(y))], costly=True)
-
-bias_add = ChannelOp("bias_add", add, lambda g, a, b: [g, g])
-bias_multiply = ChannelOp("bias_multiply", multiply, _channel_product_slopes)
-chain_bias_multiply: ChannelOp = ChannelOp("chain_bias_multiply", chain_multiply, _channel_product_slopes)

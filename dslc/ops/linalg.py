@@ -18,7 +18,7 @@ def _product_shape(left: Shape, right: Shape) -> Shape:
     return Shape(left.rows, right.cols)
 
 
-@op(_product_shape, portable=True)
+@op(_product_shape, portable=True, orders=("", "C"), multiply_adds=lambda left, right: left.cells * right.cols)
 def matmul(xp: Array, left: Array, right: Array) -> Array:
     return left @ right
 

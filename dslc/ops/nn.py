@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from dslc.base.errors import ShapeError
 from dslc.ops import cell
+from dslc.ops.channels import bias_add
 from dslc.ops.op import Op, op
 from dslc.ops.terms import Term
 from dslc.ops.windows import Tap, Window
@@ -51,7 +52,7 @@ def _convolved(images: Shape, filters: Shape, window: Window) -> Shape:
     return Shape(images.rows, filters.rows * window.out_pixels)
 
 
-@op(_convolved)
+@op(_convolved, orders=("FC", "F"))
 def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     result = xp.zeros((images.shape[0], filters.shape[0] * window.out_pixels), images.dtype)
     source, weights, maps = _inputs(images, window), by_tap(filters, window), _outputs(result, window)
@@ -61,9 +62,9 @@ def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     return result
 
 
-@op(lambda images, filters, bias, window: _convolved(images, filters, window))
+@op(lambda images, filters, bias, window: _convolved(images, filters, window), orders=("FC", "F"))
 def conv2d_bias(xp: Array, images: Array, filters: Array, bias: Array, window: Window) -> Array:
-    return cell.bias_add.kernel(xp, conv2d.kernel(xp, images, filters, window), bias)
+    return bias_add.kernel(xp, conv2d.kernel(xp, images, filters, window), bias)
 
 
 def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> Shape:
@@ -72,7 +73,7 @@ def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> S
     return Shape(gradients.rows, window.channels * window.pixels)
 
 
-@op(_image_gradient_shape)
+@op(_image_gradient_shape, orders=("CF", "F"))
 def conv2d_backward_data(xp: Array, filters: Array, gradients: Array, window: Window) -> Array:
     result = xp.zeros((gradients.shape[0], window.channels * window.pixels), gradients.dtype)
     target, weights, maps = _inputs(result, window), by_tap(filters, window), _outputs(gradients, window)
@@ -88,7 +89,7 @@ def _filter_gradient_shape(images: Shape, gradients: Shape, filter_count: int, w
     return Shape(filter_count, window.channels * window.area)
 
 
-@op(_filter_gradient_shape)
+@op(_filter_gradient_shape, orders=("FF", "C"))
 def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = xp.zeros((filter_count, window.channels * window.area), images.dtype)
     source, weights, maps = _inputs(images, window), by_tap(result, window), _outputs(gradients, window)
@@ -123,14 +124,14 @@ def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
     return slice(rows.start, rows.stop), slice(cols.start, cols.stop)
 
 
-@op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)))
+@op(lambda filters, window, rows, cols: Shape(filters.rows, window.channels * len(rows) * len(cols)), orders=("C", "C"))
 def crop_taps(xp: Array, filters: Array, window: Window, rows: range, cols: range) -> Array:
     """The filters without the taps outside these rows and columns."""
     kept = by_tap(filters, window)[..., *_kept_taps(rows, cols)]
     return kept.copy().reshape(filters.shape[0], window.channels * len(rows) * len(cols))
 
 
-@op(lambda cropped, window, rows, cols: Shape(cropped.rows, window.channels * window.area))
+@op(lambda cropped, window, rows, cols: Shape(cropped.rows, window.channels * window.area), orders=("C", "C"))
 def pad_taps(xp: Array, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     """Undoes `crop_taps`, with zeros."""
     result = xp.zeros((cropped.shape[0], window.channels * window.area), cropped.dtype)
@@ -193,14 +194,14 @@ def spread_evenly(xp: Array, maps: Array, target: Array, window: Window) -> None
         target[..., *tap.inputs] += shares[..., *tap.outputs]
 
 
-@op(_pooled)
+@op(_pooled, orders=("F", "F"))
 def max_pool(xp: Array, images: Array, window: Window) -> Array:
     result = xp.empty((images.shape[0], window.channels * window.out_pixels), images.dtype)
     take_maxima(xp, _inputs(images, window), _outputs(result, window), window)
     return result
 
 
-@op(_unpooled)
+@op(_unpooled, orders=("FFF", "F"))
 def max_pool_backward(
     xp: Array, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
 ) -> Array:
@@ -232,7 +233,7 @@ def _(g: Term, y: Term, images: Term, pooled: Term, maps: Term, window: Window, 
     return [None, None, values_at_maxima(cell.relu(images) if rectified else images, pooled, g, params=[window])]
 
 
-@op(_pooled)
+@op(_pooled, orders=("F", "F"))
 def avg_pool(xp: Array, images: Array, window: Window) -> Array:
     """Padding counts as zeros."""
     result = xp.empty((images.shape[0], window.channels * window.out_pixels), images.dtype)
@@ -240,7 +241,7 @@ def avg_pool(xp: Array, images: Array, window: Window) -> Array:
     return result
 
 
-@op(_spread)
+@op(_spread, orders=("F", "F"))
 def avg_pool_backward(xp: Array, gradients: Array, images: int, window: Window) -> Array:
     result = xp.empty((images, window.channels * window.pixels), gradients.dtype)
     spread_evenly(xp, _outputs(gradients, window), _inputs(result, window), window)

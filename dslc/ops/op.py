@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
+from dslc.ops.strides import Strides
 from dslc.ops.terms import Term
 from dslc.values.matrix import Shape
 
 ShapeRule: TypeAlias = Callable[..., Shape]
 Kernel: TypeAlias = Callable[..., Any]
 Gradient: TypeAlias = Callable[..., Sequence[Term | None]]
+# Takes an op, its operands and its parameters. It may run the op, record it or compile it.
+Apply: TypeAlias = Callable[["Op", Sequence[Any], tuple[Any, ...]], Any]
+_Kernel = TypeVar("_Kernel", bound=Kernel)
+
+# The keys of an op's table of kernels.
+CPU, GPU = "cpu", "gpu"  # kernel(back end, *operands, *parameters), in a plan
+IN_PLACE = {CPU: "cpu, in place", GPU: "gpu, in place"}  # likewise, where the first operand dies and may be changed
+SPARSE = "sparse"  # kernel(*operands, *parameters); see backends/sparse/kernels.py
+PARTITIONED = "partitioned"  # kernel(call); see runtime/partitioned/calls.py
+LOOP = "loop"  # writes code for a hot loop; see hot/kernels.py
+
+LIKE_FIRST = "first"  # the memory order of a result that follows its first operand
 
 
 class Op:
@@ -29,20 +42,36 @@ class Op:
     """
 
     def __init__(
-        self, name: str, shape_rule: ShapeRule | None, kernel: Kernel, *, portable: bool = False, view: bool = False
+        self,
+        name: str,
+        shape_rule: ShapeRule | None,
+        kernel: Kernel,
+        *,
+        portable: bool = False,
+        view: bool = False,
+        moves: Callable[..., Strides | None] | None = None,
+        orders: tuple[str, str] | None = None,
+        multiply_adds: Callable[..., int] | None = None,
+        lists_cells: bool = False,
     ) -> None:
         self.name = name
         self.shape_rule = shape_rule
         self.kernel = kernel
         self.portable = portable  # the reference kernel runs on CuPy too
         self.view = view  # the result may share memory with the first operand
-        self.lists_cells = False  # its result is built from a list of cells, so that the others may be absent
-        self.tuned: dict[str, Kernel] = {}  # by device; these take their back end in place of `xp`
+        # It only moves the cells of its one matrix: `moves(strides, *numbers, *parameters)` says where they then lie.
+        self.moves = moves
+        self.orders = orders  # the memory orders that its kernels need of the first operands, and that of the result
+        self.multiply_adds = multiply_adds  # called as the shape rule is, if they far outnumber the cells
+        self.lists_cells = lists_cells  # its result is built from a list of cells, so the others may be absent
+        self.kernels: dict[str, Kernel] = {}
+        # `expansion(apply, *operands, *parameters)` gives the same by other ops, wherever it has no kernel of its own.
+        self.expansion: Callable[..., Any] | None = None
         self.gradient_rule: Gradient | None = None
 
-    def tune(self, device: str) -> Callable[[Kernel], Kernel]:
-        """Register a faster kernel for "cpu" or "gpu"."""
-        return lambda kernel: self.tuned.setdefault(device, kernel)
+    def expands(self, expansion: _Kernel) -> _Kernel:
+        self.expansion = expansion
+        return expansion
 
     def gradient(self, rule: Gradient) -> Gradient:
         self.gradient_rule = rule
@@ -55,9 +84,38 @@ class Op:
         return self.name
 
 
-def op(shape_rule: ShapeRule | None = None, *, portable: bool = False, view: bool = False) -> Callable[[Kernel], Op]:
+def op(shape_rule: ShapeRule | None = None, **traits: Any) -> Callable[[Kernel], Op]:
     """Define an op by its reference kernel."""
-    return lambda kernel: Op(kernel.__name__, shape_rule, kernel, portable=portable, view=view)
+    return lambda kernel: Op(kernel.__name__, shape_rule, kernel, **traits)
+
+
+def composite(shape_rule: ShapeRule) -> Callable[[Kernel], Op]:
+    """Define an op by its expansion into portable ops. It then runs on every path that they do, and has a gradient."""
+
+    def define(expansion: Kernel) -> Op:
+        def kernel(xp: Any, *arguments: Any) -> Any:
+            return expansion(by_reference(xp), *arguments)
+
+        defined = Op(expansion.__name__, shape_rule, kernel, portable=True)
+        defined.expands(expansion)
+        return defined
+
+    return define
+
+
+def by_reference(xp: Any) -> Apply:
+    return lambda each, operands, params: each.kernel(xp, *operands, *params)
+
+
+def kernel_for(path: str, *ops: Op) -> Callable[[_Kernel], _Kernel]:
+    """Enter a kernel in the tables of these ops."""
+
+    def register(kernel: _Kernel) -> _Kernel:
+        for each in ops:
+            each.kernels[path] = kernel
+        return kernel
+
+    return register
 
 
 def same_shape(first: Shape, *rest: object) -> Shape:

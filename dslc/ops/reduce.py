@@ -1,13 +1,13 @@
-"""Reductions over all cells, rows, columns or channels."""
+"""Reductions over all cells, rows, columns or named axes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from dslc.ops import cell
-from dslc.ops.op import Op, op
+from dslc.ops.axes import Axis, Form, Move, move_axes
+from dslc.ops.op import Apply, Op, composite
 from dslc.ops.reorg import ones
 from dslc.ops.scaled import scaled_products, unscaled
 from dslc.ops.terms import Term
@@ -18,21 +18,33 @@ class Scope(NamedTuple):
     """Which cells meet in one result: the parameter of every reduction."""
 
     name: str
-    channels: int = 0
+    # For named axes: how the results would be repeated over their cells. A side that is folded whole has no axes.
+    spread: Move | None = None
 
     def result(self, operand: Shape) -> Shape:
-        if self.channels:
-            return Shape(self.channels, 1)
+        if self.spread:
+            return self.spread.before.shape
         return Shape(operand.rows if self == EACH_ROW else 1, operand.cols if self == EACH_COLUMN else 1)
 
     def count(self, operand: Shape) -> int:
         """How many cells make one result."""
-        if self.channels:
-            return operand.cells // self.channels
+        if self.spread:
+            return self.lines(operand).after.shape.cols
         return (1 if self == EACH_ROW else operand.rows) * (1 if self == EACH_COLUMN else operand.cols)
 
+    def lines(self, operand: Shape) -> Move:
+        """For named axes: the move that puts the cells of each result in one row."""
+        assert self.spread is not None
+        (rows, cols), kept = self.spread.after, self.spread.before.axes
+        form = Form(rows or (Axis("all rows", operand.rows),), cols or (Axis("all columns", operand.cols),))
+        return Move(form, Form(kept, tuple(axis for axis in form.axes if axis not in kept)))
+
+    def at_cells(self, apply: Apply, results: Any) -> Any:
+        """The results in a shape that a cell op repeats over the operand."""
+        return apply(move_axes, [results], (self.spread,)) if self.spread else results
+
     def __str__(self) -> str:
-        return self.name
+        return f'onto "{self.spread.before}" of "{self.spread.after}"' if self.spread else self.name
 
 
 ALL = Scope("all")
@@ -42,9 +54,19 @@ _AXIS = {ALL: None, EACH_ROW: 1, EACH_COLUMN: 0}
 _LONG_SUM = 1 << 15  # terms
 
 
-def each_channel(channels: int) -> Scope:
+def onto(operand: Form, result: Form) -> Scope:
+    """Folds the axes that the result lacks."""
+    for scope, kept in ((ALL, Form((), ())), (EACH_ROW, Form(operand.rows, ())), (EACH_COLUMN, Form((), operand.cols))):
+        if result == kept:
+            return scope
+    sides = (side if any(axis in result.axes for axis in side) else () for side in operand)
+    return Scope("axes", Move(result, Form(*sides)))
+
+
+def each_channel(channels: int, cols: int) -> Scope:
     """Every row holds one image of `channels` equal parts. The result is a column."""
-    return Scope("channels", channels)
+    channel = Axis("channel", channels)
+    return onto(Form((), (channel, Axis("pixel", cols // channels))), Form((channel,), ()))
 
 
 def reduced(operand: Shape, scope: Scope) -> Shape:
@@ -68,11 +90,13 @@ class Reduction(Op):
         def kernel(xp: Array, cells: Array, scope: Scope) -> Array:
             if not cells.size:
                 return xp.full(scope.result(Shape(*cells.shape)), identity)
-            if scope.channels:
-                return fold(fold(cells, 0).reshape(scope.channels, -1), 1)
-            return fold(cells, _AXIS[scope])
+            if scope.spread is None:
+                return fold(cells, _AXIS[scope])
+            for axis, side in enumerate(scope.spread.after):
+                cells = cells if side else fold(cells, axis)
+            return fold(as_lines(xp, cells, scope), 1).reshape(scope.spread.before.shape)
 
-        super().__init__(name, reduced, kernel, portable=True)
+        super().__init__(name, reduced, kernel, portable=True, orders=("", "C"))
         self.combine = combine
         self.identity = identity
 
@@ -84,20 +108,29 @@ largest = Reduction("max", cell.maximum, -math.inf)
 
 def _spread(results: Term, cells: Term, scope: Scope) -> Term:
     """Each result at all the cells that it stems from. Huge zeros would be sparse, and adding to them dense work."""
-    return (cell.bias_multiply if scope.channels else cell.multiply)(ones(cells.shape), results)
+    return cell.multiply(ones(cells.shape), scope.at_cells(Term, results))
 
 
 total.gradient(lambda g, y, cells, scope: [_spread(g, cells, scope)])
 
 
-def as_lines(cells: Array, scope: Scope) -> Array:
+@move_axes.gradient
+def _(g: Term, y: Term, cells: Term, how: Move) -> list[Term]:
+    if how.repeats:
+        return [total(g, params=[onto(how.after, how.before)])]
+    return [move_axes(g, params=[Move(how.after, how.before)])]
+
+
+def as_lines(xp: Array, cells: Array, scope: Scope) -> Array:
     """The cells of each result in one row."""
+    if scope.spread:
+        return move_axes.kernel(xp, cells, scope.lines(Shape(*cells.shape)))
     return cells if scope == EACH_ROW else cells.T if scope == EACH_COLUMN else cells.reshape(1, -1, order="A")
 
 
 def _product(xp: Array, cells: Array, scope: Scope) -> Array:
     """It overflows or vanishes only if the true product does. That is why it is no `Reduction`."""
-    lines = as_lines(cells, scope)
+    lines = as_lines(xp, cells, scope)
     results = lines.prod(axis=1, keepdims=True)
     doubtful = ~xp.isfinite(results) | (xp.abs(results) < xp.finfo(results.dtype).tiny)
     if doubtful.any() and (doubtful := doubtful & ((results != 0) | lines.all(axis=1, keepdims=True))).any():
@@ -125,16 +158,12 @@ def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
     return [is_extreme * _spread(g / total(is_extreme, params=[scope]), cells, scope)]
 
 
-@op(reduced, portable=True)
-def mean(xp: Array, cells: Array, scope: Scope) -> Array:
-    return total.kernel(xp, cells, scope) / float(scope.count(Shape(*cells.shape)))
+@composite(reduced)
+def mean(apply: Apply, cells: Any, scope: Scope) -> Any:
+    return apply(cell.divide, [apply(total, [cells], (scope,)), scope.count(Shape(*cells.shape))], ())
 
 
 mean.gradient(lambda g, y, cells, scope: [_spread(g / float(scope.count(cells.shape)), cells, scope)])
-
-
-# Takes an op, its operands and its parameters. It may run the op, record it or compile it.
-Apply: TypeAlias = Callable[[Op, Sequence[Any], tuple[Any, ...]], Any]
 
 
 def centre(apply: Apply, cells: Any, scope: Scope) -> Any:
@@ -149,19 +178,18 @@ def squared_deviations(apply: Apply, cells: Any, count: Any, scope: Scope) -> An
     def do(op: Op, *operands: Any) -> Any:
         return apply(op, operands, (scope,) if op is total else ())
 
-    deviations = do(cell.bias_add if scope.channels else cell.add, cells, do(cell.negate, centre(apply, cells, scope)))
+    deviations = do(cell.subtract, cells, scope.at_cells(apply, centre(apply, cells, scope)))
     squares, drift = do(total, do(cell.square, deviations)), do(total, deviations)
     excess = do(cell.multiply, drift, do(cell.divide, drift, count))
     return do(cell.select, do(cell.less, excess, squares), do(cell.subtract, squares, excess), squares)
 
 
-@op(reduced, portable=True)
-def variance(xp: Array, cells: Array, scope: Scope) -> Array:
+@composite(reduced)
+def variance(apply: Apply, cells: Any, scope: Scope) -> Any:
     """The sample variance, but 0 for a single value."""
     shape = Shape(*cells.shape)
-    count = float(scope.count(shape))
-    squares = squared_deviations(lambda op, operands, params: op.kernel(xp, *operands, *params), cells, count, scope)
-    return squares / degrees_of_freedom(shape, scope)
+    squares = squared_deviations(apply, cells, scope.count(shape), scope)
+    return apply(cell.divide, [squares, degrees_of_freedom(shape, scope)], ())
 
 
 @variance.gradient
@@ -171,5 +199,5 @@ def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
     return [deviations * _spread(g * (2.0 / degrees_of_freedom(cells.shape, scope)), cells, scope)]
 
 
-def degrees_of_freedom(operand: Shape, scope: Scope) -> float:
-    return float(max(scope.count(operand) - 1, 1))
+def degrees_of_freedom(operand: Shape, scope: Scope) -> int:
+    return max(scope.count(operand) - 1, 1)

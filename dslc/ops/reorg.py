@@ -5,7 +5,8 @@ from __future__ import annotations
 from itertools import accumulate
 
 from dslc.base.errors import ShapeError
-from dslc.ops.op import op, same_shape
+from dslc.ops.op import LIKE_FIRST, op, same_shape
+from dslc.ops.strides import Strides
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
 
@@ -32,7 +33,7 @@ def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
     return (first + step * xp.arange(shape.rows, dtype="float64")).reshape(shape)
 
 
-@op(lambda cells: Shape(cells.cols, cells.rows), portable=True, view=True)
+@op(lambda cells: Shape(cells.cols, cells.rows), portable=True, view=True, moves=Strides.transposed)
 def transpose(xp: Array, cells: Array) -> Array:
     return cells.T
 
@@ -46,7 +47,7 @@ def _same_cell_count(old: Shape, new: Shape) -> Shape:
     return new
 
 
-@op(_same_cell_count, portable=True, view=True)
+@op(_same_cell_count, portable=True, view=True, moves=Strides.reshaped, orders=("C", "C"))
 def reshape(xp: Array, cells: Array, shape: Shape) -> Array:
     """Reads and fills by row."""
     return cells.reshape(shape)
@@ -55,13 +56,19 @@ def reshape(xp: Array, cells: Array, shape: Shape) -> Array:
 reshape.gradient(lambda g, y, cells, shape: [reshape(g, params=[cells.shape])])
 
 
-@op(given_shape, portable=True)
+@op(given_shape, portable=True, moves=Strides.block)
 def window(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
     """The block of this shape whose first cell is at (top, left). The caller checks the bounds."""
     return cells[top : top + shape.rows, left : left + shape.cols].copy(order="K")
 
 
-@op(same_shape, portable=True)
+@op(given_shape, view=True)
+def window_in_place(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
+    """As `window`, without the copy. Its rows may have gaps between them, which only BLAS allows for."""
+    return cells[top : top + shape.rows, left : left + shape.cols]
+
+
+@op(same_shape, portable=True, orders=("", LIKE_FIRST))
 def insert(xp: Array, cells: Array, block: Array, top: int, left: int) -> Array:
     """`cells` with `block` written at (top, left). The caller checks the bounds."""
     return overwrite(cells.copy(order="K"), block, top, left)

@@ -22,7 +22,7 @@ def diagonal(xp: Array, cells: Array) -> Array:
     return cells.diagonal().copy().reshape(cells.shape[0], 1)
 
 
-@op()
+@op(lists_cells=True)
 @workspace(5)
 def diagonal_matrix(xp: Array, column: Array) -> Array:
     """The square matrix with this column on its diagonal, sparse if it is large."""
@@ -35,7 +35,6 @@ def diagonal_matrix(xp: Array, column: Array) -> Array:
     return csr_array((column.ravel()[filled], (filled, filled)), shape=(side, side))
 
 
-diagonal_matrix.lists_cells = True
 diagonal.gradient(lambda g, y, cells: [diagonal_matrix(g)])
 diagonal_matrix.gradient(lambda g, y, column: [diagonal(g)])
 

@@ -30,7 +30,7 @@ def check_positions(positions: Array, what: str) -> None:
             raise ScriptError(f"{what} must count from 1, but it holds {scalars.double_text(float(extreme))}", hint)
 
 
-@op()
+@op(lists_cells=True)
 @workspace(6)
 def contingency(
     xp: Array, rows: Array | float, cols: Array | float, weights: Array | float, height: int | None, width: int | None
@@ -63,9 +63,6 @@ def contingency(
     counts = csr_array((amounts, (down, across)), shape=shape, dtype=np.float64)
     counts.eliminate_zeros()
     return counts
-
-
-contingency.lists_cells = True
 
 
 @contingency.gradient

@@ -14,10 +14,10 @@ from dslc.backends.cpu.host import Host
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.hops.node import Work, graph_of, in_order
-from dslc.lops.placement import GPU, decide
+from dslc.lops.placement import decide
 from dslc.lops.planner import make_plan
 from dslc.lops.printer import describe_plan
-from dslc.ops.op import Op
+from dslc.ops.op import GPU, Op
 from dslc.runtime.executor import Executable
 from dslc.runtime.replay import replay
 from dslc.runtime.statistics import Observer, Statistics

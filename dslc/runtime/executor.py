@@ -9,8 +9,8 @@ from typing import Any
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.threads import blas_threads
 from dslc.base.errors import ScriptError
-from dslc.lops.placement import CPU, GPU
 from dslc.lops.plan import Lop, Plan, Transfer
+from dslc.ops.op import CPU, GPU
 from dslc.runtime.gpu_steps import Step, in_batches, single_step
 from dslc.runtime.origins import failure_of
 from dslc.runtime.residency import Residency
@@ -30,7 +30,7 @@ class Executable:
             self._steps = in_batches(gpu, plan.instructions, self._steps)
         # Idle BLAS threads spin, which would starve the pool's.
         self._uses_blas = any(
-            isinstance(each, Lop) and each.device == CPU and any(hop.op.tuned for hop in each.hops)
+            isinstance(each, Lop) and each.device == CPU and any(CPU in hop.op.kernels for hop in each.hops)
             for each in plan.instructions
         )
 

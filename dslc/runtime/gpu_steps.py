@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from dslc.backends.cuda.batch import MAX_LOPS, Batch, is_replayable
-from dslc.lops.placement import GPU
 from dslc.lops.plan import Lop, Transfer
+from dslc.ops.op import GPU
 from dslc.runtime.residency import Residency
 from dslc.values.matrix import Storage
 

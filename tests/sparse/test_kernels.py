@@ -10,7 +10,7 @@ from scipy.sparse import coo_array, csr_array
 
 from dslc.backends.sparse.kernels import KERNELS
 from dslc.base.config import Config
-from dslc.ops import cell, linalg, reduce, reorg, scans, selection, structure
+from dslc.ops import cell, channels, linalg, reduce, reorg, scans, selection, structure
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix, share
@@ -152,7 +152,7 @@ ARGUMENTS = {
     structure.diagonal: lambda c: ([c.sparse(cols=c.rows)], ()),
     structure.triangle: lambda c: ([c.sparse()], (c.below(2) == 1, c.below(2) == 1)),
     structure.roll_rows: lambda c: ([c.sparse(), c.below(c.rows)], ()),
-    cell.bias_add: lambda c: ([c.sparse(cols=2 * c.cols), c.either(c.cols, 1)], ()),
+    channels.bias_add: lambda c: ([c.sparse(cols=2 * c.cols), c.either(c.cols, 1)], ()),
 }
 
 

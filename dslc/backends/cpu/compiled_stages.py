@@ -39,7 +39,7 @@ class CompiledStages:
     def _loop_call(self, stage: Stage, loop: Loop) -> list[int]:
         lop = stage.lop
         self._words += [(slot, None) for slot in (*lop.inputs, *lop.outputs, *lop.numbers)]
-        self._strides.append(strides := np.array([*loop.load_strides, *loop.store_strides], np.int64))
+        self._strides.append(strides := np.array(loop.all_strides, np.int64))
         stores = zip(loop.kernel.stores, stage.tall_results, strict=True)
         whole_rows = any(store.reduction and tall for store, tall in stores)
         fixed, per_row = list(loop.extents), [0, 0, 0]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,24 +41,27 @@ class FusedLoop:
         count -= count % 2 if count > 1 else 0
         reduced_cells = lop.results[self._reduced[0]].shape.cells if self._reduced else 0
         # Chunks that meet in one cell of a reduction each need a copy of it.
-        meet = [bool(self._reduced) and not loop.store_strides[self._reduced[0]][axis] for axis in range(3)]
+        axes = range(len(loop.extents))
+        meet = [bool(self._reduced) and not loop.store_strides[self._reduced[0]][axis] for axis in axes]
         suitable = [
             axis
-            for axis in range(3)
+            for axis in axes
             if loop.extents[axis] >= 2 * count and not (meet[axis] and reduced_cells * count * 16 > loop.cells)
         ]
-        axis = suitable[0] if suitable else max(range(3), key=loop.extents.__getitem__)
-        parts = pieces(loop.extents[axis], count, 16 if axis == 2 else 1)
+        axis = suitable[0] if suitable else max(axes, key=loop.extents.__getitem__)
+        parts = pieces(loop.extents[axis], count, 16 if axis == axes[-1] else 1)
         self._chunks = []
         for number, part in enumerate(parts):
-            bounds = [(part.start, part.stop) if each == axis else (0, loop.extents[each]) for each in range(3)]
-            self._chunks.append((*bounds[0], *bounds[1], *bounds[2], number * reduced_cells if meet[axis] else 0))
+            bounds = [(part.start, part.stop) if each == axis else (0, loop.extents[each]) for each in axes]
+            self._chunks.append((*chain.from_iterable(bounds), number * reduced_cells if meet[axis] else 0))
         self._calls_per_chunk = work_of(loop) // len(parts) // _WORK_PER_CALL
         self._partial_shape = (len(parts) if meet[axis] else 1, reduced_cells)
 
-        strides = [stride for each in (*loop.load_strides, *loop.store_strides) for stride in each]
+        strides, arrays = loop.all_strides, len(loop.load_strides) + len(loop.store_strides)
         self._strides = struct.pack(f"{len(strides)}q", *strides)
-        self._pack = struct.Struct(f"{len(strides) // 3}Q{loop.kernel.numbers}d").pack
+        self._pack = struct.Struct(f"{arrays}Q{loop.kernel.numbers}d").pack
+        self._is_write = lop.is_write
+        self._rereads = [at for at, slot in enumerate(lop.inputs[:-1]) if lop.is_write and slot == lop.inputs[-1]]
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
         lop, loop = self._lop, self._loop
@@ -66,14 +69,16 @@ class FusedLoop:
         for position, (hop, store) in enumerate(zip(lop.results, loop.kernel.stores, strict=True)):
             if store.reduction:
                 results.append(np.full(self._partial_shape, store.reduction.identity, np.float64))
+            elif self._is_write:
+                *arrays, target = arrays
+                results.append(self._to_write_into(target, numbers))
             elif position in lop.overwrites:
                 results.append(arrays[lop.overwrites[position]])
             else:
                 results.append(self._host.empty(hop.shape, lop.orders[position]))
 
         if (compiled := self._tally.compiled or self._compiled_if_hot()) is None:
-            scalars = list(map(self._host.dtype.type, numbers))
-            self._each_chunk(lambda chunk: run_tiled(loop, arrays, scalars, results, chunk, self._host.dtype))
+            self._each_chunk(lambda chunk: run_tiled(loop, arrays, numbers, results, chunk, self._host.dtype))
         else:
             values = self._pack(*[array.ctypes.data for array in (*arrays, *results)], *numbers)
             self._each_chunk(lambda chunk: compiled(values, self._strides, *chunk))
@@ -83,6 +88,19 @@ class FusedLoop:
             folded = getattr(partials, hop.op.name)(axis=0) if len(partials) > 1 else partials
             results[position] = folded.astype(self._host.dtype, copy=False).reshape(hop.shape)
         return results
+
+    def _to_write_into(self, target: Array, numbers: Sequence[Any]) -> Array:
+        """The target, if it dies and the loop reads no cell of it but the one that it writes. Else a spare buffer."""
+        lop, loop, offsets = self._lop, self._loop, self._loop.offsets(numbers)
+        written = loop.store_strides[0], offsets[-1]
+        if lop.overwrites and all((loop.load_strides[at], offsets[at]) == written for at in self._rereads):
+            return target
+        spare = self._host.empty(target.shape, lop.orders[0])
+        (top, left), (height, width) = numbers[:2], lop.results[0].inputs[1].shape
+        beside = slice(top, top + height)
+        for part in (slice(top), slice(top + height, None), (beside, slice(left)), (beside, slice(left + width, None))):
+            spare[part] = target[part]
+        return spare
 
     def _compiled_if_hot(self) -> Callable[..., None] | None:
         if self._host.heat.kernel_is_hot(self._tally, work_of(self._loop)):
@@ -103,6 +121,6 @@ class FusedLoop:
 
 def _cut(chunk: tuple[int, ...], count: int) -> Iterator[tuple[int, ...]]:
     """Parts of a chunk's longest loop."""
-    at = max(range(0, 6, 2), key=lambda start: chunk[start + 1] - chunk[start])
+    at = max(range(0, len(chunk) - 1, 2), key=lambda start: chunk[start + 1] - chunk[start])
     for part in pieces(chunk[at + 1] - chunk[at], count, 16):
         yield (*chunk[:at], chunk[at] + part.start, chunk[at] + part.stop, *chunk[at + 2 :])

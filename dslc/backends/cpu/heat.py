@@ -16,7 +16,7 @@ _MAX_KERNELS = 10_000
 
 
 def work_of(loop: Loop, calls: int = 1) -> int:
-    runs, ops = loop.extents[0] * loop.extents[1], len(loop.kernel.code) + len(loop.kernel.stores)
+    runs, ops = loop.cells // loop.extents[-1], len(loop.kernel.code) + len(loop.kernel.stores)
     return (loop.cells + runs * _CELLS_PER_RUN + calls * _CELLS_PER_CALL) * ops
 
 

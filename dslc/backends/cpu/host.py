@@ -17,9 +17,9 @@ from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F
 from dslc.base.config import Config
 from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
-from dslc.lops.placement import CPU
 from dslc.lops.plan import Lop, Runner
 from dslc.ops import reorg
+from dslc.ops.op import CPU, IN_PLACE
 from dslc.values.matrix import Array
 
 
@@ -35,10 +35,11 @@ class Host:
             return RowTiles(self, lop)
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
-        if lop.overwrites:
-            return lambda arrays, numbers: [reorg.overwrite(*arrays, *numbers)]
         hop, order = lop.results[0], lop.orders[0]
-        tuned = hop.op.tuned.get(CPU) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
+        path = IN_PLACE[CPU] if lop.overwrites else CPU
+        tuned = hop.op.kernels.get(path) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
+        if hop.op in (reorg.transpose, reorg.window_in_place):  # which keep their operand's strides
+            return lambda arrays, numbers: [hop.op.kernel(np, *arrays, *numbers, *hop.params)]
         # Only a cell op on empty matrices gets here with a number before a matrix.
         which_are_numbers = [operand.is_number for operand in hop.inputs]
         cells = 0 if hop.op.view else max(each.shape.cells for each in (hop, *hop.inputs))

@@ -16,8 +16,6 @@ from dslc.backends.cpu.llvm_loops import render_loop
 from dslc.base import cache as disk_cache
 from dslc.lops.loops import Kernel
 
-_LOOP = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * 7)
-
 
 def _processor_features() -> str:
     try:
@@ -91,4 +89,5 @@ def compile_optimised(text: str, prototype: Any) -> Callable[..., int]:
 
 
 def compile_loop(kernel: Kernel, precision: str) -> Callable[..., None]:
-    return compile_function(render_loop(kernel, precision), _LOOP)
+    prototype = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * (2 * kernel.depth + 1))
+    return compile_function(render_loop(kernel, precision), prototype)

@@ -9,19 +9,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.backends.cpu.llvm_text import Vectors, Writer
-from dslc.lops.loops import UNIT, Kernel, Store, Triple
+from dslc.lops.loops import UNIT, Kernel, PerLoop, Store
 
 _LANES = 8
 _SHORT_ROW = 128
-_INNER = 2
-PARAMETERS = "ptr %values, ptr %strides, {}, i64 %offset".format(
-    ", ".join(f"i64 %start{axis}, i64 %stop{axis}" for axis in range(3))
-)
 
 
-def _level(motion: Triple) -> int:
+def parameters(depth: int) -> str:
+    ranges = ", ".join(f"i64 %start{axis}, i64 %stop{axis}" for axis in range(depth))
+    return f"ptr %values, ptr %strides, {ranges}, i64 %offset"
+
+
+def _level(motion: PerLoop) -> int:
     """The innermost loop that moves an operand, or -1."""
-    return max((axis for axis in range(3) if motion[axis]), default=-1)
+    return max((axis for axis, how in enumerate(motion) if how), default=-1)
 
 
 class _LoopRenderer:
@@ -30,13 +31,14 @@ class _LoopRenderer:
     def __init__(self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int]) -> None:
         self.whole_rows, self.lanes = whole_rows, lanes
         self.kernel, self.cell, self.writer = kernel, cell, Writer()
+        self.inner = kernel.depth - 1
         self.one = Vectors(self.writer, 1, cell)
         self.motions = [*kernel.loads, *(store.motion for store in kernel.stores)]
         self.types = [cell] * len(kernel.loads)
         self.types += ["double" if store.reduction and not whole_rows else cell for store in kernel.stores]
         self.stores = list(enumerate(kernel.stores, len(kernel.loads)))
         self.in_registers = [
-            (array, store) for array, store in self.stores if store.reduction and not store.motion[_INNER]
+            (array, store) for array, store in self.stores if store.reduction and not store.motion[self.inner]
         ]
         self.levels = [*map(_level, kernel.loads), *[-1] * kernel.numbers]
         for instruction in kernel.code:
@@ -48,9 +50,17 @@ class _LoopRenderer:
         self._outer_loop(0, self.addresses)
 
     def _read_arguments(self) -> None:
-        arrays = range(len(self.motions))
+        arrays, depth = range(len(self.motions)), self.kernel.depth
         self.addresses = [self.writer.word("%values", array, "ptr") for array in arrays]
-        self.strides = [[self.writer.word("%strides", 3 * array + axis) for axis in range(3)] for array in arrays]
+        self.strides = [
+            [self.writer.word("%strides", depth * array + axis) for axis in range(depth)] for array in arrays
+        ]
+        for position, (array, number) in enumerate(self.kernel.shifts, depth * len(arrays)):
+            count = self.writer.let(
+                f"fptosi double {self.writer.word('%values', len(arrays) + number, 'double')} to i64"
+            )
+            cells = self.writer.let(f"mul i64 {count}, {self.writer.word('%strides', position)}")
+            self.addresses[array] = self._moved(array, self.addresses[array], cells)
         for array, store in self.stores:
             if store.reduction:
                 self.addresses[array] = self._moved(array, self.addresses[array], "%offset")
@@ -75,7 +85,7 @@ class _LoopRenderer:
     def _compute(self, level: int, vectors: Vectors, values: dict[int, str], addresses: Sequence[str]) -> None:
         for array, motion in enumerate(self.kernel.loads):
             if self.levels[array] == level:
-                contiguous = vectors.lanes == 1 or motion[_INNER] == UNIT
+                contiguous = vectors.lanes == 1 or motion[self.inner] == UNIT
                 values[array] = (
                     vectors.load(addresses[array]) if contiguous else self._gather(array, vectors, addresses[array])
                 )
@@ -88,14 +98,22 @@ class _LoopRenderer:
         for lane in range(vectors.lanes):
             cell = self.writer.let(f"load {self.cell}, ptr {address}")
             vector = self.writer.let(f"insertelement {vectors.type} {vector}, {self.cell} {cell}, i32 {lane}")
-            address = self._moved(array, address, self.strides[array][_INNER])
+            address = self._moved(array, address, self.strides[array][self.inner])
         return vector
+
+    def _store(self, array: int, vectors: Vectors, vector: str, address: str) -> None:
+        if vectors.lanes == 1 or self.motions[array][self.inner] == UNIT:
+            vectors.store(vector, address)
+            return
+        for lane in range(vectors.lanes):
+            self.one.store(self.one.pick(vector, vectors, [lane]), address)
+            address = self._moved(array, address, self.strides[array][self.inner])
 
     def _outer_loop(self, axis: int, addresses: Sequence[str]) -> None:
         name = f"loop{axis}"
         addresses = self._advanced(addresses, axis, self.writer.open_loop(name, f"%start{axis}", f"%stop{axis}", 1))
         self._compute(axis, self.one, self.values, addresses)
-        if axis + 1 < _INNER:
+        if axis + 1 < self.inner:
             self._outer_loop(axis + 1, addresses)
         else:
             self._inner_loops(addresses)
@@ -103,7 +121,7 @@ class _LoopRenderer:
 
     def _inner_loops(self, addresses: Sequence[str]) -> None:
         """Each takes what the one before it left, in shorter vectors."""
-        first, sums = "%start2", Vectors(self.writer, self.lanes[0], "double")
+        first, sums = f"%start{self.inner}", Vectors(self.writer, self.lanes[0], "double")
         totals = [sums.constant(store.reduction.identity) for _, store in self.in_registers if store.reduction]
         for lanes in self.lanes:
             totals, sums = self._narrowed(totals, sums, lanes), Vectors(self.writer, lanes, "double")
@@ -130,14 +148,16 @@ class _LoopRenderer:
         totals: Sequence[str],
         addresses: Sequence[str],
     ) -> list[str]:
-        index = self.writer.open_loop(name, first, "%stop2", vectors.lanes, [(sums.type, total) for total in totals])
-        addresses = self._advanced(addresses, _INNER, index)
-        self._compute(_INNER, vectors, values, addresses)
+        index = self.writer.open_loop(
+            name, first, f"%stop{self.inner}", vectors.lanes, [(sums.type, total) for total in totals]
+        )
+        addresses = self._advanced(addresses, self.inner, index)
+        self._compute(self.inner, vectors, values, addresses)
         carried = {array: f"%{name}.{number}" for number, (array, _) in enumerate(self.in_registers)}
         for array, store in self.stores:
             value = values[store.value]
             if store.reduction is None:
-                vectors.store(value, addresses[array])
+                self._store(array, vectors, value, addresses[array])
                 continue
             value = self.writer.let(f"fpext {vectors.type} {value} to {sums.type}") if self.cell == "float" else value
             if array in carried:
@@ -170,4 +190,4 @@ def render_loop(kernel: Kernel, precision: str, whole_rows: bool = False, inner:
     if inner is not None and inner < _SHORT_ROW:
         lanes = [_LANES] * (inner >= _LANES) + [each for each in (4, 2, 1) if inner & each]
     renderer = _LoopRenderer(kernel, "float" if precision == "float32" else "double", whole_rows, lanes)
-    return renderer.writer.function(PARAMETERS)
+    return renderer.writer.function(parameters(kernel.depth))

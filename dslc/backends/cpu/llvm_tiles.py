@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, product
 
-from dslc.backends.cpu.llvm_loops import PARAMETERS
+from dslc.backends.cpu.llvm_loops import parameters
 from dslc.backends.cpu.llvm_text import Vectors, Writer
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tile_products import TileProduct
+from dslc.lops.loops import MIN_DEPTH
 
 DRIVER_PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)
 CALL_WORDS = 9  # the function, where its values start, its strides, and for each loop a fixed and a per-row length
@@ -160,7 +161,7 @@ class _ProductRenderer(_Emitter):
 
 
 def render_product(shape: TileProduct, precision: str, vector_bytes: int) -> str:
-    return _ProductRenderer(shape, precision, vector_bytes).writer.function(PARAMETERS)
+    return _ProductRenderer(shape, precision, vector_bytes).writer.function(parameters(MIN_DEPTH))
 
 
 def render_driver() -> str:

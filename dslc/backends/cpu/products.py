@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dslc.backends.cpu.threads import pieces
-from dslc.lops.placement import CPU
-from dslc.ops import linalg
+from dslc.ops import einsum, linalg
+from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
@@ -20,9 +21,10 @@ _WORK_PER_THREAD = 3_000_000  # multiply-adds; less is done before another threa
 _COST_OF_A_READ = 10  # in multiply-adds
 _MAX_PARTIAL_SUMS = 16
 _WORK_PER_CALL = 10**10  # Ctrl-C has to wait for a call of BLAS
+_stacking_of = lru_cache(maxsize=256)(einsum.stacking_of)
 
 
-@linalg.matmul.tune(CPU)
+@kernel_for(CPU, linalg.matmul)
 def matmul(host: Host, left: Array, right: Array) -> Array:
     (rows, depth), cols = left.shape, right.shape[1]
     result = host.empty((rows, cols))
@@ -46,6 +48,24 @@ def matmul(host: Host, left: Array, right: Array) -> Array:
         host.threads.map(lambda part: np.matmul(left[part], right, out=result[part]), pieces(rows, count, 8))
     else:
         host.threads.map(lambda part: np.matmul(left, right[:, part], out=result[:, part]), pieces(cols, count, 8))
+    return result
+
+
+@kernel_for(CPU, einsum.stacked_product)
+def stacked_product(host: Host, left: Array, right: Array, equation: einsum.Equation) -> Array:
+    stack, rows, cols, depth, strides = _stacking_of(equation)
+    result = host.empty(equation.result.shape)
+    lefts, rights, results = (
+        np.ndarray((*stack, *sides), cells.dtype, cells.ravel("K"), 0, [step * cells.itemsize for step in steps])
+        for cells, sides, steps in zip(
+            (left, right, result), [(rows, depth), (depth, cols), (rows, cols)], strides, strict=True
+        )
+    )
+    work, count = math.prod(stack) * rows * cols * depth, host.threads.count
+    tasks = max(min(work // _WORK_PER_THREAD, 4 * count if count > 1 else 1), work // _WORK_PER_CALL)
+    longest = stack.index(max(stack))
+    parts = [(*[slice(None)] * longest, part) for part in pieces(stack[longest], tasks)]
+    host.threads.map(lambda part: np.matmul(lefts[part], rights[part], out=results[part]), parts)
     return result
 
 

@@ -145,7 +145,7 @@ class RowTiles:
         def prepare(values: Values, first_row: int) -> Callable[[int, int], None]:
             arrays = [values[slot] for slot in slots]
             arrays[0] = arrays[0].T if stage.flipped else arrays[0]
-            numbers = [dtype.type(values[slot]) if lop.loop else values[slot] for slot in lop.numbers]
+            numbers = [values[slot] for slot in lop.numbers]
 
             def run(start: int, stop: int) -> None:
                 tiles = [

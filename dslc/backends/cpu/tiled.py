@@ -7,13 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from dslc.lops.loops import Loop, Triple
+from dslc.lops.loops import Loop, PerLoop
 from dslc.values.matrix import Array
 
 _TILE_CELLS = 12_288
 
 
-def _along_loops(array: Array, extents: Triple, strides: Triple, offset: int = 0) -> Array:
+def _along_loops(array: Array, extents: PerLoop, strides: PerLoop, offset: int) -> Array:
     """A view with one axis for each loop, of length 1 where the array does not move."""
     shape = [extent if stride else 1 for extent, stride in zip(extents, strides, strict=True)]
     size = array.itemsize
@@ -22,7 +22,7 @@ def _along_loops(array: Array, extents: Triple, strides: Triple, offset: int = 0
 
 def _tiles(chunk: Sequence[int]) -> Iterator[tuple[slice, ...]]:
     room, axes = _TILE_CELLS, []
-    for start, stop in (chunk[4:6], chunk[2:4], chunk[0:2]):
+    for start, stop in zip(chunk[-3::-2], chunk[-2::-2], strict=True):
         step = max(1, min(room, stop - start))
         room //= step
         axes.append([slice(first, min(first + step, stop)) for first in range(start, stop, step)])
@@ -36,25 +36,26 @@ def _tile_of(view: Array, tile: tuple[slice, ...]) -> Array:
 def run_tiled(
     loop: Loop,
     arrays: Sequence[Array],
-    numbers: Sequence[Array],
+    numbers: Sequence[float],
     results: Sequence[Array],
     chunk: Sequence[int],
     dtype: np.dtype,
 ) -> None:
     """`chunk` is the start and stop of each loop, then the offset of this chunk's copy of the reductions."""
-    kernel = loop.kernel
+    kernel, offsets, scalars = loop.kernel, iter(loop.offsets(numbers)), list(map(dtype.type, numbers))
     loads = [
-        _along_loops(array, loop.extents, strides) for array, strides in zip(arrays, loop.load_strides, strict=True)
+        _along_loops(array, loop.extents, strides, next(offsets))
+        for array, strides in zip(arrays, loop.load_strides, strict=True)
     ]
     stores = [
-        (store, _along_loops(array, loop.extents, strides, chunk[6] if store.reduction else 0))
+        (store, _along_loops(array, loop.extents, strides, next(offsets) + (chunk[-1] if store.reduction else 0)))
         for store, array, strides in zip(kernel.stores, results, loop.store_strides, strict=True)
     ]
     # A reduction may read an operand that another result overwrites.
     stores.sort(key=lambda each: each[0].reduction is None)
 
     for tile in _tiles(chunk):
-        values = [*(_tile_of(view, tile) for view in loads), *numbers]
+        values = [*(_tile_of(view, tile) for view in loads), *scalars]
         for op, operands in kernel.code:
             values.append(np.asarray(op.formula(np, *[values[each] for each in operands]), dtype))
         for store, view in stores:
@@ -64,6 +65,6 @@ def run_tiled(
                 continue
             full = tuple([part.stop - part.start for part in tile])
             value = value if value.shape == full else np.broadcast_to(value, full)
-            axes = tuple([axis for axis in range(3) if not store.motion[axis]])
+            axes = tuple([axis for axis, how in enumerate(store.motion) if not how])
             folded = getattr(value, store.reduction.name)(axis=axes, keepdims=True)
             target[...] = store.reduction.combine.formula(np, target, folded)

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.backends.cuda.device import Device
-from dslc.lops.placement import GPU
 from dslc.lops.plan import Lop
 from dslc.ops import reorg
+from dslc.ops.op import GPU, IN_PLACE
 from dslc.values.matrix import Array
 
 # A made-up word is the mark, then the number of a buffer or of a run-time number, then an offset in bytes.
@@ -31,11 +31,9 @@ MAX_LOPS = 1000  # so that the numbers of their buffers fit
 def is_replayable(lop: Lop) -> bool:
     """Whether it makes the same launches whatever its operands hold."""
     op = lop.results[0].op
-    return (
-        lop.loop is not None
-        or op in (reorg.transpose, reorg.reshape, reorg.window)
-        or (GPU in op.tuned and not lop.numbers)
-    )
+    if lop.loop is not None or op in (reorg.transpose, reorg.reshape):
+        return True
+    return GPU in op.kernels and not lop.numbers and IN_PLACE[GPU] not in op.kernels
 
 
 def _made_up(base: int) -> int:

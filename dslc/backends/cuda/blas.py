@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dslc.backends.cuda.source import THREADS, blocks_for
-from dslc.lops.placement import GPU
-from dslc.ops import linalg
+from dslc.ops import einsum, linalg
+from dslc.ops.op import GPU, kernel_for
 from dslc.values.matrix import Array
 
 if TYPE_CHECKING:
@@ -62,11 +62,22 @@ class Blas:
             depth * (left.pitch if left.transposed else 1),
             depth * (1 if right.transposed else right.pitch),
         )
+        self.stacked_gemm(
+            rows, cols, depth, (left, right, Block(out, cols)), (left_step, right_step, rows * cols), parts
+        )
+
+    def stacked_gemm(
+        self, rows: int, cols: int, depth: int, blocks: Sequence[Block], steps: Sequence[int], count: int
+    ) -> None:
+        """`blocks` are the first left operand, right operand and result. Each lies its step before the next."""
+        left, right, out = blocks
+        if max(rows, cols, depth, count, *(block.pitch for block in blocks)) >= 2**31:
+            raise MemoryError("this product is beyond 32-bit indices")
         self.call(
             self._batched,
             *(self._handle, right.transposed, left.transposed, cols, rows, depth, self._one),
-            *(right.address, right.pitch, right_step, left.address, left.pitch, left_step),
-            *(self._zero, out, cols, rows * cols, parts),
+            *(right.address, right.pitch, steps[1], left.address, left.pitch, steps[0]),
+            *(self._zero, out.address, out.pitch, steps[2], count),
         )
 
 
@@ -88,9 +99,25 @@ def sum_parts(device: Device, parts: Array, cols: int, out: Block) -> None:
     device.function("sum_parts")((blocks_for(cells),), (THREADS,), (parts, out.address, count, cells, cols, out.pitch))
 
 
-@linalg.matmul.tune(GPU)
+@kernel_for(GPU, linalg.matmul)
 def matmul(device: Device, left: Array, right: Array) -> Array:
     (rows, depth), cols = left.shape, right.shape[1]
     result = device.empty((rows, cols))
     multiply(device, rows, cols, depth, block_of(left), block_of(right), Block(result.data.ptr, cols))
+    return result
+
+
+@kernel_for(GPU, einsum.stacked_product)
+def stacked_product(device: Device, left: Array, right: Array, equation: einsum.Equation) -> Array:
+    """cuBLAS steps along one axis of the stack, so each place along the others takes a call."""
+    stack, rows, cols, depth, strides = einsum.stacking_of(equation)
+    result, longest = device.empty(equation.result.shape), stack.index(max(stack))
+    for place in np.ndindex(*stack[:longest], 1, *stack[longest + 1 :]):
+        blocks = []
+        for cells, (*along, down, across), width in zip(
+            (left, right, result), strides, (depth, cols, cols), strict=True
+        ):
+            address = cells.data.ptr + sum(map(operator.mul, place, along)) * device.dtype.itemsize
+            blocks.append(Block(address, max(down, width)) if across == 1 else Block(address, across, transposed=True))
+        device.blas.stacked_gemm(rows, cols, depth, blocks, [each[longest] for each in strides], stack[longest])
     return result

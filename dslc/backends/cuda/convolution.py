@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from dslc.backends.cuda.blas import Block, multiply
 from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
-from dslc.lops.placement import GPU
 from dslc.ops import nn
+from dslc.ops.op import GPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -50,7 +50,7 @@ def _from_column(filters: Array, first: int, transposed: bool = False) -> Block:
     return Block(filters.data.ptr + first * filters.itemsize, filters.shape[1], transposed)
 
 
-@nn.conv2d_bias.tune(GPU)
+@kernel_for(GPU, nn.conv2d_bias)
 def conv2d_bias(device: Device, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
     count = len(filters)
     result = device.empty((len(images), count * window.out_pixels), "F")
@@ -66,12 +66,12 @@ def conv2d_bias(device: Device, images: Array, filters: Array, bias: Array | Non
     return result
 
 
-@nn.conv2d.tune(GPU)
+@kernel_for(GPU, nn.conv2d)
 def conv2d(device: Device, images: Array, filters: Array, window: Window) -> Array:
     return conv2d_bias(device, images, filters, None, window)
 
 
-@nn.conv2d_backward_data.tune(GPU)
+@kernel_for(GPU, nn.conv2d_backward_data)
 def conv2d_backward_data(device: Device, filters: Array, gradients: Array, window: Window) -> Array:
     result = device.empty((len(gradients), window.channels * window.pixels), "F")
     columns = _Columns(device, window, result)
@@ -83,7 +83,7 @@ def conv2d_backward_data(device: Device, filters: Array, gradients: Array, windo
     return result
 
 
-@nn.conv2d_backward_filter.tune(GPU)
+@kernel_for(GPU, nn.conv2d_backward_filter)
 def conv2d_backward_filter(device: Device, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = device.empty((filter_count, window.channels * window.area))
     columns = _Columns(device, window, images)
@@ -102,13 +102,13 @@ def _move_taps(device: Device, filters: Array, channels: int, new: Taps, old: Ta
     return result
 
 
-@nn.crop_taps.tune(GPU)
+@kernel_for(GPU, nn.crop_taps)
 def crop_taps(device: Device, filters: Array, window: Window, rows: range, cols: range) -> Array:
     whole = (window.down.taps, window.across.taps)
     return _move_taps(device, filters, window.channels, (len(rows), len(cols)), whole, (rows.start, cols.start))
 
 
-@nn.pad_taps.tune(GPU)
+@kernel_for(GPU, nn.pad_taps)
 def pad_taps(device: Device, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     whole = (window.down.taps, window.across.taps)
     return _move_taps(device, cropped, window.channels, whole, (len(rows), len(cols)), (-rows.start, -cols.start))

@@ -12,38 +12,39 @@ from typing import NamedTuple
 
 from dslc.backends.cuda.source import prelude
 from dslc.lops.formulas import COMPARISONS, CONNECTIVES, Renderer
-from dslc.lops.loops import STRIDED, UNIT, Kernel, Loop, Triple
+from dslc.lops.loops import STRIDED, UNIT, Kernel, Loop, PerLoop
 
 
 class Mapping(NamedTuple):
     kept: tuple[int, ...]
     swept: tuple[int, ...]
-
-    @property
-    def lanes_are_neighbours(self) -> bool:
-        """Neighbouring threads always move along the innermost loop, so that their accesses coalesce."""
-        return 2 not in self.kept
+    # Neighbouring threads always move along the innermost loop, so that their accesses coalesce.
+    lanes_are_neighbours: bool
 
 
 def mapping_of(loop: Loop) -> Mapping:
-    axes = [axis for axis in range(3) if loop.extents[axis] > 1]
-    reduced = next((store.motion for store in loop.kernel.stores if store.reduction), (STRIDED, STRIDED, 0))
-    return Mapping(tuple(axis for axis in axes if reduced[axis]), tuple(axis for axis in axes if not reduced[axis]))
+    axes, inner = [axis for axis, extent in enumerate(loop.extents) if extent > 1], len(loop.extents) - 1
+    reduced = next((store.motion for store in loop.kernel.stores if store.reduction), (STRIDED,) * inner + (0,))
+    kept = tuple(axis for axis in axes if reduced[axis])
+    return Mapping(kept, tuple(axis for axis in axes if not reduced[axis]), inner not in kept)
 
 
 def batch_size(kernel: Kernel) -> int:
     """How many cells a thread loads before it stores any, so that enough reads are in flight."""
-    return 4 if len(kernel.code) < 48 and sum(motion[2] != 0 for motion in kernel.loads) <= 4 else 2
+    return 4 if len(kernel.code) < 48 and sum(motion[-1] != 0 for motion in kernel.loads) <= 4 else 2
 
 
-def _motions(kernel: Kernel) -> list[Triple]:
+def _motions(kernel: Kernel) -> list[PerLoop]:
     return [*kernel.loads, *(store.motion for store in kernel.stores)]
 
 
 def passed_strides(kernel: Kernel) -> list[tuple[int, int]]:
     """The array and the loop of each stride that the kernel takes."""
     return [
-        (array, axis) for array, motion in enumerate(_motions(kernel)) for axis in range(3) if motion[axis] == STRIDED
+        (array, axis)
+        for array, motion in enumerate(_motions(kernel))
+        for axis, how in enumerate(motion)
+        if how == STRIDED
     ]
 
 
@@ -85,8 +86,10 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
     motions, strides = _motions(kernel), {key: number for number, key in enumerate(passed_strides(kernel))}
 
     def cell(array: int) -> str:
-        moving = [(axis, motions[array][axis]) for axis in range(3) if motions[array][axis]]
+        moving = [(axis, how) for axis, how in enumerate(motions[array]) if how]
         terms = [f"i{axis}" if how == UNIT else f"i{axis} * a.strides[{strides[array, axis]}]" for axis, how in moving]
+        for position, shift in enumerate(kernel.shifts, len(strides)):
+            terms += [f"(Index)a.numbers[{shift.number}] * a.strides[{position}]"] * (shift.array == array)
         return f"a.arrays[{array}][{' + '.join(terms) or 0}]"
 
     fixed, each, loads, registers = _Statements("T", "f"), _Statements("T", "v"), [], []
@@ -128,7 +131,8 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
     return prelude(precision) + _KERNEL.format(
         arrays=len(motions),
         numbers=kernel.numbers + 1,
-        strides=len(strides) + 1,
+        depth=kernel.depth,
+        strides=len(strides) + len(kernel.shifts) + 1,
         batch=batch_size(kernel),
         lane=lane,
         slot=slot,
@@ -147,7 +151,7 @@ _KERNEL = """
 struct Arguments {{
     T* arrays[{arrays}];
     double numbers[{numbers}];
-    Index kept, swept, extents[3], strides[{strides}];
+    Index kept, swept, extents[{depth}], strides[{strides}];
 }};
 #define BATCH {batch}
 #define LANE_PITCH {lane_pitch}

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from dslc.backends.cuda.blas import Block, sum_parts
 from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
-from dslc.lops.placement import GPU
 from dslc.ops import depthwise
+from dslc.ops.op import GPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dslc.backends.cuda.device import Device
 
 
-@depthwise.depthwise.tune(GPU)
+@kernel_for(GPU, depthwise.depthwise)
 def forward(device: Device, images: Array, filters: Array, window: Window) -> Array:
     result = device.empty((len(images), len(filters) * window.out_pixels), "F")
     grid = channel_grid(device.full_grid, len(images) * window.out_pixels, len(filters))
@@ -24,7 +24,7 @@ def forward(device: Device, images: Array, filters: Array, window: Window) -> Ar
     return result
 
 
-@depthwise.depthwise_backward_data.tune(GPU)
+@kernel_for(GPU, depthwise.depthwise_backward_data)
 def backward_data(device: Device, filters: Array, gradients: Array, window: Window) -> Array:
     result = device.empty((len(gradients), window.channels * window.pixels), "F")
     grid = channel_grid(device.full_grid, len(gradients) * window.pixels, window.channels)
@@ -33,7 +33,7 @@ def backward_data(device: Device, filters: Array, gradients: Array, window: Wind
     return result
 
 
-@depthwise.depthwise_backward_filter.tune(GPU)
+@kernel_for(GPU, depthwise.depthwise_backward_filter)
 def backward_filter(device: Device, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     at_once = min(filter_count, 2 * device.full_grid)
     count = min(2 * device.full_grid // at_once, blocks_for(len(images) * window.out_pixels))

@@ -11,10 +11,8 @@ from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
 from dslc.base.config import Config
-from dslc.lops.placement import GPU
 from dslc.lops.plan import Lop, Runner
-from dslc.ops import reorg
-from dslc.ops.op import Op
+from dslc.ops.op import GPU, IN_PLACE, Op
 from dslc.values.matrix import Array
 
 _SCRATCH_BYTES = 512 << 20
@@ -70,10 +68,8 @@ class Device:
     def prepare(self, lop: Lop) -> Runner:
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
-        if lop.overwrites:
-            return lambda arrays, numbers: [reorg.overwrite(*arrays, *numbers)]
         op, params, order = lop.results[0].op, lop.results[0].params, lop.orders[0]
-        if tuned := op.tuned.get(GPU):
+        if tuned := op.kernels.get(IN_PLACE[GPU] if lop.overwrites else GPU):
             return lambda arrays, numbers: [tuned(self, *arrays, *numbers, *params)]
         xp, dtype = self.xp, self.dtype
         return lambda arrays, numbers: [xp.asarray(op.kernel(xp, *arrays, *numbers, *params), dtype, order)]

@@ -27,7 +27,7 @@ def _power_of_two(at_least: int, limit: int) -> int:
 class _Launch:
     def __init__(self, device: Device, loop: Loop, may_split: bool) -> None:
         kernel, mapping = loop.kernel, mapping_of(loop)
-        kept, swept = (math.prod(loop.extents[axis] for axis in axes) for axes in mapping)
+        kept, swept = (math.prod(loop.extents[axis] for axis in axes) for axes in (mapping.kept, mapping.swept))
         batch = batch_size(kernel)
         if mapping.lanes_are_neighbours:
             lanes = max(_power_of_two(swept, _WARP), _power_of_two(-(-swept // batch), THREADS))
@@ -50,7 +50,8 @@ class _Launch:
         self._function = device.generated((kernel, mapping), lambda: render_loop(kernel, mapping, device.dtype.name))
 
         all_strides = (*loop.load_strides, *loop.store_strides)
-        sizes = [kept, swept, *loop.extents, *(all_strides[array][axis] for array, axis in passed_strides(kernel)), 0]
+        strides = [all_strides[array][axis] for array, axis in passed_strides(kernel)]
+        sizes = [kept, swept, *loop.extents, *strides, *loop.shift_strides, 0]
         changing = struct.Struct(f"{len(all_strides)}Q{kernel.numbers}d")
         self._pack_into = changing.pack_into
         self._packed = bytearray(changing.size + 8) + struct.pack(f"{len(sizes)}q", *sizes)
@@ -70,6 +71,13 @@ def _folding_loop(stores: Sequence[Store], splits: int, kept: int) -> Loop:
     return Loop(Kernel((motion_of(load),) * count, 0, (), folds), extents, (load,) * count, (store,) * count)
 
 
+def _copying_loop(cells: int) -> Loop:
+    along = (0, 0, 1)
+    return Loop(
+        Kernel((motion_of(along),), 0, (), (Store(0, motion_of(along), None),)), (1, 1, cells), (along,), (along,)
+    )
+
+
 class FusedLoop:
     def __init__(self, device: Device, lop: Lop, loop: Loop) -> None:
         self._array, self._dtype = device.xp.ndarray, device.dtype
@@ -78,17 +86,22 @@ class FusedLoop:
             for position, (hop, order) in enumerate(zip(lop.results, lop.orders, strict=True))
         ]
         self._launch = launch = _Launch(device, loop, may_split=True)
-        reductions = {at: store for at, store in enumerate(loop.kernel.stores, len(lop.inputs)) if store.reduction}
+        self._loads = len(loop.load_strides)
+        needs_copy = lop.is_write and not lop.overwrites
+        self._copy = _Launch(device, _copying_loop(lop.results[0].shape.cells), True) if needs_copy else None
+        reductions = {at: store for at, store in enumerate(loop.kernel.stores, self._loads) if store.reduction}
         self._partial_arrays = list(reductions) if launch.splits > 1 else []
         if self._partial_arrays:
             self._fold = _Launch(device, _folding_loop(list(reductions.values()), launch.splits, launch.kept), False)
             self._partial_shape = (len(reductions), launch.splits * launch.kept)
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-        addresses, results = [array.data.ptr for array in arrays], []
+        addresses, results = [array.data.ptr for array in arrays[: self._loads]], []
         for reused, shape, order in self._results:
             results.append(result := self._array(shape, self._dtype, order=order) if reused is None else arrays[reused])
             addresses.append(result.data.ptr)
+        if self._copy:
+            self._copy([arrays[-1].data.ptr, addresses[-1]], ())
         if not self._partial_arrays:
             self._launch(addresses, numbers)
             return results

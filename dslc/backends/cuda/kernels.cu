@@ -106,15 +106,6 @@ extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict_
     result[cell / width * pitch + cell % width] = total;
 }
 
-// The block of a row-major matrix that starts at `corner`. That comes as doubles, as run-time numbers do in a batch.
-struct Corner { double row, col; };
-
-extern "C" __global__ void copy_block(const T* __restrict__ matrix, T* __restrict__ block, Index cells, Index width,
-                                      Index pitch, Corner corner) {
-    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
-    if (cell < cells) block[cell] = matrix[(cell / width + (Index)corner.row) * pitch + cell % width + (Index)corner.col];
-}
-
 // Cuts a block of taps out of each filter of each channel. With negative offsets it surrounds them with zeros.
 extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict__ target, Index cells, Index rows,
                                      Index cols, Index source_rows, Index source_cols, Index top, Index left) {

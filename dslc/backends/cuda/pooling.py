@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from dslc.backends.cuda.source import THREADS, channel_grid, geometry
-from dslc.lops.placement import GPU
 from dslc.ops import nn
+from dslc.ops.op import GPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -24,17 +24,17 @@ def _pooled(device: Device, name: str, images: Array, window: Window) -> Array:
     return _fill(device, name, (images,), device.empty((len(images), window.channels * window.out_pixels), "F"), window)
 
 
-@nn.max_pool.tune(GPU)
+@kernel_for(GPU, nn.max_pool)
 def max_pool(device: Device, images: Array, window: Window) -> Array:
     return _pooled(device, "max_pool", images, window)
 
 
-@nn.avg_pool.tune(GPU)
+@kernel_for(GPU, nn.avg_pool)
 def avg_pool(device: Device, images: Array, window: Window) -> Array:
     return _pooled(device, "avg_pool", images, window)
 
 
-@nn.max_pool_backward.tune(GPU)
+@kernel_for(GPU, nn.max_pool_backward)
 def max_pool_backward(
     device: Device, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
 ) -> Array:
@@ -43,7 +43,7 @@ def max_pool_backward(
     return _fill(device, "max_unpool", (winners, gradients), device.empty(images.shape, "F"), window)
 
 
-@nn.avg_pool_backward.tune(GPU)
+@kernel_for(GPU, nn.avg_pool_backward)
 def avg_pool_backward(device: Device, gradients: Array, images: int, window: Window) -> Array:
     return _fill(
         device, "avg_unpool", (gradients,), device.empty((images, window.channels * window.pixels), "F"), window

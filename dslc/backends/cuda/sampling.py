@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dslc.backends.cuda.source import THREADS, blocks_for
-from dslc.lops.placement import GPU
 from dslc.ops import random
 from dslc.ops.generators import JavaRandom
+from dslc.ops.op import GPU, kernel_for
 from dslc.values.matrix import Array, Shape
 
 if TYPE_CHECKING:
     from dslc.backends.cuda.device import Device
 
 
-@random.rand.tune(GPU)
+@kernel_for(GPU, random.rand)
 def rand(
     device: Device, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:

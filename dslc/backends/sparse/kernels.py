@@ -1,6 +1,10 @@
-"""Every sparse kernel, by its op. Cell ops share one, in `cells`."""
+"""Importing this enters every sparse kernel in its op's table. Cell ops share one, in `cells`.
+
+A kernel is called as `kernel(*operands, *parameters)`. At least one operand is a canonical CSR array, and the others
+are such arrays, dense arrays or numbers. It gives a dense array or a canonical CSR array, or else NotImplemented,
+which asks for the dense fallback.
+"""
 
 from dslc.backends.sparse import products, reductions, reorg, selection, structure
-from dslc.backends.sparse.registry import KERNELS
 
-__all__ = ["KERNELS", "products", "reductions", "reorg", "selection", "structure"]
+__all__ = ["products", "reductions", "reorg", "selection", "structure"]

@@ -10,10 +10,10 @@ from scipy.sparse import vstack
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.multiplier import Multiplier
-from dslc.backends.sparse.registry import kernel_of
 from dslc.backends.sparse.selection import take_lines, used_lines
 from dslc.base.memory import require_memory
 from dslc.ops import linalg
+from dslc.ops.op import SPARSE, kernel_for
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
@@ -35,7 +35,7 @@ def times_dense(cells: Csr, dense: Array, transposed: bool, multiplier: Multipli
     return multiplier.times(cells, dense, transposed)
 
 
-@kernel_of(linalg.matmul)
+@kernel_for(SPARSE, linalg.matmul)
 def times_sparse(left: Csr, right: Csr) -> Csr:
     shape = Shape(left.shape[0], right.shape[1])
     terms = csr.from_parts(

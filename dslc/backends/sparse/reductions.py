@@ -8,9 +8,10 @@ import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.registry import kernel_of
+from dslc.backends.sparse.reorg import move_axes, moved_positions
 from dslc.base.memory import require_memory
 from dslc.ops import reduce
+from dslc.ops.op import SPARSE, kernel_for
 from dslc.ops.reduce import ALL, EACH_ROW, Scope
 from dslc.values.matrix import Array
 
@@ -23,7 +24,9 @@ class Groups:
         self.shape = scope.result(csr.shape_of(cells))
         self.size = scope.count(csr.shape_of(cells))  # of each group, with its absent cells
         require_memory(16 * self.shape.cells, f"a {self.shape} matrix")
-        self._members = cells.indices // (cells.shape[1] // scope.channels) if scope.channels else cells.indices
+        self._members = cells.indices
+        if scope.spread:
+            self._members = moved_positions(cells, scope.lines(csr.shape_of(cells)))[0]
 
     def fold(self, combine: np.ufunc, values: Array, identity: float) -> Array:
         """`values` has an entry for each stored cell. The result is flat."""
@@ -57,18 +60,18 @@ class Groups:
         return np.repeat(results, csr.row_lengths(self._cells)) if self._scope == EACH_ROW else results[self._members]
 
 
-@kernel_of(reduce.total)
+@kernel_for(SPARSE, reduce.total)
 def total(cells: Csr, scope: Scope) -> Array:
     groups = Groups(cells, scope)
     return groups.sums(cells.data).reshape(groups.shape)
 
 
-@kernel_of(reduce.mean)
+@kernel_for(SPARSE, reduce.mean)
 def mean(cells: Csr, scope: Scope) -> Array:
     return total(cells, scope) / float(scope.count(csr.shape_of(cells)))
 
 
-@kernel_of(reduce.variance)
+@kernel_for(SPARSE, reduce.variance)
 def variance(cells: Csr, scope: Scope) -> Array:
     groups = Groups(cells, scope)
     means, absent = groups.sums(cells.data) / float(groups.size), groups.absent()
@@ -79,11 +82,13 @@ def variance(cells: Csr, scope: Scope) -> Array:
     return (squares / reduce.degrees_of_freedom(csr.shape_of(cells), scope)).reshape(groups.shape)
 
 
-@kernel_of(reduce.product)
+@kernel_for(SPARSE, reduce.product)
 def product(cells: Csr, scope: Scope) -> Array:
     groups = Groups(cells, scope)
     products = groups.sums(cells.data * 0.0)  # with an absent cell: NaN beside NaN or Inf, and otherwise 0
     if len(full := np.flatnonzero(groups.absent() == 0)):
+        if scope.spread:
+            cells, scope = move_axes(cells, scope.lines(csr.shape_of(cells))), EACH_ROW
         lines = cells if scope == ALL else cells[full] if scope == EACH_ROW else cells[:, full]
         products[full] = reduce.product.kernel(np, lines.toarray(), scope).ravel()
     return products.reshape(groups.shape)
@@ -95,11 +100,11 @@ def _extreme(cells: Csr, scope: Scope, pick: np.ufunc, identity: float) -> Array
     return np.where(groups.absent() > 0, pick(stored, 0.0), stored).reshape(groups.shape)
 
 
-@kernel_of(reduce.smallest)
+@kernel_for(SPARSE, reduce.smallest)
 def smallest(cells: Csr, scope: Scope) -> Array:
     return _extreme(cells, scope, np.minimum, math.inf)
 
 
-@kernel_of(reduce.largest)
+@kernel_for(SPARSE, reduce.largest)
 def largest(cells: Csr, scope: Scope) -> Array:
     return _extreme(cells, scope, np.maximum, -math.inf)

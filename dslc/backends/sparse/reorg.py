@@ -9,21 +9,49 @@ from scipy.sparse import hstack, vstack
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
-from dslc.backends.sparse.registry import kernel_of
 from dslc.base.memory import require_memory
-from dslc.ops import reorg
+from dslc.ops import axes, reorg
+from dslc.ops.op import SPARSE, kernel_for
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
-kernel_of(reorg.transpose)(csr.transposed)
+kernel_for(SPARSE, reorg.transpose)(csr.transposed)
 
 
-@kernel_of(reorg.reshape)
+@kernel_for(SPARSE, reorg.reshape)
 def reshape(cells: Csr, shape: Shape) -> Csr:
     whole = np.int64 if shape.cells < 2**63 else object  # Python's own integers do not overflow
     positions, width = csr.row_numbers(cells).astype(whole, copy=False) * cells.shape[1] + cells.indices, shape.cols
     rows = positions // max(width, 1)
     return csr.from_ordered(cells.data, rows.astype(np.int64, copy=False), positions - rows * width, shape)
+
+
+def moved_positions(cells: Csr, how: axes.Move) -> list[Array]:
+    """The row and the column to which each stored cell moves, along a new axis to its first place."""
+    digits = {}
+    for numbers, side in zip((csr.row_numbers(cells), cells.indices.astype(np.int64)), how.before, strict=True):
+        for axis in reversed(side):
+            numbers, digits[axis] = np.divmod(numbers, max(axis.size, 1))
+    positions = [np.zeros(cells.nnz, np.int64), np.zeros(cells.nnz, np.int64)]
+    for position, side in zip(positions, how.after, strict=True):
+        for axis in side:
+            position *= axis.size
+            position += digits.get(axis, 0)
+    return positions
+
+
+@kernel_for(SPARSE, axes.move_axes)
+def move_axes(cells: Csr, how: axes.Move) -> Csr:
+    shape, repeats = how.after.shape, [axis for axis in how.after.axes if axis not in how.before.axes]
+    csr.require_room(shape, cells.nnz * axes.size_of(repeats))
+    positions = [each[:, None] for each in moved_positions(cells, how)]
+    places = iter(np.indices([axis.size for axis in repeats]).reshape(len(repeats), axes.size_of(repeats)))
+    for number, side in enumerate(how.after):
+        for at, axis in enumerate(side):
+            if axis in repeats:
+                positions[number] = positions[number] + next(places) * axes.size_of(side[at + 1 :])
+    values, rows, columns = (each.ravel() for each in np.broadcast_arrays(cells.data[:, None], *positions))
+    return csr.from_coordinates(values.copy(), rows, columns, shape)
 
 
 def entries_in(cells: Csr, top: int, left: int, shape: Shape) -> tuple[Array, Array, Array]:
@@ -36,7 +64,7 @@ def entries_in(cells: Csr, top: int, left: int, shape: Shape) -> tuple[Array, Ar
     return values[inside], np.searchsorted(starts, inside + starts[0], "right") - 1, columns[inside] - left
 
 
-@kernel_of(reorg.window)
+@kernel_for(SPARSE, reorg.window)
 def window(cells: Csr, top: int, left: int, shape: Shape) -> Csr | Array:
     values, rows, columns = entries_in(cells, top, left, shape)
     if prefers_sparse(shape, len(values)):
@@ -47,7 +75,7 @@ def window(cells: Csr, top: int, left: int, shape: Shape) -> Csr | Array:
     return block
 
 
-@kernel_of(reorg.insert)
+@kernel_for(SPARSE, reorg.insert)
 def insert(cells: Csr | Array, block: Csr | Array, top: int, left: int) -> Csr:
     if not csr.is_sparse(cells):
         return NotImplemented
@@ -69,13 +97,13 @@ def _all_sparse(parts: Sequence[Csr | Array], shape: Shape) -> list[Csr] | None:
     return [part if csr.is_sparse(part) else csr.canonical(part, part.dtype) for part in parts]
 
 
-@kernel_of(reorg.join_columns)
+@kernel_for(SPARSE, reorg.join_columns)
 def join_columns(*parts: Csr | Array) -> Csr:
     sparse = _all_sparse(parts, Shape(parts[0].shape[0], sum(part.shape[1] for part in parts)))
     return NotImplemented if sparse is None else hstack(sparse, format="csr")
 
 
-@kernel_of(reorg.join_rows)
+@kernel_for(SPARSE, reorg.join_rows)
 def join_rows(*parts: Csr | Array) -> Csr:
     sparse = _all_sparse(parts, Shape(sum(part.shape[0] for part in parts), parts[0].shape[1]))
     return NotImplemented if sparse is None else vstack(sparse, format="csr")

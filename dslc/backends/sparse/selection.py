@@ -9,8 +9,8 @@ import numpy as np
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.reductions import Groups
-from dslc.backends.sparse.registry import kernel_of
 from dslc.ops import selection
+from dslc.ops.op import SPARSE, kernel_for
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope
 from dslc.values.matrix import Array, Shape
 
@@ -25,24 +25,24 @@ def _column_of_largest(cells: Csr, values: Array) -> Array:
     return np.where(zero_wins, last_absent, np.maximum(last_stored, 1.0)).reshape(groups.shape)  # 1 for a row of NaN
 
 
-@kernel_of(selection.column_of_largest)
+@kernel_for(SPARSE, selection.column_of_largest)
 def column_of_largest(cells: Csr) -> Array:
     return _column_of_largest(cells, cells.data)
 
 
-@kernel_of(selection.column_of_smallest)
+@kernel_for(SPARSE, selection.column_of_smallest)
 def column_of_smallest(cells: Csr) -> Array:
     return _column_of_largest(cells, -cells.data)
 
 
-@kernel_of(selection.sorting_order)
+@kernel_for(SPARSE, selection.sorting_order)
 def sorting_order(cells: Csr, keys: tuple[int, ...], descending: bool) -> Array:
     used = sorted(set(keys))
     columns = csr.to_dense(take_lines(cells, np.array(used), 1), "sorting keys")
     return selection.sorting_order.kernel(np, columns.astype(np.float64), tuple(map(used.index, keys)), descending)
 
 
-@kernel_of(selection.sort_rows)
+@kernel_for(SPARSE, selection.sort_rows)
 def sort_rows(cells: Csr, keys: tuple[int, ...], descending: bool) -> Csr:
     return cells[sorting_order(cells, keys, descending).ravel().astype(np.int64) - 1]
 
@@ -65,14 +65,14 @@ def take_lines(cells: Csr, lines: Array, axis: int) -> Csr:
     return csr.from_parts(cells.data[kept], columns[kept], np.searchsorted(kept, cells.indptr), shape)
 
 
-@kernel_of(selection.keep_marked)
+@kernel_for(SPARSE, selection.keep_marked)
 def keep_marked(cells: Csr | Array, marks: Csr | Array, axis: int) -> Csr:
     if not csr.is_sparse(cells):
         return NotImplemented
     return take_lines(cells, marks.nonzero()[marks.shape[0] == 1], axis)
 
 
-@kernel_of(selection.drop_empty)
+@kernel_for(SPARSE, selection.drop_empty)
 def drop_empty(cells: Csr, axis: int) -> Csr:
     return take_lines(cells, used_lines(cells, axis), axis)
 
@@ -91,12 +91,12 @@ def _distinct_in_lines(cells: Csr, scope: Scope) -> tuple[Array, Array, Array]:
     return values[firsts], lines[firsts], np.bincount(lines[firsts], minlength=groups.shape.cells)
 
 
-@kernel_of(selection.distinct_count)
+@kernel_for(SPARSE, selection.distinct_count)
 def distinct_count(cells: Csr, scope: Scope) -> Array:
     return _distinct_in_lines(cells, scope)[2].reshape(scope.result(csr.shape_of(cells)))
 
 
-@kernel_of(selection.distinct)
+@kernel_for(SPARSE, selection.distinct)
 def distinct(cells: Csr, scope: Scope) -> Csr | Array:
     values, lines, counts = _distinct_in_lines(cells, scope)
     if scope == ALL:

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from dslc.backends.cpu.whole_loops.code import Code
 from dslc.base.errors import ScriptError
 from dslc.core import ir
+from dslc.core.hot import kernels  # noqa: F401  (it registers them)
 from dslc.core.hot.boundary import CURRENT_TURN_WORD, Boundary, Entry
 from dslc.core.hot.calls import Calls
 from dslc.core.hot.heat import HotLoop, statement_work

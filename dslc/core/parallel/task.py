@@ -30,7 +30,7 @@ Reply: TypeAlias = Parcel | str  # the packed outcome of a stretch, or why there
 
 # The families of builtins that reach nothing but their arguments, the session and the script's functions.
 _SELF_CONTAINED = {
-    *("assertions", "batch_norm", "bitwise", "control", "convolution", "decompositions", "distributions", "einsum"),
+    *("assertions", "batch_norm", "bitwise", "control", "convolution", "decompositions", "distributions", "axes"),
     *("engine_controls", "fourier", "frame_words", "frames", "gradcheck", "gradients", "groups", "indexing", "lstm"),
     *("moments", "parameter_server", "printing", "quantiles", "random", "solvers", "transforms", "trees"),
 }

@@ -14,6 +14,8 @@ from dslc.library.daphne.rules import Call, primitive
 from dslc.library.daphne.types import Double, Floats, Numbers, Operand, Whole, matrix, scalar
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell, nn, reduce
+from dslc.ops.channels import bias_add as add_bias
+from dslc.ops.channels import bias_multiply
 from dslc.ops.op import Op
 from dslc.ops.windows import Window, sliding
 from dslc.runtime.session import Session
@@ -50,7 +52,7 @@ def _convolve(session: Session, images: Matrix, filters: Matrix, bias: Value, *s
     window = _window(images, *sizes)
     maps = session.apply(nn.conv2d, (images, filters), (window,))
     if bias is not None:
-        maps = session.apply(cell.bias_add, (maps, _per_channel(session, bias, filters.shape.rows, "the bias")))
+        maps = session.apply(add_bias, (maps, _per_channel(session, bias, filters.shape.rows, "the bias")))
     return maps, window.down.out, window.across.out
 
 
@@ -141,7 +143,7 @@ _define_pooling("avg", nn.avg_pool, "The mean of each window, the height and the
 
 @primitive(pure=True)
 def _add_bias(session: Session, images: Matrix, bias: Matrix) -> Matrix:
-    return session.apply(cell.bias_add, (images, _per_channel(session, bias, bias.shape.cells, "the bias")))
+    return session.apply(add_bias, (images, _per_channel(session, bias, bias.shape.cells, "the bias")))
 
 
 @builtin("biasAdd")
@@ -186,7 +188,7 @@ def _normalise(
     do = Composer(session)
     gamma, beta, mean, variance = _channel_columns(session, gamma, beta=beta, emaMean=mean, emaVar=variance)
     scale = do(cell.divide, gamma, do(cell.sqrt, do(cell.add, variance, eps)))
-    return do(cell.bias_add, do(cell.bias_multiply, do(cell.bias_add, images, do(cell.negate, mean)), scale), beta)
+    return do(add_bias, do(bias_multiply, do(add_bias, images, do(cell.negate, mean)), scale), beta)
 
 
 @builtin("batch_norm2d")
@@ -205,13 +207,13 @@ def _normalisation_gradients(
         raise ShapeError(f"the images are {images.shape}, but the output gradients are {gradients.shape}")
     do = Composer(session)
     gamma, mean, inverse_deviation = _channel_columns(session, gamma, mean=mean, invVar=inverse_deviation)
-    normalised = do(cell.bias_multiply, do(cell.bias_add, images, do(cell.negate, mean)), inverse_deviation)
-    scope = reduce.each_channel(gamma.shape.rows)
+    normalised = do(bias_multiply, do(add_bias, images, do(cell.negate, mean)), inverse_deviation)
+    scope = reduce.each_channel(gamma.shape.rows, images.shape.cols)
     of_beta, of_gamma = do.sum(gradients, scope), do.sum(do(cell.multiply, gradients, normalised), scope)
     minus_count = -float(scope.count(images.shape))
-    centred = do(cell.bias_add, gradients, do(cell.divide, of_beta, minus_count))
-    projected = do(cell.add, centred, do(cell.bias_multiply, normalised, do(cell.divide, of_gamma, minus_count)))
-    return do(cell.bias_multiply, projected, do(cell.multiply, gamma, inverse_deviation)), of_gamma, of_beta
+    centred = do(add_bias, gradients, do(cell.divide, of_beta, minus_count))
+    projected = do(cell.add, centred, do(bias_multiply, normalised, do(cell.divide, of_gamma, minus_count)))
+    return do(bias_multiply, projected, do(cell.multiply, gamma, inverse_deviation)), of_gamma, of_beta
 
 
 @builtin("batch_norm2d_backward")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.dml import builtin
 from dslc.library.dml.composer import Composer
-from dslc.ops import cell, reduce
+from dslc.ops import cell, channels, reduce
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
 
@@ -15,12 +15,12 @@ class _Channels(Composer):
 
     def __init__(self, session: Session, images: Matrix, **columns: Matrix) -> None:
         expected = columns["gamma"].shape
-        cell.per_channel(images.shape, expected)
+        channels.per_channel(images.shape, expected)
         for name, column in columns.items():
             if column.shape != expected:
                 raise ShapeError(f"{name} is {column.shape}, but gamma is {expected}")
         super().__init__(session)
-        self.scope = reduce.each_channel(expected.rows)
+        self.scope = reduce.each_channel(expected.rows, images.shape.cols)
         self.count = float(self.scope.count(images.shape))
 
     def total(self, images: Matrix) -> Matrix:
@@ -30,7 +30,7 @@ class _Channels(Composer):
         return self(cell.divide, totals, self.count)
 
     def centred(self, images: Matrix, mean: Matrix) -> Matrix:
-        return self(cell.bias_add, images, self(cell.negate, mean))
+        return self(channels.bias_add, images, self(cell.negate, mean))
 
     def blend(self, old: Matrix, new: Matrix, keep: float) -> Matrix:
         return self(cell.add, self(cell.multiply, old, keep), self(cell.multiply, new, 1 - keep))
@@ -62,8 +62,8 @@ def batch_norm2d(
     else:
         raise ScriptError(f'batch_norm2d: mode must be "train" or "test", but it is "{mode}"')
     inverse_sd = each(cell.divide, 1.0, each(cell.sqrt, each(cell.add, variance, epsilon)))
-    scaled = each(cell.bias_multiply, each.centred(X, mean), each(cell.multiply, gamma, inverse_sd))
-    return each(cell.bias_add, scaled, beta), ema_mean, ema_var, mean, inverse_sd
+    scaled = each(channels.bias_multiply, each.centred(X, mean), each(cell.multiply, gamma, inverse_sd))
+    return each(channels.bias_add, scaled, beta), ema_mean, ema_var, mean, inverse_sd
 
 
 @builtin("batch_norm2d_backward")
@@ -74,8 +74,8 @@ def batch_norm2d_backward(
     if dout.shape != X.shape:
         raise ShapeError(f"batch_norm2d_backward: dout is {dout.shape}, but X is {X.shape}")
     each = _Channels(session, X, gamma=gamma, cache_mean=cache_mean, cache_inv_var=cache_inv_var)
-    normal = each(cell.bias_multiply, each.centred(X, cache_mean), cache_inv_var)
+    normal = each(channels.bias_multiply, each.centred(X, cache_mean), cache_inv_var)
     dgamma, dbeta = each.total(each(cell.multiply, dout, normal)), each.total(dout)
-    along_normal = each(cell.bias_multiply, normal, each.average(dgamma))
+    along_normal = each(channels.bias_multiply, normal, each.average(dgamma))
     rest = each(cell.subtract, each.centred(dout, each.average(dbeta)), along_normal)
-    return each(cell.bias_multiply, rest, each(cell.multiply, gamma, cache_inv_var)), dgamma, dbeta
+    return each(channels.bias_multiply, rest, each(cell.multiply, gamma, cache_inv_var)), dgamma, dbeta

@@ -7,7 +7,7 @@ from functools import lru_cache
 from dslc.base.errors import ShapeError
 from dslc.library.dml import builtin
 from dslc.library.dml.composer import Composer
-from dslc.ops import cell, depthwise, nn, reorg
+from dslc.ops import channels, depthwise, nn, reorg
 from dslc.ops.windows import Window, sliding
 from dslc.runtime.session import Session
 from dslc.values.kinds import Dimensions
@@ -175,10 +175,10 @@ def avg_pool_backward(
 @builtin("bias_add")
 def bias_add(session: Session, input: Matrix, bias: Matrix) -> Matrix:
     """Add bias[c] to every pixel of channel c."""
-    return session.apply(cell.bias_add, (input, bias))
+    return session.apply(channels.bias_add, (input, bias))
 
 
 @builtin("bias_multiply")
 def bias_multiply(session: Session, input: Matrix, bias: Matrix) -> Matrix:
     """Multiply every pixel of channel c by bias[c]."""
-    return session.apply(cell.bias_multiply, (input, bias))
+    return session.apply(channels.bias_multiply, (input, bias))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dslc.ops import cell, depthwise, einsum, linalg, nn, reduce, reorg, selection, structure
+from dslc.ops import axes, cell, depthwise, einsum, linalg, nn, reduce, reorg, selection, structure
 from dslc.ops.op import Op
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Matrix, constant_matrix
@@ -23,7 +23,7 @@ _REACH: dict[Op, tuple[reduce.Scope, reduce.Scope]] = {
 }
 _KEEP_DEGREE = {
     *(cell.add, cell.subtract, cell.negate, reduce.total, reduce.mean),
-    *(reorg.transpose, reorg.reshape, reorg.window, structure.diagonal),
+    *(reorg.transpose, reorg.reshape, reorg.window, axes.move_axes, structure.diagonal),
 }
 
 # The numbers that a trace gives to the operands of an op, with None for a constant.
@@ -59,12 +59,11 @@ class Masks:
             kept[position] = apply(cell.finite_unless, [factor, reached])
 
     def _reached_in_einsum(self, equation: einsum.Equation, position: int, factor: Matrix, sizes: Matrix) -> Matrix:
-        apply, letters = self._session.apply, equation.operands[position]
-        if len(set(letters)) < len(letters):
+        apply, form = self._session.apply, equation.operands[position]
+        if len(set(form.axes)) < len(form.axes):
             return apply(reduce.total, [sizes], (reduce.ALL,))
-        onto_factor = einsum.Equation((letters, equation.result), letters)
-        spread = apply(einsum.contract, [constant_matrix(factor.shape, 1.0), sizes], (onto_factor,))
-        return apply(reorg.reshape, [spread], (factor.shape,))
+        onto_factor = einsum.Equation((form, equation.result), form)
+        return apply(einsum.contract, [constant_matrix(factor.shape, 1.0), sizes], (onto_factor,))
 
 
 def leaves_out(op: Op, operands: Sequence[Operand]) -> bool:

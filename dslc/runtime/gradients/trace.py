@@ -91,6 +91,8 @@ class Trace:
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
         trace = _innermost(operands)
         if trace._depth and op.gradient_rule is None:
+            if op.expansion:
+                return op.expansion(self._session.apply, *operands, *params)
             raise NoGradient(self._statement().name)
         result = run_op(self._session, op, [trace.value_of(operand) for operand in operands], params)
         return trace._record(op, operands, params, result)

@@ -62,15 +62,6 @@ class Call(NamedTuple):
 
 
 Rule = Callable[[Call], Matrix]
-RULES: dict[Op, Rule] = {}
-
-
-def rule_of(*ops: Op) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(ops, rule))
-        return rule
-
-    return register
 
 
 def is_partitioned(operand: Operand) -> bool:

@@ -11,7 +11,7 @@ from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input
 from dslc.lops.plan import Lop
 from dslc.lops.planner import make_plan
 from dslc.ops import reorg
-from dslc.ops.op import Op
+from dslc.ops.op import PARTITIONED, Op
 from dslc.runtime.origins import failure_of
 from dslc.runtime.partitioned import indexing, tall  # noqa: F401  (they register rules)
 from dslc.runtime.partitioned.calls import Call, Unsuited, is_partitioned, is_transposed
@@ -33,6 +33,8 @@ def apply_partitioned(session: Session, op: Op, operands: Sequence[Operand], par
             return constant_matrix(shape, 0.0)
         if (result := _by_rule(session, op, operands, params, shape)) is not None:
             return result
+        if op.expansion and PARTITIONED not in op.kernels:
+            return op.expansion(session.apply, *operands, *params)
         session.partitioner.collect(min(remote, key=_size), op.name)
     return session.apply(op, operands, params) if op.shape_rule else session.evaluate(op, operands, params)
 

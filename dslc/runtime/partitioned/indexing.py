@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.ops import reorg
+from dslc.ops.op import PARTITIONED, kernel_for
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.calls import Call, is_partitioned, is_transposed, rule_of
+from dslc.runtime.partitioned.calls import Call, is_partitioned, is_transposed
 from dslc.runtime.partitioned.nodes import Blocks, Node, estimated_bytes, flipped, partitioned_matrix
 from dslc.values.matrix import Matrix, Shape
 
@@ -41,7 +42,7 @@ def _stacked(call: Call, parts: Sequence[Node]) -> Node:
     return node
 
 
-@rule_of(reorg.window)
+@kernel_for(PARTITIONED, reorg.window)
 def _window(call: Call) -> Matrix:
     operand, top, left = call.operands
     flip, shape = is_transposed(operand), call.shape
@@ -54,7 +55,7 @@ def _window(call: Call) -> Matrix:
     return partitioned_matrix(_columns(_rows(call, node, rows), left, shape.cols), flip)
 
 
-@rule_of(reorg.insert)
+@kernel_for(PARTITIONED, reorg.insert)
 def _insert(call: Call) -> Matrix:
     """Only the rows that are written to are made anew."""
     target, block, top, left = call.operands
@@ -75,7 +76,7 @@ def _insert(call: Call) -> Matrix:
     return call.turned(result) if flip else result
 
 
-@rule_of(reorg.join_rows, reorg.join_columns)
+@kernel_for(PARTITIONED, reorg.join_rows, reorg.join_columns)
 def _join(call: Call) -> Matrix:
     flip = any(map(is_transposed, call.operands))
     parts = [call.by_rows(operand, flip) for operand in call.operands if operand.shape.cells]

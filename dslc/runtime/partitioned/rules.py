@@ -25,9 +25,9 @@ from dslc.ops import (
     tables,
 )
 from dslc.ops.cell import CellOp
-from dslc.ops.op import Op
+from dslc.ops.op import PARTITIONED, Op, kernel_for
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.calls import RULES, Call, Rule, Unsuited, is_partitioned, is_transposed, rule_of
+from dslc.runtime.partitioned.calls import Call, Rule, Unsuited, is_partitioned, is_transposed
 from dslc.runtime.partitioned.nodes import Aggregate, Node, PartitionedStorage, Whole, flipped, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.passes import block_bytes
@@ -43,10 +43,10 @@ _TABLE_SIDE = 1000  # a guess, which only decides where the tables of the blocks
 def rule_for(op: Op) -> Rule | None:
     if home_of(op) is None:
         return None
-    return _cell_op if isinstance(op, CellOp) or op.shape_rule is cell.broadcast else RULES.get(op)
+    return _cell_op if isinstance(op, CellOp) or op.shape_rule is cell.broadcast else op.kernels.get(PARTITIONED)
 
 
-@rule_of(reorg.transpose)
+@kernel_for(PARTITIONED, reorg.transpose)
 def _transpose(call: Call) -> Matrix:
     storage = call.operands[0].storage
     if not isinstance(storage, PartitionedStorage):
@@ -55,8 +55,6 @@ def _transpose(call: Call) -> Matrix:
 
 
 def _cell_op(call: Call) -> Matrix:
-    if getattr(call.op, "per_channel", False):
-        return call.each_block([call.by_rows(call.operands[0]), call.whole(call.operands[1])], costly=False)
     flip = any(map(is_transposed, call.operands))
     shape = flipped(call.shape) if flip else call.shape
     operands: list[Node | Whole | float] = []
@@ -82,11 +80,11 @@ def _density(op: Op, operands: Sequence[Node | Whole | float], shape: Shape) -> 
         return 1.0 if op.kernel(np, *probes) != 0 else min(1.0, sum(each.density for each in sparse))
 
 
-@rule_of(reduce.total, reduce.product, reduce.smallest, reduce.largest, reduce.mean, reduce.variance)
+@kernel_for(PARTITIONED, reduce.total, reduce.product, reduce.smallest, reduce.largest, reduce.mean, reduce.variance)
 def _reduction(call: Call) -> Matrix:
     (operand,), (scope,) = call.operands, call.params
     flip = is_transposed(operand)
-    if flip and scope.channels:
+    if scope.spread and (flip or scope.spread.after.rows):
         raise Unsuited
     node = call.by_rows(operand, flip)
     if flip:
@@ -109,16 +107,16 @@ def _reduction(call: Call) -> Matrix:
         partial_node, merge = inner._replace(op=reduce.total).node([node]), partial(steps.fold, "add")
         divisor = float(scope.count(node.shape))
     aggregate = Aggregate(partial_node, merge, node.shape.rows)
-    return call.partitioner.awaited(aggregate, shape, lambda cells: cells[row].reshape(shape) / divisor)
+    return call.partitioner.awaited(aggregate, shape, lambda cells: cells[row].reshape(shape) / float(divisor))
 
 
-@rule_of(linalg.matmul)
+@kernel_for(PARTITIONED, linalg.matmul)
 def _product(call: Call) -> Matrix:
     left, right = call.operands
     return _multiplied(call, left, right, (left.absent_zeros, right.absent_zeros))
 
 
-@rule_of(absence.mend_product)
+@kernel_for(PARTITIONED, absence.mend_product)
 def _mended_product(call: Call) -> Matrix:
     """The blocks see to absent cells as they multiply, so the plain product is not needed."""
     _, left, right = call.operands
@@ -170,13 +168,15 @@ def _by_batch(*tall: bool) -> Rule:
     return rule
 
 
-rule_of(selection.column_of_largest, selection.column_of_smallest, nn.max_pool, nn.avg_pool)(_by_batch(True))
-rule_of(nn.conv2d, depthwise.depthwise)(_by_batch(True, False))
-rule_of(nn.conv2d_backward_data, depthwise.depthwise_backward_data)(_by_batch(False, True))
-rule_of(nn.max_pool_backward)(_by_batch(True, True, True))
+kernel_for(PARTITIONED, selection.column_of_largest, selection.column_of_smallest, nn.max_pool, nn.avg_pool)(
+    _by_batch(True)
+)
+kernel_for(PARTITIONED, nn.conv2d, depthwise.depthwise)(_by_batch(True, False))
+kernel_for(PARTITIONED, nn.conv2d_backward_data, depthwise.depthwise_backward_data)(_by_batch(False, True))
+kernel_for(PARTITIONED, nn.max_pool_backward)(_by_batch(True, True, True))
 
 
-@rule_of(nn.avg_pool_backward)
+@kernel_for(PARTITIONED, nn.avg_pool_backward)
 def _avg_pool_backward(call: Call) -> Matrix:
     gradients = call.by_rows(call.operands[0])
     return call.partitioner.matrix(
@@ -184,24 +184,24 @@ def _avg_pool_backward(call: Call) -> Matrix:
     )
 
 
-@rule_of(nn.conv2d_backward_filter, depthwise.depthwise_backward_filter)
+@kernel_for(PARTITIONED, nn.conv2d_backward_filter, depthwise.depthwise_backward_filter)
 def _filter_gradient(call: Call) -> Matrix:
     return call.summed(call.node([call.by_rows(each) for each in call.operands]))
 
 
-@rule_of(selection.distinct_count)
+@kernel_for(PARTITIONED, selection.distinct_count)
 def along_rows(call: Call) -> Matrix:
     if call.params not in ((scans.ACROSS,), (reduce.EACH_ROW,)):
         raise Unsuited
     return _by_batch(True)(call)
 
 
-@rule_of(random.rand)
+@kernel_for(PARTITIONED, random.rand)
 def _rand(call: Call) -> Matrix:
     return random_matrix(call.partitioner, *call.operands, *call.params)
 
 
-@rule_of(poisson.seeded_poisson)
+@kernel_for(PARTITIONED, poisson.seeded_poisson)
 def _poisson(call: Call) -> Matrix:
     seed, mean, sparsity = call.operands
     return random_matrix(call.partitioner, seed, 0.0, 1.0, sparsity, call.shape, poisson.source(mean))
@@ -215,19 +215,19 @@ def random_matrix(
     )
 
 
-@rule_of(reorg.sequence)
+@kernel_for(PARTITIONED, reorg.sequence)
 def _sequence(call: Call) -> Matrix:
     name = _COUNTING if list(call.operands) == [1, 1] else call.op.name
     return call.partitioner.matrix(Node(name, call.shape, steps.sequence, (), tuple(call.operands), costly=False))
 
 
-@rule_of(unformed.densify)
+@kernel_for(PARTITIONED, unformed.densify)
 def _densify(call: Call) -> Matrix:
     sparse = call.partitioner.from_cells(call.operands[0])
     return call.partitioner.matrix(Node(call.op.name, call.shape, steps.densify, [sparse], costly=False))
 
 
-@rule_of(reorg.reshape)
+@kernel_for(PARTITIONED, reorg.reshape)
 def _reshape(call: Call) -> Matrix:
     (operand,) = call.operands
     if not is_partitioned(operand):
@@ -239,7 +239,7 @@ def _reshape(call: Call) -> Matrix:
     raise Unsuited
 
 
-@rule_of(tables.contingency)
+@kernel_for(PARTITIONED, tables.contingency)
 def _table(call: Call) -> Matrix:
     flip, partitioner = any(map(is_transposed, call.operands)), call.partitioner
     if not flip and (width := _width_of_indicators(call)):

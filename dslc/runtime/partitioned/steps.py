@@ -85,7 +85,7 @@ def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -
 
 def scaled_product(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
     """Two rows, with a column for each result: its fraction and its exponent."""
-    return session.matrix(np.hstack(scaled.scaled_products(np, reduce.as_lines(session.peek(cells), scope))).T)
+    return session.matrix(np.hstack(scaled.scaled_products(np, reduce.as_lines(np, session.peek(cells), scope))).T)
 
 
 def merge_scaled(first: Cells, second: Cells) -> Array:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dslc.ops import decompositions, linalg, reduce, reorg, scaled, scans, selection
-from dslc.ops.op import Op
+from dslc.ops.op import PARTITIONED, Op, kernel_for
 from dslc.runtime.partitioned import steps, tasks
-from dslc.runtime.partitioned.calls import Call, Unsuited, rule_of
+from dslc.runtime.partitioned.calls import Call, Unsuited
 from dslc.runtime.partitioned.nodes import Node, Whole, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.rules import along_rows
@@ -85,7 +85,7 @@ def _householder_parts(call: Call) -> tuple[Matrix, Array, Array, Array]:
     return basis, signs, packed, signs[:, None] * upper + 0.0
 
 
-@rule_of(decompositions.householder_qr)
+@kernel_for(PARTITIONED, decompositions.householder_qr)
 def _qr(call: Call) -> Any:
     session = call.partitioner.session
     basis, signs, packed, upper = _householder_parts(call)
@@ -99,7 +99,7 @@ def _qr(call: Call) -> Any:
     )
 
 
-@rule_of(decompositions.thin_svd)
+@kernel_for(PARTITIONED, decompositions.thin_svd)
 def _svd(call: Call) -> Any:
     session = call.partitioner.session
     basis, signs, _, upper = _householder_parts(call)
@@ -113,7 +113,7 @@ def _continued(session: Session, rows: range, cells: Matrix, starts: Matrix, op:
     return session.matrix(_SCANS[op][1](result, session.peek(starts)[number - 1]) if number else result)
 
 
-@rule_of(*_SCANS)
+@kernel_for(PARTITIONED, *_SCANS)
 def _scan(call: Call) -> Matrix:
     if call.params != (scans.DOWN,):
         return along_rows(call)
@@ -134,7 +134,7 @@ def _multiplied_on(session: Session, rows: range, cells: Matrix, starts: Matrix,
     return session.matrix(np.cumprod(factors, axis=0, out=factors))
 
 
-@rule_of(scans.running_product)
+@kernel_for(PARTITIONED, scans.running_product)
 def _running_product(call: Call) -> Matrix:
     if call.params != (scans.DOWN,):
         return along_rows(call)
@@ -156,7 +156,7 @@ def _height(session: Session, rows: range, cells: Matrix) -> Matrix:
     return session.matrix(np.array([divmod(cells.shape.rows, 1 << 16)]))  # in halves, which float32 holds exactly
 
 
-@rule_of(selection.keep_marked, selection.drop_empty)
+@kernel_for(PARTITIONED, selection.keep_marked, selection.drop_empty)
 def _pick(call: Call) -> Matrix:
     (axis,) = call.params
     return _pick_columns(call) if axis == 1 else _pick_rows(call)

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dslc.backends.sparse import csr, masked, products
+from dslc.backends.sparse import csr, kernels, masked, products  # noqa: F401  (it registers kernels)
 from dslc.backends.sparse.bounds import finite_range
 from dslc.backends.sparse.cells import ABSORBING, ADDITIVE, apply_cells
-from dslc.backends.sparse.kernels import KERNELS
 from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
 from dslc.ops import cell, linalg, reorg
 from dslc.ops.absence import has_absent
 from dslc.ops.cell import CellOp
-from dslc.ops.op import Op
+from dslc.ops.op import SPARSE, Op
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse import unformed
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
-from dslc.runtime.sparse.report import FALLBACK, KERNEL, MASKED, RECORDED, report
+from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, report
 from dslc.values.matrix import ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
@@ -62,16 +62,18 @@ def _route(
         return FALLBACK, _product_by_absence(session, operands)
     if op is linalg.matmul and not all(map(counts_as_sparse, operands)):
         return KERNEL, _product_with_dense(session, *operands)
-    if isinstance(op, CellOp) and not op.per_channel:
+    if isinstance(op, CellOp):
         return _cell_op(session, op, operands, shape)
+    if op.expansion and SPARSE not in op.kernels:
+        return EXPANDED, op.expansion(partial(Session.apply, session, plainly=True), *operands, *params)
     return KERNEL, _by_kernel(session, op, operands, params)
 
 
 def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
-    if op not in KERNELS:
+    if SPARSE not in op.kernels:
         return NotImplemented
     arguments = kernel_arguments(session, operands)
-    return interruptibly(sum(map(np.size, arguments)), KERNELS[op], *arguments, *params)
+    return interruptibly(sum(map(np.size, arguments)), op.kernels[SPARSE], *arguments, *params)
 
 
 def _is_finite(session: Session, operand: Operand) -> bool:

@@ -99,7 +99,7 @@ def _unformed(held: Sequence[Hop], needed: Iterable[Hop]) -> dict[Hop, None]:
 def _sampleable(hops: Iterable[Hop]) -> dict[Hop, None]:
     found: dict[Hop, None] = {}
     for hop in hops:
-        is_cell_op = isinstance(hop.op, CellOp) and not hop.op.per_channel
+        is_cell_op = isinstance(hop.op, CellOp)
         continues = (is_cell_op or hop.op is reorg.transpose) and any(operand in found for operand in hop.inputs)
         is_outer = is_cell_op and all(each.shape != hop.shape or each.op is reorg.fill for each in hop.inputs)
         if _is_large(hop.shape) and (continues or is_outer or hop.op in (linalg.matmul, densify)):

@@ -11,8 +11,8 @@ from dslc.backends.cpu.windows import gemm
 from dslc.backends.cpu.windows.gemm_tiles import tiles_of
 from dslc.backends.cpu.windows.views import by_input, by_output
 from dslc.backends.cpu.windows.winograd_tiles import tiling_that_pays
-from dslc.lops.placement import CPU
 from dslc.ops import nn
+from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -58,7 +58,7 @@ def _gather_and_multiply(
         gemm.gather_and_multiply(host, source, weights, target, tiles, bias)
 
 
-@nn.conv2d_bias.tune(CPU)
+@kernel_for(CPU, nn.conv2d_bias)
 def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
     result = host.empty((len(images), len(filters) * window.out_pixels), "F")
     source, target = by_input(images, window), by_output(result, window)
@@ -66,12 +66,12 @@ def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, w
     return result
 
 
-@nn.conv2d.tune(CPU)
+@kernel_for(CPU, nn.conv2d)
 def conv2d(host: Host, images: Array, filters: Array, window: Window) -> Array:
     return conv2d_bias(host, images, filters, None, window)
 
 
-@nn.conv2d_backward_data.tune(CPU)
+@kernel_for(CPU, nn.conv2d_backward_data)
 def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
     result = host.empty((len(gradients), window.channels * window.pixels), "F")
     source, target = by_output(gradients, window), by_input(result, window)
@@ -79,7 +79,7 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
     return result
 
 
-@nn.conv2d_backward_filter.tune(CPU)
+@kernel_for(CPU, nn.conv2d_backward_filter)
 def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = by_input(images, window), by_output(gradients, window)
@@ -143,7 +143,7 @@ def _copy_by_tap(source: Array, target: Array) -> None:
         target[..., *tap] = source[..., *tap]
 
 
-@nn.crop_taps.tune(CPU)
+@kernel_for(CPU, nn.crop_taps)
 def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: range) -> Array:
     kept = nn.by_tap(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     result = host.empty(kept.shape)
@@ -151,7 +151,7 @@ def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: ran
     return result.reshape(len(filters), -1)
 
 
-@nn.pad_taps.tune(CPU)
+@kernel_for(CPU, nn.pad_taps)
 def pad_taps(host: Host, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     result = host.empty((len(cropped), window.channels * window.area))
     kept = nn.by_tap(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]

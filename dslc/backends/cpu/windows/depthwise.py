@@ -8,9 +8,9 @@ import numpy as np
 
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
-from dslc.lops.placement import CPU
 from dslc.ops import depthwise as ops
 from dslc.ops.depthwise import by_input, by_output, by_tap
+from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -55,7 +55,7 @@ def _gather(host: Host, source: Array, filters: Array, target: Array, window: Wi
     host.threads.map(compute, _tasks(target))
 
 
-@ops.depthwise.tune(CPU)
+@kernel_for(CPU, ops.depthwise)
 def depthwise(host: Host, images: Array, filters: Array, window: Window) -> Array:
     shape = (len(images), len(filters) * window.out_pixels)
     if not _is_hot(host, shape[0] * shape[1], window):
@@ -65,7 +65,7 @@ def depthwise(host: Host, images: Array, filters: Array, window: Window) -> Arra
     return result
 
 
-@ops.depthwise_backward_data.tune(CPU)
+@kernel_for(CPU, ops.depthwise_backward_data)
 def depthwise_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
     if not _is_hot(host, gradients.size, window):
         return ops.depthwise_backward_data.kernel(np, filters, gradients, window)
@@ -74,7 +74,7 @@ def depthwise_backward_data(host: Host, filters: Array, gradients: Array, window
     return result
 
 
-@ops.depthwise_backward_filter.tune(CPU)
+@kernel_for(CPU, ops.depthwise_backward_filter)
 def depthwise_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     if not _is_hot(host, gradients.size, window):
         return ops.depthwise_backward_filter.kernel(np, images, gradients, filter_count, window)

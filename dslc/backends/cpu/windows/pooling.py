@@ -11,8 +11,8 @@ import numpy as np
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.taps import reads_along
 from dslc.backends.cpu.windows.views import by_input, by_output
-from dslc.lops.placement import CPU
 from dslc.ops import nn
+from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -72,7 +72,7 @@ def _compiled_max_pooling(host: Host, window: Window, matrices: Sequence[Array],
     host.threads.map(pool, pieces(window.channels, matrices[0].size // _TILE_CELLS))
 
 
-@nn.max_pool.tune(CPU)
+@kernel_for(CPU, nn.max_pool)
 def max_pool(host: Host, images: Array, window: Window) -> Array:
     if not _is_hot(host, images, window):
         return _pooled(host, nn.take_maxima, images, window)
@@ -81,12 +81,12 @@ def max_pool(host: Host, images: Array, window: Window) -> Array:
     return result
 
 
-@nn.avg_pool.tune(CPU)
+@kernel_for(CPU, nn.avg_pool)
 def avg_pool(host: Host, images: Array, window: Window) -> Array:
     return _pooled(host, nn.take_means, images, window)
 
 
-@nn.max_pool_backward.tune(CPU)
+@kernel_for(CPU, nn.max_pool_backward)
 def max_pool_backward(
     host: Host, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
 ) -> Array:
@@ -102,7 +102,7 @@ def max_pool_backward(
     return result
 
 
-@nn.avg_pool_backward.tune(CPU)
+@kernel_for(CPU, nn.avg_pool_backward)
 def avg_pool_backward(host: Host, gradients: Array, images: int, window: Window) -> Array:
     result = host.empty((images, window.channels * window.pixels), "F")
     _in_tiles(host, nn.spread_evenly, [by_output(gradients, window), by_input(result, window)], window)
