@@ -78,9 +78,6 @@ def determinant(xp: Array, cells: Array) -> Array:
     return xp.asarray(xp.linalg.det(cells)).reshape(1, 1)
 
 
-determinant.gradient(lambda g, y, cells: [cofactors(cells) * g])
-
-
 @op()
 @workspace(6)
 def cofactors(xp: Array, cells: Array) -> Array:
@@ -92,6 +89,9 @@ def cofactors(xp: Array, cells: Array) -> Array:
     left, values, right = np.linalg.svd(cells)
     of_others = np.where(np.eye(len(values), dtype=bool), 1, values).prod(axis=1)
     return np.sign(np.linalg.det(left @ right)) * (left * of_others) @ right
+
+
+determinant.gradient(lambda g, y, cells: [cofactors(cells) * g])
 
 
 @cofactors.gradient

@@ -76,6 +76,7 @@ def test_a_tall_result_stays_partitioned(cluster, expression):
         "as.matrix(list(sum(X), mean(X), var(X), min(X), max(X), prod(y), sum(t(X))))",
         "cbind(rowSums(t(X)), rowVars(t(X)))",
         "colVars(X + 1e6)",
+        "colVars(0 * X + 0.7) == 0",
         "colMaxs(log(X))",
         "t(X) %*% X",
         "t(X) %*% (Y %*% W)",
