@@ -136,6 +136,7 @@ def test_a_gradient_of_zero_passes_on_zero(expression):
     [
         "ifelse(!is.nan(rowSums(A)), P, 0)",
         "ifelse(is.nan(P), 0, P)",
+        "(P[1:2, ] * P[1:2, ] + P[nrow(P) - 1:nrow(P), ])",
         "replace(target=P, pattern=NaN, replacement=0)",
         'removeEmpty(target=P, margin="rows", select=!is.nan(rowSums(A)))',
     ],

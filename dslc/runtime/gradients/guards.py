@@ -12,7 +12,7 @@ from typing import Any
 from dslc.ops import cell, depthwise, einsum, linalg, nn, reduce, reorg, selection, structure
 from dslc.ops.op import Op
 from dslc.runtime.session import Operand, Session
-from dslc.values.matrix import Matrix, constant_matrix
+from dslc.values.matrix import Matrix, Shape, constant_matrix
 
 # For each factor of a product, the cells of the result that one of its cells can reach.
 _REACH: dict[Op, tuple[reduce.Scope, reduce.Scope]] = {
@@ -39,12 +39,18 @@ class Masks:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._masked: set[int | None] = set()
+        self._blocks: dict[int | None, set[tuple[int, int, Shape]]] = {}
 
     def add(self, numbers: Iterable[int | None]) -> None:
         self._masked.update(numbers)
 
-    def reaches(self, results: Iterable[int]) -> bool:
-        return not self._masked.isdisjoint(results)
+    def add_block(self, number: int | None, top: int, left: int, shape: Shape) -> None:
+        """Reading by index is a choice too, unless the blocks add up to the matrix, as the gates of an LSTM do."""
+        self._blocks.setdefault(number, set()).add((top, left, shape))
+
+    def is_masked(self, number: int, shape: Shape) -> bool:
+        indexed = sum(block.cells for _, _, block in self._blocks.pop(number, ()))
+        return number in self._masked or 0 < indexed < shape.cells
 
     def clear_factors(self, op: Op, params: tuple[Any, ...], kept: dict[int, Any], gradient: Matrix) -> None:
         """Zeroes the NaN and Inf among the kept factors that reach only cells whose gradient is 0."""

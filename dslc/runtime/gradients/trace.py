@@ -148,11 +148,13 @@ class Trace:
         for position, (number, shape) in enumerate(step.results, len(step.operands) + len(step.results)):
             gradient = totals.pop(number, None) or constant_matrix(shape, 0.0)
             step.kept[position] = gradient if step.op is reorg.insert else share(gradient)
-        is_masked = self._masks.reaches(number for number, _ in step.results)
+        is_masked = any(self._masks.is_masked(*result) for result in step.results)
         if is_masked:
             self._masks.clear_factors(step.op, step.params, step.kept, gradient)
         if is_masked or step.leaves_out:
             self._masks.add(step.operands)
+        elif step.op is reorg.window:
+            self._masks.add_block(step.operands[0], step.kept[1], step.kept[2], *step.params)
         evaluate = Evaluation(self._session, step.kept)
         # Last first, since the gradient of a write takes its block out before it clears that block in place.
         for position, term in reversed(step.rule.parts):
