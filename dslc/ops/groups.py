@@ -40,7 +40,9 @@ class Grouping:
         return np.where(self.sizes == 0, 0.0, self.total(values) / self.sizes)
 
     def _centred(self, values: Array) -> Array:
-        return values - self.mean(values)[self.labels]
+        """The second step takes off the rounding of the mean, which would give equal values a spread."""
+        roughly = values - self.mean(values)[self.labels]
+        return roughly - self.mean(roughly)[self.labels]
 
     def variance(self, values: Array) -> Array:
         squares = self.total(self._centred(values) ** 2)

@@ -1,4 +1,7 @@
-"""Order statistics of a vector that is not empty. `weights` is a vector of counts, or 1 for all values."""
+"""Order statistics of a vector that is not empty. `weights` is a vector of counts, or 1 for all values.
+
+A NaN has no rank, so it makes every statistic NaN.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +18,10 @@ from dslc.values.matrix import Array
 
 
 def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
-    """The values in order, NaN last, and the highest rank that each takes."""
+    """The values in order, and the highest rank that each takes."""
     require_memory(values.size * (40 if isinstance(weights, np.ndarray) else 16), f"sorting {values.size} values")
     if not isinstance(weights, np.ndarray):
-        return np.sort(values, axis=None), np.arange(1.0, values.size + 1)
+        return _unless_nan(np.sort(values, axis=None)), np.arange(1.0, values.size + 1)
     values, counts = values.ravel(), weights.ravel().astype(np.float64)
     unfit = counts[~np.isfinite(counts) | (counts < 0) | (counts != np.floor(counts))]
     if len(unfit):
@@ -29,7 +32,20 @@ def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
     if not len(seen):
         raise ScriptError("all weights are 0, which leaves no value to pick")
     seen = seen[np.argsort(values[seen])]
-    return values[seen], np.cumsum(counts[seen])
+    return _unless_nan(values[seen]), np.cumsum(counts[seen])
+
+
+def _unless_nan(ordered: Array) -> Array:
+    return np.full_like(ordered, np.nan) if np.isnan(ordered[-1]) else ordered
+
+
+def _rank(shares: Array | float, count: float) -> Array:
+    """ceil(share * count), for the share that was meant: 0.07 * 100 rounds to just above 7."""
+    shares = np.asarray(shares)
+    rounding = np.maximum(4 * np.finfo(float).eps, np.finfo(shares.dtype).eps * shares)
+    exact = shares.astype(float) * count
+    nearest = np.rint(exact)
+    return np.where(np.abs(exact - nearest) <= rounding * count, nearest, np.ceil(exact))
 
 
 def _at(ordered: Array, ranks: Array, wanted: Array) -> Array:
@@ -63,7 +79,7 @@ def _to_equal_values(g: Term, picked: Term, values: Term, weights: Term) -> list
 def quantiles(xp: Array, values: Array, weights: Array | float, shares: Array | float) -> Array:
     """The value of rank ceil(share * count) for each share, as a column."""
     ordered, ranks = _ranked(values, weights)
-    return _at(ordered, ranks, np.reshape(shares, (-1, 1)) * ranks[-1])
+    return _at(ordered, ranks, _rank(np.reshape(shares, (-1, 1)), ranks[-1]))
 
 
 @op()
@@ -71,7 +87,7 @@ def quantiles(xp: Array, values: Array, weights: Array | float, shares: Array | 
 def between_quantiles(xp: Array, values: Array, weights: Array | float, share: float) -> Array:
     """The sorted values whose rank is above ceil(share * count), up to ceil((1 - share) * count)."""
     ordered, ranks = _ranked(values, weights)
-    low, high = np.ceil(share * ranks[-1]), np.ceil((1 - share) * ranks[-1])
+    low, high = _rank(share, ranks[-1]), _rank(1 - share, ranks[-1])
     require_memory(8 * int(high - low), f"the {high - low:.0f} values between the quantiles")
     return np.repeat(ordered, np.diff(np.clip(ranks, low, high), prepend=low).astype(np.int64)).reshape(-1, 1)
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.ops.op import op
-from dslc.ops.structure import symmetric_from_lower
+from dslc.ops.reorg import ones
+from dslc.ops.structure import diagonal_matrix, symmetric_from_lower
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 
 
 def rounding_noise(xp: Array, cells: Array) -> float:
@@ -24,13 +25,38 @@ def is_symmetric(xp: Array, cells: Array) -> bool:
     return not bool((xp.abs(cells - cells.T) > allowed).any())
 
 
+def _is_singular(xp: Array, cells: Array, inverted: Array) -> bool:
+    """Whether rounding alone kept the matrix from being singular. The units of its rows and columns do not matter.
+
+    Each gain is the relative change of the determinant for a relative change of one cell, so large gains show that
+    rounding the cells could make it 0. Their sum, the trace of `cells @ inverted`, lacks 1 for each lost rank.
+    """
+    gains = cells * inverted.T
+    reach = float(np.finfo(cells.dtype).eps) * float(xp.sqrt((gains * gains).sum()))
+    return reach > 0.1 or abs(float(gains.sum(dtype="float64")) - len(cells)) > 0.5
+
+
 @op(portable=True)
 @workspace(1)
 def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     return xp.linalg.solve(coefficients, right_sides)
 
 
+@op(portable=True)
+@workspace(3)
+def regular_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
+    """As `solve`, but it fails where rounding would pass for a solution of a singular system that has none."""
+    solution = xp.linalg.solve(coefficients, right_sides)
+    if solution.size:
+        # Such a solution is far larger than its right side, and only then is the inverse worth its cost.
+        expected = (xp.abs(right_sides) / xp.abs(coefficients).max(axis=1, keepdims=True)).max(axis=0)
+        if bool((xp.abs(solution) * float(np.finfo(solution.dtype).eps) ** 0.5 > expected).any()):
+            inverse.kernel(xp, coefficients)
+    return solution
+
+
 @solve.gradient
+@regular_solution.gradient
 def _(g: Term, y: Term, coefficients: Term, right_sides: Term) -> list[Term]:
     of_sides = solve(coefficients.t, g)
     return [-(of_sides @ y.t), of_sides]
@@ -50,7 +76,10 @@ def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Arr
 @op(portable=True)
 @workspace(3)
 def inverse(xp: Array, cells: Array) -> Array:
-    return xp.linalg.inv(cells)
+    inverted = xp.linalg.inv(cells)
+    if _is_singular(xp, cells, inverted):
+        raise np.linalg.LinAlgError
+    return inverted
 
 
 inverse.gradient(lambda g, y, cells: [-(y.t @ g @ y.t)])
@@ -77,4 +106,7 @@ def determinant(xp: Array, cells: Array) -> Array:
     return xp.asarray(xp.linalg.det(cells)).reshape(1, 1)
 
 
-determinant.gradient(lambda g, y, cells: [inverse(cells).t * (g * y)])
+@determinant.gradient
+def _(g: Term, y: Term, cells: Term) -> list[Term]:
+    """Not by `inverse`: close to a singular matrix, the errors of the determinant and of the solution cancel."""
+    return [solve(cells, diagonal_matrix(ones(Shape(cells.shape.rows, 1)))).t * (g * y)]

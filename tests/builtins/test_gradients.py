@@ -63,3 +63,15 @@ def test_lenet(dml, rng):
         """,
     )
     assert_gradients(lambda weights: module.call("probe", X, Y, **weights), weights, rng)
+
+
+@pytest.mark.parametrize(("activation", "loss"), [("softmax", "cel"), ("sigmoid", "log_loss")])
+def test_a_confident_mistake_keeps_its_loss_and_gradient(dml, activation, loss):
+    module = probe(
+        dml,
+        f'source("{(resources.BUILTINS / "ffTrain.dml").as_posix()}") as ff',
+        {},
+        f'[loss, slopes] = ff::measure("{loss}", "{activation}", X, Y); G = list(slopes)',
+    )
+    found, (slopes,) = module.call("probe", np.array([[500.0, -500.0]]), np.array([[0.0, 1.0]]))
+    assert (found, slopes.tolist()) == (1000, [[1, -1]])

@@ -82,20 +82,27 @@ def step_count(first: float, last: float, step: float) -> int:
         raise ScriptError(f"seq({values}) never ends: all three must be finite, and the step not 0")
     if (last - first) * math.copysign(1, step) < 0:
         return 0
-    # The quotient may round to just below a whole number. There is no further slack: seq(0, 0.3, 0.1) ends at 0.2.
     if not (quotient := last / step - first / step) < 2.0**63:
         raise ScriptError(f"seq({', '.join(map(scalars.double_text, (first, last, step)))}) has too many values")
-    steps = math.floor(quotient)
-    final, following = first + steps * step, first + (steps + 1) * step
-    one_more_fits = following != final and (last - following) * math.copysign(1, step) >= 0
-    return steps + 1 + one_more_fits
+    if first.is_integer() and last.is_integer() and step.is_integer():
+        return (int(last) - int(first)) // int(step) + 1
+    # Fractions such as 0.1 are rounded, so an end that is missed only by that rounding counts as reached.
+    steps = round((last - first) / step if math.isfinite(last - first) else quotient)
+    overshoot = (first + steps * step - last) * math.copysign(1, step)
+    return steps + (overshoot <= 2 * (math.ulp(first) + math.ulp(last) + math.ulp(last - first)))
 
 
 @builtin("seq", any_labels=True)
 def seq(session: Session, from_: float, to: float, incr: float | None = None) -> Matrix:
-    """The column from, from + incr, ... up to `to`. The step defaults to 1, or to -1 when counting down."""
+    """The column from, from + incr, ... up to `to`. The step defaults to 1, or to -1 when counting down.
+
+    An end that is missed only by rounding is included: `seq(0.1, 0.3, 0.1)` has three values.
+    """
     step = (-1.0 if from_ > to else 1.0) if incr is None or incr == 1 else incr
     count = step_count(from_, to, step)
     if count == 0:
         raise ScriptError(f"seq: a step of {scalars.text(step)} never gets from {from_:g} to {to:g}")
-    return session.apply(reorg.sequence, (from_, step), (checked_shape(count, 1),))
+    values = session.apply(reorg.sequence, (from_, step), (checked_shape(count, 1),))
+    if (from_ + (count - 1) * step - to) * step > 0:  # rounding must not carry the last value past the end
+        return session.apply(cell.minimum if step > 0 else cell.maximum, (values, to))
+    return values

@@ -64,7 +64,8 @@ def stepped_range(session: Session, from_: float, to: float, incr: float | None 
     step = (-1.0 if from_ > to else 1.0) if incr is None else incr
     count = step_count(from_, to, step)
     if not step.is_integer():
-        return (from_ + turn * step for turn in range(count))
+        within = min if step > 0 else max
+        return (within(from_ + turn * step, to) for turn in range(count))
     return range(scalars.cut(from_), scalars.cut(to) + (1 if step > 0 else -1), int(step))
 
 

@@ -34,7 +34,9 @@ class _Observations(Composer):
         return self(cell.divide, self.total(values), self.count)
 
     def centred(self, values: Matrix) -> Matrix:
-        return self(cell.subtract, values, self.mean(values))
+        """The second step takes off the rounding of the mean, which would give equal values a spread."""
+        roughly = self(cell.subtract, values, self.mean(values))
+        return self(cell.subtract, roughly, self.mean(roughly))
 
 
 def weighted_mean(session: Session, values: Matrix, weights: Matrix) -> Lazy:

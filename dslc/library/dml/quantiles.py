@@ -47,7 +47,7 @@ def median(session: Session, X: Matrix, weights: Matrix | None = None) -> Lazy:
 def quantile(session: Session, X: Matrix, weights: Value = None, p: Value = None) -> Lazy:
     """The value of rank `ceil(p * n)` in a vector: `quantile(X, p)` or `quantile(X, weights, p)`. Weights are counts.
 
-    A vector p gives a column. A scalar p of 0.5 gives the median.
+    A vector p gives a column. A scalar p of 0.5 gives the median. A NaN among the values gives NaN.
     """
     weights, p = _weights_then_share("quantile", weights, p)
     observed = _observed("quantile", X, weights)

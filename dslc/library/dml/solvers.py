@@ -31,7 +31,7 @@ def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
     if b.shape.rows != A.shape.rows:
         hint = "transpose b with t(...)" if b.shape.cols == A.shape.rows else None
         raise ShapeError(f"solve: A is {A.shape}, so b needs {A.shape.rows} rows, but it is {b.shape}", hint)
-    for op in (solvers.solve, solvers.shortest_solution):
+    for op in (solvers.regular_solution, solvers.shortest_solution):
         with suppress(np.linalg.LinAlgError):
             return session.evaluate(op, (A, b))
     raise ScriptError(f"solve: the {A.shape} matrix is singular, and there is no solution", _REGULARISE)
@@ -39,7 +39,7 @@ def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
 
 @builtin("inv", "inverse")
 def inverse(session: Session, A: Matrix) -> Matrix:
-    """The inverse of a square matrix."""
+    """The inverse of a square matrix. One that is singular, or within rounding of that, is refused."""
     require_square("inv", A)
     try:
         return session.evaluate(solvers.inverse, (A,))
