@@ -75,3 +75,14 @@ def test_a_confident_mistake_keeps_its_loss_and_gradient(dml, activation, loss):
     )
     found, (slopes,) = module.call("probe", np.array([[500.0, -500.0]]), np.array([[0.0, 1.0]]))
     assert (found, slopes.tolist()) == (1000, [[1, -1]])
+
+
+@pytest.mark.parametrize("width", [2, 5])
+def test_dist_has_a_gradient_despite_its_zeros(dml, rng, width):
+    module = dml.module("""
+        total = function(matrix[double] X) return (double loss) { loss = sum(dist(X)) }
+        probe = function(matrix[double] X) return (double loss, list[unknown] G) {
+          [loss, slopes] = grad("total", X)
+          G = list(slopes)
+        }""")
+    assert_gradients(lambda weights: module.call("probe", **weights), {"X": rng.normal(size=(6, width))}, rng)

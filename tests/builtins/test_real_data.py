@@ -163,6 +163,19 @@ def test_repeated_columns_get_the_smallest_coefficients(run, rng, name, offset):
 
 
 @pytest.mark.parametrize("name", ["lmDS", "lmCG"])
+def test_rows_of_sentinels_among_many_columns(dml, rng, name):
+    X, y = rng.normal(size=(200, 60)), rng.normal(size=(200, 1))
+    X[::20, :7] = SENTINEL
+    wanted = np.linalg.lstsq(np.c_[X, np.ones(200)], y)[0]
+    assert_allclose(dml(name, X, y, icpt=1, **QUIET), wanted, atol=1e-5)
+
+
+def test_squares_that_overflow_are_named(run):
+    with pytest.raises(ScriptError, match="whose squares overflow"):
+        run("lm", [1, 2, run.either(1e200, 1e30)], [1, 2, 3])
+
+
+@pytest.mark.parametrize("name", ["lmDS", "lmCG"])
 def test_timestamps_as_targets(run, rng, name):
     X = run.cells(rng.normal(size=(60, 40)))
     y = run.cells(run.far + X.sum(axis=1))
