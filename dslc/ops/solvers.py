@@ -25,13 +25,38 @@ def is_symmetric(xp: Array, cells: Array) -> bool:
     return not bool((xp.abs(cells - cells.T) > allowed).any())
 
 
+def _is_singular(xp: Array, cells: Array, inverted: Array) -> bool:
+    """Whether rounding alone kept the matrix from being singular. The units of its rows and columns do not matter.
+
+    Each gain is the relative change of the determinant for a relative change of one cell, so large gains show that
+    rounding the cells could make it 0. Their sum, the trace of `cells @ inverted`, lacks 1 for each lost rank.
+    """
+    gains = cells * inverted.T
+    reach = float(np.finfo(cells.dtype).eps) * float(xp.sqrt((gains * gains).sum()))
+    return reach > 0.1 or abs(float(gains.sum(dtype="float64")) - len(cells)) > 0.5
+
+
 @op(portable=True)
 @workspace(1)
 def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     return xp.linalg.solve(coefficients, right_sides)
 
 
+@op(portable=True)
+@workspace(3)
+def regular_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
+    """As `solve`, but it fails where rounding would pass for a solution of a singular system that has none."""
+    solution = xp.linalg.solve(coefficients, right_sides)
+    if solution.size:
+        # Such a solution is far larger than its right side, and only then is the inverse worth its cost.
+        expected = (xp.abs(right_sides) / xp.abs(coefficients).max(axis=1, keepdims=True)).max(axis=0)
+        if bool((xp.abs(solution) * float(np.finfo(solution.dtype).eps) ** 0.5 > expected).any()):
+            inverse.kernel(xp, coefficients)
+    return solution
+
+
 @solve.gradient
+@regular_solution.gradient
 def _(g: Term, y: Term, coefficients: Term, right_sides: Term) -> list[Term]:
     of_sides = solve(coefficients.t, g)
     return [-(of_sides @ y.t), of_sides]
@@ -51,7 +76,10 @@ def shortest_solution(xp: Array, coefficients: Array, right_sides: Array) -> Arr
 @op(portable=True)
 @workspace(3)
 def inverse(xp: Array, cells: Array) -> Array:
-    return xp.linalg.inv(cells)
+    inverted = xp.linalg.inv(cells)
+    if _is_singular(xp, cells, inverted):
+        raise np.linalg.LinAlgError
+    return inverted
 
 
 inverse.gradient(lambda g, y, cells: [-(y.t @ g @ y.t)])
