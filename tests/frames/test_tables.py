@@ -47,10 +47,31 @@ def test_a_detected_schema_can_be_applied_and_drops_nothing(frame):
         (["true", "7"], "STRING"),
         (["1_000"], "STRING"),
         (["beef", None], "STRING"),
+        (["01067", "1067"], "STRING"),
+        (["00", "01"], "STRING"),
+        (["7", None, " -007.5"], "STRING"),
+        (["0", "-0.5", "10"], "FP32"),
+        (["12345678901234567890", "1"], "STRING"),
+        (["-9223372036854775809"], "STRING"),
+        (["9223372036854775807", None], "INT64·n"),
+        (["9007199254740993", "0.5"], "STRING"),
+        (["0.12345678901234567890"], "FP64"),
+        (["+4930123456", "+12025550123"], "STRING"),
+        (["+3000000", "-2"], "INT32"),
+        (["12E345"], "STRING"),
+        (["-Infinity", "2.5"], "FP32"),
+        (["19.99"], "FP64"),
+        ([0.1], "FP64"),
     ],
 )
 def test_detected_types(cells, type_):
     assert cells_of(call("detectSchema", frame_of(a=cells))) == [[type_]]
+
+
+def test_stacked_frames_with_the_same_names_are_matched_by_them():
+    first = frame_of(a=[1], b=["x"])
+    assert cells_of(call("rbind", first, frame_of(b=["y"], a=[2]))) == [[1, 2], ["x", "y"]]
+    assert cells_of(call("rbind", first, frame_of(c=[2], d=["y"]))) == [[1, 2], ["x", "y"]]
 
 
 @given(frames(), st.data())

@@ -211,3 +211,8 @@ def test_a_write_that_was_killed_counts_and_either_language_finishes_it():
     assert plain_typed(load("a.csv", False)) == ("si64", [[7]])
     dml_store.save(np.ones((1, 1)), "a.csv", {})
     assert plain_typed(load("a.csv", False)) == ("si64", [[1]])
+
+
+def test_codes_that_a_number_would_change_are_strings():
+    put("a.csv", "-007,9007199254740993,+4930123456,12345678901234567890\n1,,+12025550123,1\n")
+    assert [word for word, _ in plain_typed(load("a.csv", True)).values()] == ["str"] * 4

@@ -19,6 +19,7 @@ from dslc.io.numerals import numerals
 from dslc.io.parts import chunks, open_bytes, quoted
 from dslc.io.settings import AUTHOR, Settings
 from dslc.io.typed.data import EXACT_INTEGERS, Columns, Grid, Meta, Typed, converted_column
+from dslc.ops.frames.schemas import are_codes
 from dslc.values.columns import CellError, objects
 from dslc.values.matrix import Array
 from dslc.values.value_types import F64, SI64, STR, UI64, ValueType
@@ -26,7 +27,6 @@ from dslc.values.value_types import F64, SI64, STR, UI64, ValueType
 _BAND_CELLS = 1 << 17
 _INTEGER = re.compile(r"\s*[-+]?[0-9]+\s*")
 _NUMBER = re.compile(r"\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
-_PADDED = re.compile(r"\s*0[0-9]+\s*")  # such as a postal code, which would lose its zeros
 _DML_ARGUMENT = re.compile(r"\b(sep|fill|header|rows|naStrings|data_type|format)=|STRING")
 _LAYOUT = "fields are separated by commas, with no title or totals; numbers have a decimal point, and a gap is empty"
 
@@ -100,16 +100,14 @@ def _has_header(path: Path, settings: Settings, meta: Meta) -> bool:
 
 def _inferred(words: Array, position: int) -> Array:
     distinct = set(words.tolist())
-    if any(map(_PADDED.fullmatch, distinct)) or {"true", "false"} & set(map(str.lower, distinct)):
+    are_integers = all(map(_INTEGER.fullmatch, distinct))
+    numbers = list(filter(_NUMBER.fullmatch, distinct))
+    if are_codes(numbers, are_integers) or {"true", "false"} & set(map(str.lower, distinct)):
         return words
     if _numbers(list(distinct)) is None:
-        _require_text(words, set(filter(_NUMBER.fullmatch, distinct)), position)
+        _require_text(words, set(numbers), position)
         return words
-    if all(map(_INTEGER.fullmatch, distinct)):
-        with suppress(ScriptError):
-            return converted_column(words, SI64, "")
-        return words  # doubles would round them
-    return converted_column(words, F64, "")
+    return converted_column(words, SI64 if are_integers else F64, "")
 
 
 def _require_text(words: Array, numbers: set[str], position: int) -> None:

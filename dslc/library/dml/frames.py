@@ -87,7 +87,7 @@ def typeof(session: Session, target: Frame) -> Frame:
 
 @builtin("detectSchema")
 def detect_schema(session: Session, target: Frame) -> Frame:
-    """The narrowest type that each column's cells fit, as a frame of one row. "·n" marks a column with gaps."""
+    """The narrowest type that keeps each column's cells, as a frame of one row. "·n" marks a column with gaps."""
     return tables.text_row(map(schemas.detected_type, target.columns, target.schema))
 
 

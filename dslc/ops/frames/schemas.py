@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 
@@ -18,17 +20,38 @@ _TRUTH_WORDS = frozenset(("true", "false", "t", "f"))
 _FAMILIES = {"STRING": "text", "BOOLEAN": "truth", **dict.fromkeys(FLOATS, "real"), **dict.fromkeys(INTEGERS, "whole")}
 _FLOAT_CHARACTERS = 7  # a longer number is taken for a float only if it is small
 _SMALL = 1e4
-_FIRST_LOOK = 1000  # values, which mostly settle that a column needs doubles
+# These search lines of one word each.
+_PADDED = re.compile(r"\n[-+]?0[0-9]")
+_LONG_WHOLE = re.compile(r"\n([-+]?[0-9]{16,})(?=\n)")
+_PHONE_NUMBERS = re.compile(r"(?:\n\+[0-9]{7,15})++\n")
+
+
+def are_codes(words: Collection[str], as_integers: bool) -> bool:
+    """Whether words that read as numbers would lose something by it, as postal codes, long IDs and phone numbers do.
+
+    `as_integers` says that they would be held in 64-bit integers, and not in doubles.
+    """
+    lines = "\n".join(["", *filter(None, map(str.strip, words)), ""])
+    if _PADDED.search(lines) or _PHONE_NUMBERS.fullmatch(lines):
+        return True
+    limit = 2**63 if as_integers else 2**53
+    return not all(-limit <= Decimal(word) < limit for word in _LONG_WHOLE.findall(lines))
 
 
 def detected_type(column: Array, type_: str) -> str:
-    """The narrowest type for text or doubles. Text of single letters is CHARACTER, and "·n" marks gaps."""
+    """The narrowest type that loses nothing. Text of single letters is CHARACTER, and "·n" marks gaps."""
     found = categories(column)
     narrowest = _narrowest(found.values, type_) if len(found.values) and type_ in ("STRING", *FLOATS) else type_
     return narrowest + "·n" if narrowest != "STRING" and (found.index < 0).any() else narrowest
 
 
 def _narrowest(values: Array, type_: str) -> str:
+    narrowest = _narrowest_to_parse(values, type_)
+    is_parsed = type_ == "STRING" and narrowest not in ("STRING", "CHARACTER")
+    return "STRING" if is_parsed and are_codes(values, narrowest in INTEGERS) else narrowest
+
+
+def _narrowest_to_parse(values: Array, type_: str) -> str:
     with suppress(CellError):
         columns.convert(values, type_, "BOOLEAN")
         return "BOOLEAN"
@@ -38,22 +61,22 @@ def _narrowest(values: Array, type_: str) -> str:
         return "CHARACTER" if all(len(word) == 1 for word in values) else "STRING"
     if type_ == "STRING" and not _TRUTH_WORDS.isdisjoint(map(str.lower, values)):
         return "STRING"
+    if type_ == "STRING" and any("inf" not in word.lower() for word in values[np.isinf(numbers)]):
+        return "STRING"  # such as the code 12E345
     for integer_type in ("INT32", "INT64"):
         with suppress(CellError):
             columns.convert(values, type_, integer_type)
             return integer_type
-    if type_ == "FP32":
-        return type_
-    parts = (slice(_FIRST_LOOK), slice(_FIRST_LOOK, None))
-    return "FP32" if all(_are_floats(values[part], type_, numbers[part]) for part in parts) else "FP64"
+    return "FP32" if type_ == "FP32" or _are_floats(values, type_, numbers) else "FP64"
 
 
 def _are_floats(values: Array, type_: str, numbers: Array) -> bool:
-    """Whether the numbers print the same as floats."""
+    """Whether floats hold the numbers exactly, as they do 12.5 and not 19.99."""
+    with np.errstate(over="ignore"):
+        if not np.array_equal(numbers.astype("f4"), numbers, equal_nan=True):
+            return False
     large = columns.texts(values[np.isfinite(numbers) & (np.abs(numbers) >= _SMALL)], type_)
-    if any(len(word.lstrip("-")) > _FLOAT_CHARACTERS for word in large):
-        return False
-    return np.array_equal(numbers.astype("f4").astype(str).astype(float), numbers, equal_nan=True)
+    return all(len(word.lstrip("-")) <= _FLOAT_CHARACTERS for word in large)
 
 
 def _family(word: str) -> str:

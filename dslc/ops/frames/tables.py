@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -42,6 +43,14 @@ def take_columns(frame: Frame, positions: Iterable[int]) -> Frame:
     return Frame(taken.columns, taken.schema) if frame.has_default_names else taken
 
 
+def positions_by_name(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each wanted name is among `names`, or -1. Columns that share a name pair up in their order."""
+    unused = defaultdict(list)
+    for position, name in reversed(list(enumerate(names))):
+        unused[name].append(position)
+    return [unused[name].pop() if unused[name] else -1 for name in wanted]
+
+
 def common_type(types: Iterable[str]) -> str:
     """The narrowest type that holds cells of all these types."""
     distinct = set(types)
@@ -71,14 +80,19 @@ def side_by_side(frames: Sequence[Frame]) -> Frame:
     )
 
 
+def _in_order_of(names: Sequence[str], frame: Frame) -> Frame:
+    is_reordered = frame.names != names and sorted(frame.names) == sorted(names)
+    return frame.with_columns(positions_by_name(names, frame.names)) if is_reordered else frame
+
+
 def stacked(frames: Sequence[Frame]) -> Frame:
-    """The first frame gives the names."""
+    """The first frame gives the names. Another that has the same ones is matched by them, and any other by position."""
     frames = [frame for frame in frames if frame.columns] or frames
     first = frames[0]
     for frame in frames:
         if frame.shape.cols != first.shape.cols:
             raise ShapeError(f"stacked frames need the same number of columns: {first.shape} and {frame.shape}")
-    frames = [frame for frame in frames if frame.shape.rows] or [first]
+    frames = [_in_order_of(first.names, frame) for frame in frames if frame.shape.rows] or [first]
     shape = Shape(sum(frame.shape.rows for frame in frames), first.shape.cols)
     require_memory(shape.cells * 8, f"a {shape} frame")
     schema = [common_type(types) for types in zip(*(frame.schema for frame in frames), strict=True)]
