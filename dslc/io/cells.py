@@ -78,10 +78,10 @@ def nonzero_bands(cells: Cells) -> Iterator[tuple[range, Triples]]:
         top = bottom
 
 
-def assemble(shape: Shape, pieces: Sequence[Triples]) -> Cells:
-    """The matrix with these cells, which lie within it. A cell may be repeated, but only with the same value."""
+def assemble(shape: Shape, pieces: Sequence[Triples], add_repeats: bool = False) -> Cells:
+    """The matrix with these cells, which lie within it. The values of a repeated cell must agree, or are added up."""
     nothing = Triples(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-    rows, cols, values = _in_order(Triples(*map(np.concatenate, zip(nothing, *pieces, strict=True))))
+    rows, cols, values = _in_order(Triples(*map(np.concatenate, zip(nothing, *pieces, strict=True))), add_repeats)
     if is_better_dense(shape, len(values)):
         cells = zeros(shape)
         cells[rows, cols] = values
@@ -94,20 +94,23 @@ def assemble(shape: Shape, pieces: Sequence[Triples]) -> Cells:
     return cells
 
 
-def _in_order(listed: Triples) -> Triples:
+def _in_order(listed: Triples, add_repeats: bool) -> Triples:
     rows, cols, values = listed
     if ((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1]))).all():
         return listed
     order = np.lexsort((cols, rows))
     rows, cols, values = rows[order], cols[order], values[order]
     repeated = (rows[1:] == rows[:-1]) & (cols[1:] == cols[:-1])
+    kept = np.append(True, ~repeated)
+    if add_repeats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Triples(rows[kept], cols[kept], np.add.reduceat(values, np.flatnonzero(kept)))
     at = np.flatnonzero(repeated)
     differs = (values[at] != values[at + 1]) & ~(np.isnan(values[at]) & np.isnan(values[at + 1]))
     if differs.any():
         first = at[differs.argmax()]
         both = " and as ".join(map(double_text, values[first : first + 2].tolist()))
         raise ScriptError(f"the cell [{rows[first] + 1}, {cols[first] + 1}] is given twice, as {both}", "keep one")
-    kept = np.append(True, ~repeated)
     return Triples(rows[kept], cols[kept], values[kept])
 
 

@@ -16,7 +16,6 @@ from dslc.io.numerals import numerals
 from dslc.io.parts import Line, chunks, quoted
 from dslc.values.matrix import Array, Shape
 
-NO_CELLS = b"0 0 0\n"  # SystemDS cannot read a file that lists nothing
 _PERCENTAGE = re.compile(r"^[^%\n]*[^%\s]%", re.MULTILINE)  # 50% must not be read as 50 and a comment
 
 
@@ -71,7 +70,7 @@ def listed_cells(listing: Listing, shape: Shape) -> Triples:
     """The cells of lines "row col value". Lines without a value stand for ones."""
     numbers = listing.numbers
     positions = numbers[:, :2]
-    is_cell = numbers.any(axis=1)  # which NO_CELLS is not
+    is_cell = numbers.any(axis=1)  # "0 0 0" stands in a file that lists nothing
     fits = ((positions >= 1) & (positions <= shape) & (positions == np.floor(positions))).all(axis=1)
     if (is_stray := is_cell & ~fits).any():
         row = int(is_stray.argmax())
@@ -82,10 +81,6 @@ def listed_cells(listing: Listing, shape: Shape) -> Triples:
 
 
 def write_cells(cells: Cells, stream: BinaryIO) -> None:
-    is_empty = True
     for band, (rows, cols, values) in nonzero_bands(cells):
         lines = np.column_stack([rows + band.start + 1, cols + 1, values])
         stream.write(numerals(lines, np.array([True, True, False]), (" ", "\n"), np.array([0, 0, 1])))
-        is_empty = is_empty and not len(values)
-    if is_empty:
-        stream.write(NO_CELLS)

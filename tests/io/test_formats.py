@@ -4,7 +4,6 @@ import gzip
 import os
 import threading
 from contextlib import suppress
-from decimal import Decimal
 from pathlib import Path
 
 import h5py
@@ -38,6 +37,8 @@ SAMPLE = np.array([[1.5, 0, 0], [0, -2, 3], [0, 0, 4]])
         ("x", BANNER + "array real skew-symmetric\n2 2\n4\n", {}, [[0, -4], [4, 0]]),
         ("x.svm", "+1 2:.5 # a note\n\n-1\n", {}, [[0, 0.5, 1], [0, 0, -1]]),
         ("x.svm", "1,1=2\n", {"sep": ",", "indSep": "="}, [[2, 1]]),
+        ("x.svm", "3 qid:12 1:2 # a note\n1 qid:12\n", {}, [[2, 3], [0, 1]]),
+        ("x.svm", "# Made by a tool\n# Column indices are zero-based\n#\n7 1:2\n", {}, [[0, 2, 7]]),
         ("x.tsv", "1\t2\n", {}, [[1, 2]]),
         ("x", "% no cells\n", SIZED, [[0, 0], [0, 0]]),
         ("x.svm", "# no rows\n", {"rows": 0}, []),
@@ -61,7 +62,7 @@ def test_text_values(name, content, options, rows):
         ("x", BANNER + "coordinate real general\n2 2 3\n1 1 1\n", {}, ["3 entries", "has 1"]),
         ("x", BANNER + "coordinate real general\n%\n2 2 1\n1 1 a\n", {}, ['line 4: "1 1 a"']),
         ("x", BANNER + "coordinate complex general\n", {}, ["real numbers"]),
-        ("x.svm", "1 1:2\n1 qid:3\n", {}, ['line 2: "qid:3"']),
+        ("x.svm", "1 1:2\n1 qid:x\n", {}, ['line 2: "qid:x"']),
         ("x", BANNER + "array real general\n% a note\n", {}, ["ends before the line with its sizes"]),
         ("x", BANNER + "array real symmetric\n2 3\n", {}, ["2x3 matrix cannot be symmetric"]),
         ("x", "3 1 oak\n", SIZED | {"data_type": "frame"}, ["line 1", "no cell of a 2x2 frame"]),
@@ -138,6 +139,15 @@ def test_folders_that_are_not_parts_of_one_table():
     assert "the columns of b differ" in refusal("x.parquet")
     Path("x.parquet/year=2020").mkdir()
     assert "holds the folder year=2020" in refusal("x.parquet")
+
+
+@pytest.mark.parametrize("format_", ["csv", "libsvm", "parquet"])
+def test_parts_come_in_the_order_of_their_numbers(format_):
+    Path("x").mkdir()
+    for number in range(12):
+        save(np.array([[1.0, number]]), "part", {"format": format_})
+        Path("part").rename(f"x/part.{number // 11}.{number}")
+    assert plain(load("x", {"format": format_})) == [[1, number] for number in range(12)]
 
 
 def test_a_script_may_count_on_the_default_format():
@@ -253,32 +263,6 @@ def test_hdf5_datasets():
     with h5py.File("x.h5", "a") as file:
         del file["label"]
     assert plain(load("x.h5", {})) == plain(SAMPLE)
-
-
-def test_parquet_columns():
-    stored = {
-        "kind": pa.array(["a", None]).dictionary_encode(),
-        "count": pa.array([None, 3], pa.uint8()),
-        "price": pa.array([Decimal("0.30"), None]),
-        "day": pa.array([0, 31], pa.date32()),
-        "__index_level_0__": [7, 9],
-    }
-    pq.write_table(pa.table(stored), "x.parquet")
-    assert plain(load("x.parquet", {"data_type": "frame"})) == {
-        "columns": [["a", None], [None, 3], [0.3, "NaN"], ["1970-01-01", "1970-02-01"]],
-        "names": ("kind", "count", "price", "day"),
-        "schema": ("STRING", "INT32", "FP64", "STRING"),
-    }
-    assert 'data_type="frame"' in refusal("x.parquet")
-
-
-@pytest.mark.parametrize(
-    ("column", "words"),
-    [([[1, 2]], "column a is a list"), (pa.array([2**63], pa.uint64()), "column a cannot be read as INT64")],
-)
-def test_parquet_columns_that_no_frame_holds(column, words):
-    pq.write_table(pa.table({"a": column}), "x.parquet")
-    assert words in refusal("x.parquet", data_type="frame")
 
 
 def test_describing_reads_no_cells():

@@ -10,7 +10,7 @@ from dslc.base.memory import require_memory
 from dslc.io.cells import assemble, require_nonzeros
 from dslc.io.data import Data
 from dslc.io.fields import column_words, schema_for, typed_column
-from dslc.io.listings import NO_CELLS, listed_cells, listings, write_cells
+from dslc.io.listings import listed_cells, listings, write_cells
 from dslc.io.parts import numbered_lines, open_bytes, quoted
 from dslc.io.settings import Settings
 from dslc.values.columns import CellError
@@ -18,6 +18,7 @@ from dslc.values.frames import Frame
 from dslc.values.matrix import Shape
 
 _FRAME_LINE = re.compile(r"\s*(-?[0-9]{1,18})\s+([0-9]{1,18})(?:\s(.*))?")
+_NO_CELLS = b"0 0 0\n"  # SystemDS cannot read a file that lists nothing
 _NOT_CELLS = (-2, -1)  # rows in which SystemDS keeps statistics of a frame's columns
 
 
@@ -62,13 +63,13 @@ def _read_frame(path: Path, shape: Shape, settings: Settings) -> Frame:
 
 def write(data: Data, path: Path, settings: Settings) -> None:
     with open_bytes(path, "wb") as stream:
-        if type(data) is not Frame:
+        if type(data) is Frame:
+            for col, (column, type_) in enumerate(zip(data.columns, data.schema, strict=True), 1):
+                stream.write(_column_lines(column_words(column, type_), type_, col).encode())
+        else:
             write_cells(data, stream)
-            return
-        for col, (column, type_) in enumerate(zip(data.columns, data.schema, strict=True), 1):
-            stream.write(_column_lines(column_words(column, type_), type_, col).encode())
         if not stream.tell():
-            stream.write(NO_CELLS)
+            stream.write(_NO_CELLS)
 
 
 def _column_lines(words: list[str], type_: str, col: int) -> str:

@@ -17,8 +17,9 @@ from dslc.io.settings import Settings
 from dslc.values.matrix import Array, Shape
 
 _NUMBER = r"[-+]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|(?i:nan|inf(?:inity)?+))"
-_LABEL = re.compile(rf"\s*+{_NUMBER}(?!\S)")
+_LABEL = re.compile(rf"\s*+({_NUMBER})(?:\s++qid:[-+]?+[0-9]++)?+(?!\S)")  # the query of a ranking is no feature
 _FEATURES = re.compile(rf"(?:\s++[0-9]{{1,15}}+:{_NUMBER}(?!\S))*+")
+_ZERO_BASED = re.compile(rb"(?:#.*\n)*# Column indices are zero-based")  # in the heading that scikit-learn writes
 
 
 def describe(path: Path, settings: Settings) -> Description:
@@ -28,7 +29,10 @@ def describe(path: Path, settings: Settings) -> Description:
 def read(path: Path, settings: Settings) -> Cells:
     labels: list[float] = []
     pieces = []
+    first_index = 1
     for chunk in chunks(path):
+        if chunk.start.number == 1:
+            first_index = 0 if _ZERO_BASED.match(chunk.content) else 1
         lines = list(_checked_lines(chunk, settings))
         if not lines:
             continue
@@ -36,14 +40,16 @@ def read(path: Path, settings: Settings) -> Cells:
         pairs = np.array(" ".join(features).replace(":", " ").split(), float).reshape(-1, 2)
         rows = np.repeat(np.arange(len(lines)), [each.count(":") for each in features])
         indexes = pairs[:, 0].astype(np.int64)
-        is_stray = (indexes < 1) | (indexes > (np.inf if settings.cols is None else settings.cols))
+        cols = indexes - first_index
+        is_stray = (cols < 0) | (cols >= (np.inf if settings.cols is None else settings.cols))
         if is_stray.any():
             at = is_stray.argmax()
             line = chunk.start.after(offsets[rows[at]])
-            if indexes[at] == 0 or settings.cols is None:
-                raise ScriptError(f"{line} has the index 0", "indexes count from 1")
+            if cols[at] < 0 or settings.cols is None:
+                hint = 'indexes count from 1, unless the file starts with "# Column indices are zero-based"'
+                raise ScriptError(f"{line} has the index 0", hint)
             raise ScriptError(f"{line} has the index {indexes[at]}, but cols states {plural(settings.cols, 'feature')}")
-        pieces.append(Triples(rows + len(labels), indexes - 1, pairs[:, 1]))
+        pieces.append(Triples(rows + len(labels), cols, pairs[:, 1]))
         labels += map(float, label_words)
     if not labels and settings.rows != 0:
         raise ScriptError("it is empty")
@@ -71,7 +77,7 @@ def _checked_lines(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, str,
             wanted = f'of the form "index{settings.index_sep}value"' if label else "a numeric label"
             hint = "sep= and indSep= name other separators than a blank and a colon"
             raise ScriptError(f"{chunk.start.after(offset)}: {quoted(rest.split()[0])} is not {wanted}", hint)
-        yield offset, label[0], features[0]
+        yield offset, label[1], features[0]
 
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:

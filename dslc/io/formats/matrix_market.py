@@ -17,11 +17,11 @@ from dslc.io.settings import Settings
 from dslc.values.matrix import Shape
 
 _BANNER = re.compile(
-    r"%%matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|pattern)\s+"
-    r"(general|symmetric|skew-symmetric)\s*"
+    r"%%matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|unsigned-integer|pattern)\s+"
+    r"(general|symmetric|hermitian|skew-symmetric)\s*"
 )
 _SIZE = re.compile(r"[0-9]{1,15}")
-_MIRROR_FACTORS = {"general": 0, "symmetric": 1, "skew-symmetric": -1}
+_MIRROR_FACTORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 
 class _Header(NamedTuple):
@@ -59,8 +59,9 @@ def describe(path: Path, settings: Settings) -> Description:
     return Description("matrix", *_header(path).shape)
 
 
-def holds_integers(path: Path) -> bool:
-    return _header(path).field == "integer"
+def field_of(path: Path) -> str:
+    """What the banner says of the values, such as "real" or "integer"."""
+    return _header(path).field
 
 
 def read(path: Path, settings: Settings) -> Cells:
@@ -77,8 +78,13 @@ def read(path: Path, settings: Settings) -> Cells:
         pieces = [listed_cells(listing, header.shape) for listing in listings(path, fields, header.end)]
         _require_entries(sum(len(piece.values) for piece in pieces), header)
     if header.mirror:
-        pieces += [Triples(cols, rows, values * header.mirror) for rows, cols, values in pieces]
-    return assemble(header.shape, pieces)
+        pieces += [_twins(piece, header.mirror) for piece in pieces]
+    return assemble(header.shape, pieces, add_repeats=True)
+
+
+def _twins(cells: Triples, mirror: int) -> Triples:
+    rows, cols, values = (each[cells.rows != cells.cols] for each in cells)
+    return Triples(cols, rows, values * mirror)
 
 
 def _require_entries(found: int, header: _Header) -> None:

@@ -12,11 +12,13 @@ from dslc.io.data import Cells
 from dslc.io.formats import matrix_market
 from dslc.io.settings import Settings
 from dslc.io.typed.data import EXACT_INTEGERS, Grid, Meta, Typed
-from dslc.values.value_types import F64, SI64, STR, ValueType
+from dslc.values.value_types import F64, SI64, STR, UI64, ValueType
+
+_WHOLE_FIELDS = {"integer": SI64, "unsigned-integer": UI64}
 
 
 def describe(path: Path) -> Meta:
-    return Meta(value_type=SI64 if matrix_market.holds_integers(path) else F64)
+    return Meta(value_type=_WHOLE_FIELDS.get(matrix_market.field_of(path), F64))
 
 
 def read(path: Path, meta: Meta, as_frame: bool) -> Grid:
