@@ -59,6 +59,10 @@ EXPRESSIONS = [
     ('UtilFunctions.toMillis("1970-01-02 00:00:01")', "86401000"),
     ('UtilFunctions.dateFormat("3 Feb 2021", "d.M.yy")', "3.2.21"),
     ('UtilFunctions.dateFormat("20210203", "yyyyMMdd", "dd MMMM yyyy")', "03 February 2021"),
+    (
+        r'"\u00a0a\u2003".strip().length() + " " + "\u00a0".isBlank() + " " + "ΟΔΟΣ".equalsIgnoreCase("οδοσ")',
+        "2 false true",
+    ),
 ]
 
 

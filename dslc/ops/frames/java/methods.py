@@ -29,6 +29,9 @@ _ACCEPTS = {
     "a": ("array",),
 }
 _BLANKS = "".join(map(chr, range(33)))
+# Unlike Python's, it has no space that forbids a line break.
+_WHITESPACE = "\t\n\v\f\r\x1c\x1d\x1e\x1f \u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2008\u2009\u200a"
+_WHITESPACE += "\u2028\u2029\u205f\u3000"
 
 
 def _substring(word: str, start: int, end: int | None = None) -> str:
@@ -40,6 +43,15 @@ def _substring(word: str, start: int, end: int | None = None) -> str:
 
 def _compare(a: str, b: str) -> int:
     return next((ord(x) - ord(y) for x, y in zip(a, b, strict=False) if x != y), len(a) - len(b))
+
+
+def _upper(letter: str) -> str:
+    return upper if len(upper := letter.upper()) == 1 else letter
+
+
+def _folded(word: str) -> str:
+    """Java ignores case one letter at a time, so both small sigmas are equal, but ß and SS are not."""
+    return word.lower() if word.isascii() else "".join(_upper(letter).lower()[0] for letter in word)
 
 
 def _repeat(word: str, times: int) -> str:
@@ -115,13 +127,13 @@ def _copy_of_range(array: list[Any], start: int, end: int) -> list[Any]:
 _OF_VALUES: dict[str, Callable[..., Any]] = {
     "length s": len,
     "isEmpty s": lambda word: not word,
-    "isBlank s": lambda word: not word.strip(),
+    "isBlank s": lambda word: not word.strip(_WHITESPACE),
     "toLowerCase s": str.lower,
     "toUpperCase s": str.upper,
     "trim s": lambda word: word.strip(_BLANKS),
-    "strip s": str.strip,
-    "stripLeading s": str.lstrip,
-    "stripTrailing s": str.rstrip,
+    "strip s": lambda word: word.strip(_WHITESPACE),
+    "stripLeading s": lambda word: word.lstrip(_WHITESPACE),
+    "stripTrailing s": lambda word: word.rstrip(_WHITESPACE),
     "charAt si": lambda word, index: Char(ord(_substring(word, index, index + 1))),
     "codePointAt si": lambda word, index: ord(_substring(word, index, index + 1)),
     "substring si sii": _substring,
@@ -133,9 +145,9 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
     "indexOf ss sc ssi sci": lambda word, part, start=0: word.find(text(part), max(start, 0)),
     "lastIndexOf ss sc": lambda word, part: word.rfind(text(part)),
     "equals oo": lambda a, b: type_name(a) == type_name(b) and a == b,
-    "equalsIgnoreCase ss": lambda a, b: a.lower() == b.lower(),
+    "equalsIgnoreCase ss": lambda a, b: _folded(a) == _folded(b),
     "compareTo ss": _compare,
-    "compareToIgnoreCase ss": lambda a, b: _compare(a.lower(), b.lower()),
+    "compareToIgnoreCase ss": lambda a, b: _compare(_folded(a), _folded(b)),
     "hashCode s": hash_code,
     "replace sss scc": _replace,
     "replaceAll sss": patterns.replace,
@@ -180,10 +192,10 @@ _OF_CLASSES: dict[str, Callable[..., Any]] = {
     "Character.isDigit c": lambda code: chr(code).isdecimal(),
     "Character.isLetter c": lambda code: chr(code).isalpha(),
     "Character.isLetterOrDigit c": lambda code: chr(code).isalpha() or chr(code).isdecimal(),
-    "Character.isWhitespace c": lambda code: chr(code).isspace(),
+    "Character.isWhitespace c": lambda code: chr(code) in _WHITESPACE,
     "Character.isUpperCase c": lambda code: chr(code).isupper(),
     "Character.isLowerCase c": lambda code: chr(code).islower(),
-    "Character.toUpperCase c": lambda code: Char(ord(upper)) if len(upper := chr(code).upper()) == 1 else code,
+    "Character.toUpperCase c": lambda code: Char(ord(_upper(chr(code)))),
     "Character.toLowerCase c": lambda code: Char(ord(chr(code).lower()[0])),
     "Character.toString c": text,
     "Math.abs d": lambda value: arithmetic("abs", lambda a, _: abs(a), lambda a, _: abs(a))(value, 0),

@@ -3,72 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from dslc.base.errors import ScriptError
+from dslc.ops.frames.java.pattern_syntax import respelt
 from dslc.values import strings
 
 MAX_UNROLLED_SIZE = 100_000
 MAX_SECONDS = 10  # of CPU time, for one pattern on one text
 
-# In Java all but \h and \v are ASCII only, while \p{L} and its like are Unicode.
-_CLASSES = {
-    "d": "0-9",
-    "w": "0-9A-Za-z_",
-    "s": r"\t-\r\x20",
-    "h": r"\t\x20\xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000",
-    "v": r"\n-\r\x85\u2028\u2029",
-    "Lower": "a-z",
-    "Upper": "A-Z",
-    "Alpha": "A-Za-z",
-    "Digit": "0-9",
-    "Alnum": "0-9A-Za-z",
-    "XDigit": "0-9A-Fa-f",
-    "Punct": r"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
-    "Graph": r"\x21-\x7e",
-    "Print": r"\x20-\x7e",
-    "Blank": r"\t\x20",
-    "Space": r"\t-\r\x20",
-    "Cntrl": r"\x00-\x1f\x7f",
-}
-_RESPELT = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\e": r"\x1b"}
-_PATTERN_PART = re.compile(
-    r""" \\Q (?P<quoted>.*?) (?:\\E|\Z) | \\k<(?P<group>\w+)>
-    | (?P<class> \\(?P<letter>[dDwWsShHvV]) | \\(?P<sign>[pP])\{(?P<name>\w+)\} ) (?P<hyphen>-)?
-    | (?P<opening>\[\^?\]?) | (?P<doubled> --+ | \|\|+ | ~~+ ) | \\?. """,
-    re.S | re.X,
-)
 _REPLACEMENT_PART = re.compile(r"\\(?P<escaped>.)|\$(?P<digits>\d+)|\$\{(?P<name>\w+)\}|(?P<plain>[^\\$]+)|.", re.S)
 
 _ELEMENT = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\{(?P<least>\d{1,12})\d*(?:,\d*)?\}|.", re.S)
-
-
-def _respelt(pattern: str) -> str:
-    """In the package's syntax."""
-    parts, open_sets = [], 0
-    for part in _PATTERN_PART.finditer(pattern):
-        parts.append(_respelt_part(part, in_set=open_sets > 0))
-        if part["opening"]:
-            open_sets += 1
-        elif part[0] == "]" and open_sets:
-            open_sets -= 1
-    return "".join(parts)
-
-
-def _respelt_part(part: re.Match[str], in_set: bool) -> str:
-    if part["quoted"] is not None:
-        return re.escape(part["quoted"])
-    if part["group"]:
-        return f"(?P={part['group']})"
-    if part["class"]:
-        members = _CLASSES.get(part["name"] or part["letter"].lower())
-        negation = "^" if (part["sign"] or part["letter"]).isupper() else ""
-        hyphen = r"\-" if part["hyphen"] else ""  # which starts no range, as in [\w-.]
-        return (f"[{negation}{members}]" if members else part["class"]) + hyphen
-    if part["doubled"] and in_set:  # plain characters in Java, but operators on sets in the package
-        return "\\".join(part[0])
-    return _RESPELT.get(part[0], part[0])
 
 
 def _unrolled_size(pattern: str) -> int:
@@ -92,15 +41,15 @@ def _unrolled_size(pattern: str) -> int:
 def compiled(pattern: str) -> Any:
     import regex
 
-    respelt = _respelt(pattern)
-    if _unrolled_size(respelt) > MAX_UNROLLED_SIZE:
-        raise ScriptError(
-            f'the regular expression "{pattern[:60]}" is too large: '
-            f"with its repeats written out, the limit is {MAX_UNROLLED_SIZE} elements"
-        )
     try:
-        return regex.compile(respelt, regex.VERSION1)
-    except (regex.error, RecursionError) as error:
+        spelling = respelt(pattern)
+        if _unrolled_size(spelling) > MAX_UNROLLED_SIZE:
+            raise ScriptError(
+                f'the regular expression "{pattern[:60]}" is too large: '
+                f"with its repeats written out, the limit is {MAX_UNROLLED_SIZE} elements"
+            )
+        return regex.compile(spelling, regex.VERSION1)
+    except (re.error, regex.error, RecursionError) as error:
         raise ScriptError(
             f'"{pattern[:60]}" is not a regular expression: {getattr(error, "msg", "it is nested too deeply")}',
             "to match a character such as ( or * itself, put it in square brackets",
@@ -127,10 +76,25 @@ def matches(text: str, pattern: str) -> bool:
         raise _too_slow(text, pattern) from None
 
 
+def _found(text: str, pattern: str) -> Iterator[Any]:
+    """After an empty match Java moves on by a character, where the package first tries a longer one."""
+    start = 0
+    while start <= len(text):
+        previous = -1
+        for match in compiled(pattern).finditer(text, start, timeout=_patience(pattern)):
+            if match.start() == previous:
+                break
+            previous = match.start()
+            yield match
+        else:
+            return
+        start = previous + 1
+
+
 def spans(text: str, pattern: str) -> list[tuple[int, int]]:
     """Where each match starts and ends."""
     try:
-        return [match.span() for match in compiled(pattern).finditer(text, timeout=_patience(pattern))]
+        return [match.span() for match in _found(text, pattern)]
     except TimeoutError:
         raise _too_slow(text, pattern) from None
 
@@ -154,25 +118,25 @@ def split(text: str, pattern: str, limit: int = 0) -> list[str]:
 
 
 @lru_cache(256)
-def _template(pattern: str, replacement: str) -> str:
-    """A replacement, in which $1 and ${name} stand for groups, in Python's spelling."""
+def _template(pattern: str, replacement: str) -> list[tuple[int | None, str]]:
+    """The pieces of a replacement: the group that $1 or ${name} stands for, if any, and then plain text."""
     expression = compiled(pattern)
 
-    def respell(part: re.Match[str]) -> str:
+    def piece(part: re.Match[str]) -> tuple[int | None, str]:
         if literal := part["escaped"] or part["plain"]:
-            return literal.replace("\\", r"\\")
+            return None, literal
         if part["name"] in expression.groupindex:
-            return rf"\g<{part['name']}>"
+            return expression.groupindex[part["name"]], ""
         digits = part["digits"] or ""
         for used in range(min(len(digits), 4), 0, -1):
             if int(digits[:used]) <= expression.groups:
-                return rf"\g<{int(digits[:used])}>{digits[used:]}"
+                return int(digits[:used]), digits[used:]
         raise ScriptError(
             f'{part[0]} in the replacement "{replacement[:60]}" names no group of "{pattern[:60]}"',
             "replace(...) takes both as plain text",
         )
 
-    return _REPLACEMENT_PART.sub(respell, replacement)
+    return list(map(piece, _REPLACEMENT_PART.finditer(replacement)))
 
 
 def replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:
@@ -181,7 +145,13 @@ def replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:
         strings.require_characters(
             len(text) * (1 + replacement.count("$")) + found * len(replacement), text, replacement
         )
+    template, pieces, done = _template(pattern, replacement), [], 0
     try:
-        return compiled(pattern).sub(_template(pattern, replacement), text, count=count, timeout=_patience(pattern))
+        for match in islice(_found(text, pattern), count or None):
+            pieces.append(text[done : match.start()])
+            for group, literal in template:
+                pieces.append(literal if group is None else (match[group] or "") + literal)
+            done = match.end()
     except TimeoutError:
         raise _too_slow(text, pattern) from None
+    return "".join(pieces) + text[done:]
