@@ -120,7 +120,39 @@ def test_the_meta_frame_survives_a_file(dslc, form):
 def test_columns_are_matched_by_name_and_numbers_by_value():
     spec = "{recode: [zip, size]}"
     _, meta = encode(frame_of(zip=["007", "8"], size=[4.0, 5.0]), spec)
-    same(call("transformapply", frame_of(size=["5", "4"], zip=["8", "7"]), spec, meta), [[2, 2], [1, NAN]])
+    same(call("transformapply", frame_of(size=["5", "4"], zip=["8", "7"]), spec, meta), [[2, 2], [NAN, 1]])
+
+
+@pytest.mark.parametrize("spec", ["{dummycode: [colour]}", "{ids: true, dummycode: [1]}"])
+def test_named_columns_come_in_the_order_that_was_learnt(spec):
+    _, meta = encode(frame_of(colour=["red", "blue"], width=[1, 2], height=[10, 20]), spec)
+    shuffled = frame_of(height=[30], remark=["new"], colour=["blue"], width=[3])
+    same(call("transformapply", shuffled, spec, meta), [[0, 1, 3, 30]])
+    for lacking in (frame_of(colour=["red"], height=[30]), frame_of(colour=["red"], depth=[3], height=[30])):
+        with pytest.raises(ScriptError, match='lacks the column "width"'):
+            call("transformapply", lacking, spec, meta)
+
+
+def test_columns_go_by_position_where_names_say_nothing():
+    spec = "{ids: true, recode: [1]}"
+    _, meta = encode(frame_of(colour=["red", "blue"], width=[1, 2]), spec)
+    for names in (["C1", "C2"], ["C1", "width"], ["Farbe", "Breite"]):
+        same(call("transformapply", frame_of(**dict(zip(names, [["blue"], [3]], strict=True))), spec, meta), [[2, 3]])
+    with pytest.raises(ScriptError, match="has 1 column, but the encoding is for 2"):
+        call("transformapply", frame_of(C1=["red"]), spec, meta)
+    with pytest.raises(ScriptError, match='lacks the column "colour"'):
+        call("transformapply", frame_of(Width=[3], Colour=["red"]), spec, meta)
+
+
+def test_columns_that_share_a_name_keep_their_order():
+    frame = frame_of(a=[1], b=[2], c=[3])
+    _, meta = encode(Frame(frame.columns, frame.schema, ["x", "x", "y"]), "{}")
+    same(call("transformapply", Frame(frame.columns, frame.schema, ["y", "x", "x"]), "{}", meta), [[2, 3, 1]])
+
+
+def test_text_finds_the_codes_of_booleans():
+    _, meta = encode(frame_of(ok=[True, False]), "{recode: [ok]}")
+    same(call("transformapply", frame_of(ok=["FALSE", "1", "no"]), "{recode: [ok]}", meta), [[2], [1], [NAN]])
 
 
 def test_bag_of_words_and_embeddings():
@@ -231,8 +263,8 @@ def test_a_meta_frame_or_matrix_that_does_not_fit():
         call("transformapply", frame, "{recode: [town], impute: [{name: size, method: global_mean}]}", meta)
     with pytest.raises(ScriptError, match="how to hash column town"):
         call("transformapply", frame, "{hash: [town], K: 2}", frame_of(town=["0"]))
-    with pytest.raises(ScriptError, match="has no column for city"):
-        call("transformapply", frame_of(city=["York"]), "{recode: [city]}", meta)
+    with pytest.raises(ScriptError, match="has no column for town"):
+        call("transformapply", frame, "{recode: [town]}", Frame(meta.columns, meta.schema))
     with pytest.raises(ScriptError, match="has 2 columns, but this encoding gives 3"):
         call("transformdecode", np.ones((1, 2)), "{dummycode: [town]}", meta)
 

@@ -47,12 +47,20 @@ def encode(scope: Scope, target: Frame, spec: str) -> tuple[Matrix, Frame]:
 
 @builtin("transformapply")
 def apply(scope: Scope, target: Frame, spec: str, meta: Frame, embedding: Matrix | None = None) -> Matrix:
-    """A frame as a matrix, in the encoding that transformencode left in `meta`. An unseen value counts as missing."""
-    from dslc.ops.frames import transforms
+    """A frame as a matrix, in the encoding that transformencode left in `meta`. An unseen value counts as missing.
+
+    Named columns are matched by name, in any order. One that is missing is an error, and any others are left out.
+    """
+    from dslc.ops.frames import specs, transforms
 
     session = scope.session
+    frame = transforms.aligned(target, meta, specs.counts_columns(spec))
+    if unknown := sorted(set(target.names) - set(frame.names)):
+        session.note_once(
+            f"note: transformapply leaves out {', '.join(unknown[:20])}, which the encoding does not have"
+        )
     vectors = None if embedding is None else session.array(embedding)
-    return session.matrix(transforms.apply(target, _spec(session, spec, target), meta, vectors, partial(_call, scope)))
+    return session.matrix(transforms.apply(frame, _spec(session, spec, frame), meta, vectors, partial(_call, scope)))
 
 
 @builtin("transformdecode")

@@ -93,7 +93,7 @@ class Recode(Coder):
         codes = np.array([self.codes.get(word, math.nan) for word in words], float)
         unseen = np.flatnonzero(np.isnan(codes))
         if len(unseen):
-            by_number = self._by_number(only_doubles=type_ == "STRING")
+            by_number = self._by_number(only_doubles=type_ == "STRING" and not self.codes.keys() <= {"true", "false"})
             for position in unseen if by_number else ():
                 with suppress(ValueError):
                     codes[position] = by_number.get(columns.parse_double(words[position]), math.nan)

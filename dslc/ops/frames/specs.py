@@ -30,6 +30,11 @@ class ColumnPlan:
     function: str | None = None  # the script function that the encoded column goes through
 
 
+def counts_columns(text: str) -> bool:
+    """Whether the spec gives columns by position."""
+    return parse_spec(text, _KEYS).get("ids", bool, False)
+
+
 class TransformSpec:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         spec = parse_spec(text, _KEYS)

@@ -6,18 +6,20 @@ spec fills its gaps. Keeping everything in the cells lets the meta frame pass th
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
 from dslc.ops.frames import blocks
 from dslc.ops.frames.blocks import Block
 from dslc.ops.frames.categories import categories
 from dslc.ops.frames.coders import SEPARATOR, Coder, Recode, coder_for
 from dslc.ops.frames.specs import ColumnPlan, TransformSpec
-from dslc.ops.frames.tables import text_frame
+from dslc.ops.frames.tables import positions_by_name, text_frame
 from dslc.values import columns, scalars
 from dslc.values.columns import CellError
 from dslc.values.frames import Frame
@@ -26,6 +28,7 @@ from dslc.values.matrix import Array
 Caller: TypeAlias = Callable[[str, Any], Array]  # runs the script function of this name on a matrix
 
 _FILL = "impute="
+_NO_NAME = re.compile(r"C[0-9]+")
 _MANY_COLUMNS = ("bag_of_words", "word_embedding")
 
 
@@ -66,10 +69,50 @@ def encode(frame: Frame, spec: TransformSpec, call: Caller) -> tuple[Any, Frame]
     return _matrix(encoded, gaps, frame.shape.rows), meta_frame(entries, frame.names)
 
 
+def _goes_by_position(frame: Frame, meta: Frame, counts_columns: bool) -> bool:
+    """Whether the names say nothing about which column is which. C1, C2 and so on stand in for none."""
+    if sorted(frame.names) == sorted(meta.names):
+        return False
+    if frame.has_default_names or meta.has_default_names:
+        return True
+    if not counts_columns:
+        return False
+    agree = (
+        a == b or _NO_NAME.fullmatch(a) or _NO_NAME.fullmatch(b)
+        for a, b in zip_longest(frame.names, meta.names, fillvalue="")
+    )
+    return all(agree) or set(map(str.lower, frame.names)).isdisjoint(map(str.lower, meta.names))
+
+
+def aligned(frame: Frame, meta: Frame, counts_columns: bool) -> Frame:
+    """The columns that the encoding was learnt from, in that order. `counts_columns` is the spec's "ids"."""
+    if _goes_by_position(frame, meta, counts_columns):
+        if frame.shape.cols != meta.shape.cols:
+            raise ShapeError(
+                f"the frame has {plural(frame.shape.cols, 'column')}, but the encoding is for {meta.shape.cols}",
+                "columns without names go by position; to encode only some, take the same ones from the meta frame",
+            )
+        return frame
+    positions = positions_by_name(meta.names, frame.names)
+    if -1 in positions:
+        name = meta.names[positions.index(-1)]
+        raise ScriptError(
+            f'the frame lacks the column "{name}", which the encoding was learnt with',
+            did_you_mean(name, [each for each in frame.names if each not in meta.names])
+            or "to encode without it, leave it out of the meta frame and the spec too",
+        )
+    return frame.with_columns(positions)
+
+
 def apply(frame: Frame, spec: TransformSpec, meta: Frame, embedding: Array | None, call: Caller) -> Any:
+    """For a frame that is `aligned` with the meta frame."""
+    named = [plan.name for plan in spec.plans if plan.coding != "copy" or plan.impute]
+    if named and not spec.by_position and frame.names != meta.names:
+        hint = "a CSV file keeps the names only with header=TRUE"
+        raise ScriptError(f"the {meta.shape} meta frame has no column for {named[0]}", hint)
     encoded, gaps = [], []
     for position, (plan, column, type_) in enumerate(_parsed(frame, spec)):
-        coder, fill = _load(plan, meta, position if spec.by_position else None, embedding)
+        coder, fill = _load(plan, meta, position, embedding)
         if plan.impute == "constant" and fill is None:
             fill = _code_of_constant(coder, type_)
         if plan.impute and fill is None:
@@ -141,18 +184,11 @@ def _foreign_meta(plan: ColumnPlan, step: str) -> ScriptError:
     )
 
 
-def _load(plan: ColumnPlan, meta: Frame, position: int | None, embedding: Array | None) -> tuple[Coder, float | None]:
-    """The coder and the fill that the meta frame holds at this position, or else under the column's name."""
+def _load(plan: ColumnPlan, meta: Frame, position: int, embedding: Array | None) -> tuple[Coder, float | None]:
+    """The coder and the fill that the meta frame holds at this position."""
     coder = coder_for(plan, embedding)
     if plan.coding == "copy" and not plan.impute:
         return coder, None
-    if position is None and plan.name in meta.names:
-        position = meta.names.index(plan.name)
-    if position is None or position >= meta.shape.cols:
-        hint = (
-            "a CSV file keeps the names only with header=TRUE" if position is None and meta.has_default_names else None
-        )
-        raise ScriptError(f"the {meta.shape} meta frame has no column for {plan.name}", hint)
     entries = list(filter(None, columns.texts(meta.columns[position], meta.schema[position])))
     has_fill = entries and entries[-1].startswith(_FILL) and SEPARATOR not in entries[-1]
     try:
