@@ -267,6 +267,8 @@ def test_a_meta_frame_or_matrix_that_does_not_fit():
         call("transformapply", frame, "{recode: [town]}", Frame(meta.columns, meta.schema))
     with pytest.raises(ScriptError, match="has 2 columns, but this encoding gives 3"):
         call("transformdecode", np.ones((1, 2)), "{dummycode: [town]}", meta)
+    with pytest.raises(ScriptError, match="has 1 column, but this encoding gives 2"):
+        call("transformdecode", np.ones((1, 1)), "{recode: [town]}", meta)
 
 
 def test_a_frame_with_no_rows():

@@ -207,16 +207,17 @@ def coders_of(spec: TransformSpec, meta: Frame) -> list[Coder]:
 
 
 def decode(cells: Any, spec: TransformSpec, meta: Frame) -> Frame:
-    """`cells` is dense or sparse. If no column was widened, it may hold just the first few."""
+    """`cells` is dense or sparse."""
     coders = coders_of(spec, meta)
     for coder in coders:
         if coder.plan.coding in _MANY_COLUMNS:
             raise ScriptError(f"{coder.plan.coding} of column {coder.plan.name} cannot be undone")
-    if not any(coder.plan.one_hot for coder in coders):
-        coders = coders[: cells.shape[1]]
     width = sum(coder.width for coder in coders)
     if cells.shape[1] != width:
-        raise ShapeError(f"the matrix has {plural(cells.shape[1], 'column')}, but this encoding gives {width}")
+        raise ShapeError(
+            f"the matrix has {plural(cells.shape[1], 'column')}, but this encoding gives {width}",
+            "to decode only some columns, take the same ones from the meta frame, as in meta[, 2]",
+        )
     is_sparse = not isinstance(cells, np.ndarray)
     cells = cells.tocsc() if is_sparse else cells
     decoded, left = [], 0
@@ -227,4 +228,4 @@ def decode(cells: Any, spec: TransformSpec, meta: Frame) -> Frame:
             decoded.append(coder.decode(blocks.hot_codes(block)))
         else:
             decoded.append(coder.decode(np.array(block.toarray() if is_sparse else block, float).ravel()))
-    return Frame([column for column, _ in decoded], [type_ for _, type_ in decoded], meta.names[: len(coders)])
+    return Frame([column for column, _ in decoded], [type_ for _, type_ in decoded], meta.names)
