@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean
@@ -14,26 +15,40 @@ _SHARED_FROM = 64
 
 
 class ListValue:
-    __slots__ = ("buffer", "length", "names")
+    __slots__ = ("_name_buffer", "_names", "buffer", "length")
 
     def __init__(self, buffer: list[Any], names: Sequence[str] | None = None) -> None:
         """Takes over `buffer`, whose matrices must already be marked as shared; `list_of` does that."""
         self.buffer = buffer
         self.length = len(buffer)
-        self.names = names
+        self._names = names
+        self._name_buffer: list[str] | None = None  # of a list that `appended` made; it grows in step with `buffer`
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        if self._names is None and self._name_buffer is not None:
+            self._names = self._name_buffer[: self.length]
+        return self._names
 
     @property
     def entries(self) -> list[Any]:
         return self.buffer[: self.length]
 
     def appended(self, entry: Any, name: str = "") -> ListValue:
-        buffer = self.buffer if _SHARED_FROM <= self.length == len(self.buffer) else self.entries
+        lends = _SHARED_FROM <= self.length == len(self.buffer)
+        buffer, names = (self.buffer, self._name_buffer) if lends else (self.entries, None)
+        if names is None and (name or self.names is not None):
+            names = list(self.names or [""] * self.length)
         buffer.append(share(entry))
-        unnamed = self.names is None and not name
-        return ListValue(buffer, None if unnamed else [*(self.names or [""] * self.length), name])
+        if names is not None:
+            names.append(name)
+        longer = ListValue(buffer)
+        longer._name_buffer = names
+        return longer
 
     def sliced(self, start: int, stop: int) -> ListValue:
-        return ListValue(self.buffer[start:stop], None if self.names is None else self.names[start:stop])
+        names = self._name_buffer or self._names
+        return ListValue(self.buffer[start:stop], None if names is None else names[start:stop])
 
     def as_arguments(self) -> tuple[list[Any], dict[str, Any]]:
         """The entries without a name, and the others. Of two with the same name, the later counts."""
@@ -41,12 +56,12 @@ class ListValue:
         return [entry for name, entry in labelled if not name], {name: entry for name, entry in labelled if name}
 
     def position_of(self, name: str) -> int:
+        with suppress(ValueError):
+            return (self._name_buffer or self._names or ()).index(name, 0, self.length)
         if not self.names:
             raise ScriptError(f'the list has no entry named "{name}": its entries have no names')
-        if name not in self.names:
-            hint = did_you_mean(name, self.names) or f"its names are {', '.join(self.names)}"
-            raise ScriptError(f'the list has no entry named "{name}"', hint)
-        return self.names.index(name)
+        hint = did_you_mean(name, self.names) or f"its names are {', '.join(self.names)}"
+        raise ScriptError(f'the list has no entry named "{name}"', hint)
 
 
 def list_of(entries: Iterable[Any], names: Sequence[str] | None = None) -> ListValue:

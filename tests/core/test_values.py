@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from dslc.base.errors import ScriptError
 from dslc.values.formatting import java_format
+from dslc.values.lists import list_of
 from dslc.values.value_types import HostMatrix
 
 AS_IN_JAVA = [
@@ -75,3 +76,26 @@ def test_an_old_version_of_a_host_matrix_does_not_remember_every_later_write():
     finally:
         tracemalloc.stop()
     assert (old.cells[0, 0], matrix.cells[0, 0]) == (-1, 1999)
+
+
+@pytest.mark.parametrize("length", [1, 200])
+def test_lists_that_grow_from_one_list_keep_their_own_names(length):
+    stem = list_of([0], ["first"])
+    for position in range(1, length):
+        stem = stem.appended(position, f"n{position}")
+    names = ["first", *(f"n{position}" for position in range(1, length))]
+    left, right = stem.appended(1.0, "left").appended(2.0), stem.appended(3.0, "right")
+    assert (stem.names, left.names, right.names) == (names, [*names, "left", ""], [*names, "right"])
+    assert (left.position_of("left"), right.sliced(length, length + 1).names) == (length, ["right"])
+    with pytest.raises(ScriptError, match='no entry named "left"'):
+        stem.position_of("left")
+
+
+def test_appending_to_a_named_list_copies_no_names():
+    grown = list_of(range(100_000), ["name"] * 100_000).appended(0)
+    tracemalloc.start()
+    longer = grown.appended(1, "last")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000
+    assert longer.position_of("last") == 100_001
