@@ -8,6 +8,7 @@ each process. The timing needs a quiet machine.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -68,6 +69,10 @@ def measure_time(rows: int, cols: int) -> None:
     script = command("lmds.dml", rows, cols)
     local, local_result = best_seconds(script)
     with closing(Cluster(Config(cluster="local", threads=2))) as cluster:
+        assert cluster.local
+        security, prefix = cluster.local.security, "DASK_DISTRIBUTED__COMM__TLS__"
+        os.environ[f"{prefix}CA_FILE"] = os.environ[f"{prefix}CLIENT__CERT"] = security.tls_client_cert
+        os.environ[f"{prefix}CLIENT__KEY"] = security.tls_client_key
         ours, our_result = best_seconds([*script, "--cluster", cluster.address, "--memory", str(rows * cols * 8)])
     print(
         f"lmDS {rows}x{cols}: local {local:.2f} s, two workers {ours:.2f} s, {ours / local:.2f}x  "

@@ -7,10 +7,25 @@ from dslc.base.config import Config
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def running_cluster():
     started = Cluster(Config(cluster="local", threads=2, memory=401_000_000))  # so that most blocks are spilled
     yield started
     started.close()
+
+
+@pytest.fixture
+def cluster(running_cluster):
+    """With its credentials in Dask's settings, so that runs in this process can join it."""
+    import dask
+
+    tls = running_cluster.local.security
+    files = {
+        "ca-file": tls.tls_ca_file,
+        "client.cert": tls.tls_client_cert,
+        "client.key": tls.tls_client_key,
+    }
+    with dask.config.set({f"distributed.comm.tls.{name}": file for name, file in files.items()}):
+        yield running_cluster
 
 
 @pytest.fixture

@@ -108,13 +108,13 @@ def test_a_killed_worker_changes_no_digit(machine, dslc, cluster):
     workers = driver.children()
     sockets = [each for process in (driver, *workers) for each in process.net_connections() if each.status == "LISTEN"]
     assert len(workers) == 2
-    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+    assert [each.laddr.ip for each in sockets] == ["127.0.0.1"] * 3  # one port each, and none for HTTP
     workers[0].kill()
     out, err = driver.communicate(timeout=PATIENCE)
     assert (driver.returncode, err) == (0, b"")
     undisturbed = dslc.prints(LOOP, "turns=20", "--memory", "4MB", "--cluster", cluster.address)
     assert (first + out).decode().splitlines() == undisturbed
-    assert not any(machine.scratch.glob("dslc-*"))
+    assert not any(machine.scratch.iterdir())
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
@@ -126,7 +126,7 @@ def test_an_interrupted_driver_leaves_nothing_behind(machine, name, status):
     assert driver.returncode == status
     assert workers
     assert have_ended(workers)
-    assert not any(machine.scratch.glob("dslc-*"))
+    assert not any(machine.scratch.iterdir())
 
 
 def test_a_worker_may_spill_more_blocks_than_a_process_may_open_files(machine):
@@ -154,7 +154,6 @@ def test_a_lost_scheduler_is_a_clear_error(machine):
 
 
 def test_tls_and_a_scheduler_that_falls_silent(machine, monkeypatch):
-    pytest.importorskip("cryptography")
     import dask
     from distributed import Security
 

@@ -9,7 +9,6 @@ import os
 import tempfile
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -21,6 +20,7 @@ from dslc.backends.cluster.versions import PACKAGES, require_same_versions
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
+from dslc.base.process_state import ignoring_warnings
 
 if TYPE_CHECKING:
     from dslc.backends.cluster.local import LocalWorkers
@@ -76,15 +76,21 @@ class Cluster:
         """What matters of Dask's log becomes a ScriptError. After a clean end, the log is the host program's again."""
         return self._is_closed and not self._is_lost
 
-    def _connect(self) -> None:
+    def _security(self) -> Any:
+        if self.local:
+            return self.local.security
         security = self._dask.Security(require_encryption=self.address.startswith("tls:"))
         if security.require_encryption and not (security.tls_ca_file and security.tls_client_cert):
             raise ScriptError(
                 f"--cluster: {self.address} needs certificates",
                 "name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, ..._TLS__CLIENT__CERT and ..._CLIENT__KEY",
             )
+        return security
+
+    def _connect(self) -> None:
+        security = self._security()
         try:
-            with warnings.catch_warnings(action="ignore"):  # of versions, which are checked below
+            with ignoring_warnings():  # of versions, which are checked below
                 self._client = self._dask.Client(
                     self.address,
                     timeout=CONNECT_SECONDS,
@@ -134,7 +140,7 @@ class Cluster:
         self._require_scheduler()
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         columns = zip(*calls, strict=True)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of large tasks, which `share` means
+        with ignoring_warnings(UserWarning):  # of large tasks, which `share` means
             return self._translated(lambda: self._client.map(function, *columns, pure=False, **placement))
 
     def gather(self, futures: Sequence[Future]) -> list[Any]:

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import shutil
 import subprocess
+import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import dask
 import distributed
 
 from dslc.backends.cluster.address import LOOPBACK
+from dslc.backends.cluster.admission import WithoutHttp, credentials_in, make_credentials
 from dslc.backends.cpu.threads import core_count
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
@@ -29,6 +32,20 @@ _SETTINGS: dict[str, object] = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
 }
+_configuring = threading.Lock()  # Dask has one set of settings for the whole process
+
+
+class _Scheduler(WithoutHttp, distributed.Scheduler):
+    pass
+
+
+def _start_scheduler(security: distributed.Security, folder: Path) -> distributed.SpecCluster:
+    """Its scratch folder would otherwise lie in one that all users share."""
+    options = {"host": LOOPBACK, "port": 0, "protocol": "tls", "security": security, "local_directory": str(folder)}
+    with _configuring, dask.config.set(_SETTINGS):
+        started = distributed.SpecCluster(scheduler={"cls": _Scheduler, "options": options}, security=security)
+    sys.path.remove(started.scheduler.local_directory)  # Dask puts it first, and may leave it there once it is deleted
+    return started
 
 
 class LocalWorkers:
@@ -37,19 +54,15 @@ class LocalWorkers:
         self.count = config.threads or min(core_count(), max(2, budget // (2 * _PROCESS_BYTES)))
         self._room = max(0, budget // (2 * self.count) - _PROCESS_BYTES // 2)  # the other half is the driver's
         self._restarts = 0
-        with dask.config.set(_SETTINGS):
-            self._scheduler = distributed.LocalCluster(
-                n_workers=0,
-                processes=True,
-                host=LOOPBACK,
-                protocol="tcp://",
-                security=distributed.Security(require_encryption=False),
-                dashboard_address=f"{LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=False,
-            )
+        self.folder = Path(tempfile.mkdtemp(prefix="dslc-cluster-"))  # which only this user can enter
+        try:
+            make_credentials(self.folder)
+            self.security = credentials_in(self.folder)
+            self._scheduler = _start_scheduler(self.security, self.folder)
+        except BaseException:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise
         self.address: str = self._scheduler.scheduler_address
-        self.folder = Path(tempfile.mkdtemp(prefix="dslc-cluster-"))
         self.processes = [self._start() for _ in range(self.count)]
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -78,5 +91,7 @@ class LocalWorkers:
     def close(self) -> None:
         for process in self.processes:
             self._end(process)
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self._scheduler.close()
+        try:
+            self._scheduler.close()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)

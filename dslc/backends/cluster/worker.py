@@ -13,9 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import dask
-from distributed import Security, Worker
+from distributed import Worker
 
 from dslc.backends.cluster.address import LOOPBACK
+from dslc.backends.cluster.admission import WithoutHttp, credentials_in
 from dslc.backends.cluster.spill import SpillStore
 
 _OPEN_FILES_ON_MACOS = 10_240  # it reports no limit, and refuses more
@@ -25,6 +26,10 @@ _SETTINGS = {
     "distributed.admin.tick.interval": "1s",
 }
 _cleaning = threading.Lock()
+
+
+class _Worker(WithoutHttp, Worker):
+    pass
 
 
 def _end_with_driver(folder: str) -> None:
@@ -48,13 +53,12 @@ def _allow_open_files() -> None:
 
 async def _serve(scheduler: str, folder: str, room: int) -> None:
     own = tempfile.mkdtemp(prefix=f"worker-{os.getpid()}-", dir=folder)
-    worker = Worker(
+    worker = _Worker(
         scheduler,
         host=LOOPBACK,
-        protocol="tcp",
-        security=Security(require_encryption=False),
+        protocol="tls",
+        security=credentials_in(Path(folder)),
         dashboard=False,
-        dashboard_address=f"{LOOPBACK}:0",
         nthreads=1,
         memory_limit=0,
         data=SpillStore(Path(own), room),
