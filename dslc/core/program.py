@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import traceback
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, Stopped
+from dslc.base.process_state import deeper_recursion, ignoring_warnings
 from dslc.base.source import Place
 from dslc.core import ir
 from dslc.core.checker import Checker
@@ -80,16 +80,13 @@ class Program:
     @contextmanager
     def running(self, unit: Unit) -> Iterator[None]:
         """What any call into the script's code needs around it."""
-        self.script, limit = unit, sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + MAX_CALL_DEPTH)
+        self.script = unit
         try:
             # NumPy warns of overflow and NaN, which in a script are ordinary results.
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning), memory.watched():
+            with deeper_recursion(MAX_CALL_DEPTH), ignoring_warnings(RuntimeWarning), memory.watched():
                 yield
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None
-        finally:
-            sys.setrecursionlimit(limit)
 
     def _checked_entry(self, routine: Routine) -> Any:
         self.check(routine)

@@ -5,7 +5,6 @@ What would need data is unknown. Both arms of an unknown branch are walked, and 
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from itertools import repeat
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.process_state import deeper_recursion
 from dslc.base.source import Place, Span
 from dslc.core import ir, support
 from dslc.core.checker import Checker
@@ -71,20 +71,16 @@ class Walker:
 
     def walk(self, routine: Routine, arguments: list[Lazy] | None = None) -> tuple[Lazy, ...]:
         """Walk a script, or a function, whose arguments are unknown unless given. It must have passed the checker."""
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _PYTHON_FRAMES)
         self._effort = Effort()
         arguments = arguments or [unknown_of(DECLARED[each.kind].exact) for each in routine.function.parameters]
         try:
-            with np.errstate(all="ignore"):
+            with deeper_recursion(_PYTHON_FRAMES), np.errstate(all="ignore"):
                 return self._enter(routine, routine.function.name, arguments)
         except _Stopped:
             self.stop = self._last_stop
         except ScriptError as error:
             error.place = Place(routine.unit.source, routine.function.span)
             self.faults.append(error)
-        finally:
-            sys.setrecursionlimit(limit)
         return ()
 
     def _enter(self, routine: Routine, name: str, arguments: list[Lazy]) -> tuple[Lazy, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.process_state import ignoring_warnings
 from dslc.ops import cell, reorg
 from dslc.ops.op import op
 from dslc.ops.solvers import is_symmetric, rounding_noise, solve
@@ -138,11 +139,9 @@ def principal_root(xp: Array, cells: Array) -> Array:
         if values[0] >= -noise:
             return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
     else:
-        import warnings
-
         from scipy.linalg import sqrtm
 
-        with warnings.catch_warnings(action="ignore"):  # the residual below decides
+        with ignoring_warnings():  # the residual below decides
             root = np.array(sqrtm(cells).real)
         if np.abs(root @ root - cells).max() <= noise:
             return root

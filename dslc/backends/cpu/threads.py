@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ import numpy as np
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+
+_limiting = threading.RLock()
 
 
 def core_count() -> int:
@@ -26,8 +29,17 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    return _blas().limit(limits=count)
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Does nothing while another thread has set a limit, which this one would take for the original and restore."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=count):
+            yield
+    finally:
+        _limiting.release()
 
 
 def pieces(size: int, count: int, multiple: int = 1) -> list[slice]:

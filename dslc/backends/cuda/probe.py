@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from dslc.base.config import Config
+from dslc.base.process_state import ignoring_warnings
 
 if TYPE_CHECKING:
     from dslc.backends.cuda.device import Device
@@ -30,7 +30,7 @@ def install_command(driver: int = 0) -> str:
 
 def load_cupy() -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             import cupy
     except ModuleNotFoundError:
         raise GpuUnavailable("CuPy is not installed", install_command()) from None

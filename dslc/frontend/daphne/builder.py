@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.base.process_state import ignoring_warnings
 from dslc.base.source import Place, Span
 from dslc.core import ir
 from dslc.core.units import Callee
@@ -103,7 +103,7 @@ class Builder:
             values = [each.constant if isinstance(each, Operand) else each for each in arguments]
             if None not in values:
                 # What fails is left to the run, which may never come here.
-                with suppress(ScriptError), warnings.catch_warnings(action="ignore"):
+                with suppress(ScriptError), ignoring_warnings():
                     value = primitive.function(None, *values)
                     if type(value) is not str or len(value) <= _MAX_FOLDED_TEXT:
                         return Operand(gives, ir.Const(value, self.span), value)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import pickle
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +14,7 @@ from typing import Any
 from dslc.base import cache as disk_cache
 from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
+from dslc.base.process_state import deeper_recursion
 from dslc.base.source import Source
 from dslc.core import ir
 from dslc.core.units import Routine, Unit
@@ -62,14 +62,11 @@ def _too_deep(source: Source) -> ScriptError:
 
 @contextmanager
 def _room_to_recurse(source: Source) -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + _PYTHON_FRAMES)
     try:
-        yield
+        with deeper_recursion(_PYTHON_FRAMES):
+            yield
     except RecursionError:
         raise _too_deep(source) from None
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 class Overloads(Routine):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
@@ -31,6 +32,7 @@ _WORDS = {
     "NAME": "a name",
     "STRING": "a string",
 }
+_parsing = threading.Lock()  # the one parser holds the text that it is reading
 
 
 @cache
@@ -40,14 +42,15 @@ def _parser() -> tuple[Lark, TreeBuilder]:
 
 
 def parse(source: Source) -> list[syntax.Statement]:
-    parser, builder = _parser()
-    builder.source = source
-    try:
-        return parser.parse(source.text)  # type: ignore[return-value]
-    except UnexpectedCharacters as error:
-        raise _stray_character(source, error.pos_in_stream or 0) from None
-    except UnexpectedToken as error:
-        raise _stray_token(source, error) from None
+    with _parsing:
+        parser, builder = _parser()
+        builder.source = source
+        try:
+            return parser.parse(source.text)  # type: ignore[return-value]
+        except UnexpectedCharacters as error:
+            raise _stray_character(source, error.pos_in_stream or 0) from None
+        except UnexpectedToken as error:
+            raise _stray_token(source, error) from None
 
 
 def _stray_character(source: Source, offset: int) -> ScriptError:

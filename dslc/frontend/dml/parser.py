@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Sequence, Set
 from functools import cache
 
@@ -34,6 +35,7 @@ _LOOK_BACK = 400
 _NAME_AT_END = re.compile(r"([A-Za-z]\w*)\s*(?:#[^\n]*\n\s*)*\Z")
 _OUTER_STATEMENT = re.compile(r"^(?:[A-Za-z]\w* *(?:=|<-)|(?:if|for|parfor|while|print|write|source) *\()", re.M)
 _MAX_ERRORS = 20
+_parsing = threading.RLock()  # the one parser holds the state of the text that it is reading
 
 
 @cache
@@ -53,23 +55,25 @@ def _parser() -> tuple[Lark, Lowering]:
 
 def parse(source: Source, opening: Sequence[Token] = ()) -> ir.Module:
     """`opening` are tokens that count as standing before the text."""
-    parser, lowering = _parser()
-    lowering.begin(source)
-    try:
-        reader = parser.parse_interactive(source.text)
-        for token in opening:
-            reader.feed_token(token)
-        return reader.resume_parse()
-    except UnexpectedCharacters as error:
-        raise _stray_character(source, error.pos_in_stream or 0) from None
-    except UnexpectedToken as error:
-        raise _stray_token(source, error) from None
+    with _parsing:
+        parser, lowering = _parser()
+        lowering.begin(source)
+        try:
+            reader = parser.parse_interactive(source.text)
+            for token in opening:
+                reader.feed_token(token)
+            return reader.resume_parse()
+        except UnexpectedCharacters as error:
+            raise _stray_character(source, error.pos_in_stream or 0) from None
+        except UnexpectedToken as error:
+            raise _stray_token(source, error) from None
 
 
 def extensions_in(source: Source) -> dict[Span, str]:
     """Each use of break, continue, && or ||, and of ifdef inside an expression."""
-    parse(source)
-    return _parser()[1].extensions
+    with _parsing:
+        parse(source)
+        return _parser()[1].extensions
 
 
 def blanked_before(source: Source, start: int) -> Source:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.memory import require_memory
+from dslc.base.process_state import ignoring_warnings
 from dslc.io.data import Cells, Description
 from dslc.io.settings import Settings
 
@@ -28,7 +28,7 @@ def _pillow(module: str = "Image") -> Any:
 def _opened(path: Path) -> Iterator[Any]:
     """The image, turned upright as its camera noted."""
     try:
-        with warnings.catch_warnings(action="ignore"), _pillow().open(path, formats=("PNG", "JPEG")) as image:
+        with ignoring_warnings(), _pillow().open(path, formats=("PNG", "JPEG")) as image:
             require_memory(2 * _BYTES_PER_PIXEL * image.width * image.height, f"{image.height}x{image.width} pixels")
             yield _pillow("ImageOps").exif_transpose(image)
     except _pillow().UnidentifiedImageError:

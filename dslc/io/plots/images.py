@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import math
 import sys
-import warnings
+import threading
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
+from dslc.base.process_state import ignoring_warnings
 from dslc.io.access import failing_as, local_path
 from dslc.io.atomic import replacing
 from dslc.io.plots.figures import Chart, Figure, Histogram, Picture, omission
@@ -27,6 +28,7 @@ _STYLE = {
     "grid.alpha": 0.3,
     "agg.path.chunksize": 10_000,
 }
+_styling = threading.Lock()  # matplotlib has one style for the whole process
 
 
 def save(figure: Figure, file: str) -> None:
@@ -54,7 +56,7 @@ def _rendered(figure: Figure, format_: str) -> bytes:
         optional_module(name, "plot", "drawing into a file") for name in ("matplotlib", "matplotlib.figure")
     )
     content = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+    with _styling, matplotlib.rc_context(_STYLE), ignoring_warnings():
         page = figures.Figure(figsize=(7, 4.2), dpi=120, layout="constrained")
         axes = page.add_subplot(title=figure.title)
         if isinstance(figure, Picture):

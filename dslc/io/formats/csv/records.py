@@ -8,12 +8,16 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from dslc.base.errors import ScriptError
+from dslc.base.process_state import SharedSetting
 from dslc.io.formats.csv import hints
 from dslc.io.parts import Chunk, Line
 
 _STAND_IN = "\x1f"  # for a separator of several characters, which the csv module does not take
+_LONGEST_FIELD = 2**31 - 1
 
-csv.field_size_limit(2**31 - 1)
+_field_limit: SharedSetting[int, int] = SharedSetting(
+    csv.field_size_limit, csv.field_size_limit, lambda _, wishes: max(wishes)
+)
 
 
 def records(chunks: Iterator[Chunk], sep: str, trims: bool) -> Iterator[tuple[int, list[str]]]:
@@ -26,11 +30,12 @@ def records(chunks: Iterator[Chunk], sep: str, trims: bool) -> Iterator[tuple[in
     reader = csv.reader(lines, delimiter=_STAND_IN if is_long else sep, skipinitialspace=sep != " ", strict=True)
     number = first.start.number
     try:
-        for fields in reader:
-            if is_long:
-                fields = [field.replace(_STAND_IN, sep) for field in fields]
-            yield number, list(map(str.strip, fields)) if trims else fields
-            number = first.start.number + reader.line_num
+        with _field_limit.held(_LONGEST_FIELD):
+            for fields in reader:
+                if is_long:
+                    fields = [field.replace(_STAND_IN, sep) for field in fields]
+                yield number, list(map(str.strip, fields)) if trims else fields
+                number = first.start.number + reader.line_num
     except csv.Error as error:
         is_open = "end of data" in str(error)
         problem = "a quote is never closed" if is_open else "text or a blank follows a closing quote"
