@@ -115,12 +115,12 @@ class Session(MutableMapping[str, Any]):
     def save(self, path: Script) -> None:
         """Write the variables, functions and modules to a file, as the REPL's :save does."""
         with public_errors():
-            snapshots.save(self._open(), Path(path))
+            snapshots.save(self._open(), os.fspath(path))
 
     def restore(self, path: Script) -> None:
         """Add what `save` wrote, in place of anything of the same name."""
         with public_errors():
-            snapshots.restore(self._open(), Path(path))
+            snapshots.restore(self._open(), os.fspath(path))
 
     def __getitem__(self, name: str) -> Any:
         """An array is a read-only view of the variable's cells. It keeps its values whatever runs later."""

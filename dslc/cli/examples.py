@@ -9,7 +9,6 @@ import click
 
 from dslc.base.errors import did_you_mean
 from dslc.base.resources import EXAMPLES
-from dslc.io.atomic import replacing
 
 _DATA_FILE = re.compile(r'"(data/[\w.]+)"')
 
@@ -44,6 +43,8 @@ def _files_of(script: Path) -> list[Path]:
 
 
 def _copy(contents: dict[Path, bytes]) -> None:
+    from dslc.io.atomic import replacing
+
     for target, content in contents.items():
         if target.exists() and target.read_bytes() != content:
             raise click.ClickException(f"{target} exists and differs, so nothing was copied; name another folder")

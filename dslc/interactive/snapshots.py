@@ -16,7 +16,8 @@ from dslc.base.resources import ROOT
 from dslc.base.source import Source
 from dslc.frontend.entries import Held
 from dslc.interactive.workspace import Workspace
-from dslc.io.atomic import current_files, replacing
+from dslc.io.access import failing_as, local_path, writing
+from dslc.io.atomic import current_files
 from dslc.io.formats import npy, npz
 from dslc.runtime.session import Session
 from dslc.values.columns import FLOATS, objects
@@ -33,32 +34,28 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 _TYPED_DTYPES = {each.dtype for each in BY_WORD.values()}
 
 
-def save(workspace: Workspace, path: Path) -> None:
+def save(workspace: Workspace, name: str) -> None:
     """Variables are stored whole, functions as the text that defined them, and modules by their paths."""
     modules, sources = (
         workspace.loader.module_files(workspace.scope),
         workspace.loader.function_sources(workspace.scope),
     )
-    try:
-        if path.is_dir():
+    with failing_as(f"cannot write {name}"):
+        if (path := local_path(name)).is_dir():
             raise ScriptError("it is a folder", f"name a file inside it, such as {path / 'work.dslc'}")
-        with replacing(path) as draft, ZipFile(draft, "w") as archive:
-            writer = _Writer(workspace.session, archive)
-            index = {
-                "format": FORMAT,
-                "version": VERSION,
-                "dialect": workspace.language.name,
-                "modules": {prefix: _module_path(file, path) for prefix, file in modules.items()},
-                "functions": [{"names": names, **source._asdict()} for source, names in sources.items()],
-                "variables": {name: writer.number(value) for name, value in workspace.variables.items()},
-                "value_types": {name: each.word for name, each in workspace.value_types.items()},
-                "values": writer.values,
-            }
-            archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
-    except OSError as error:
-        raise ScriptError(f"cannot write {path}: {error.strerror}") from None
-    except ScriptError as error:
-        raise ScriptError(f"cannot write {path}: {error.message}", error.hint) from None
+    with writing(name) as draft, ZipFile(draft, "w") as archive:
+        writer = _Writer(workspace.session, archive)
+        index = {
+            "format": FORMAT,
+            "version": VERSION,
+            "dialect": workspace.language.name,
+            "modules": {prefix: _module_path(file, path) for prefix, file in modules.items()},
+            "functions": [{"names": names, **source._asdict()} for source, names in sources.items()],
+            "variables": {name: writer.number(value) for name, value in workspace.variables.items()},
+            "value_types": {name: each.word for name, each in workspace.value_types.items()},
+            "values": writer.values,
+        }
+        archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
 
 
 def _module_path(file: Path, snapshot: Path) -> dict[str, str]:
@@ -68,9 +65,10 @@ def _module_path(file: Path, snapshot: Path) -> dict[str, str]:
     return {"beside": Path(os.path.relpath(file, snapshot.resolve().parent)).as_posix()}
 
 
-def restore(workspace: Workspace, path: Path) -> list[str]:
+def restore(workspace: Workspace, name: str) -> list[str]:
     """Add what the file holds, in place of anything of the same name. None of its code runs. Gives its variables."""
     try:
+        path = local_path(name)
         with ZipFile(current_files(path)[0]) as archive, workspace.transaction():
             require_memory(sum(member.file_size for member in archive.infolist()), "its contents")
             index = _read_index(archive, workspace)
@@ -82,12 +80,12 @@ def restore(workspace: Workspace, path: Path) -> list[str]:
             _restore_code(index, workspace, path)
             return list(index["variables"])
     except OSError as error:
-        raise ScriptError(f"cannot read {path}: {error.strerror or error}") from None
+        raise ScriptError(f"cannot read {name}: {error.strerror or error}") from None
     except npz.ARCHIVE_DAMAGE:
         hint = "it must be a whole file that :save or Session.save wrote"
-        raise ScriptError(f"cannot read {path}: it is not a saved workspace, or it is damaged", hint) from None
+        raise ScriptError(f"cannot read {name}: it is not a saved workspace, or it is damaged", hint) from None
     except ScriptError as error:
-        raise ScriptError(f"cannot read {path}: {error.message}", error.hint) from None
+        raise ScriptError(f"cannot read {name}: {error.message}", error.hint) from None
 
 
 def _read_index(archive: ZipFile, workspace: Workspace) -> dict[str, Any]:
@@ -103,7 +101,7 @@ def _read_index(archive: ZipFile, workspace: Workspace) -> dict[str, Any]:
 def _restore_code(index: dict[str, Any], workspace: Workspace, path: Path) -> None:
     for prefix, where in index["modules"].items():
         try:
-            file = ROOT / where["bundled"] if "bundled" in where else path.parent / where["beside"]
+            file = ROOT / where["bundled"] if "bundled" in where else path.resolve().parent / where["beside"]
             workspace.adopt(workspace.loader.load_modules({prefix: file}, workspace.known))
         except ScriptError as error:
             workspace.session.note(f"dslc: warning: the module {prefix} is left out: {error.message}")

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import re
-import shutil
+import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.io import hub
-from dslc.io.atomic import META, MTD, current_files
+from dslc.io.atomic import META, MTD, current_files, format_name, replacing
 from dslc.io.data import Data
+from dslc.io.streams import is_stream, receive, send
 
-_SCHEME = re.compile(r"([a-z][a-z0-9]+)://")
+_FILE_URL = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>.*)", re.I | re.S)
+_SCHEME = re.compile(r"[a-z][a-z0-9+.:-]+://|[a-z][a-z0-9]+:/", re.I)  # Hadoop also writes hdfs:/data
 _READ_ATTEMPTS = 5
 
 
@@ -27,7 +31,7 @@ def read_whole(
         target = find(name, fallback_folder, may_download=True)
         if is_stream(target):
             with tempfile.TemporaryDirectory() as folder:
-                append_file(target, copy := Path(folder, target.name))
+                receive(target, copy := Path(folder, target.name))
                 return read(copy, None)
         for _ in range(_READ_ATTEMPTS):
             version = _version(target, suffix)
@@ -40,6 +44,28 @@ def read_whole(
                 if _version(target, suffix) == version:
                     return data
         raise ScriptError("another run keeps replacing it")
+
+
+@contextmanager
+def writing(name: str, suffix: str | None = None) -> Iterator[Path]:
+    """Gives the path at which to write what goes to `name`, and beside which to write metadata under `suffix`."""
+    with failing_as(f"cannot write {name}"):
+        target = local_path(name)
+        if is_stream(target):
+            with tempfile.TemporaryDirectory() as folder:
+                yield (draft := Path(folder, target.name))
+                if draft.is_dir():
+                    raise ScriptError("a pipe or a device cannot take the folder of a list", 'add format="npz"')
+                send(draft, target)
+        else:
+            with replacing(target, suffix) as draft:
+                yield draft
+
+
+def written_name(name: str) -> Path:
+    """The name of the path that `writing` will give, whose extension tells the format."""
+    target = local_path(name)
+    return Path((target if is_stream(target) else format_name(target)).name)
 
 
 @contextmanager
@@ -57,8 +83,13 @@ def failing_as(prefix: str) -> Iterator[None]:
 
 
 def local_path(name: str) -> Path:
-    name = name.removeprefix("file://")
-    if scheme := _SCHEME.match(name):
+    if url := _FILE_URL.fullmatch(name):
+        if url["host"] and url["host"].lower() != "localhost":
+            hint = "write file:///FOLDER/NAME with three slashes, or a plain path"
+            raise ScriptError(f"only local files are supported, but this URL names the host {url['host']}", hint)
+        name = os.fsdecode(unquote_to_bytes(url["path"]))
+        name = re.sub(r"^/(?=[A-Za-z]:)", "", name) if sys.platform == "win32" else name
+    elif scheme := _SCHEME.match(name):
         raise ScriptError(f"only local files are supported, not {scheme[0]}", "use a local copy")
     if not name or "\0" in name:
         raise ScriptError("that is not a file name")
@@ -77,16 +108,6 @@ def find(name: str, fallback_folder: Path | None, may_download: bool) -> Path:
         neighbours = [entry.name for entry in path.parent.iterdir() if entry.suffix not in (MTD, META)]
         hint = did_you_mean(path.name, neighbours) or hint
     raise ScriptError("there is no such file", hint)
-
-
-def is_stream(path: Path) -> bool:
-    """Pipes and devices can be read only once, and must not be replaced. /dev/stdout may lead to a plain file."""
-    return path.exists() and not path.is_dir() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
-
-
-def append_file(source: Path, destination: Path) -> None:
-    with source.open("rb") as reader, destination.open("ab") as writer:
-        shutil.copyfileobj(reader, writer)
 
 
 def _version(target: Path, suffix: str) -> list[tuple[int, int]]:

@@ -50,7 +50,7 @@ def text(data: Data, settings: Settings) -> str:
         content |= _format_keys(settings, data_type, content["cols"])
     if settings.description is not None:
         content["description"] = settings.description
-    return json.dumps(content | {"author": AUTHOR}, indent=4) + "\n"
+    return json.dumps(content | {"author": settings.author or AUTHOR}, indent=4) + "\n"
 
 
 def _format_keys(settings: Settings, data_type: str, cols: int) -> dict[str, Any]:

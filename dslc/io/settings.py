@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError, did_you_mean
+from dslc.io.extensions import require_truthful
 from dslc.io.parts import plain_suffix
 from dslc.values import scalars
 from dslc.values.columns import column_type
@@ -71,7 +72,7 @@ class Settings(NamedTuple):
     @property
     def verbatim(self) -> bool:
         """Whether we wrote the file, so that blanks and line ends around text are part of it."""
-        return self.author == AUTHOR
+        return self.author is not None and self.author.partition(",")[0] == AUTHOR
 
     @property
     def block_side(self) -> int:
@@ -146,6 +147,7 @@ _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "naStrings": (_words, 'strings in brackets, such as ["NA", "?"]'),
     "schema": (_schema, 'the types of the columns, such as "STRING,FP64"'),
 }
+DESCRIBING_KEYS = _KEYS.keys() - {"description", "author"}
 
 
 def _checked(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
@@ -175,14 +177,15 @@ def _settings(path: Path, fields: dict[str, Any]) -> Settings:
     return settings
 
 
-def for_writing(path: Path, options: Mapping[str, Any]) -> Settings:
+def for_writing(path: Path, options: Mapping[str, Any], data_type: str) -> Settings:
     given = _checked(options)
     settings = _settings(path, given)
-    if FORMATS[settings.format].writable:
-        return settings
-    if "format" in given:
+    is_writable = FORMATS[settings.format].writable
+    if "format" not in given:
+        require_truthful(path, settings.format, data_type == "scalar")
+    elif not is_writable:
         raise ScriptError(f"the format {settings.format} can only be read")
-    return settings._replace(format="text")
+    return settings if is_writable else settings._replace(format="text")
 
 
 def for_reading(path: Path, mtd_keys: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
@@ -12,12 +11,13 @@ from typing import Any
 
 from dslc.base.errors import ScriptError, plural
 from dslc.io import list_folder, mtd
-from dslc.io.access import append_file, failing_as, find, is_stream, local_path, read_whole
-from dslc.io.atomic import current_files, mtd_of, replacing
+from dslc.io.access import failing_as, find, read_whole, writing, written_name
+from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
 from dslc.io.data import Data, Description, description_of
 from dslc.io.parts import open_bytes
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
+from dslc.io.streams import is_stream
 from dslc.values.lists import ListValue
 
 _SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
@@ -36,20 +36,13 @@ def load(
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
     """Replace whatever is at `name`, together with its .mtd, or else leave both as they were."""
+    data_type = description_of(data).data_type
     with failing_as(f"cannot write {name}"):
-        target = local_path(name)
-        if target.name in ("", ".."):
-            raise ScriptError("it names a folder", 'name a file inside it, such as "result.csv"')
-        settings = for_writing(target, options)
-        if is_stream(target):
-            with tempfile.TemporaryDirectory() as folder:
-                _write(data, draft := Path(folder, target.name), settings)
-                append_file(draft, target)
-            return
-        with replacing(target) as draft:
-            _write(data, draft, settings)
-            if settings.format == "mm" and description_of(data).data_type == "matrix":
-                mtd_of(draft).unlink()  # its first lines say it all
+        settings = for_writing(written_name(name), options, data_type)
+    with writing(name, MTD) as draft:
+        _write(data, draft, settings)
+        if settings.format == "mm" and data_type == "matrix":
+            mtd_of(draft).unlink()  # its first lines say it all
 
 
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
@@ -102,7 +95,7 @@ def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, A
 def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
     settings = _reading_settings(path, mtd_path, options)
     if _is_list_folder(settings):
-        data = _read_list(path)
+        data = _read_list(path, settings.rows if mtd_path else None)
     else:
         module = _module(settings)
         data = (if_large and if_large(module, path, settings)) or module.read(path, settings)
@@ -123,8 +116,8 @@ def _require_stated_size(found: Description, settings: Settings, options: Mappin
             )
 
 
-def _read_list(folder: Path) -> ListValue:
-    items, names = list_folder.items(folder)
+def _read_list(folder: Path, stated_length: int | None) -> ListValue:
+    items, names = list_folder.items(folder, stated_length)
     entries = []
     for item in items:
         with failing_as(f"item {item.name}"):
@@ -149,5 +142,8 @@ def _write(data: Data, path: Path, settings: Settings) -> None:
                 _write(entry, path / name, settings._replace(format=format_, description=None))
     else:
         data = data if settings.format in _WRITTEN_IN_BANDS else _held_whole(data)
-        _module(settings).write(data, path, settings)
+        module = _module(settings)
+        module.write(data, path, settings)
+        if hasattr(module, "author_of"):
+            settings = settings._replace(author=module.author_of(data, settings))
     mtd_of(path).write_text(mtd.text(data, settings), encoding="utf-8")

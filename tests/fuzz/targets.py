@@ -235,13 +235,13 @@ def _workspace(data):
     _lay_out("work.dslc", data if data.startswith(b"PK") else _zipped(data.split(SEPARATOR)), ".mtd", None)
     workspace = Workspace(Session(Config(), io.StringIO(), io.StringIO()), language_for(None))
     with _without_files():
-        snapshots.restore(workspace, Path("work.dslc"))
+        snapshots.restore(workspace, "work.dslc")
     for value in workspace.variables.values():
         for function in "toString", "as.matrix", "length":
             with suppress(ScriptError):
                 workspace.call(workspace.scope, function, [value], {})
     with patch("os.fsync"):
-        snapshots.save(workspace, Path("again.dslc"))
+        snapshots.save(workspace, "again.dslc")
 
 
 def _workspace_seeds():

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -61,6 +62,40 @@ def test_a_kill_at_any_step_leaves_the_old_or_the_new(monkeypatch, before, after
         assert load(f"{state}/out", {}) == 1.5
 
 
+def test_a_kill_at_any_step_loses_none_of_the_users_files(monkeypatch):
+    save(ListValue([1, ListValue([2])]), "live/out", {})
+    for name in ("notes.txt", "1_null/inner.txt"):
+        Path("live/out", name).write_text("mine")
+    for state in states_during_write(monkeypatch, ListValue([3, ListValue([4])]), {}):
+        assert load(f"{state}/out", {}).entries[0] in (1, 3)
+        save(ListValue([5, ListValue([6])]), f"{state}/out", {})
+        assert [Path(state, "out", name).read_text() for name in ("notes.txt", "1_null/inner.txt")] == ["mine"] * 2
+        assert sorted(os.listdir(state)) == ["out", "out.mtd"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="cannot flush a folder")
+def test_each_rename_and_each_new_folder_is_flushed(monkeypatch):
+    unflushed, flushed = set(), set()
+
+    def watched(rename):
+        def noting(source, destination):
+            rename(source, destination)
+            unflushed.add(Path(destination).parent.stat().st_ino)
+
+        return noting
+
+    def flush(handle):
+        flushed.add(os.fstat(handle).st_ino)
+        unflushed.discard(os.fstat(handle).st_ino)
+
+    monkeypatch.setattr(os, "fsync", flush)
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+    save(1, "new/deeper/out", {})
+    assert not unflushed
+    assert {os.stat(folder).st_ino for folder in (".", "new", "new/deeper")} <= flushed
+
+
 def test_a_refused_write_changes_nothing():
     save(7, "out", {})
     with pytest.raises(ScriptError, match="line end"):
@@ -104,11 +139,21 @@ def test_a_folder_of_parts_is_replaced_but_not_one_in_the_place_of_the_mtd():
         save(2, "other", {})
 
 
-def test_a_private_file_stays_private():
+@pytest.mark.parametrize(("data", "mode"), [(1, 0o600), (ListValue([1]), 0o700)])
+def test_private_data_stays_private(data, mode):
+    save(data, "out", {})
+    Path("out").chmod(mode)
+    Path("out.mtd").chmod(0o600)
+    save(data, "out", {})
+    assert [Path(name).stat().st_mode & 0o777 for name in ("out", "out.mtd")] == [mode, 0o600]
+
+
+def test_a_read_only_file_is_not_replaced(monkeypatch):
     save(1, "out", {})
-    Path("out").chmod(0o600)
-    save(2, "out", {})
-    assert Path("out").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # as root may write to any file
+    with pytest.raises(ScriptError, match="read-only"):
+        save(2, "out", {})
+    assert load("out", {}) == 1
 
 
 @pytest.mark.parametrize("name", ["results", "results/", ".", "results/..", "", "results/notes.txt/x"])

@@ -87,7 +87,7 @@ def test_json_is_nested_lists():
 
 
 def test_other_data_may_still_be_kept_under_a_name_that_ends_in_json():
-    save(np.ones((1, 1)), "a.json", {})
+    save(np.ones((1, 1)), "a.json", {"format": "text"})
     assert load("a.json", {}).tolist() == [[1]]
 
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Any
 
 import dask
 import distributed
@@ -57,7 +58,7 @@ class LocalWorkers:
         self.folder = Path(tempfile.mkdtemp(prefix="dslc-cluster-"))  # which only this user can enter
         try:
             make_credentials(self.folder)
-            self.security = credentials_in(self.folder)
+            self.security: Any = credentials_in(self.folder)
             self._scheduler = _start_scheduler(self.security, self.folder)
         except BaseException:
             shutil.rmtree(self.folder, ignore_errors=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,8 @@ def core_count() -> int:
 
 
 @cache
-def _blas() -> Any:
+def _blas(has_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so the libraries are looked for again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -36,7 +38,7 @@ def blas_threads(count: int) -> Iterator[None]:
         yield
         return
     try:
-        with _blas().limit(limits=count):
+        with _blas("scipy.linalg" in sys.modules).limit(limits=count):
             yield
     finally:
         _limiting.release()

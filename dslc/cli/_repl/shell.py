@@ -203,13 +203,13 @@ class Shell:
     def _save(self, file: str) -> None:
         from dslc.interactive.snapshots import save
 
-        save(self.workspace, _path(file))
+        save(self.workspace, str(_path(file)))
         self._say(f"saved {plural(len(self.workspace.variables), 'variable')} in {_path(file)}")
 
     def _restore(self, file: str) -> None:
         from dslc.interactive.snapshots import restore
 
-        self._say(f"restored {plural(len(restore(self.workspace, _path(file))), 'variable')}")
+        self._say(f"restored {plural(len(restore(self.workspace, str(_path(file)))), 'variable')}")
 
     def _reset(self) -> None:
         self.workspace.reset()

@@ -5,10 +5,12 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from dslc.base.errors import ScriptError
 from dslc.base.source import Span
 from dslc.core import ir
 from dslc.core.parallel.roles import Access, MustRunInOrder
@@ -151,11 +153,11 @@ class Journal:
 
         def read(session: Session, path: str, *options: Any) -> Any:
             for folder in filter(None, (Path(), session.config.data_folder)):
-                self._note_file(folder / path)
+                self._note_file(folder / _local(path))
             return builtin.function(session, path, *options)
 
         def write(session: Session, target: Any, path: str, *options: Any) -> None:
-            self._written.append(Path(path).resolve())
+            self._written.append(_local(path).resolve())
             self.open.effects.append(("write", (session.current_origin(), (self._held(target), path, *options))))
 
         def refuse(*arguments: Any, **named: Any) -> None:
@@ -178,6 +180,15 @@ class Journal:
             raise MustRunInOrder("its turns write too much to send back")
         self._bytes += _ENTRY_BYTES + bytes_in(value)
         return share(value)
+
+
+def _local(name: str) -> Path:
+    """A name that is no local path is left for `read` or `write` to deal with."""
+    from dslc.io.access import local_path
+
+    with suppress(ScriptError):
+        return local_path(name)
+    return Path(name)
 
 
 def _settled(bounds: Iterable[Lazy]) -> Bounds:

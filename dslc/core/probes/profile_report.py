@@ -10,10 +10,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from dslc.base.errors import ScriptError
 from dslc.base.memory import byte_count
 from dslc.core.probes.call_tree import Context, Instruction, Point, Slice
-from dslc.io.atomic import replacing
+from dslc.io.access import writing
 
 _ROWS = 15
 _NEGLIGIBLE = 0.001  # of the whole run
@@ -130,11 +129,8 @@ def write_trace(path: Path, started: float, slices: Sequence[Slice], memory: Seq
         begin = microseconds(start)
         events.append({"ph": "X", "ts": begin, "dur": microseconds(start + seconds) - begin, **label})
     events += [{"ph": "C", "name": "matrices", "ts": microseconds(at), "args": {"bytes": size}} for at, size in memory]
-    try:
-        with replacing(path) as draft:
-            draft.write_text(json.dumps({"traceEvents": [{"pid": 1, "tid": 1, **event} for event in events]}))
-    except OSError as error:
-        raise ScriptError(f"cannot write the trace to {path}: {error.strerror}") from None
+    with writing(str(path)) as draft:
+        draft.write_text(json.dumps({"traceEvents": [{"pid": 1, "tid": 1, **event} for event in events]}))
 
 
 def _label(subject: Point | Context | Instruction | str) -> dict[str, Any]:

@@ -13,8 +13,7 @@ from typing import Any
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.process_state import ignoring_warnings
-from dslc.io.access import failing_as, local_path
-from dslc.io.atomic import replacing
+from dslc.io.access import writing
 from dslc.io.plots.figures import Chart, Figure, Histogram, Picture, omission
 
 _FORMATS = ("png", "svg", "pdf")
@@ -36,7 +35,7 @@ def save(figure: Figure, file: str) -> None:
     if format_ not in _FORMATS:
         raise ScriptError(f'cannot draw into "{file}"', "end the name with .png, .svg or .pdf")
     content = _rendered(figure, format_)
-    with failing_as(f"cannot write {file}"), replacing(local_path(file)) as draft:
+    with writing(file) as draft:
         draft.write_bytes(content)
 
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.io.cells import dense_bands, is_dense
 from dslc.io.fields import typed_column
-from dslc.io.formats.csv import frames, matrices
+from dslc.io.formats.csv import formulas, frames, matrices
 from dslc.io.formats.csv.table import Table, csv_field
 from dslc.io.numerals import numerals
 from dslc.io.parts import chunks, open_bytes, quoted
@@ -140,6 +141,12 @@ def write(data: Typed, path: Path) -> None:
             stream.write("".join((",".join(row) or '""') + "\n" for row in zip(*fields, strict=True)).encode())
 
 
+def author_of(data: Typed) -> str | None:
+    arrays = data.columns if isinstance(data, Columns) else [data.cells]
+    texts = chain.from_iterable(array.flat for array in arrays if array.dtype == object)
+    return formulas.author_of(texts)
+
+
 def _is_exact(grid: Grid) -> bool:
     return 0 in grid.shape or max(int(grid.cells.max()), -int(grid.cells.min())) < EXACT_INTEGERS
 
@@ -152,4 +159,6 @@ def _band(data: Typed, rows: slice) -> Sequence[Array]:
 
 
 def _fields(column: Array) -> list[str]:
-    return [csv_field(word, ",") for word in column] if column.dtype == object else column.astype(str).tolist()
+    if column.dtype != object:
+        return column.astype(str).tolist()
+    return [csv_field(formulas.guarded(word), ",") for word in column]

@@ -65,7 +65,7 @@ def _value_type(word: Any) -> ValueType | None:
     return _TYPES[word]
 
 
-def text(data: Typed) -> str:
+def text(data: Typed, author: str | None) -> str:
     content: dict[str, Any] = {"numRows": data.shape.rows, "numCols": data.shape.cols}
     if isinstance(data, Grid):
         content["valueType"] = data.value_type.word
@@ -74,4 +74,6 @@ def text(data: Typed) -> str:
             {"label": label, "valueType": value_type_of(column).word}
             for label, column in zip(data.labels or (), data.columns, strict=True)
         ]
+    if author:
+        content["author"] = author
     return json.dumps(content, indent=4) + "\n"

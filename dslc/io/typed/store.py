@@ -10,8 +10,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, plural
 from dslc.base.memory import require_memory
-from dslc.io.access import failing_as, find, local_path, read_whole
-from dslc.io.atomic import META, current_files, mtd_of, replacing
+from dslc.io.access import failing_as, find, read_whole, writing, written_name
+from dslc.io.atomic import META, current_files, mtd_of
 from dslc.io.parts import plain_suffix
 from dslc.io.typed import meta as meta_file
 from dslc.io.typed.data import Columns, Grid, Meta, Typed, as_columns, converted_column, converted_grid
@@ -91,13 +91,13 @@ def _matrix(data: Typed, meta: Meta) -> Grid:
 def save(data: Typed, name: str) -> None:
     """Replace whatever is at `name`, together with its .meta, or else leave both as they were."""
     with failing_as(f"cannot write {name}"):
-        target = local_path(name)
-        module = _format(target)
+        module = _format(written_name(name))
         if isinstance(data, Grid):
             data = converted_grid(data, stored_type(data.value_type))
         else:
             types = [stored_type(value_type_of(column)) for column in data.columns]
             data = _frame(data, Meta(column_types=tuple(types)))
-        with replacing(target, META) as draft:
-            module.write(data, draft)
-            mtd_of(draft, META).write_text(meta_file.text(data), encoding="utf-8")
+    with writing(name, META) as draft:
+        module.write(data, draft)
+        author = module.author_of(data) if hasattr(module, "author_of") else None
+        mtd_of(draft, META).write_text(meta_file.text(data, author), encoding="utf-8")

@@ -78,13 +78,13 @@ def write(
 ) -> None:
     """Store a matrix, frame, scalar or list, with a .mtd that describes it. Missing folders are made.
 
-    The format defaults to the one that the extension names, or else to text. A write that fails changes nothing.
+    The format defaults to the one that the extension names, or else to text. The extension of any other format, such as
+    .xlsx, is an error unless format is given. A write that fails changes nothing.
     """
     options = dict(locals())
     del options["session"], options["target"], options["iofilename"]
     from dslc.io.store import save
 
-    session.output.flush()  # the file may be standard output
     save(_from_script(session, target), iofilename, options)
 
 

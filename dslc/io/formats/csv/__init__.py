@@ -39,3 +39,7 @@ def bands(path: Path, settings: Settings) -> Iterator[Cells]:
 
 def write(data: Data, path: Path, settings: Settings) -> None:
     (frames if type(data) is Frame else matrices).write(data, path, settings)
+
+
+def author_of(data: Data, settings: Settings) -> str | None:
+    return frames.author_of(data, settings) if type(data) is Frame else None

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from dslc.io.fields import column_words, schema_for, stacked
+from dslc.io.formats.csv import formulas
 from dslc.io.formats.csv.table import Batch, Table, csv_field
 from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
@@ -20,11 +21,12 @@ _BATCH_CELLS = 1 << 17
 
 
 def read(path: Path, settings: Settings) -> Frame:
-    table = Table(settings)
+    table = Table(settings, formulas.has_guards(path))
     pieces = list(_pieces(table, chunks(path)))
     table.finish()
     width = table.width or settings.cols or 0
     names = [name or default for name, default in zip(table.names or (), default_names(width), strict=False)]
+    names = list(map(formulas.unguarded, names)) if table.has_guards else names
     return stacked(pieces, schema_for(settings, width), names)
 
 
@@ -70,15 +72,20 @@ def write(frame: Frame, path: Path, settings: Settings) -> None:
     height = max(1, _BATCH_CELLS // max(frame.shape.cols, 1))
     with open_bytes(path, "wb") as stream:
         if settings.header:
-            stream.write(_lines([[name] for name in frame.names], sep))
+            stream.write(_lines([[name] for name in frame.names], ["STRING"] * frame.shape.cols, sep))
         for top in range(0, frame.shape.rows, height):
             band = frame.with_rows(slice(top, top + height))
-            stream.write(_lines(map(column_words, band.columns, band.schema), sep))
+            stream.write(_lines(map(column_words, band.columns, band.schema), band.schema, sep))
 
 
-def _lines(columns: Iterable[list[str]], sep: str) -> bytes:
+def author_of(frame: Frame, settings: Settings) -> str | None:
+    texts = [column for column, type_ in zip(frame.columns, frame.schema, strict=True) if type_ == "STRING"]
+    return formulas.author_of(chain(frame.names if settings.header else (), *texts))
+
+
+def _lines(columns: Iterable[list[str]], schema: Iterable[str], sep: str) -> bytes:
     fields = []
-    for words in columns:
-        field_of = {word: csv_field(word, sep) for word in set(words)}
+    for words, type_ in zip(columns, schema, strict=True):
+        field_of = {word: csv_field(formulas.guarded(word) if type_ == "STRING" else word, sep) for word in set(words)}
         fields.append(map(field_of.__getitem__, words))
     return "".join((sep.join(row) or '""') + "\n" for row in zip(*fields, strict=True)).encode()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, plural
 from dslc.io.fields import typed_column
-from dslc.io.formats.csv import hints
+from dslc.io.formats.csv import formulas, hints
 from dslc.io.formats.csv.records import records
 from dslc.io.parts import Chunk, Line, quoted
 from dslc.io.settings import Settings
@@ -32,8 +32,9 @@ class Batch(NamedTuple):
 class Table:
     """The state of one reading: the width and names that the first line gave, and the rows so far."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, has_guards: bool = False) -> None:
         self.settings = settings
+        self.has_guards = has_guards  # against formulas
         self.sep = settings.sep or ","
         self.width = 0
         self.names: list[str] | None = None
@@ -62,6 +63,8 @@ class Table:
         return None if self.settings.fill is False else self.settings.default or self.settings.empty_field
 
     def frame_column(self, words: list[str], type_: str) -> Array:
+        if self.has_guards:
+            words = list(map(formulas.unguarded, words))
         if self.settings.default and self.settings.fill is not False:
             words = [word or double_text(self.settings.default) for word in words]
         return typed_column(words, type_, self.settings.na_strings)

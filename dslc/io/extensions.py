@@ -1,0 +1,34 @@
+"""Extensions that promise a format which we do not write. Any other, such as .txt or .v2, promises nothing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from dslc.base.errors import ScriptError
+from dslc.io.parts import plain_suffix
+
+_MODELS = "pt pth ckpt onnx pb tflite keras gguf ggml mlmodel caffemodel msgpack ubj cbm pkl pickle joblib dill"
+_TABLES = (
+    "xls xlsx xlsm xlsb xltx ods numbers feather arrow arrows ipc orc avro pq parq lance db sqlite sqlite3 duckdb mdb "
+    "accdb dbf sav zsav por dta sas7bdat xpt rds rda rdata fst qs"
+)
+_ARRAYS = "mat nc nc4 cdf netcdf hdf hdf4 he5 h5ad zarr fits jld2 nii dcm grib tfrecord tfrecords dbdf bson cbor"
+_MEDIA = "png jpg jpeg gif bmp tif tiff webp avif heic ico exr psd wav mp3 flac ogg mp4 avi mov mkv webm"
+_DOCUMENTS = "pdf doc docx odt ppt pptx odp"
+_ARCHIVES = "zip tar tgz 7z rar xz lzma zst zstd lz4 lzo snappy br"
+_BINARY = frozenset(f"{_MODELS} {_TABLES} {_ARRAYS} {_MEDIA} {_DOCUMENTS} {_ARCHIVES}".split())
+_MARKUP = "json jsonl ndjson geojson ipynb xml html htm svg yaml yml toml arff pmml graphml gml tex rtf eps pbm pgm ppm"
+_TEXT = frozenset(_MARKUP.split())
+_COMPRESSIBLE = ("csv", "text", "mm", "libsvm", "npy")
+
+
+def require_truthful(path: Path, format_: str, is_scalar: bool) -> None:
+    """For a write that names no format. A scalar is its bare text, so a script may compose JSON or HTML by itself."""
+    suffix = plain_suffix(path)
+    if suffix[1:] in _BINARY or (suffix[1:] in _TEXT and not is_scalar):
+        raise ScriptError(
+            f"{suffix} is the extension of a format that write does not make",
+            "end the name with .csv, .parquet, .npz or .safetensors, or keep it and say what to write with format=",
+        )
+    if suffix != path.suffix.lower() and format_ not in _COMPRESSIBLE and not is_scalar:
+        raise ScriptError(f"the format {format_} is not written compressed", f"leave {path.suffix} out of the name")
