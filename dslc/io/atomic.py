@@ -153,9 +153,14 @@ def _move_data(ready: Path, target: Path) -> None:
     if target.is_dir() or (ready.is_dir() and target.exists()):
         (old := _workspace(target) / "old").mkdir(exist_ok=True)
         target.rename(old / target.name)
-    if ownership.is_hadoop_checksum(checksum := target.with_name(f".{target.name}.crc")):
-        checksum.unlink()  # it is that of the old data
+    _drop_checksum(target)
     ready.replace(target)
+
+
+def _drop_checksum(file: Path) -> None:
+    """Hadoop would hold the new content against that of the old."""
+    if ownership.is_hadoop_checksum(checksum := file.with_name(f".{file.name}.crc")):
+        checksum.unlink()
 
 
 def _metadata_files(target: Path, link: Path, suffix: str) -> set[Path]:
@@ -165,6 +170,7 @@ def _metadata_files(target: Path, link: Path, suffix: str) -> set[Path]:
 
 def _move_metadata(new: Path, files: set[Path], nearest: Path) -> None:
     for file in sorted(files, key=nearest.__eq__):
+        _drop_checksum(file)
         if not new.stat().st_size:
             file.unlink(missing_ok=True)
         elif file == nearest:

@@ -126,7 +126,8 @@ def test_a_plot_drops_only_a_mtd_that_a_write_made(dslc):
 
 
 @pytest.mark.parametrize(("content", "stays"), [("crc\0\0\0", False), ("mine", True)])
-def test_only_hadoops_checksum_goes_with_the_old_data(content, stays):
-    put(".out.crc", content)
+@pytest.mark.parametrize("name", [".out.crc", ".out.mtd.crc"])
+def test_only_hadoops_checksum_goes_with_the_old_data(name, content, stays):
+    put(name, content)
     save(1, "out", {})
-    assert Path(".out.crc").exists() == stays
+    assert Path(name).exists() == stays
