@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
@@ -14,20 +16,32 @@ import numpy as np
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
+_limiting = threading.RLock()
+
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
-def _blas() -> Any:
+def _blas(has_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so the libraries are looked for again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    return _blas().limit(limits=count)
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Does nothing while another thread has set a limit, which this one would take for the original and restore."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas("scipy.linalg" in sys.modules).limit(limits=count):
+            yield
+    finally:
+        _limiting.release()
 
 
 def pieces(size: int, count: int, multiple: int = 1) -> list[slice]:
