@@ -110,7 +110,7 @@ def test_explanations_and_statistics_show_the_group(dslc):
     ("statements", "stages"),
     [
         ("R = t(X) %*% (X[, 1] * (X %*% t(X[1, ])))", 3),
-        ("R = t(X) %*% exp(X[, 2:50])", 3),
+        ("R = t(X) %*% exp(X[, 2:50])", 2),
         ("R = rowIndexMax(X %*% X[1:50, 1:10])", 3),
         ("R = (t(X) / 9000) %*% X", 2),
         ("R = t(X) %*% (X %*% t(X[1, ]))", 2),

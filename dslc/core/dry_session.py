@@ -100,6 +100,13 @@ class DrySession(Session):
         self._may_outgrow = True
         return DryPartitioner(self)
 
+    @property
+    def takes_shortcuts(self) -> bool:
+        return False
+
+    def sees_cells(self, matrix: Matrix) -> bool:
+        return has_cells(matrix) and is_small(matrix)
+
     def outgrows(self, size: int) -> bool:
         """What is free on this machine says nothing of the run."""
         return bool(self._planner and self.config.memory) and super().outgrows(size)

@@ -32,7 +32,8 @@ def _extent(first: Lazy, last: Lazy, whole: Size) -> Size:
     if first is None:
         return whole
     if last is None:
-        return 1
+        rows, cols = sizes_of(first) if kind_of(first) is Matrix else (1, 1)
+        return None if rows is None or cols is None else rows * cols
     start, end = _size(first), _size(last)
     return None if start is None or end is None else _size(end - start + 1)
 

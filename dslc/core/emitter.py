@@ -279,6 +279,8 @@ class Emitter:
         callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
         count = len(callee.signature.results) if callee else 1
 
+        if isinstance(callee, Builtin) and callee.joins_text and self._adds_to_text(statement, callee):
+            return
         code = self._expression(statement)
         if count > 1 and targets:
             code = code if count == len(targets) else f"{code}[:{len(targets)}]"
@@ -290,6 +292,32 @@ class Emitter:
             self._refuse_unset(targets, callee)
         self._share_and_release(statement)
 
+    def _adds_to_text(self, statement: ir.Assign, join: Builtin) -> bool:
+        """Python's `+=` grows a string in place if nothing else holds it, so a string that dies is moved along."""
+        assert isinstance(statement.value, ir.Call)
+        (left, right), types = statement.value.arguments, self._types.operands[statement]
+        if not (statement.targets and isinstance(left, ir.Var) and left.name in self._last_uses(statement)):
+            return False
+        if types[0] not in (str, None) or not (str in types or statement.targets == (left.name,)):
+            return False
+        text, target, tail = self._atom(left), self._local(statement.targets[0]), self._atom(right)
+        as_text = {str: tail, int: f"str({tail})"}.get(
+            types[1], f"{self._linker.constant(join.function)}(session, '', {tail})"
+        )
+        with self._suite(f"if type({text}) is str"):
+            self._line(f"{text} += checked_tail(len({text}), {as_text})")
+            if target != text:
+                self._line(f"{target}, {text} = {text}, None")
+        with self._suite("else"):
+            self._line(f"{target} = {self._expression(statement)}")
+        self._share_and_release(statement)
+        return True
+
+    def _growth_axis(self, statement: ir.Assign) -> int | None:
+        if self._enclosing is None or not isinstance(statement.value, ir.Call):
+            return None
+        return self._linker.bindings[statement.value].growth_axis(statement)
+
     def _refuse_unset(self, targets: Iterable[str], callee: Routine) -> None:
         certain = self._linker.inference(callee).at_exit
         for target, result in zip(targets, callee.function.results, strict=False):
@@ -299,8 +327,8 @@ class Emitter:
     def _share_and_release(self, statement: ir.Assign) -> None:
         value, targets, dead = statement.value, statement.targets, self._liveness.dead_after[statement]
         types = dict(zip(targets, self._types.results[statement], strict=False))
-        if not statement.updates:
-            # A variable that is written by index may be changed in place only while it alone holds its matrix.
+        if not statement.updates and self._growth_axis(statement) is None:
+            # A variable that is written to may be changed in place only while it alone holds its matrix.
             passes_written = any(variable.name in self._written for variable in ir.variables_in(value))
             for target in targets:
                 if (passes_written or target in self._written) and types[target] not in _HOLD_NO_MEMORY:
@@ -341,7 +369,7 @@ class Emitter:
                 return self._literal(parameter.default)
             atom = call.arguments[position]
             code = self._converted(self._atom(atom), types[position], parameter.kind, f"{call.name}: {parameter.name}")
-            is_scalar = parameter.kind is not None and parameter.kind.exact in SCALAR_TYPES
+            is_scalar = parameter.kind is not None and parameter.kind.exact in (int, float, bool)
             if isinstance(atom, ir.Var) and atom.name in handed_over and not is_scalar:
                 # Otherwise this frame would keep the value alive for the whole call.
                 return f"({code}, {self._atom(atom)} := None)[0]"
@@ -358,4 +386,7 @@ class Emitter:
         if isinstance(callee, Routine):
             return f"{self._linker.entry(callee)}({', '.join(arguments)})"
         first = self._linker.scope(self._routine.unit) if callee.wants_scope else "session"
-        return f"{self._linker.constant(callee.function)}({', '.join([first, *arguments])})"
+        function = self._linker.constant(callee.function)
+        if (axis := self._growth_axis(statement)) is not None:
+            return f"grow({', '.join([function, str(axis), first, *arguments])})"
+        return f"{function}({', '.join([first, *arguments])})"

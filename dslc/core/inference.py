@@ -110,7 +110,8 @@ class Inference:
         if isinstance(callee, Builtin) and operands in callee.inline and not any(value.labels):
             self.inlined[statement] = callee.inline[operands]
             return (callee.inline[operands].result,)
-        return callee.signature.results
+        is_text = isinstance(callee, Builtin) and callee.joins_text and str in operands
+        return (str,) if is_text else callee.signature.results
 
 
 def _type_of(atom: ir.Atom, types: Types) -> type | None:

@@ -70,6 +70,7 @@ class Assign:
     value: Expression
     updates: bool = False  # an indexed write: the call's first argument is the target's old value
     accumulates: bool = False  # it was written with +=
+    extends: bool = False  # the call may add rows or columns to its first argument, which is the target's old value
 
 
 @dataclass(eq=False, slots=True)

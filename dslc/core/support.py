@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 from dslc.base.errors import ScriptError
 from dslc.core.checker import missing_argument
 from dslc.ops import cell
+from dslc.runtime.growth import grow
 from dslc.runtime.session import Session
-from dslc.values import kinds, scalars
+from dslc.values import kinds, scalars, strings
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Pending, share
 
@@ -64,6 +65,14 @@ def turn_count(turns: Any) -> int | None:
 
 def namespace_for(session: Session) -> dict[str, Any]:
     helpers: list[Any] = [all_doubles, is_set, refuse_argument, select, share, truth, turn_count, Pending, Unset]
-    helpers += [scalars.overflow, scalars.divide, session.enter_loop, session.end_turn, session.pin]
+    helpers += [
+        grow,
+        strings.checked_tail,
+        scalars.overflow,
+        scalars.divide,
+        session.enter_loop,
+        session.end_turn,
+        session.pin,
+    ]
     values = {"session": session, "recorded": session.tape.entries, "NO_VALUE": NO_VALUE}
     return {**values, **{helper.__name__: helper for helper in helpers}}

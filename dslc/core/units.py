@@ -31,8 +31,9 @@ class Routine:
 
     @cached_property
     def written(self) -> set[str]:
-        """The variables that are written by index. Only these may hold an exclusive matrix."""
-        return {each.targets[0] for each in ir.walk(self.function.body) if isinstance(each, ir.Assign) and each.updates}
+        """The variables that are written by index, or grown. Only these may hold an exclusive matrix."""
+        statements = [each for each in ir.walk(self.function.body) if isinstance(each, ir.Assign)]
+        return {each.targets[0] for each in statements if each.updates or each.extends}
 
     @cached_property
     def signature(self) -> Signature:
@@ -134,6 +135,10 @@ class Binding(NamedTuple):
     fixed: tuple[int | None, ...]  # for each parameter; None takes the default
     rest: tuple[int, ...]
     named_rest: dict[str, int]
+
+    def growth_axis(self, statement: ir.Assign) -> int | None:
+        """If the statement, whose call this is, adds rows (0) or columns (1) to its target."""
+        return self.callee.joins_along if statement.extends and isinstance(self.callee, Builtin) else None
 
     def slots(self) -> Iterator[Slot]:
         """In the order in which the callee takes them."""

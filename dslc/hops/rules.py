@@ -135,7 +135,7 @@ def drop_taps_on_padding(hop: Hop) -> Hop | None:
     return hop.derive(hop.op, inputs, smaller)
 
 
-@ABSORB.rule(cell.add, example=f"bias_add(conv2d(X, W, {_CONVOLUTION}), W[, 1])", absorbs=True)
+@ABSORB.rule(cell.add, example=f"bias_add(conv2d(X, W, {_CONVOLUTION}, padding=[1, 1]), W[, 1])", absorbs=True)
 def add_bias_in_convolution(hop: Hop) -> Hop | None:
     match hop:
         case Hop(_, [Hop(nn.conv2d, [images, filters], [window]), Hop(axes.move_axes, [bias], [how])]):

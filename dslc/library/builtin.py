@@ -89,6 +89,8 @@ class Builtin:
         any_labels: bool = False,
         keeps_order: bool = False,
         pure: bool = False,
+        joins_along: int | None = None,
+        joins_text: bool = False,
     ) -> None:
         self.name = name
         self.function = function
@@ -97,6 +99,8 @@ class Builtin:
         self.any_labels = any_labels
         self.keeps_order = keeps_order
         self.pure = pure  # it acts only through its session, so a compiled loop may run it on symbols
+        self.joins_along = joins_along  # the axis along which it adds matrices to its first, which may grow in place
+        self.joins_text = joins_text  # given a string, it gives the text of its two arguments as one
 
     def taking(self, count: int) -> Builtin:
         """The builtin as a call sees it that takes this many results."""

@@ -34,6 +34,7 @@ class Lop:
     frees: list[int] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     moved: frozenset[int] = frozenset()  # the positions of the inputs that a loop reads through a move
+    runners: dict[str, Runner] = field(default_factory=dict)  # by device, once it has been prepared
 
     @property
     def is_write(self) -> bool:

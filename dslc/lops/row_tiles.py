@@ -116,7 +116,8 @@ def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
         step = strides[axis] * (loop.extents[axis] // rows)
         if step and (shape.rows != rows or step != shape.cols):
             return None
-    if any(tall_inputs[at] and lop.shapes[at].cols > _MAX_UNREAD * loop.cells // rows for at in lop.moved):
+    widths = [shape.cols for shape, tall in zip(lop.shapes, tall_inputs, strict=True) if tall]
+    if lop.moved and min(widths, default=0) > _MAX_UNREAD * loop.cells // rows:
         return None  # a few columns out of many would make tiles with next to no work in them
     for store, tall in zip(loop.kernel.stores, tall_results, strict=True):
         if store.reduction and tall and (axis != 1 or store.motion[2]):

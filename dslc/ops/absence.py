@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from dslc.base.lazy import np
-from dslc.ops import cell, linalg, picking, reorg, scans, selection, structure
+from dslc.ops import cell, gather, linalg, reorg, scans, selection, structure
 from dslc.ops.axes import move_axes
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op, op, same_shape
@@ -25,7 +25,7 @@ _AGAINST_A_SCALAR = {cell.minimum, cell.maximum, cell.equal, cell.not_equal}
 _AGAINST_A_SCALAR |= {cell.less, cell.less_equal, cell.greater, cell.greater_equal}
 _FOLLOW_THE_FIRST: set[Op] = {
     *(cell.divide, cell.int_divide, cell.modulus, cell.power, cell.replace),
-    *(reorg.transpose, reorg.reshape, reorg.window, reorg.insert, picking.take, move_axes),
+    *(reorg.transpose, reorg.reshape, reorg.window, reorg.insert, gather.take, gather.put, move_axes),
     *(structure.triangle, structure.reverse_rows, structure.roll_rows),
     *(selection.sort_rows, selection.keep_marked, selection.drop_empty),
     *(scans.running_sum, scans.running_product, scans.running_minimum, scans.running_maximum),
@@ -72,7 +72,7 @@ def passes_on(op: Op, operands: Sequence[Any]) -> bool:
         return True
     if op in _FOLLOW_THE_FIRST:
         return has_absent(operands[0])
-    if op in (reorg.join_rows, reorg.join_columns):
+    if op in (reorg.join_rows, reorg.join_columns, reorg.append_columns):
         return sum(each.shape.cells * (1 if each.absent_zeros else -1) for each in operands) >= 0
     if op is cell.select:
         return has_absent(operands[2]) or (_is_scalar(operands[2]) and any(map(has_absent, operands[:2])))

@@ -1,27 +1,11 @@
-"""Ops that pick, sort and encode cells of any value type. Positions and codes count from 0."""
+"""Sorts and encodes cells of any value type. Positions and codes count from 0."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from dslc.base.lazy import np
-from dslc.ops.op import op
-from dslc.ops.scatter import scatter_lines
-from dslc.values.matrix import Array, Shape
-
-
-def _taken(cells: Shape, positions: Shape, axis: int) -> Shape:
-    return Shape(cells.rows, positions.rows) if axis else Shape(positions.rows, cells.cols)
-
-
-@op(_taken, portable=True)
-def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
-    """The rows (axis 0) or columns (axis 1) at these positions. The caller checks the bounds."""
-    chosen = positions.ravel().astype("int64")
-    return cells[:, chosen] if axis else cells[chosen]
-
-
-take.gradient(lambda g, y, cells, positions, axis: [scatter_lines(g, positions + 1.0, cells.shape, axis)])
+from dslc.values.matrix import Array
 
 
 def sorting_positions(keys: Sequence[Array], ascending: Sequence[bool]) -> Array:

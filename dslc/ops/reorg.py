@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import accumulate
 
 from dslc.base.errors import ShapeError
-from dslc.ops.op import LIKE_FIRST, op, same_shape
+from dslc.ops.op import LIKE_FIRST, Op, op, same_shape
 from dslc.ops.strides import Strides
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
@@ -110,6 +110,10 @@ def join_columns(xp: Array, *parts: Array) -> Array:
 def _(g: Term, y: Term, *parts: Term) -> list[Term]:
     lefts = accumulate((part.shape.cols for part in parts), initial=0)
     return [window(g, 0, left, params=[part.shape]) for part, left in zip(parts, lefts, strict=False)]
+
+
+# As `join_columns`, for a matrix that keeps growing. Only by columns can it do so in place.
+append_columns = Op("append_columns", _side_by_side, join_columns.kernel, portable=True, orders=("", "F"))
 
 
 @op(_stacked, portable=True)

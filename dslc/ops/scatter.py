@@ -41,9 +41,3 @@ def scatter_cells(xp: Array, values: Array, rows: Array | float, cols: Array | f
 
 gather_cells.gradient(lambda g, y, cells, rows, cols: [scatter_cells(g, rows, cols, params=[cells.shape])])
 scatter_cells.gradient(lambda g, y, values, rows, cols, shape: [gather_cells(g, rows, cols)])
-
-
-def scatter_lines(values: Term, lines: Term, shape: Shape, axis: int = 0) -> Term:
-    """Adds the rows (axis 0) or columns (axis 1) of `values` to those that the column `lines` names."""
-    positions = (counting(shape.rows), lines.t) if axis else (lines, counting(shape.cols).t)
-    return scatter_cells(values, *positions, params=[shape])

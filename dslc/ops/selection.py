@@ -10,9 +10,10 @@ import numpy as np
 from dslc.base.errors import ShapeError
 from dslc.base.memory import require_memory
 from dslc.ops import cell
+from dslc.ops.gather import scatter_lines
 from dslc.ops.op import op, same_shape, stepwise
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
-from dslc.ops.scatter import counting, scatter_lines
+from dslc.ops.scatter import counting
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape

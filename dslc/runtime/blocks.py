@@ -30,7 +30,10 @@ def _read(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -
     if storage is None or storage.host is None or (storage.device is not None and shape.cells >= session.small_cells):
         return session.apply(reorg.window, (matrix, top, left), (shape,))
     block = storage.host[top : top + shape.rows, left : left + shape.cols]
-    if block.size * _VIEW_FRACTION < storage.host.size or matrix.exclusive or not block.flags.forc:
+    is_shareable = block.flags.forc and not matrix.exclusive
+    if not is_shareable and shape.cells >= session.small_cells:  # whatever uses it can read it where it lies
+        return session.apply(reorg.window, (matrix, top, left), (shape,))
+    if block.size * _VIEW_FRACTION < storage.host.size or not is_shareable:
         block = block.copy(order="K")
     else:
         storage.owned = False
@@ -56,7 +59,7 @@ def _written(session: Session, matrix: Matrix, block: Matrix | float, top: int, 
             from dslc.runtime.sparse.blocks import write_sparse_block
 
             return write_sparse_block(session, matrix, block, top, left)
-    if _writable_on_host(session, matrix) and (not isinstance(block, Matrix) or _is_on_host(block)):
+    if is_writable_on_host(session, matrix) and (not isinstance(block, Matrix) or is_on_host(block)):
         matrix = exclusively_held(session, matrix)
         cells = session.storage(matrix).host
         if isinstance(block, Matrix):
@@ -118,11 +121,11 @@ def _copy(session: Session, matrix: Matrix) -> Array:
     return np.full(matrix.shape, constant, session.dtype) if constant else np.zeros(matrix.shape, session.dtype)
 
 
-def _is_on_host(matrix: Matrix) -> bool:
+def is_on_host(matrix: Matrix) -> bool:
     storage = matrix.storage
     return storage is not None and (storage.host is not None or storage.constant is not None or storage.is_sparse)
 
 
-def _writable_on_host(session: Session, matrix: Matrix) -> bool:
+def is_writable_on_host(session: Session, matrix: Matrix) -> bool:
     """Recorded work that reads the matrix must see its old cells, and a copy on the device must stay true."""
-    return matrix.slot < 0 and _is_on_host(matrix) and session.storage(matrix).device is None
+    return matrix.slot < 0 and is_on_host(matrix) and session.storage(matrix).device is None

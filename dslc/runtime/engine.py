@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 import dslc.backends.cuda  # noqa: F401  (placement depends on the kernels that it registers)
 from dslc.backends.cpu.host import Host
@@ -15,11 +13,13 @@ from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.hops.node import Work, graph_of, in_order
 from dslc.lops.placement import decide
+from dslc.lops.plan import Plan
 from dslc.lops.planner import make_plan
 from dslc.lops.printer import describe_plan
 from dslc.ops.op import GPU, Op
 from dslc.runtime.executor import Executable
-from dslc.runtime.replay import replay
+from dslc.runtime.replay import run_unplanned
+from dslc.runtime.resizing import Resizer
 from dslc.runtime.statistics import Observer, Statistics
 from dslc.values.matrix import Matrix, Shape, Storage
 
@@ -37,6 +37,7 @@ class Engine:
         self.statistics = Statistics()
         self.observer: Observer | None = self.statistics.count_instruction if config.stats else None
         self.gpu: Residency | None = None
+        self.resizer: Resizer | None = Resizer()
         self._note = note
         self._plans: dict[Work, Executable] = {}
         self._cached_entries = 0
@@ -70,7 +71,7 @@ class Engine:
                 outputs = graph_of(work.entries, work.wanted)
                 hops = in_order(outputs)
                 if all(hop.shape.cells < UNPLANNED_CELLS for hop in hops):
-                    return replay(outputs, hops, inputs, np.dtype(self.config.precision))
+                    return run_unplanned(work, outputs, hops, inputs, self.host)
             executable = self._plan(work, places)
         return executable.run(inputs)
 
@@ -83,12 +84,10 @@ class Engine:
 
     def _plan(self, work: Work, places: dict[int, str]) -> Executable:
         start = time.perf_counter()
-        plan = make_plan(work, self.config, self.gpu is not None)
+        plan_of = partial(self._new_plan, places)
+        plan = self.resizer.plan_for(work, plan_of) if self.resizer else plan_of(work)
         executable = Executable(plan, self.host, self.gpu, self.observer)
-        self.statistics.plans += 1
         self.statistics.planning += time.perf_counter() - start
-        if self.config.explain:
-            self._note(describe_plan(plan, places))
 
         self._cached_entries += len(work.entries)
         while self._cached_entries > _MAX_CACHED_ENTRIES and self._plans:
@@ -97,6 +96,13 @@ class Engine:
             del self._plans[oldest]
         self._plans[work] = executable
         return executable
+
+    def _new_plan(self, places: dict[int, str], work: Work) -> Plan:
+        plan = make_plan(work, self.config, self.gpu is not None)
+        self.statistics.plans += 1
+        if self.config.explain:
+            self._note(describe_plan(plan, places))
+        return plan
 
     def prefers_gpu(self, op: Op, matrices: Sequence[Matrix], pin: str | None) -> bool:
         resident = any(matrix.storage and matrix.storage.device is not None for matrix in matrices)

@@ -71,7 +71,7 @@ class Executable:
         return self._on_host(instruction)
 
     def _on_host(self, lop: Lop) -> Step:
-        run = self._host.prepare(lop)
+        run = lop.runners.get(CPU) or lop.runners.setdefault(CPU, self._host.prepare(lop))
 
         def step(slots: list[Any]) -> None:
             results = run([slots[slot].host for slot in lop.inputs], [slots[slot] for slot in lop.numbers])

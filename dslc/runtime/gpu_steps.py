@@ -17,7 +17,7 @@ Step = Callable[[list[Any]], None]
 
 def single_step(gpu: Residency, lop: Lop, on_host: Callable[[Lop], Step]) -> Step:
     """Makes room on the device if it must, and failing that runs on the host."""
-    run = gpu.device.prepare(lop)
+    run = lop.runners.get(GPU) or lop.runners.setdefault(GPU, gpu.device.prepare(lop))
 
     def step(slots: list[Any]) -> None:
         operands = [slots[slot] for slot in lop.inputs]

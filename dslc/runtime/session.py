@@ -54,6 +54,15 @@ class Session(Context):
         """Whether something must see each op, in this process and in the script's order."""
         return self.traces > 0
 
+    @property
+    def takes_shortcuts(self) -> bool:
+        """Whether a matrix may be kept as an index vector, or as a few rows."""
+        return not self.config.eager
+
+    def sees_cells(self, matrix: Matrix) -> bool:
+        """Whether `peek` will give them, which it does in any real run."""
+        return True
+
     @cached_property
     def partitioner(self) -> Partitioner:
         from dslc.runtime.partitioned.partitioner import Partitioner
@@ -73,35 +82,21 @@ class Session(Context):
         `plainly` says that absent cells have been seen to.
         """
         signature: list[Any] = [op, params]
-        at_hand, aside, absent = True, False, False
+        at_hand, aside = True, False
         for operand in operands:
             if type(operand) is Matrix:
                 signature.append(operand.shape)
-                if operand.absent_zeros:
-                    absent = not plainly
                 storage = operand.storage
-                if storage is None:
-                    if operand.slot == TRACED:
-                        return operand.traced.trace.apply(op, operands, params)
-                    at_hand = False
+                if operand.absent_zeros and not plainly:
+                    aside = True
+                elif storage is None:
+                    at_hand, aside = False, aside or operand.slot == TRACED
                 elif storage.host is None and (storage.constant is None or storage.is_sparse):
-                    at_hand = False
-                    aside = aside or storage.is_sparse or storage.is_partitioned
+                    at_hand, aside = False, aside or not storage.is_dense
             else:
                 signature.append(ONE_CELL)
-        if absent:
-            from dslc.ops.absence import apply_to_absent
-
-            return apply_to_absent(partial(Session.apply, self, plainly=True), op, operands, params)
         if aside:
-            self.effects += 1
-            if any(map(is_on_cluster, operands)):
-                from dslc.runtime.partitioned.dispatch import apply_partitioned
-
-                return apply_partitioned(self, op, operands, params)
-            from dslc.runtime.sparse.dispatch import apply_sparse
-
-            return apply_sparse(self, op, operands, params, op.shape_rule(*signature[2:], *params))  # type: ignore[misc]
+            return self._aside(op, operands, params, plainly)
         key = tuple(signature)
         shape, small = self._shape_memos.get(key) or self._infer(key)
 
@@ -129,6 +124,27 @@ class Session(Context):
         if self.config.explain:
             tape.places[result.slot] = self.current_place()
         return result
+
+    def _aside(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], plainly: bool) -> Any:
+        """The one way out for an op with an operand that is traced, has absent cells, or is not stored dense."""
+        matrices = [operand for operand in operands if type(operand) is Matrix]
+        for matrix in matrices:
+            if matrix.slot == TRACED:
+                return matrix.traced.trace.apply(op, operands, params)
+        if not plainly and any(matrix.absent_zeros for matrix in matrices):
+            from dslc.ops.absence import apply_to_absent
+            from dslc.runtime.picks import by_index_vector
+
+            without = partial(Session.apply, self, plainly=True)
+            return by_index_vector(self, op, operands) or apply_to_absent(without, op, operands, params)
+        self.effects += 1
+        if any(map(is_on_cluster, matrices)):
+            from dslc.runtime.partitioned.dispatch import apply_partitioned
+
+            return apply_partitioned(self, op, operands, params)
+        from dslc.runtime.sparse.dispatch import apply_sparse
+
+        return apply_sparse(self, op, operands, params)
 
     def _infer(self, key: tuple[Any, ...]) -> tuple[Shape, bool]:
         op, params, *shapes = key
@@ -171,9 +187,8 @@ class Session(Context):
     def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Any:
         """Run an op that has no shape rule. Gives a Matrix, or a tuple of them."""
         matrices = [operand for operand in operands if type(operand) is Matrix]
-        for matrix in matrices:
-            if matrix.slot == TRACED:
-                return matrix.traced.trace.apply(op, operands, params)
+        if any(matrix.slot == TRACED for matrix in matrices):
+            return self._aside(op, operands, params, plainly=True)
         result = self._evaluated(op, operands, params, matrices)
         if op.lists_cells:
             return made_sparse(result, self.density(result))
@@ -194,14 +209,8 @@ class Session(Context):
     def _evaluated(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], matrices: list[Matrix]) -> Any:
         self.effects += 1
         storages = [self.storage(matrix) for matrix in matrices]
-        if any(map(is_on_cluster, matrices)):
-            from dslc.runtime.partitioned.dispatch import apply_partitioned
-
-            return apply_partitioned(self, op, operands, params)
-        if any(storage.is_sparse for storage in storages):
-            from dslc.runtime.sparse.dispatch import evaluate_sparse
-
-            return evaluate_sparse(self, op, operands, params)
+        if not all(storage.is_dense for storage in storages):
+            return self._aside(op, operands, params, plainly=True)
         if self.has_gpu and self.engine.prefers_gpu(op, matrices, self.pinned):
             for matrix, storage in zip(matrices, storages, strict=True):
                 if storage.constant is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dslc.backends.cpu import products, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu import gather, growth, products, sampling  # noqa: F401  (they register kernels)
 from dslc.backends.cpu.fused import FusedLoop
 from dslc.backends.cpu.heat import Heat
 from dslc.backends.cpu.memory import BufferPool
@@ -46,7 +46,7 @@ class Host:
 
         def run(arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
             if tuned:
-                return [tuned(self, *arrays, *numbers, *hop.params)]
+                return [np.asarray(tuned(self, *arrays, *numbers, *hop.params), order=order)]  # type: ignore[call-overload]
             if not hop.op.view:
                 require_memory(hop.shape.cells * self.dtype.itemsize, f"the {hop.shape} result of {hop.op.name}")
             sources = iter(arrays), iter(numbers)

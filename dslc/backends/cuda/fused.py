@@ -72,7 +72,7 @@ def _folding_loop(stores: Sequence[Store], splits: int, kept: int) -> Loop:
 
 
 def _copying_loop(cells: int) -> Loop:
-    along = (0, 0, 1)
+    along = (0, 0, int(cells > 1))
     return Loop(
         Kernel((motion_of(along),), 0, (), (Store(0, motion_of(along), None),)), (1, 1, cells), (along,), (along,)
     )

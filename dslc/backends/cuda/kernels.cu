@@ -106,6 +106,18 @@ extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict_
     result[cell / width * pitch + cell % width] = total;
 }
 
+// Adds each row to the one that its offset names. `order` lists the rows by their offsets.
+extern "C" __global__ void add_rows(T* __restrict__ cells, const T* __restrict__ rows, const Index* __restrict__ offsets,
+                                    const Index* __restrict__ order, Index count, Index cols) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x, at = cell / cols, col = cell % cols;
+    if (at >= count) return;
+    Index offset = offsets[order[at]];
+    if (at > 0 && offsets[order[at - 1]] == offset) return;
+    double total = cells[offset * cols + col];
+    for (; at < count && offsets[order[at]] == offset; at++) total += rows[order[at] * cols + col];
+    cells[offset * cols + col] = total;
+}
+
 // Cuts a block of taps out of each filter of each channel. With negative offsets it surrounds them with zeros.
 extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict__ target, Index cells, Index rows,
                                      Index cols, Index source_rows, Index source_cols, Index top, Index left) {

@@ -5,6 +5,6 @@ are such arrays, dense arrays or numbers. It gives a dense array or a canonical 
 which asks for the dense fallback.
 """
 
-from dslc.backends.sparse import products, reductions, reorg, selection, structure
+from dslc.backends.sparse import gather, products, reductions, reorg, selection, structure
 
-__all__ = ["products", "reductions", "reorg", "selection", "structure"]
+__all__ = ["gather", "products", "reductions", "reorg", "selection", "structure"]

@@ -19,12 +19,12 @@ class SparseStorage(Storage):
     in every turn converts X once at most. Blocks are read and written through a draft of either array.
     """
 
-    __slots__ = ("_by_column", "_draft", "_pair", "_side", "_wasted_scans")
+    __slots__ = ("_by_column", "_draft", "_pair", "_side", "_wasted_scans", "picks")
 
     def __init__(self, pair: list[Csr | None], side: int = 0) -> None:
         super().__init__()
         del self.sparse
-        self.is_sparse = True
+        self.is_sparse, self.picks = True, None
         self._pair, self._side = pair, side  # this matrix's place in the pair
         self._open_draft(by_column=pair[side] is None)
 

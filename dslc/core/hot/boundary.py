@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dslc.backends.cpu.whole_loops.code import FIRST_FREE_WORD, Code, Extent
 from dslc.core.hot.state import Frame, Variables
-from dslc.core.hot.symbols import Buffer, Entries, Mixed, Number, Opaque, Symbol, Turns, View, room_for, varies_in_size
+from dslc.core.hot.symbols import (
+    Buffer,
+    Entries,
+    Growing,
+    Mixed,
+    Number,
+    Opaque,
+    Symbol,
+    Turns,
+    View,
+    room_for,
+    varies_in_size,
+)
 from dslc.core.support import NO_VALUE
 from dslc.runtime.session import Session
 from dslc.values.lists import ListValue
@@ -42,8 +54,11 @@ def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any] | None:
     return inputs
 
 
-def guard_of(value: Any) -> Any:
-    """All that compiled code assumes of an input: its type, a list's names, a dense matrix's shape and order."""
+def guard_of(value: Any, growth_axis: int | None = None) -> Any:
+    """All that compiled code assumes of an input: its type, a list's names, a dense matrix's shape and order.
+
+    Of a matrix that grows, it assumes only the other side.
+    """
     if _is_short_list(value):
         return [value.length, value.names and tuple(value.names)]
     if type(value) is not Matrix:
@@ -51,6 +66,8 @@ def guard_of(value: Any) -> Any:
     storage = value.storage
     if storage is None or storage.host is None or storage.is_sparse or not storage.host.flags.forc:
         return Matrix
+    if growth_axis is not None and not value.absent_zeros:
+        return value.shape[1 - growth_axis]
     return value.shape, not storage.host.flags.c_contiguous, value.absent_zeros
 
 
@@ -61,6 +78,7 @@ class Entry(NamedTuple):
     values: Sequence[Any]  # from `inputs_from`
     changing: set[str]
     may_fix_sizes: bool  # whether to count on the values of the inputs that decide the size of a block
+    growing: Mapping[int, int]  # by position, the axis of each input that the loop only adds to
 
 
 class Word(NamedTuple):
@@ -89,6 +107,7 @@ class Boundary:
         self._words: dict[Number, Word] = {}
         self.buffers: list[Buffer] = []
         self.exits: list[Exit] = []
+        self.growing: dict[int, int] = {}  # the first word of each such input, by its position
         self.turns = Turns(*(self._number(word, int) for word in range(FIRST_FREE_WORD, FIRST_INPUT_WORD)))
         self._first_output = self.word_count = FIRST_INPUT_WORD + len(entry.values)
 
@@ -103,6 +122,8 @@ class Boundary:
             value = entry.values[position]
             if position in parts:
                 return Entries.of(value, map(symbol_at, parts[position]))
+            if type(across := guard_of(value, axis := entry.growing.get(position))) is int and axis is not None:
+                return self._growing(position, axis, across)
             return value if position in fixed else self._input(position, value, changes[position])
 
         self.inputs: Variables = {name: symbol_at(position) for position, name in enumerate(entry.names)}
@@ -111,6 +132,13 @@ class Boundary:
         number = Number(kind, self._code.read_word(word, kind))
         self._words[number] = Word(word, kind)
         return number
+
+    def _growing(self, position: int, axis: int, across: int) -> Growing:
+        """Its address, its capacity and its length get words of their own."""
+        self.growing[position] = first = self.word_count
+        self._first_output = self.word_count = first + 3
+        buffer, capacity = Buffer(address=self._code.read_address(first)), self._code.read_word(first + 1, int)
+        return Growing(position, axis, across, buffer, capacity, self._number(first + 2, int))
 
     def _input(self, position: int, value: Any, changes: bool) -> Symbol:
         word, guard = FIRST_INPUT_WORD + position, guard_of(value)
@@ -135,6 +163,8 @@ class Boundary:
                 return Mixed(stored(symbol.tag), tuple(map(stored, symbol.options)))
             if isinstance(symbol, Entries):
                 return symbol._replace(values=tuple(map(stored, symbol.values)))
+            if isinstance(symbol, Growing):
+                return symbol._replace(length=stored(symbol.length))
             if varies_in_size(symbol):
                 sizes = [Number(int, size.name) if isinstance(size, Extent) else size for size in symbol.shape]
                 return Corner(symbol._replace(shape=room_for(symbol.shape)), *map(stored, sizes))

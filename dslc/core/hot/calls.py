@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dslc.backends.cpu.whole_loops.code import Code, Extent
+from dslc.backends.cpu.whole_loops.grids import Grid
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import State
 from dslc.core.hot.symbols import (
     Entries,
+    Growing,
     Number,
     Symbol,
     Turns,
@@ -25,7 +27,7 @@ from dslc.core.hot.symbols import (
 from dslc.core.hot.tracing import Tracer
 from dslc.library.builtin import Builtin
 from dslc.ops import rounding
-from dslc.values.matrix import ONE_CELL, Shape
+from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
 
 _MAX_EXTENT = 16_384
 
@@ -109,6 +111,8 @@ class Calls:
         """Where a range of indices starts, counted from 0, and its length."""
         if first is None:
             return "0", size
+        if isinstance(first, View) and first.shape == ONE_CELL and last is None:
+            first = self._matrices.only_cell(first)
         if not is_number(first) or not (last is None or is_number(last)):
             raise Unsupported
         span = {} if last is None else weighted_sum((1, last), (-1, first))
@@ -148,6 +152,45 @@ class Calls:
     def _read_indexed(self, target: Symbol, *bounds: Symbol) -> View:
         block = self._matrices.read_block(target, *self._area(target, bounds))
         return block._replace(absent_zeros=target.absent_zeros and block.shape != ONE_CELL)
+
+    def _room_of(self, growing: Growing) -> View:
+        """As a matrix without an end."""
+        shape = Shape(growing.across, MAX_SIDE) if growing.axis else Shape(MAX_SIDE, growing.across)
+        return View(growing.buffer, shape)
+
+    def _block_of(self, growing: Growing, top: str | int, left: str | int, shape: Shape) -> Grid:
+        steps = (1, growing.across) if growing.axis else (growing.across, 1)
+        return self._matrices.grids.block(Grid(growing.buffer.address or "", *shape, *steps), top, left, *shape)
+
+    def grow(self, growing: Growing, *parts: Symbol) -> Growing:
+        """Once the room is full, the interpreter doubles it."""
+        code, axis = self._code, growing.axis
+        for part in parts:
+            if not isinstance(part, View) or varies_in_size(part) or part.absent_zeros:
+                raise Unsupported
+            if part.shape[1 - axis] != growing.across or not part.shape.cells:
+                raise Unsupported
+        start = growing.length.name
+        length = code.integer("+", start, sum(part.shape[axis] for part in parts))
+        self._numbers.require(code.integer("<=", length, growing.capacity))
+        for part in parts:
+            block = self._block_of(growing, *((0, start) if axis else (start, 0)), part.shape)
+            self._matrices.grids.copy(block, self._matrices.grid(part))
+            start = code.integer("+", start, part.shape[axis])
+        return growing._replace(length=Number(int, length))
+
+    def look_at_growing(self, builtin: Builtin, growing: Growing, *bounds: Symbol) -> Symbol:
+        axis = growing.axis
+        if builtin.name in ("nrow", "ncol"):
+            return growing.length if (builtin.name == "ncol") == axis else growing.across
+        if builtin.name != "[]" or bounds[2 * axis] is None:
+            raise Unsupported
+        top, left, shape = self._area(self._room_of(growing), bounds)
+        end = self._code.integer("+", (top, left)[axis], shape[axis])
+        self._numbers.require(self._code.integer("<=", end, growing.length.name))
+        result = self._matrices.new(shape)
+        self._matrices.grids.copy(self._matrices.grid(result), self._block_of(growing, top, left, shape))
+        return result
 
     def write_indexed(self, variable: str, target: Symbol, value: Symbol, *bounds: Symbol) -> View:
         top, left, area = self._area(target, bounds)

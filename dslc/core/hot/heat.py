@@ -5,6 +5,7 @@ The unit of work is about what the interpreter needs for one statement on scalar
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice
@@ -86,6 +87,19 @@ class HotLoop:
         self._wait = 1  # turns, until versions that did not fit are tried again
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
+
+    @cached_property
+    def growing(self) -> dict[int, int]:
+        """By position, the axis of each variable to which the loop only adds rows, or only columns."""
+        axes: defaultdict[str, set[int | None]] = defaultdict(set)
+        for statement in ir.walk([self.loop]):
+            if isinstance(statement, ir.For):
+                axes[statement.variable].add(None)
+            elif isinstance(statement, ir.Assign):
+                binding = self.linker.bindings[statement.value] if isinstance(statement.value, ir.Call) else None
+                for name in statement.targets:
+                    axes[name].add(binding.growth_axis(statement) if binding else None)
+        return {at: axis for at, name in self.outputs for axis in (0, 1) if axes[name] == {axis}}
 
     @cached_property
     def _whole_turn_work(self) -> int:
@@ -188,7 +202,7 @@ class HotLoop:
 
         # If the first version does not fit, its sizes may be what changes.
         may_fix_sizes = (False, True) if self._versions else (True,)
-        entries = [Entry(self._names, values, self._changing, each) for each in may_fix_sizes]
+        entries = [Entry(self._names, values, self._changing, each, self.growing) for each in may_fix_sizes]
         written = next(filter(None, (specialise(self, entry) for entry in entries)), None)
         if written and self._puts_off(len(written.code.lines), turns_left):
             return None

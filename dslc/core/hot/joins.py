@@ -12,6 +12,7 @@ from dslc.core.hot.state import State, Variables
 from dslc.core.hot.symbols import (
     Entries,
     Form,
+    Growing,
     Mixed,
     Number,
     Symbol,
@@ -66,6 +67,8 @@ class Join:
             return _NumberPlace(kind_of(sample), self._code.slot(kind_of(sample)))
         if isinstance(sample, Entries):
             return sample._replace(values=tuple(self._place(name, entry, ()) for entry in sample.values))
+        if isinstance(sample, Growing):
+            return sample._replace(length=self._place(name, sample.length, ()))
         if not isinstance(sample, View):
             return sample
         # A matrix that nothing else can see stays where it is. The oldest is the likeliest to be on several paths.
@@ -84,6 +87,8 @@ class Join:
         def move(place: Symbol, value: Symbol) -> None:
             if isinstance(place, _NumberPlace):
                 self._code.put(place.slot, self._numbers.name(value))
+            elif isinstance(place, Growing):
+                move(place.length, value.length)
             elif isinstance(place, Entries):
                 for pair in zip(place.values, value.values, strict=True):
                     move(*pair)
@@ -118,4 +123,6 @@ class Join:
     def _value(self, place: Symbol, form: Form | None = None) -> Symbol:
         if isinstance(place, Entries):
             return place._replace(values=tuple(map(self._value, place.values)))
+        if isinstance(place, Growing):
+            return place._replace(length=self._value(place.length))
         return Number(place.kind, self._code.get(place.slot), (), form) if isinstance(place, _NumberPlace) else place

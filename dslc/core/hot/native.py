@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dslc.backends.cpu.growth import capacity, resized
 from dslc.backends.cpu.whole_loops import code, signals
 from dslc.core import ir
 from dslc.core.hot.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Exit, Word, guard_of
@@ -15,9 +16,10 @@ from dslc.core.hot.matrices import ALIGNMENT
 from dslc.core.hot.remainder import Remainders
 from dslc.core.hot.specialiser import Specialiser
 from dslc.core.hot.state import turns_variable
-from dslc.core.hot.symbols import Entries, Mixed, Opaque, Symbol, Turns, View
+from dslc.core.hot.symbols import Entries, Growing, Mixed, Opaque, Symbol, Turns, View
 from dslc.core.support import NO_VALUE
 from dslc.runtime.blocks import exclusively_held, read_block
+from dslc.runtime.growth import grown_matrix, may_grow_in_place
 from dslc.values.lists import list_of
 from dslc.values.matrix import Matrix, Shape, Storage, share
 
@@ -28,7 +30,8 @@ class NativeLoop:
     def __init__(self, hot: HotLoop, specialiser: Specialiser) -> None:
         self._hot, self._session = hot, hot.linker.session
         values = specialiser.entry.values
-        self._guards = list(map(guard_of, values))
+        self._guards = self._guards_of(values)
+        self._growing = specialiser.boundary.growing
         self._fixed = [(position, repr(values[position])) for position in specialiser.fixed]
         self._exits = specialiser.boundary.exits
         self._remainders = Remainders(hot)
@@ -49,8 +52,11 @@ class NativeLoop:
         self._arena = arena[-arena.ctypes.data // arena.itemsize % ALIGNMENT :]
         self._addresses = words.ctypes.data, self._arena.ctypes.data
 
+    def _guards_of(self, values: Sequence[Any]) -> list[Any]:
+        return [guard_of(value, self._hot.growing.get(position)) for position, value in enumerate(values)]
+
     def accepts(self, values: Sequence[Any]) -> bool:
-        fits = list(map(guard_of, values)) == self._guards
+        fits = self._guards_of(values) == self._guards
         return fits and all(repr(values[position]) == text for position, text in self._fixed)
 
     def turns_left(self, turns: range) -> int:
@@ -75,6 +81,12 @@ class NativeLoop:
                 values[position] = held
                 self.copied_cells += held.shape.cells
             ints[FIRST_INPUT_WORD + position] = values[position].storage.host.ctypes.data
+        for position, first in self._growing.items():
+            cells, axis = values[position].storage.host, self._hot.growing[position]
+            if not (may_grow_in_place(values[position]) and capacity(cells, axis)):
+                values[position] = grown_matrix(cells := resized(cells, axis, cells.shape[axis], may_reuse=False))
+                self.copied_cells += cells.size
+            ints[first], ints[first + 1], ints[first + 2] = cells.ctypes.data, capacity(cells, axis), cells.shape[axis]
 
         number = self._function(*self._addresses)
         taken, work = self._exits[number], ints[code.WORK_WORD]
@@ -107,6 +119,9 @@ class NativeLoop:
             return symbol.kind((self._doubles if symbol.kind is float else self._ints)[symbol.position])
         if kind is View:
             return self._matrix(symbol, inputs)
+        if kind is Growing:
+            cells, length = inputs[symbol.position].storage.host, self._value(symbol.length, inputs)
+            return grown_matrix(resized(cells, symbol.axis, length, may_reuse=True))
         if kind is Mixed:
             return self._value(symbol.options[self._value(symbol.tag, inputs)], inputs)
         if kind is Entries:

@@ -23,6 +23,7 @@ from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
 from dslc.core.hot.symbols import (
     Entries,
+    Growing,
     Mixed,
     NeedsConstants,
     Number,
@@ -154,7 +155,7 @@ class Specialiser:
 
     def _read(self, atom: ir.Atom) -> Symbol:
         value = atom.value if isinstance(atom, ir.Const) else self._state.variables.get(atom.name, NO_VALUE)
-        if value is NO_VALUE:
+        if value is NO_VALUE or isinstance(value, Growing):
             raise Unsupported
         return value
 
@@ -304,8 +305,17 @@ class Specialiser:
         return True
 
     def _call_builtin(self, statement: ir.Assign, call: ir.Call, binding: Binding) -> bool:
-        builtin, passed = binding.callee, [self._read(atom) for atom in call.arguments]
+        first = next(
+            (self._state.variables.get(each.name) for each in call.arguments[:1] if isinstance(each, ir.Var)), None
+        )
+        growing = [first] if isinstance(first, Growing) and not any(call.labels) else []
+        builtin, passed = binding.callee, [*growing, *map(self._read, call.arguments[len(growing) :])]
         assert isinstance(builtin, Builtin)
+        if growing:
+            self._work += statement_work(on_scalars=False)
+            grows = binding.growth_axis(statement) is not None
+            result = self._calls.grow(*passed) if grows else self._calls.look_at_growing(builtin, *passed)
+            return self._store(statement, [result])
         if builtin.name == "list":
             names = tuple(label or "" for label in call.labels) if any(call.labels) else None
             return self._store(statement, [Entries(tuple(passed), names)])

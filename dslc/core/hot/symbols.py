@@ -57,6 +57,17 @@ class View(NamedTuple):
     absent_zeros: bool = False
 
 
+class Growing(NamedTuple):
+    """An input to which the loop only adds rows or columns, in the spare room behind it."""
+
+    position: int
+    axis: int
+    across: int  # the length of a row or column
+    buffer: Buffer
+    capacity: str
+    length: Symbol
+
+
 class Opaque(NamedTuple):
     """An input that compiled code only passes along."""
 
@@ -111,6 +122,8 @@ def layout_of(symbol: Symbol) -> Any:
     """Values with the same layout can be kept in the same place."""
     if isinstance(symbol, View) and not varies_in_size(symbol):
         return symbol.shape, symbol.absent_zeros
+    if isinstance(symbol, Growing):
+        return symbol.buffer
     if isinstance(symbol, Entries):
         return Entries(tuple(map(layout_of, symbol.values)), symbol.names)
     if isinstance(symbol, Turns | View):

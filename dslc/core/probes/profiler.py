@@ -29,6 +29,7 @@ class ProfiledSession(ProbeSession):
         self.emitter = _ProfilingEmitter
         self._trace = trace
         self._count_for_statistics, self.engine.observer = self.engine.observer, self._observe
+        self.engine.resizer = None  # it goes by hops, which a plan for other sizes does not have
         self.clock = Clock(self, keeps_slices=trace is not None)
 
     def close(self) -> None:

@@ -31,6 +31,8 @@ _PARFOR_OPTIONS = (
 )
 _CONTAINERS = ("matrix", "frame", "list", "scalar")
 
+_JOINS = ("rbind", "cbind", "append")
+
 
 class Lowered(NamedTuple):
     block: ir.Block
@@ -152,6 +154,10 @@ class Lowering(ExpressionLowering):
         if (last := value.last) is None:
             return [*value.block, ir.Assign((name,), value.atom)]
         last.targets, last.updates, last.accumulates = (name,), target.position is not None, accumulates
+        if isinstance(call := last.value, ir.Call) and call.name in _JOINS and not any(call.labels):
+            last.extends = (
+                len(call.arguments) > 1 and isinstance(call.arguments[0], ir.Var) and call.arguments[0].name == name
+            )
         return value.block
 
     def assign(self, children: list[Any]) -> Lowered:

@@ -15,7 +15,7 @@ from dslc.library.daphne import wholes
 from dslc.library.daphne.rules import Call, accepted, primitive
 from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, is_sparse, label_position
 from dslc.library.daphne.types import Operand, Type, frame, interchangeable
-from dslc.ops import picking
+from dslc.ops import cell, gather
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -111,8 +111,8 @@ def _at_positions(session: Session, target: Value, positions: Cells, axis: int) 
     sparse = target.storage.sparse if is_sparse(target) else None
     if type(target) is type(positions) is Matrix and sparse is None:
         low, high = wholes.range_of(session, positions)
-        if -size <= low <= high < size:
-            return session.apply(picking.take, (target, positions), (axis,))
+        if 0 <= low <= high < size:
+            return session.apply(gather.take, (target, session.apply(cell.add, (positions, 1.0))), (axis,))
     cells = cells_of(session, positions, None).ravel()
     for position in cells[~((cells > -size - 1.0) & (cells < size))][:1]:
         raise _outside(f"{position:.16g}", target, axis)

@@ -58,15 +58,15 @@ def matrix_to_frame(session: Session, matrix: Matrix, names: Sequence[str] | Non
     return Frame(list(by_column), ["FP64"] * matrix.shape.cols, names)
 
 
-def write_frame_block(session: Session, frame: Frame, value: Value, rows: range, cols: range) -> Frame:
+def write_frame_block(session: Session, frame: Frame, value: Value, rows: range | Array, cols: Sequence[int]) -> Frame:
     area = Shape(len(rows), len(cols))
     block = matrix_to_frame(session, value) if type(value) is Matrix else value
     if type(value) in SCALAR_TYPES and area.cells == 1:
-        block = tables.cell_for(value, frame.schema[cols.start])
+        block = tables.cell_for(value, frame.schema[cols[0]])
     if type(block) is not Frame or block.shape != area:
         hint = f"fill it with frame(..., rows={area.rows}, cols={area.cols})" if type(value) in SCALAR_TYPES else None
         raise ShapeError(f"cannot write {describe(value)} into a {area} block of {describe(frame)}", hint)
-    return tables.with_block(frame, block, rows.start, cols.start)
+    return tables.with_block(frame, block, rows, cols)
 
 
 def join_frames(parts: Sequence[Value], by_columns: bool) -> Frame:

@@ -132,4 +132,4 @@ def value_swap(session: Session, target: Frame, schema: Frame) -> Frame:
 def replicate_row(session: Session, target: Frame, row: Frame) -> Frame:
     """The frame with every row replaced by `row`."""
     _check_row("freplicate", "the row", row, target)
-    return tables.with_block(target, row.with_rows(np.zeros(target.shape.rows, int)), 0, 0)
+    return tables.with_block(target, row.with_rows(np.zeros(target.shape.rows, int)), *map(range, target.shape))

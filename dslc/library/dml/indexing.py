@@ -11,7 +11,7 @@ from dslc.values import kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage
+from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, untraced
 
 _NAMES_LISTED = 12
 
@@ -44,15 +44,25 @@ def _column_named(target: Matrix | Frame, name: str) -> int:
     return target.names.index(name) + 1
 
 
-def _area(target: Value, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> tuple[range, range]:
+def _side(session: Session, first: Lazy, last: Lazy, target: Matrix | Frame, axis: int) -> Lazy:
+    """A range of offsets, or a vector of positions."""
+    if type(first) is Matrix and last is None and first.shape == ONE_CELL and session.sees_cells(first):
+        first = session.peek(untraced(first)).item()
+    elif type(first) is Matrix and last is None:
+        from dslc.library.dml.vector_indexing import checked_positions
+
+        return checked_positions(session, first, target, axis)
+    return _positions(first, last, target.shape[axis], "column" if axis else "row", target)
+
+
+def _area(session: Session, target: Value, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> tuple[Lazy, Lazy]:
     if type(target) is not Matrix and type(target) is not Frame:
         raise ScriptError(f"only a matrix, a frame or a list can be indexed, but this is {describe(target)}")
     if type(left) is str or type(right) is str:
         left, right = (_column_named(target, end) if type(end) is str else end for end in (left, right))
     if type(top) is str and type(target) is Frame:
         raise ScriptError("the rows of a frame have no names", f'a column is picked after a comma: [, "{top[:60]}"]')
-    rows, cols = target.shape
-    return _positions(top, bottom, rows, "row", target), _positions(left, right, cols, "column", target)
+    return _side(session, top, bottom, target, 0), _side(session, left, right, target, 1)
 
 
 def _entries(target: ListValue, first: Lazy, last: Lazy, column: Lazy) -> range:
@@ -81,7 +91,11 @@ def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: 
             return target.sliced(top - 1, top)
         entries = _entries(target, top, bottom, left)
         return target.sliced(entries.start, entries.stop)
-    rows, cols = _area(target, top, bottom, left, right)
+    rows, cols = _area(session, target, top, bottom, left, right)
+    if type(rows) is Matrix or type(cols) is Matrix:
+        from dslc.library.dml.vector_indexing import read_picked
+
+        return read_picked(session, target, (rows, cols))
     if type(target) is Frame:
         from dslc.library.dml.frame_overloads import read_frame_block
 
@@ -97,7 +111,11 @@ def write_indexed(
         return write_block(session, target, float(value), top - 1, (left or 1) - 1)
     if type(target) is ListValue:
         return _write_entries(target, stored(value), _entries(target, top, bottom, left))
-    rows, cols = _area(target, top, bottom, left, right)
+    rows, cols = _area(session, target, top, bottom, left, right)
+    if type(rows) is Matrix or type(cols) is Matrix:
+        from dslc.library.dml.vector_indexing import write_picked
+
+        return write_picked(session, target, settle(value), (rows, cols))
     if type(target) is Frame:
         from dslc.library.dml.frame_overloads import write_frame_block
 

@@ -39,7 +39,7 @@ def remove(session: Session, target: ListValue, position: Value) -> tuple[ListVa
     return ListValue(entries, names and [*names[:index], *names[index + 1 :]]), target.sliced(index, index + 1)
 
 
-@builtin("cbind", "append")
+@builtin("cbind", "append", joins_along=1)
 def cbind(session: Session, first: Value, *others: Stored) -> Value:
     """Join matrices or frames side by side, add entries to a list, or join strings as lines.
 
@@ -48,7 +48,7 @@ def cbind(session: Session, first: Value, *others: Stored) -> Value:
     return _join(session, "cbind", first, others, by_columns=True)
 
 
-@builtin("rbind")
+@builtin("rbind", joins_along=0)
 def rbind(session: Session, first: Value, *others: Stored) -> Value:
     """Stack matrices or frames, or add entries to a list. Given one list, stack its entries."""
     return _join(session, "rbind", first, others, by_columns=False)

@@ -48,7 +48,7 @@ def _define_arithmetic(symbol: str, op: CellOp, on_scalars: Callable[[Any, Any],
     inline: dict[Any, Inline] = dict.fromkeys(_WITH_A_DOUBLE, Inline(f"{{0}} {symbol} {{1}}", float))
     in_range = f"{scalars.INT_MIN} <= (n := {{0}} {symbol} {{1}}) <= {scalars.INT_MAX}"
     inline[int, int] = Inline(f"n if {in_range} else overflow()", int)
-    builtin(symbol, inline=inline, total=True)(binary(op, on_scalars))
+    builtin(symbol, inline=inline, total=True, joins_text=op is cell.add)(binary(op, on_scalars))
 
 
 def _define_comparison(symbol: str, op: CellOp, compare: Callable[[Any, Any], bool]) -> None:

@@ -9,6 +9,7 @@ from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import bitwise, cell, tables
 from dslc.ops.op import Op
+from dslc.runtime.picks import picking_table
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.kinds import Lazy, Stored, Value
@@ -70,7 +71,8 @@ def table(
             raise cell.sizes_differ(shapes[0], shape)
     height, width = (None if size == -1 else size for size in (odim1, odim2))
     checked_shape(height or 0, width or 0)
-    return session.evaluate(tables.contingency, operands, (height, width))
+    size = height, width
+    return picking_table(session, operands, size) or session.evaluate(tables.contingency, operands, size)
 
 
 @builtin("outer")

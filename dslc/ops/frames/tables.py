@@ -112,12 +112,18 @@ def _in_one_type(column: Array, type_: str, cells: Array, cells_type: str) -> tu
     raise AssertionError("the common type holds both")
 
 
-def with_block(frame: Frame, block: Frame, top: int, left: int) -> Frame:
+def with_block(frame: Frame, block: Frame, rows: range | Array, cols: Sequence[int]) -> Frame:
+    """Of a position that comes several times, the last counts."""
     require_memory(frame.shape.rows * block.shape.cols * 8, f"new columns for a {frame.shape} frame")
     cells, schema = list(frame.columns), list(frame.schema)
-    for j, (new, new_type) in enumerate(zip(block.columns, block.schema, strict=True), left):
+    for j, new, new_type in zip(cols, block.columns, block.schema, strict=True):
         old, new, schema[j] = _in_one_type(cells[j], schema[j], new, new_type)
-        cells[j] = _concatenated([old[:top], new, old[top + len(new) :]], schema[j])
+        if isinstance(rows, range):
+            cells[j] = _concatenated([old[: rows.start], new, old[rows.stop :]], schema[j])
+        else:
+            sources = np.arange(len(old))
+            np.maximum.at(sources, rows, np.arange(len(old), len(old) + len(new)))
+            cells[j] = _concatenated([_concatenated([old, new], schema[j])[sources]], schema[j])
     return Frame(cells, schema, frame.names)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dslc.ops import axes, cell, depthwise, einsum, linalg, nn, reduce, reorg, selection, structure
+from dslc.ops import axes, cell, depthwise, einsum, gather, linalg, nn, reduce, reorg, selection, structure
 from dslc.ops.op import Op
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
@@ -76,7 +76,7 @@ def leaves_out(op: Op, operands: Sequence[Operand]) -> bool:
     """Whether the op may drop NaN cells. An arm of -Inf masks scores for a softmax, which is no such case."""
     if op is cell.select:
         return -float("inf") not in operands[1:]
-    return op is cell.replace or op is selection.keep_marked
+    return op in (cell.replace, selection.keep_marked, gather.take)
 
 
 class Squares:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.ops import cell, reorg
+from dslc.ops import cell, gather, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.ops.scatter import gather_cells, scatter_cells
 from dslc.ops.terms import Given, Part, Term
 from dslc.runtime.blocks import read_block, write_block
+from dslc.runtime.gather import scattered
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
@@ -96,6 +97,9 @@ class Evaluation:
             return constant_matrix(term.shape, operands[0])
         if term.op is reorg.insert:
             return write_block(self._session, *operands)
+        if term.op is gather.add_rows:  # which rules use only on zeros
+            self._require_exact_positions(Shape(term.shape.rows, 1))
+            return scattered(self._session, *operands[1:], term.shape)  # type: ignore[call-arg]
         if term.op in (gather_cells, scatter_cells):
             self._require_exact_positions(operands[0].shape if term.op is gather_cells else term.params[0])
         if isinstance(term.op, CellOp) and Matrix not in map(type, operands):

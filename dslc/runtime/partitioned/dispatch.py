@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from dslc.base.errors import ScriptError
-from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input
+from dslc.hops.node import Hop, Work, graph_of, in_order, matrix_input
 from dslc.lops.plan import Lop
 from dslc.lops.planner import make_plan
 from dslc.ops import reorg
@@ -17,6 +17,7 @@ from dslc.runtime.partitioned import indexing, tall  # noqa: F401  (they registe
 from dslc.runtime.partitioned.calls import Call, Unsuited, is_partitioned, is_transposed
 from dslc.runtime.partitioned.nodes import AwaitedStorage, PartitionedStorage, estimated_bytes
 from dslc.runtime.partitioned.rules import random_matrix, rule_for
+from dslc.runtime.replay import replay
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
 
@@ -115,26 +116,18 @@ def _stores_too_much(session: Session, work: Work) -> bool:
 
 def _replayed(session: Session, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Matrix]:
     outputs = graph_of(work.entries, work.wanted)
-    hops = in_order(outputs)
-    last_user: dict[Hop, Hop | None] = {operand: hop for hop in hops for operand in hop.inputs}
-    last_user.update(dict.fromkeys(outputs))
-    values: dict[Hop, Any] = {}
-    for hop in hops:
+
+    def compute(hop: Hop, operands: list[Any], _: bool) -> Matrix:
         session.partitioner.place = places.get(hop.origin, "")
-        values[hop] = _value(session, hop, [values[operand] for operand in hop.inputs], inputs, hop in outputs)
-        for operand in hop.inputs:
-            if last_user[operand] is hop:
-                values.pop(operand, None)
-    return [values[hop] for hop in outputs]
+        return _value(session, hop, operands, hop in outputs)
+
+    return replay(outputs, in_order(outputs), inputs, compute)
 
 
-def _value(session: Session, hop: Hop, operands: list[Any], inputs: dict[int, Any], is_wanted: bool) -> Any:
-    if hop.is_number:
-        return hop.params[0] if hop.op is literal else inputs[hop.params[0]]
+def _value(session: Session, hop: Hop, operands: list[Any], is_wanted: bool) -> Matrix:
     if hop.op is matrix_input:
-        storage = inputs[hop.params[0]]
-        storage.owned = False
-        return Matrix(hop.shape, storage)
+        operands[0].owned = False
+        return Matrix(hop.shape, operands[0])
     if hop.op is reorg.fill:
         constant = constant_matrix(hop.shape, operands[0])
         is_vast = session.outgrows(hop.shape.cells * session.dtype.itemsize)

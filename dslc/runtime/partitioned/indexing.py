@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dslc.ops import reorg
+import numpy as np
+
+from dslc.backends.sparse import csr
+from dslc.backends.sparse.storage import SparseStorage
+from dslc.ops import gather, linalg, reorg
 from dslc.ops.op import PARTITIONED, kernel_for
 from dslc.runtime.partitioned import steps
-from dslc.runtime.partitioned.calls import Call, is_partitioned, is_transposed
-from dslc.runtime.partitioned.nodes import Blocks, Node, estimated_bytes, flipped, partitioned_matrix
+from dslc.runtime.partitioned.calls import Call, Unsuited, is_partitioned, is_transposed
+from dslc.runtime.partitioned.nodes import Blocks, Node, Whole, estimated_bytes, flipped, partitioned_matrix
+from dslc.runtime.partitioned.rules import multiplied
 from dslc.values.matrix import Matrix, Shape
 
 _MAX_CRUMBS = 256  # pieces that indexed writes and rbind may leave, beyond two for each megabyte
@@ -76,7 +81,42 @@ def _insert(call: Call) -> Matrix:
     return call.turned(result) if flip else result
 
 
-@kernel_for(PARTITIONED, reorg.join_rows, reorg.join_columns)
+@kernel_for(PARTITIONED, gather.take)
+def _take(call: Call) -> Matrix:
+    (cells, positions), session = call.operands, call.partitioner.session
+    flip = is_transposed(cells)
+    if not is_partitioned(cells) or is_partitioned(positions):
+        raise Unsuited
+    node, shape = call.by_rows(cells, flip), flipped(call.shape) if flip else call.shape
+    if call.params[0] != flip:
+        inner = call._replace(params=(1,), shape=shape)
+        result = inner.each_block([node, call.whole(positions)], density=node.density, costly=False)
+    else:
+        offsets = gather.offsets_of(session.peek(positions))
+        ones, rows = np.ones(shape.rows, session.dtype), np.arange(shape.rows + 1)
+        picks = csr.from_parts(ones, offsets, rows, Shape(shape.rows, node.shape.rows))
+        product = call._replace(op=linalg.matmul, params=(), shape=shape)
+        result = multiplied(
+            product, Matrix(csr.shape_of(picks), SparseStorage([picks, None])), partitioned_matrix(node), (True, False)
+        )
+    return call.turned(result) if flip else result
+
+
+@kernel_for(PARTITIONED, gather.put)
+def _put(call: Call) -> Matrix:
+    cells, lines, positions = call.operands
+    flip = is_transposed(cells) or (is_transposed(lines) and not is_partitioned(cells))
+    node, where = call.by_rows(cells, flip), call.whole(positions)
+    if call.params[0] != flip:
+        inner = call._replace(params=(1,), shape=node.shape)
+        result = inner.each_block([node, call.by_rows(lines, flip), where], costly=False)
+    else:
+        operands: list[Node | Whole] = [node, call.whole(lines, flip), where]
+        result = call.partitioner.matrix(Node(call.op.name, node.shape, steps.put_rows, operands, density=node.density))
+    return call.turned(result) if flip else result
+
+
+@kernel_for(PARTITIONED, reorg.join_rows, reorg.join_columns, reorg.append_columns)
 def _join(call: Call) -> Matrix:
     flip = any(map(is_transposed, call.operands))
     parts = [call.by_rows(operand, flip) for operand in call.operands if operand.shape.cells]

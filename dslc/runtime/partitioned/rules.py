@@ -113,17 +113,17 @@ def _reduction(call: Call) -> Matrix:
 @kernel_for(PARTITIONED, linalg.matmul)
 def _product(call: Call) -> Matrix:
     left, right = call.operands
-    return _multiplied(call, left, right, (left.absent_zeros, right.absent_zeros))
+    return multiplied(call, left, right, (left.absent_zeros, right.absent_zeros))
 
 
 @kernel_for(PARTITIONED, absence.mend_product)
 def _mended_product(call: Call) -> Matrix:
     """The blocks see to absent cells as they multiply, so the plain product is not needed."""
     _, left, right = call.operands
-    return _multiplied(call._replace(op=linalg.matmul), left, right, call.params[0])
+    return multiplied(call._replace(op=linalg.matmul), left, right, call.params[0])
 
 
-def _multiplied(call: Call, left: Any, right: Any, absent: tuple[bool, bool]) -> Matrix:
+def multiplied(call: Call, left: Any, right: Any, absent: tuple[bool, bool]) -> Matrix:
     operands: list[Node | Whole]
     name, partitioner = call.op.name, call.partitioner
     if is_transposed(right):  # small %*% t(X)

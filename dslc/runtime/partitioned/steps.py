@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dslc.ops import linalg, nn, random, reduce, reorg, scaled, tables
+from dslc.ops import gather, linalg, nn, random, reduce, reorg, scaled, tables
 from dslc.ops.random import BLOCK_SIDE, Block
 from dslc.runtime.blocks import read_block
+from dslc.runtime.gather import column_of
 from dslc.runtime.partitioned.tasks import Cells, cells_of, dense
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Array, Matrix, Shape
@@ -51,6 +52,13 @@ def columns(session: Session, rows: range, cells: Matrix, left: int, count: int)
 
 def insert_columns(session: Session, rows: range, cells: Matrix, block: Matrix, left: int) -> Matrix:
     return session.apply(reorg.insert, (cells, block, 0, left))
+
+
+def put_rows(session: Session, rows: range, cells: Matrix, lines: Matrix, positions: Matrix) -> Matrix:
+    offsets = gather.offsets_of(session.peek(positions)) - rows.start
+    inside = np.flatnonzero((offsets >= 0) & (offsets < len(rows)))
+    own = session.apply(gather.take, (lines, column_of(session, inside)), (0,))
+    return session.apply(gather.put, (cells, own, column_of(session, offsets[inside])), (0,))
 
 
 def densify(session: Session, rows: range, cells: Matrix) -> Matrix:

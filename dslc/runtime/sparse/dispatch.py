@@ -20,16 +20,18 @@ from dslc.ops.cell import CellOp
 from dslc.ops.op import SPARSE, Op
 from dslc.runtime.session import Operand, Session
 from dslc.runtime.sparse import unformed
+from dslc.runtime.sparse.few_rows import on_the_rows
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
-from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, report
+from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, ROWS, report
 from dslc.values.matrix import ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
 
-def apply_sparse(
-    session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
-) -> Matrix:
+def apply_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+    if op.shape_rule is None:
+        return _evaluate(session, op, operands, params)
     start = time.perf_counter()
+    shape = op.shape_rule(*[each.shape if type(each) is Matrix else ONE_CELL for each in operands], *params)
     route, result = _route(session, op, operands, params, shape)
     if result is NotImplemented:
         _require_dense_room(session, op, operands, shape)
@@ -38,7 +40,7 @@ def apply_sparse(
     return result if type(result) is Matrix else wrapped(session, result)
 
 
-def evaluate_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+def _evaluate(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     start = time.perf_counter()
     result = _by_kernel(session, op, operands, params)
     if result is NotImplemented:
@@ -54,6 +56,8 @@ def _route(
     session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
 ) -> tuple[str, Any]:
     """How the op is run, and its result: a matrix, an array, or NotImplemented for the dense fallback."""
+    if result := on_the_rows(session, op, operands, params):
+        return ROWS, result
     if op is reorg.transpose:
         storage = sparse_storage(session, operands[0])
         if prefers_sparse(shape, storage.at_hand()[0].nnz):

@@ -11,6 +11,7 @@ from dslc.values.matrix import Matrix
 KERNEL = "sparse kernel"
 MASKED = "only at the cells of the sparse operand"
 EXPANDED = "by other ops"
+ROWS = "only on the rows that are not zero"
 FALLBACK = "on a dense copy"
 RECORDED = "recorded, in case a sparse mask follows"
 
