@@ -59,6 +59,11 @@ class Kernel(NamedTuple):
     def depth(self) -> int:
         return len(self.stores[0].motion)
 
+    @property
+    def fills_runs(self) -> bool:
+        """Whether each run of the inner loop fills neighbouring cells, somewhere inside a larger matrix."""
+        return self.stores[0].motion[-1] == UNIT and any(shift.array == len(self.loads) for shift in self.shifts)
+
 
 class Loop(NamedTuple):
     kernel: Kernel
@@ -90,13 +95,10 @@ class Loop(NamedTuple):
 
 
 def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop, list[Term], list[Hop]]:
-    """The loop that computes `results`, with what it loads and the numbers that it takes.
-
-    Those of a write start with the corner of its block.
-    """
+    """The loop that computes `results`, with what it loads and the numbers that it takes."""
     stored = [_source(step, hop.inputs[is_write(hop)] if _passes_on(hop) else hop, ()) for hop in results]
     loads: dict[Term, None] = {}
-    numbers = list(results[0].inputs[2:]) if is_write(results[0]) else []
+    numbers: list[Hop] = []
     computed: dict[Term, list[Term]] = {}
     unvisited = [(term, False) for term in reversed(stored)]
     while unvisited:

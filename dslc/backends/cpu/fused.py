@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dslc.backends.cpu.heat import work_of
+from dslc.backends.cpu.memory import address_of
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
+from dslc.backends.cpu.writes import NO_MARGINS, BlockWrite
 from dslc.base.errors import ScriptError
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
@@ -55,52 +57,47 @@ class FusedLoop:
             bounds = [(part.start, part.stop) if each == axis else (0, loop.extents[each]) for each in axes]
             self._chunks.append((*chain.from_iterable(bounds), number * reduced_cells if meet[axis] else 0))
         self._calls_per_chunk = work_of(loop) // len(parts) // _WORK_PER_CALL
+        self._suits_crew = len(parts) > 1 and host.threads.count > 1 and work_of(loop) <= _WORK_PER_CALL
+        self._job = b""
         self._partial_shape = (len(parts) if meet[axis] else 1, reduced_cells)
 
         strides, arrays = loop.all_strides, len(loop.load_strides) + len(loop.store_strides)
         self._strides = struct.pack(f"{len(strides)}q", *strides)
-        self._pack = struct.Struct(f"{arrays}Q{loop.kernel.numbers}d").pack
-        self._is_write = lop.is_write
-        self._rereads = [at for at, slot in enumerate(lop.inputs[:-1]) if lop.is_write and slot == lop.inputs[-1]]
+        self._pack = struct.Struct(f"{arrays}Q{loop.kernel.numbers}d{len(NO_MARGINS)}q").pack
+        has_whole_runs = (axis != axes[-1] or len(parts) == 1) and self._calls_per_chunk <= 1
+        self._write = BlockWrite(host, lop, loop, has_whole_runs) if lop.is_write else None
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
         lop, loop = self._lop, self._loop
-        results = []
+        results, margins, compiled = [], NO_MARGINS, self._tally.compiled or self._compiled_if_hot()
         for position, (hop, store) in enumerate(zip(lop.results, loop.kernel.stores, strict=True)):
             if store.reduction:
                 results.append(np.full(self._partial_shape, store.reduction.identity, np.float64))
-            elif self._is_write:
+            elif self._write:
                 *arrays, target = arrays
-                results.append(self._to_write_into(target, numbers))
+                result, margins = self._write.memory(target, numbers, compiled is not None)
+                results.append(result)
             elif position in lop.overwrites:
                 results.append(arrays[lop.overwrites[position]])
             else:
                 results.append(self._host.empty(hop.shape, lop.orders[position]))
 
-        if (compiled := self._tally.compiled or self._compiled_if_hot()) is None:
+        if compiled is None:
             self._each_chunk(lambda chunk: run_tiled(loop, arrays, numbers, results, chunk, self._host.dtype))
         else:
-            values = self._pack(*[array.ctypes.data for array in (*arrays, *results)], *numbers)
-            self._each_chunk(lambda chunk: compiled(values, self._strides, *chunk))
+            values = self._pack(*map(address_of, arrays), *map(address_of, results), *numbers, *margins)
+            if self._suits_crew:
+                crew = self._host.threads.crew
+                self._job = self._job or crew.job(compiled, self._strides, self._chunks)
+                crew.run(self._job, values, len(self._chunks))
+            else:
+                self._each_chunk(lambda chunk: compiled(values, self._strides, *chunk))
 
         for position in self._reduced:
             partials, hop = results[position], lop.results[position]
             folded = getattr(partials, hop.op.name)(axis=0) if len(partials) > 1 else partials
             results[position] = folded.astype(self._host.dtype, copy=False).reshape(hop.shape)
         return results
-
-    def _to_write_into(self, target: Array, numbers: Sequence[Any]) -> Array:
-        """The target, if it dies and the loop reads no cell of it but the one that it writes. Else a spare buffer."""
-        lop, loop, offsets = self._lop, self._loop, self._loop.offsets(numbers)
-        written = loop.store_strides[0], offsets[-1]
-        if lop.overwrites and all((loop.load_strides[at], offsets[at]) == written for at in self._rereads):
-            return target
-        spare = self._host.empty(target.shape, lop.orders[0])
-        (top, left), (height, width) = numbers[:2], lop.results[0].inputs[1].shape
-        beside = slice(top, top + height)
-        for part in (slice(top), slice(top + height, None), (beside, slice(left)), (beside, slice(left + width, None))):
-            spare[part] = target[part]
-        return spare
 
     def _compiled_if_hot(self) -> Callable[..., None] | None:
         if self._host.heat.kernel_is_hot(self._tally, work_of(self._loop)):

@@ -13,6 +13,7 @@ from dslc.lops.loops import UNIT, Kernel, PerLoop, Store
 
 _LANES = 8
 _SHORT_ROW = 128
+_AHEAD = 2048  # bytes
 
 
 def parameters(depth: int) -> str:
@@ -123,11 +124,18 @@ class _LoopRenderer:
         """Each takes what the one before it left, in shorter vectors."""
         first, sums = f"%start{self.inner}", Vectors(self.writer, self.lanes[0], "double")
         totals = [sums.constant(store.reduction.identity) for _, store in self.in_registers if store.reduction]
+        if self.kernel.fills_runs:
+            self._copy_margins(addresses[-1])
+            aligned = self._first_aligned(addresses[-1])
+            self._inner_loop("ragged", first, aligned, self.one, sums, dict(self.values), [], addresses)
+            first = aligned
         for lanes in self.lanes:
             totals, sums = self._narrowed(totals, sums, lanes), Vectors(self.writer, lanes, "double")
             vectors = Vectors(self.writer, lanes, self.cell)
             spread = {value: vectors.pick(name, self.one, [0] * lanes) for value, name in self.values.items()}
-            totals = self._inner_loop(f"lanes{lanes}", first, vectors, sums, spread, totals, addresses)
+            totals = self._inner_loop(
+                f"lanes{lanes}", first, f"%stop{self.inner}", vectors, sums, spread, totals, addresses
+            )
             first = f"%lanes{lanes}.index"
         totals, one_sum = self._narrowed(totals, sums, 1), Vectors(self.writer, 1, "double")
         for (array, store), total in zip(self.in_registers, totals, strict=True):
@@ -138,21 +146,45 @@ class _LoopRenderer:
             else:
                 self._accumulate(store, total, one_sum, addresses[array])
 
+    def _copy_margins(self, run: str) -> None:
+        """After the numbers come the bytes from the result to the old matrix, and those to copy at each end."""
+        writer, first = self.writer, len(self.motions) + self.kernel.numbers
+        distance, before, after = (writer.word("%values", first + word) for word in range(3))
+        starts = [writer.let(f"getelementptr i8, ptr {run}, i64 {writer.let(f'sub i64 0, {before}')}")]
+        starts.append(self._moved(-1, run, f"%stop{self.inner}"))
+        writer.declarations.add("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")
+        for start, size in zip(starts, (before, after), strict=True):
+            old = writer.let(f"getelementptr i8, ptr {start}, i64 {distance}")
+            writer.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {start}, ptr {old}, i64 {size}, i1 false)")
+
+    def _first_aligned(self, run: str) -> str:
+        """Where the vectors of a run start. Stores that straddle cache lines are slower."""
+        let = self.writer.let
+        start, stop = f"%start{self.inner}", f"%stop{self.inner}"
+        address = let(f"ptrtoint ptr {self._moved(-1, run, start)} to i64")
+        cells = let(f"lshr i64 {let(f'sub i64 0, {address}')}, {2 if self.cell == 'float' else 3}")
+        aligned = let(f"add i64 {start}, {let(f'and i64 {cells}, {_LANES - 1}')}")
+        is_long = let(f"icmp sge i64 {let(f'sub i64 {stop}, {start}')}, {_SHORT_ROW}")
+        return let(f"select i1 {is_long}, i64 {aligned}, i64 {start}")
+
     def _inner_loop(
         self,
         name: str,
         first: str,
+        stop: str,
         vectors: Vectors,
         sums: Vectors,
         values: dict[int, str],
         totals: Sequence[str],
         addresses: Sequence[str],
     ) -> list[str]:
-        index = self.writer.open_loop(
-            name, first, f"%stop{self.inner}", vectors.lanes, [(sums.type, total) for total in totals]
-        )
+        index = self.writer.open_loop(name, first, stop, vectors.lanes, [(sums.type, total) for total in totals])
         addresses = self._advanced(addresses, self.inner, index)
         self._compute(self.inner, vectors, values, addresses)
+        if vectors.lanes == _LANES and self.kernel.fills_runs:  # the processor loses track of so many close streams
+            for array, motion in enumerate(self.motions):
+                if motion[self.inner] == UNIT:
+                    self.writer.prefetch(self.writer.let(f"getelementptr i8, ptr {addresses[array]}, i64 {_AHEAD}"))
         carried = {array: f"%{name}.{number}" for number, (array, _) in enumerate(self.in_registers)}
         for array, store in self.stores:
             value = values[store.value]

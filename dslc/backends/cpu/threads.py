@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from dslc.backends.cpu.crew import Crew
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -60,6 +63,12 @@ class Threads:
     def _workers(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.count - 1, "dslc", initializer=partial(np.seterr, all="ignore"))
 
+    @cached_property
+    def crew(self) -> Crew:
+        from dslc.backends.cpu.crew import Crew
+
+        return Crew(self.count, lambda *call: self._workers.submit(*call))
+
     def map(self, function: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> list[_Result]:
         """The results in the order of the tasks. The calling thread works too."""
         numbered = list(enumerate(tasks))
@@ -70,6 +79,8 @@ class Threads:
             for number, task in queue:
                 results[number] = function(task)
 
+        if len(numbered) > 1 and "crew" in vars(self):
+            self.crew.dismiss()
         helpers = [self._workers.submit(drain) for _ in range(min(self.count, len(numbered)) - 1)]
         try:
             drain()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dslc.backends.cpu import jit
+from dslc.backends.cpu.memory import address_of
 from dslc.backends.cpu.windows.llvm_direct import render_packing
 from dslc.values.matrix import Array
 
@@ -27,7 +28,7 @@ def kernel(render: Callable[..., str], dtype: np.dtype, *options: Any) -> Callab
     compiled = jit.compile_function(render("float" if dtype == np.float32 else "double", *options), _TAKES_WORDS)
 
     def call(*arguments: Array | int) -> None:
-        words = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments]
+        words = [address_of(each) if isinstance(each, np.ndarray) else each for each in arguments]
         compiled(struct.pack(f"{len(words)}q", *words))
 
     return call
