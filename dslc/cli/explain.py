@@ -17,7 +17,7 @@ from dslc.cli._script import load_script, script_parameters
 from dslc.core.checker import Checker
 from dslc.core.dry_session import DrySession
 from dslc.core.units import Loader, Routine
-from dslc.core.unknown import kind_of, size_text
+from dslc.core.unknown import size_text
 from dslc.core.walker import Walker
 from dslc.hops.node import Work
 from dslc.lops.drawing import draw_plans
@@ -29,6 +29,7 @@ from dslc.ops.op import CPU, GPU, Op
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.scalars import Scalar
+from dslc.values.unknown import kind_of
 
 
 @click.command(context_settings=PASS_THROUGH, params=script_parameters())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
-from dslc.core import dry_sizes
 from dslc.core.dry_session import DrySession, NeedsData, absent_matrix, has_cells, is_small
 from dslc.core.units import Binding
-from dslc.core.unknown import Unknown, hides_unknown, kind_of, sized, unknown_of
+from dslc.core.unknown import hides_unknown, sized
 from dslc.io.store import describe
+from dslc.library import sizes
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values import kinds
 from dslc.values.frames import Frame
@@ -18,11 +20,9 @@ from dslc.values.kinds import Kind, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending, Shape
 from dslc.values.sparsity import prefers_sparse
+from dslc.values.unknown import Unknown, kind_of, sizes_of, unknown_of
 
 _ANY_NUMBER = 0.5  # stands for a number that is only an input of a plan
-_SIZED_BY_DOUBLES = ("seq", "seq in a loop", "rexpand")
-_UNWRAPPING = ("as.scalar", "as.matrix", "as.frame", "as.list")
-_STORING = ("cbind", "rbind", "[]=")  # these put a value into a list without looking at it
 
 
 class Passed(NamedTuple):
@@ -59,7 +59,7 @@ def passed(binding: Binding, name: str, values: list[Lazy]) -> list[Passed]:
 
 def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed]) -> Results:
     """A builtin without results is called only for its effect, so here it is not called at all."""
-    values = [each.value for each in arguments]
+    values, labels = [each.value for each in arguments], [each.label for each in arguments]
     if builtin.name == "write":
         session.files_written.add(_by_name(arguments)["iofilename"])
     if not builtin.signature.results:
@@ -72,27 +72,27 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
         return Results((Unknown(float),))
     if builtin.name == "read":
         return Results((_contents(session, _by_name(arguments)),))
-    unwraps = builtin.name in _UNWRAPPING and type(values[0]) is ListValue and values[0].length == 1
+    unwraps = builtin.unwraps and type(values[0]) is ListValue and values[0].length == 1
     if unwraps and isinstance(entry := values[0].buffer[0], Unknown):
-        return _guess(builtin, [entry, *values[1:]])
+        return _guess(builtin, labels, [entry, *values[1:]])
 
-    stores = builtin.name == "list" or (builtin.name in _STORING and type(values[0]) is ListValue)
+    stores = builtin.stores and (builtin.signature.results == (ListValue,) or type(values[0]) is ListValue)
     if stores and not (builtin.name == "[]=" and any(isinstance(each, Unknown) for each in values[2:])):
         usable = values
     else:
         usable = [_stand_in(session, builtin, each, values) for each in arguments]
         is_blocked = any(isinstance(each, Unknown) for each in usable)
         if is_blocked or builtin.wants_scope or _is_sparse_rand(builtin, arguments):
-            return _guess(builtin, values)
+            return _guess(builtin, labels, values)
     if builtin.name == "[]=" and type(values[0]) is Matrix and has_cells(values[0]) and not is_small(values[0]):
         usable[0] = values[0] = absent_matrix(values[0].shape)
     try:
-        result = _invoke(builtin.function, session, [each.label for each in arguments], usable)
+        result = _invoke(partial(builtin.function, session), labels, usable)
     except NeedsData:
-        return _guess(builtin, values)
+        return _guess(builtin, labels, values)
     except (ScriptError, TypeError):
         if any(map(hides_unknown, values)):
-            return _guess(builtin, values)
+            return _guess(builtin, labels, values)
         raise
     results = (result,) if len(builtin.signature.results) == 1 else tuple(result)
     if any(mine is not theirs for mine, theirs in zip(usable, values, strict=True)):
@@ -106,9 +106,9 @@ def _as_dense(result: Lazy) -> Lazy:
     return absent_matrix(result.shape) if is_sparse else result
 
 
-def _invoke(function: Callable[..., Any], session: DrySession, labels: list[str | None], values: list[Lazy]) -> Any:
+def _invoke(function: Callable[..., Any], labels: list[str | None], values: list[Lazy]) -> Any:
     named = {label: value for label, value in zip(labels, values, strict=True) if label}
-    return function(session, *values[: len(values) - len(named)], **named)
+    return function(*values[: len(values) - len(named)], **named)
 
 
 def _stand_in(session: DrySession, builtin: Builtin, argument: Passed, values: list[Lazy]) -> Lazy:
@@ -120,7 +120,7 @@ def _stand_in(session: DrySession, builtin: Builtin, argument: Passed, values: l
         return _ANY_NUMBER if any(type(each) in (Matrix, Pending) for each in values) else value
     if parameter.name == "seed":
         return 1
-    if parameter.kind is kinds.DOUBLE and builtin.name not in _SIZED_BY_DOUBLES:
+    if parameter.kind is kinds.DOUBLE and not builtin.sized_by_doubles:
         return _ANY_NUMBER
     return Pending(absent_matrix(ONE_CELL), False, session.peek) if parameter.kind is None else value
 
@@ -132,13 +132,20 @@ def _blurred(result: Lazy) -> Lazy:
     return result if type(result) is Pending else Unknown(kind_of(result))
 
 
-def _guess(builtin: Builtin, values: list[Lazy]) -> Results:
+def _guess(builtin: Builtin, labels: list[str | None], values: list[Lazy]) -> Results:
     declared = builtin.signature.results
-    rule = dry_sizes.RULES.get(builtin.name, dry_sizes.cellwise if builtin.total else None)
+    if builtin.measures:
+        extents = [sizes_of(values[0])[axis] for axis in builtin.measures]
+        known = [size for size in extents if size is not None]
+        return Results((math.prod(known) if known == extents else Unknown(float),), guessed=True)
+    rule = builtin.sizes or (sizes.cellwise if builtin.total else None)
     if rule is None:
         return Results(tuple(map(unknown_of, declared)), guessed=True)
-    result = rule(*values)
-    return Results((result,) if len(declared) == 1 else result, guessed=True)
+    result = _invoke(rule, labels, values)
+    results = (result,) if len(declared) == 1 else result
+    return Results(
+        tuple(sized(each.rows, each.cols) if each.kind is Matrix else each for each in results), guessed=True
+    )
 
 
 def _is_sparse_rand(builtin: Builtin, arguments: list[Passed]) -> bool:

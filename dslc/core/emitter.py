@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -261,10 +261,14 @@ class Emitter:
     def _hand_over(self, hot: HotLoop, turns: str) -> None:
         """Count the turn, and from time to time offer the rest of the loop to native code."""
         count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
-        offer = f"{self._linker.constant(hot.take_over)}(locals(){turns})"
+        offer = f"{self._linker.constant(self._native_entry(hot))}(locals(){turns})"
         self._line(f"global {count}")
         is_due = f"({count} := {count} - 1) < 0 and not session.traces and {self._linker.constant(hot.is_due)}()"
         self._take_back(f"{is_due} and (taken := {offer})", outputs)
+
+    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+        """What generated code calls to have a loop taken over. A probe puts its own work around it."""
+        return hot.take_over
 
     def _take_back(self, offer: str, outputs: list[str]) -> None:
         with self._suite(f"if {offer}"):

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from dslc.core import ir
 from dslc.core.emitter import Emitter
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.runtime.call_memos import CallMemos
 from dslc.values.kinds import DECLARED, SCALAR_TYPES
-
-# Beside the pure builtins, those of these families do nothing but record.
-_ONLY_RECORD = {"batch_norm", "convolution", "indexing", "lstm"}
-_HARMLESS = {"from:to", "seq in a loop", "assert"}
 
 
 class MemoEmitter(Emitter):
@@ -36,10 +32,6 @@ class MemoEmitter(Emitter):
 
     def _assign(self, statement: ir.Assign) -> None:
         callee = self._linker.bindings[statement.value].callee if isinstance(statement.value, ir.Call) else None
-        if isinstance(callee, Builtin) and not _only_records(callee):
+        if isinstance(callee, Builtin) and callee.effects > Effects.RECORDS:
             self._line("session.effects += 1")
         super()._assign(statement)
-
-
-def _only_records(builtin: Builtin) -> bool:
-    return builtin.pure or builtin.name in _HARMLESS or builtin.function.__module__.rpartition(".")[2] in _ONLY_RECORD

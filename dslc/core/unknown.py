@@ -1,39 +1,15 @@
-"""Values that only a run could tell, and what two possible values have in common."""
+"""Stand-ins for values that only a run could tell, and what two possible values have in common."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import TypeAlias
 
 from dslc.core.dry_session import absent_matrix, has_cells
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending, Shape
-
-Size: TypeAlias = int | None
-
-
-@dataclass(frozen=True)
-class Unknown:
-    kind: type | None = None  # `float` stands for any number or boolean
-    rows: Size = None
-    cols: Size = None
-
-
-def unknown_of(kind: type | None) -> Unknown:
-    return Unknown(float if kind in (int, bool, Pending) else kind)
-
-
-def kind_of(value: Lazy) -> type | None:
-    return value.kind if isinstance(value, Unknown) else unknown_of(type(value)).kind
-
-
-def sizes_of(value: Lazy) -> tuple[Size, Size]:
-    if isinstance(value, Unknown):
-        return value.rows, value.cols
-    return value.shape if isinstance(value, Matrix | Frame) else (None, None)
+from dslc.values.unknown import Size, Unknown, kind_of, sizes_of
 
 
 def size_text(value: Lazy) -> str:

@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 from dslc.core import ir
 from dslc.core.dry_session import DrySession, absent_matrix
-from dslc.core.unknown import Unknown, either, outline
+from dslc.core.unknown import either, outline
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending
+from dslc.values.unknown import Unknown
 
 _MAX_STATEMENTS = 200_000
 _MAX_STATEMENTS_PER_LOOP = 60_000

@@ -22,7 +22,7 @@ from dslc.core.dry_calls import Passed, call_builtin, converted, passed
 from dslc.core.dry_session import DrySession, NeedsData, is_in_flight
 from dslc.core.liveness import Liveness, liveness_of
 from dslc.core.units import Binding, Routine, bind, resolve_at_run_time
-from dslc.core.unknown import Unknown, either, kind_of, unknown_of
+from dslc.core.unknown import either
 from dslc.core.unrolling import Effort, Unrolling, Variables
 from dslc.library.builtin import Builtin
 from dslc.values.frames import Frame
@@ -30,6 +30,7 @@ from dslc.values.kinds import DECLARED, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending, share
 from dslc.values.scalars import Scalar
+from dslc.values.unknown import Unknown, kind_of, unknown_of
 
 _MAX_CALL_DEPTH = 30
 _PYTHON_FRAMES = 15_000  # enough for that many calls, each from the most deeply nested block
@@ -160,7 +161,7 @@ class Walker:
             for atom, each in zip(call.arguments, values, strict=True)
             if isinstance(each, Matrix | Frame)
         ]
-        if values and type(values[0]) is ListValue and call.name in ("[]", "[]=", "append", "remove"):
+        if isinstance(binding.callee, Builtin) and binding.callee.walks_list and type(values[0]) is ListValue:
             self._effort.list_steps += 1
             self._effort.note(values[1] if call.name == "[]" and type(values[1]) is int else None)
         self._effort.note(tuple(shapes))
@@ -187,7 +188,7 @@ class Walker:
 
     def _call_builtin(self, builtin: Builtin, name: str, arguments: list[Passed]) -> tuple[Lazy, ...]:
         first = arguments[0].value if arguments else None
-        if builtin.name == "stop":
+        if builtin.ends_run:
             self._last_stop = self._located(ScriptError(first if type(first) is str else "the script stops here"))
             raise _Stopped
         if builtin.name == "eval" and type(first) is str and self._eval_is_safe:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum, auto
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Protocol
 
@@ -28,6 +29,16 @@ _KINDS: dict[str, Kind | None] = {
     "Stored": kinds.STORED,
     "Lazy": None,
 }
+
+
+class Effects(IntEnum):
+    """What a builtin may do beside giving its results or failing. Each level allows all that those before it do."""
+
+    PURE = auto()  # it only asks a `Recorder` for ops, so a compiled loop may run it on symbols
+    RECORDS = auto()  # it needs a real session, but only to record ops, which a call memo may repeat in its place
+    REPEATABLE = auto()  # it may read cells and print, so --verify may run it twice if it drops the output
+    SESSION = auto()  # it may draw seeds, read the clock or call the script's functions, as a parfor's worker can
+    WORLD = auto()  # it may do anything, such as write a file
 
 
 class Parameter(NamedTuple):
@@ -76,7 +87,7 @@ class Builtin:
 
     A parameter `lambda_` is `lambda` to scripts, and `empty__return` is `empty.return`. The return annotation gives the
     number of results: None, one type, a tuple of types, or `tuple[Lazy, ...]` for a number that only the run shows.
-    The docstring is the help.
+    The docstring is the help. Each trait's default is the reading that is safe for any builtin.
     """
 
     def __init__(
@@ -84,23 +95,39 @@ class Builtin:
         name: str,
         function: Callable[..., Any],
         *,
+        effects: Effects = Effects.WORLD,
+        sizes: Callable[..., Any] | None = None,
         inline: Mapping[tuple[type | None, ...], Inline] | None = None,
         total: bool = False,
         any_labels: bool = False,
         keeps_order: bool = False,
-        pure: bool = False,
         joins_along: int | None = None,
         joins_text: bool = False,
+        measures: tuple[int, ...] = (),
+        sized_by_doubles: bool = False,
+        unwraps: bool = False,
+        stores: bool = False,
+        walks_list: bool = False,
+        casts_to: type | None = None,
+        bit_operator: str | None = None,
     ) -> None:
         self.name = name
         self.function = function
+        self.effects = effects
+        self.sizes = sizes  # what can be said of its results where it cannot be run; see sizes.py
         self.inline = inline or {}
         self.total = total  # on doubles it cannot fail and has no effect
         self.any_labels = any_labels
         self.keeps_order = keeps_order
-        self.pure = pure  # it acts only through its session, so a compiled loop may run it on symbols
         self.joins_along = joins_along  # the axis along which it adds matrices to its first, which may grow in place
         self.joins_text = joins_text  # given a string, it gives the text of its two arguments as one
+        self.measures = measures  # it reads no cell, and gives the product of its argument's sizes along these axes
+        self.sized_by_doubles = sized_by_doubles  # the size of its result depends on its parameters of that kind
+        self.unwraps = unwraps  # given a list of one, it works on the entry
+        self.stores = stores  # where it gives a list, it puts values into it without looking at them
+        self.walks_list = walks_list  # given a list, it takes, adds or replaces entries, as a loop over layers does
+        self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
+        self.bit_operator = bit_operator  # the Python operator that it applies to two ints
 
     def taking(self, count: int) -> Builtin:
         """The builtin as a call sees it that takes this many results."""
@@ -114,9 +141,13 @@ class Builtin:
                 raise ScriptError(f"{self.name} gives {plural(len(results), 'result')} here, but {count} are taken")
             return results[:count] if count > 1 else results[0]
 
-        fitted = Builtin(self.name, function)
+        fitted = Builtin(self.name, function, effects=self.effects)
         fitted.signature = self.signature._replace(results=(None,) * max(count, 1))
         return fitted
+
+    @property
+    def ends_run(self) -> bool:
+        return self.function.__annotations__["return"] == "NoReturn"
 
     @cached_property
     def wants_scope(self) -> bool:

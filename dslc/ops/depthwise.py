@@ -43,7 +43,7 @@ def _correlated(images: Shape, maps: Shape, filter_count: int, window: Window) -
     return Shape(filter_count, window.area)
 
 
-@op(_convolved, orders=("FC", "F"))
+@op(_convolved, orders=("FC", "F"), multiply_adds=nn.forward_work)
 def depthwise(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     result = xp.zeros((filters.shape[0] * window.out_pixels, images.shape[0]), images.dtype).T
     source, weights, maps = by_input(images, window), by_tap(filters, window), by_output(result, window)
@@ -52,7 +52,7 @@ def depthwise(xp: Array, images: Array, filters: Array, window: Window) -> Array
     return result
 
 
-@op(_spread, orders=("CF", "F"))
+@op(_spread, orders=("CF", "F"), multiply_adds=nn.data_gradient_work)
 def depthwise_backward_data(xp: Array, filters: Array, gradients: Array, window: Window) -> Array:
     result = xp.zeros((window.channels * window.pixels, gradients.shape[0]), gradients.dtype).T
     target, weights, maps = by_input(result, window), by_tap(filters, window), by_output(gradients, window)
@@ -62,7 +62,11 @@ def depthwise_backward_data(xp: Array, filters: Array, gradients: Array, window:
     return result
 
 
-@op(_correlated, orders=("FF", "C"))
+@op(
+    _correlated,
+    orders=("FF", "C"),
+    multiply_adds=lambda images, gradients, filter_count, window: gradients.cells * window.area,
+)
 def depthwise_backward_filter(xp: Array, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = xp.zeros((filter_count, window.area), images.dtype)
     source, weights, maps = by_input(images, window), by_tap(result, window), by_output(gradients, window)

@@ -52,7 +52,19 @@ def _convolved(images: Shape, filters: Shape, window: Window) -> Shape:
     return Shape(images.rows, filters.rows * window.out_pixels)
 
 
-@op(_convolved, orders=("FC", "F"))
+def forward_work(images: Shape, filters: Shape, window: Window) -> int:
+    return images.rows * filters.cells * window.out_pixels
+
+
+def data_gradient_work(filters: Shape, gradients: Shape, window: Window) -> int:
+    return gradients.cells * filters.cols
+
+
+def _filter_gradient_work(images: Shape, gradients: Shape, filter_count: int, window: Window) -> int:
+    return gradients.cells * window.channels * window.area
+
+
+@op(_convolved, orders=("FC", "F"), multiply_adds=forward_work)
 def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     result = xp.zeros((images.shape[0], filters.shape[0] * window.out_pixels), images.dtype)
     source, weights, maps = _inputs(images, window), by_tap(filters, window), _outputs(result, window)
@@ -62,7 +74,11 @@ def conv2d(xp: Array, images: Array, filters: Array, window: Window) -> Array:
     return result
 
 
-@op(lambda images, filters, bias, window: _convolved(images, filters, window), orders=("FC", "F"))
+@op(
+    lambda images, filters, bias, window: _convolved(images, filters, window),
+    orders=("FC", "F"),
+    multiply_adds=lambda images, filters, bias, window: forward_work(images, filters, window),
+)
 def conv2d_bias(xp: Array, images: Array, filters: Array, bias: Array, window: Window) -> Array:
     return bias_add.kernel(xp, conv2d.kernel(xp, images, filters, window), bias)
 
@@ -73,7 +89,7 @@ def _image_gradient_shape(filters: Shape, gradients: Shape, window: Window) -> S
     return Shape(gradients.rows, window.channels * window.pixels)
 
 
-@op(_image_gradient_shape, orders=("CF", "F"))
+@op(_image_gradient_shape, orders=("CF", "F"), multiply_adds=data_gradient_work)
 def conv2d_backward_data(xp: Array, filters: Array, gradients: Array, window: Window) -> Array:
     result = xp.zeros((gradients.shape[0], window.channels * window.pixels), gradients.dtype)
     target, weights, maps = _inputs(result, window), by_tap(filters, window), _outputs(gradients, window)
@@ -89,7 +105,7 @@ def _filter_gradient_shape(images: Shape, gradients: Shape, filter_count: int, w
     return Shape(filter_count, window.channels * window.area)
 
 
-@op(_filter_gradient_shape, orders=("FF", "C"))
+@op(_filter_gradient_shape, orders=("FF", "C"), multiply_adds=_filter_gradient_work)
 def conv2d_backward_filter(xp: Array, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = xp.zeros((filter_count, window.channels * window.area), images.dtype)
     source, weights, maps = _inputs(images, window), by_tap(result, window), _outputs(gradients, window)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 from dslc.base.config import Config
 from dslc.base.lazy import np
@@ -16,9 +16,20 @@ from dslc.runtime.origins import Origin
 if TYPE_CHECKING:
     from dslc.backends.cluster.connection import Cluster
     from dslc.backends.sparse.multiplier import Multiplier
+    from dslc.ops.op import Op
     from dslc.runtime.engine import Engine
     from dslc.runtime.progress import Progress
     from dslc.runtime.requirements import Check
+
+
+class WorkMeter(Protocol):
+    """Is told of all work that a session is asked for."""
+
+    def count_op(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> None: ...
+
+    def count_evaluated(self, operands: Sequence[Any]) -> None: ...
+
+    def count_native_work(self, work: int) -> None: ...
 
 
 class Context:
@@ -33,6 +44,7 @@ class Context:
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
+        self.draws = 0  # of fresh seeds
         self._noted: set[str] = set()
 
         # Set by the program that runs here.
@@ -41,7 +53,7 @@ class Context:
 
         # Set by a parfor.
         self.in_parallel_turn = False  # it has the cores, so those inside it run in order
-        self.count_native_work: Callable[[int], None] | None = None  # while it meters its turns
+        self.meter: WorkMeter | None = None  # while it counts the work of its turns
         self.haste = 1  # how many times sooner loops count as hot, since a worker knows that much work is to come
 
     @cached_property
@@ -87,6 +99,7 @@ class Context:
         return blas_threads(self.config.threads)
 
     def fresh_seed(self) -> int:
+        self.draws += 1
         return int(self.seeds.integers(2**62))
 
     def note(self, text: str) -> None:

@@ -14,6 +14,7 @@ from dslc.base.memory import require_memory
 from dslc.ops import gather, linalg, reorg
 from dslc.ops.op import Op
 from dslc.runtime.gather import scattered
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import MAX_SIDE, TRACED, Array, Matrix, Shape, Storage, share
 from dslc.values.sparsity import prefers_sparse
@@ -53,7 +54,7 @@ class _DensePicks(Storage):
         return self.host
 
 
-def _matrix_of(session: Session, picks: Picks) -> Matrix:
+def _matrix_of(session: Recorder, picks: Picks) -> Matrix:
     count = len(picks.offsets)
     if prefers_sparse(picks.shape, count):
         from dslc.backends.sparse import csr
@@ -75,7 +76,7 @@ def _is_local_and_dense(operand: Operand) -> bool:
     return type(operand) is Matrix and operand.slot != TRACED and (operand.storage is None or operand.storage.is_dense)
 
 
-def picking_table(session: Session, operands: Sequence[Any], size: Sequence[int | None]) -> Matrix | None:
+def picking_table(session: Recorder, operands: Sequence[Any], size: Sequence[int | None]) -> Matrix | None:
     """`table(rows, cols, weights, size)`, if one of the two counts up from 1 and no pair is dropped."""
     *pair, weights = operands
     if not session.takes_shortcuts or weights != 1 or not all(map(_is_local_and_dense, pair)):

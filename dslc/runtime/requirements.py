@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dslc.base.errors import ScriptError
 from dslc.ops import cell, reduce
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
 
@@ -40,9 +41,9 @@ def leave_unless_within(tracer: Any, cells: Matrix, low: float, high: float) -> 
             tracer.require(holds if holds.shape == (1, 1) else tracer.apply(reduce.smallest, (holds,), (reduce.ALL,)))
 
 
-def require_within(session: Session, cells: Matrix, low: float, high: float, refusal: Refusal) -> None:
+def require_within(session: Recorder, cells: Matrix, low: float, high: float, refusal: Refusal) -> None:
     """The range must hold 0. NaN passes."""
-    if is_compiling(session):
+    if not isinstance(session, Session):
         return leave_unless_within(session, cells, low, high)
     host = None if cells.storage is None else cells.storage.host
     if host is not None and host.size < session.small_cells:

@@ -81,6 +81,8 @@ class Session(Context):
 
         `plainly` says that absent cells have been seen to.
         """
+        if self.meter is not None and not plainly:
+            self.meter.count_op(op, operands, params)
         signature: list[Any] = [op, params]
         at_hand, aside = True, False
         for operand in operands:
@@ -190,6 +192,8 @@ class Session(Context):
         if any(matrix.slot == TRACED for matrix in matrices):
             return self._aside(op, operands, params, plainly=True)
         result = self._evaluated(op, operands, params, matrices)
+        if self.meter is not None:
+            self.meter.count_evaluated(operands)
         if op.lists_cells:
             return made_sparse(result, self.density(result))
         if matrices and matrices[0].absent_zeros and type(result) is Matrix:

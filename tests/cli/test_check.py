@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from dslc.base import resources
-from dslc.core.dry_sizes import RULES
-from dslc.core.unknown import Unknown
-from dslc.library.dml import find_builtin
+from dslc.library.dml import all_builtins
+from dslc.values.unknown import Unknown
 
 
 def findings(dslc, text, *options):
@@ -108,7 +107,8 @@ def test_the_bundled_layers_are_clean(dslc):
 
 
 def test_every_size_rule_fits_the_parameters_of_its_builtin():
-    for name, rule in RULES.items():
-        signature = find_builtin(name).signature
+    rules = {name: (each.sizes, each.signature) for name, each in all_builtins().items() if each.sizes}
+    assert len(rules) > 50
+    for name, (rule, signature) in rules.items():
         result = rule(*[Unknown()] * len(signature.parameters))
         assert len(result if isinstance(result, tuple) else [result]) == len(signature.results), name

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dslc.core.parallel import job, pace
 from dslc.core.parallel.schedule import waves
-from dslc.core.parallel.task import is_self_contained
+from dslc.library.builtin import Effects
 from dslc.library.dml import all_builtins
 from tests.parallel.comparing import like_for
 
@@ -159,8 +159,8 @@ def test_a_sum_overflows_in_the_same_turn_as_in_a_for(dslc, spread):
 
 
 def test_only_builtins_for_files_and_plots_are_kept_from_workers():
-    kept_back = {each.function.__module__ for each in all_builtins().values() if not is_self_contained(each)}
-    assert kept_back == {"dslc.library.dml.files", "dslc.library.dml.plots"}
+    kept_back = {each.name for each in all_builtins().values() if each.effects > Effects.SESSION}
+    assert kept_back == {"read", "write", "plot", "hist", "imshow"}
 
 
 def test_a_loop_with_too_few_turns_leaves_the_cores_to_an_inner_one(dslc, spread):

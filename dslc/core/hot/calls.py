@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid
@@ -25,7 +24,7 @@ from dslc.core.hot.symbols import (
     weighted_sum,
 )
 from dslc.core.hot.tracing import Tracer
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.ops import rounding
 from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
 
@@ -36,25 +35,24 @@ class Calls:
     def __init__(self, code: Code, numbers: Numbers, matrices: Matrices, state: State, may_fix_sizes: bool) -> None:
         self._may_fix_sizes = may_fix_sizes
         self._code, self._numbers, self._matrices, self._state = code, numbers, matrices, state
-        bit_symbols = {"bitwAnd": "&", "bitwOr": "|", "bitwXor": "^", "bitwShiftL": "<<", "bitwShiftR": ">>"}
         self._special: dict[str, Callable[..., Symbol]] = {
             "[]": self._read_indexed,
             "from:to": self._inclusive_range,
             "seq in a loop": self._stepped_range,
-            "as.integer": partial(self._cast, int),
             "truncated": self._truncated,
-            "as.double": partial(self._cast, float),
-            "as.logical": partial(self._cast, bool),
             **dict.fromkeys(("&&", "||"), lambda side: numbers.converted(side, bool)),
             "assert": lambda condition: numbers.require(numbers.name(condition, bool)),
-            **{name: partial(self._on_bits, symbol) for name, symbol in bit_symbols.items()},
         }
 
     def result_of(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
         indexes_list = builtin.name in ("[]", "[]=") and isinstance(arguments[0], Entries)
         if builtin.name in self._special and not indexes_list:
             return self._special[builtin.name](*arguments)
-        if not (builtin.pure or indexes_list):
+        if builtin.casts_to:
+            return self._cast(builtin.casts_to, *arguments)
+        if builtin.bit_operator:
+            return self._on_bits(builtin.bit_operator, *arguments)
+        if not (builtin.effects is Effects.PURE or indexes_list):
             raise Unsupported
         return Tracer(self._numbers, self._matrices).call(builtin, arguments)
 
@@ -174,15 +172,15 @@ class Calls:
         length = code.integer("+", start, sum(part.shape[axis] for part in parts))
         self._numbers.require(code.integer("<=", length, growing.capacity))
         for part in parts:
-            block = self._block_of(growing, *((0, start) if axis else (start, 0)), part.shape)
+            block = self._block_of(growing, 0 if axis else start, start if axis else 0, part.shape)
             self._matrices.grids.copy(block, self._matrices.grid(part))
             start = code.integer("+", start, part.shape[axis])
         return growing._replace(length=Number(int, length))
 
     def look_at_growing(self, builtin: Builtin, growing: Growing, *bounds: Symbol) -> Symbol:
         axis = growing.axis
-        if builtin.name in ("nrow", "ncol"):
-            return growing.length if (builtin.name == "ncol") == axis else growing.across
+        if len(builtin.measures) == 1:
+            return growing.length if axis in builtin.measures else growing.across
         if builtin.name != "[]" or bounds[2 * axis] is None:
             raise Unsupported
         top, left, shape = self._area(self._room_of(growing), bounds)

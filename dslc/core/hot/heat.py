@@ -170,8 +170,8 @@ class HotLoop:
         So too if copies dwarf its work: it copies a shared matrix that it might write to, whereas the interpreter
         waits for the write.
         """
-        if count := self.linker.session.count_native_work:
-            count(work)
+        if meter := self.linker.session.meter:
+            meter.count_native_work(work)
         cost = _ENTRY_WORK + copied_cells // _COPIED_CELLS
         self._gain = min(self._gain + max(work - cost, -_MAX_ENTRY_LOSS), _MAX_LOSS)
         if self._gain < -_MAX_LOSS:

@@ -26,6 +26,7 @@ from dslc.ops import structure
 from dslc.ops.absence import apply_to_absent, has_absent
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
+from dslc.runtime.recorder import Recorder
 from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending
 from dslc.values.sparsity import made_sparse
@@ -36,15 +37,24 @@ def _is_only_passed_on(symbol: Symbol) -> bool:
 
 
 class Tracer:
-    """Stands in for the session. To the builtin, a matrix is yet to be computed, and a number is a pending scalar."""
+    """A `Recorder`. To the builtin, a matrix is yet to be computed, and a number is a pending scalar."""
+
+    takes_shortcuts = False
+    effects = 0
 
     def __init__(self, numbers: Numbers, matrices: Matrices) -> None:
         self._numbers = numbers
         self._matrices = matrices
         self._symbols: dict[Any, Symbol] = {}
 
-    def __getattr__(self, name: str) -> NoReturn:
+    @property
+    def dtype(self) -> NoReturn:
         raise Unsupported
+
+    def _need_cells(self, of: object) -> NoReturn:
+        raise Unsupported
+
+    matrix = storage = peek = array = _need_cells
 
     @property
     def is_single(self) -> bool:
@@ -66,7 +76,8 @@ class Tracer:
             assert parameter is not None
             value = self._value(symbol, disguised and parameter.kind is None)
             values.append(parameter.kind.convert(value, "") if parameter.kind and value is not None else value)
-        result = builtin.function(self, *values)
+        recorder: Recorder = self
+        result = builtin.function(recorder, *values)
         if isinstance(result, Extent):
             return Number(int, result.name)
         if type(result) is int and any(varies_in_size(view) for each in arguments for view in views_in(each)):

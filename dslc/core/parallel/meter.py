@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from dslc.ops import linalg
 from dslc.ops.op import Op
 from dslc.runtime.session import Operand, Session
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import ONE_CELL, Matrix
 
 # In seconds. Those of an op include the statements around it.
 _OP, _CELL, _MULTIPLY_ADD = 6e-6, 1e-9, 1e-10
@@ -29,8 +28,12 @@ class Cost(NamedTuple):
     runs_natively: bool = False
 
 
+def _is_sparse(matrix: Matrix) -> bool:
+    return matrix.storage is not None and matrix.storage.is_sparse
+
+
 class Meter:
-    """Stands in for three methods of a session while it counts, so that other code pays nothing for it."""
+    """The session's `WorkMeter`, from when it is made until `stop`."""
 
     def __init__(self, session: Session, alarm_at: float, on_alarm: Callable[[], None]) -> None:
         self.seconds = 0.0
@@ -38,66 +41,39 @@ class Meter:
         self._on_alarm = on_alarm
         self._session = session
         self._threaded = 0.0
-        self._draws = self._largest = 0
+        self._largest = 0
+        self._earlier_draws = session.draws
         self.ran_natively = False
-        self._apply, self._evaluate, self._fresh_seed = session.apply, session.evaluate, session.fresh_seed
-        self._stand_ins = {"apply": self.apply, "evaluate": self.evaluate, "fresh_seed": self.fresh_seed}
-        self._replaced = {name: vars(session)[name] for name in self._stand_ins if name in vars(session)}
-        vars(session).update(self._stand_ins)
-        session.count_native_work = self._count_native_work
+        session.meter = self
 
-    def stop(self, goes_on_with_draws: bool = False) -> None:
-        attributes = vars(self._session)
-        for name, stand_in in self._stand_ins.items():
-            if attributes.get(name) is stand_in and not (goes_on_with_draws and name == "fresh_seed"):
-                del attributes[name]
-                if name in self._replaced:
-                    attributes[name] = self._replaced[name]
-        self._session.count_native_work = None
+    def stop(self) -> None:
+        """Later draws of seeds still count, as the other turns' seeds depend on them."""
+        self._session.meter = None
 
     def cost(self, turns: int) -> Cost:
-        serial = self.seconds - self._threaded
-        return Cost(self.seconds / turns, serial / turns, self._draws // turns, self._largest, self.ran_natively)
+        serial, draws = self.seconds - self._threaded, self._session.draws - self._earlier_draws
+        return Cost(self.seconds / turns, serial / turns, draws // turns, self._largest, self.ran_natively)
 
-    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
-        result = self._apply(op, operands, params)
-        rows, cols = result.shape
-        cells, lines = rows * cols, 0  # of the largest dense matrix, and the rows and columns of the sparse ones
-        for operand in (result, *operands):
-            if type(operand) is Matrix:
-                height, width = operand.shape
-                if operand.storage is not None and operand.storage.is_sparse:
-                    lines += height + width
-                elif height * width > cells:
-                    cells = height * width
-        if lines:
+    def count_op(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> None:
+        if lines := sum(sum(each.shape) for each in operands if type(each) is Matrix and _is_sparse(each)):
             self._count(_SPARSE_OP + lines * _SPARSE_LINE)
-            return result
+            return
+        assert op.shape_rule is not None
+        shapes = [each.shape if type(each) is Matrix else ONE_CELL for each in operands]
+        cells = max(rows * cols for rows, cols in (op.shape_rule(*shapes, *params), *shapes))
         seconds = _OP + cells * _CELL
-        if op is linalg.matmul:
-            seconds += rows * cols * height * _MULTIPLY_ADD  # the last height was the right operand's
+        if op.multiply_adds:
+            seconds += op.multiply_adds(*shapes, *params) * _MULTIPLY_ADD
         if seconds > _THREADED_FROM:
             self._threaded += seconds
-        if cells > self._largest:
-            self._largest = cells
+        self._largest = max(self._largest, cells)
         self._count(seconds)
-        return result
 
-    def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Any:
-        result = self._evaluate(op, operands, params)
-        sizes = [
-            sum(each.shape) if each.storage is not None and each.storage.is_sparse else each.shape.cells
-            for each in operands
-            if type(each) is Matrix
-        ]
+    def count_evaluated(self, operands: Sequence[Operand]) -> None:
+        sizes = [sum(each.shape) if _is_sparse(each) else each.shape.cells for each in operands if type(each) is Matrix]
         self._count(_EVALUATED_OP + sum(sizes) * _EVALUATED_CELL)
-        return result
 
-    def fresh_seed(self) -> int:
-        self._draws += 1
-        return self._fresh_seed()
-
-    def _count_native_work(self, work: int) -> None:
+    def count_native_work(self, work: int) -> None:
         self.ran_natively = True
         self._count(work * _NATIVE_WORK)
 

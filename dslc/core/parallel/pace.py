@@ -206,7 +206,7 @@ class Pace:
             return
         cost = meter.cost(1)
         if meter.seconds >= LONG_TURN:
-            meter.stop(goes_on_with_draws=True)
+            meter.stop()
         else:
             meter.alarm_at = LONG_TURN  # an early alarm, which is trusted only if the loop's turns were long before
             if site.cost.seconds < LONG_TURN:

@@ -17,7 +17,6 @@ from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix
 
-_SIZES = ("nrow", "ncol", "length")
 READS, WRITES, ADDS, ASSIGNS = "reads", "writes", "adds", "assigns"
 
 
@@ -99,7 +98,7 @@ def _accesses(
             yield Access(read.pop(0).name, WRITES, statement, bounds, value.arguments[1])
         elif bounds and isinstance(value.arguments[0], ir.Var):
             yield Access(read.pop(0).name, READS, statement, bounds)
-        elif value.name in _SIZES and isinstance(bindings[value].callee, Builtin):
+        elif isinstance(callee := bindings[value].callee, Builtin) and callee.measures:
             read = []
     yield from (Access(each.name, READS, statement) for each in read)
     if not (statement.updates or statement.accumulates):

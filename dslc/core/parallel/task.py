@@ -19,7 +19,7 @@ from dslc.core.parallel.parcels import Parcel, pack, unpack
 from dslc.core.parallel.roles import OWN, MustRunInOrder, Role
 from dslc.core.program import Program
 from dslc.core.units import Callee, Loader, Routine, Unit
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.library.dml.indexing import read_indexed, write_indexed
 from dslc.runtime.session import Session
 from dslc.values.kinds import SCALAR_TYPES, Lazy
@@ -28,12 +28,6 @@ from dslc.values.scalars import Scalar
 
 Reply: TypeAlias = Parcel | str  # the packed outcome of a stretch, or why there is none
 
-# The families of builtins that reach nothing but their arguments, the session and the script's functions.
-_SELF_CONTAINED = {
-    *("assertions", "batch_norm", "bitwise", "control", "convolution", "decompositions", "distributions", "axes"),
-    *("engine_controls", "fourier", "frame_words", "frames", "gradcheck", "gradients", "groups", "indexing", "lstm"),
-    *("moments", "parameter_server", "printing", "quantiles", "random", "solvers", "transforms", "trees"),
-}
 _ONE_AT_A_TIME = threading.Lock()  # a program sets limits and filters for its whole process
 
 
@@ -165,7 +159,7 @@ class _TaskLoader:
     def builtin(self, name: str) -> Callee | None:
         if name not in self._builtins:
             callee = self._loader.builtin(name)
-            if isinstance(callee, Builtin) and not is_self_contained(callee):
+            if isinstance(callee, Builtin) and callee.effects > Effects.SESSION:
                 callee = _with_function(callee, self._journal.stand_in_for(callee))
             self._builtins[name] = callee
         return self._builtins[name]
@@ -178,10 +172,6 @@ class _TaskLoader:
 
     def advice_for(self, name: str) -> str | None:
         return None
-
-
-def is_self_contained(builtin: Builtin) -> bool:
-    return builtin.pure or builtin.function.__module__.rpartition(".")[2] in _SELF_CONTAINED
 
 
 def _with_function(builtin: Builtin, function: Callable[..., Any]) -> Builtin:

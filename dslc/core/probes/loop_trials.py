@@ -26,6 +26,7 @@ from dslc.core.linker import Linker
 from dslc.core.probes.agreement import difference
 from dslc.core.support import NO_VALUE, Unset
 from dslc.core.units import Remainder, Routine
+from dslc.library.builtin import Effects
 from dslc.values.kinds import Lazy, describe, settle
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, share
@@ -35,9 +36,6 @@ if TYPE_CHECKING:
 
 _TRIAL_TURNS = 200
 _TURNS = "%trial turns"
-# Beside the pure builtins, these can be run twice.
-_REPEATABLE = {"[]", "[]=", "from:to", "seq in a loop", "&&", "||", "assert", "stop", "print", "toString"}
-_REPEATABLE |= {"bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"}
 
 
 class _Interpreted(Remainder):
@@ -47,8 +45,10 @@ class _Interpreted(Remainder):
 class TrialEmitter(Emitter):
     def _hand_over(self, hot: HotLoop, turns: str) -> None:
         if not isinstance(self._routine, _Interpreted) and _is_repeatable(hot.loop, self._linker):
-            hot.take_over = _Trial(hot, self.locals).take_over  # type: ignore[method-assign]
             super()._hand_over(hot, turns)
+
+    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+        return _Trial(hot, self.locals).take_over
 
 
 def _is_repeatable(loop: ir.Statement, linker: Linker) -> bool:
@@ -58,7 +58,7 @@ def _is_repeatable(loop: ir.Statement, linker: Linker) -> bool:
             if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
                 callee = linker.bindings[statement.value].callee
                 if not isinstance(callee, Routine):
-                    if not (callee.pure or callee.name in _REPEATABLE):
+                    if callee.effects > Effects.REPEATABLE:
                         return False
                 elif callee not in seen:
                     seen.add(callee)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
@@ -98,8 +99,10 @@ class _ProfilingEmitter(Emitter):
     def _hand_over(self, hot: HotLoop, turns: str) -> None:
         self._clocked_line = None
         self._reach(hot.loop.span if isinstance(hot.loop, ir.For) else hot.loop.condition.span)
-        hot.take_over = self._clock.noting_native_runs(hot.take_over)  # type: ignore[method-assign]
         super()._hand_over(hot, turns)
+
+    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+        return self._clock.noting_native_runs(hot.take_over)
 
     def _expression(self, statement: ir.Assign) -> str:
         code, call = super()._expression(statement), statement.value

@@ -13,7 +13,7 @@ from dslc.base.source import Place, Span
 from dslc.core import ir
 from dslc.core.units import Callee
 from dslc.frontend.daphne.scopes import File
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.library.daphne import casts, find_rule
 from dslc.library.daphne.printing import verify
 from dslc.library.daphne.types import SCALAR_VALUE_TYPES, UNCHECKED, Operand, Type, scalar
@@ -99,7 +99,7 @@ class Builder:
         return tuple(map(Operand, gives, results))
 
     def run(self, primitive: Builtin, *arguments: Any, gives: Type) -> Operand:
-        if primitive.pure and gives.kind == "scalar" and gives.value:
+        if primitive.effects is Effects.PURE and gives.kind == "scalar" and gives.value:
             values = [each.constant if isinstance(each, Operand) else each for each in arguments]
             if None not in values:
                 # What fails is left to the run, which may never come here.

@@ -8,10 +8,11 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.core.units import Callee, Routine, Unit, bind
 from dslc.frontend.daphne.builder import Builder
 from dslc.frontend.daphne.scopes import File
-from dslc.library.builtin import Parameter
+from dslc.library.builtin import Effects, Parameter
 from dslc.library.daphne import casts
 from dslc.library.daphne.rules import primitive
 from dslc.library.daphne.types import OPAQUE, Operand, Type, frame, matrix, scalar
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.frames import Frame
@@ -59,8 +60,8 @@ def _sizes(session: Session, column: Matrix) -> Lazy:
     return tuple(int(each) for each in session.peek(column).ravel())
 
 
-@primitive(pure=True)
-def _floats(session: Session, entries: ListValue) -> ListValue:
+@primitive(effects=Effects.PURE)
+def _floats(session: Recorder, entries: ListValue) -> ListValue:
     return ListValue([casts.to_floats.function(session, each) for each in entries.entries], entries.names)
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
-from dslc.library.builtin import Builtin, Inline
+from dslc.library.builtin import Builtin, Effects, Inline
 from dslc.library.daphne import builtin, wholes
 from dslc.library.daphne.casts import as_scalar, cast, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
@@ -16,16 +15,16 @@ from dslc.library.daphne.types import AnyMatrix, Floats, Numbers, Operand, Table
 from dslc.ops import cell, reduce, reorg, scans
 from dslc.ops.op import Op
 from dslc.ops.reduce import Reduction, Scope
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.value_types import BOOL, F64, SI64, SIZE, STR, HostMatrix, ValueType
 
 
-def _define_size(name: str, measure: Callable[[Shape], int], text: str, help_text: str) -> None:
-    @primitive(name, pure=True, inline={(Matrix,): Inline(text, int)})
-    def size(session: Session, target: Value) -> int:
-        return measure(target.shape)
+def _define_size(name: str, axes: tuple[int, ...], text: str, help_text: str) -> None:
+    @primitive(name, effects=Effects.PURE, measures=axes, inline={(Matrix,): Inline(text, int)})
+    def size(session: Recorder, target: Value) -> int:
+        return target.shape[axes[0]] if len(axes) == 1 else target.shape.cells
 
     def rule(call: Call, arg: Table) -> Operand:
         return call.run(size, arg, gives=scalar(SIZE))
@@ -34,9 +33,9 @@ def _define_size(name: str, measure: Callable[[Shape], int], text: str, help_tex
     builtin(name)(rule)
 
 
-_define_size("nrow", lambda shape: shape.rows, "{0}.shape[0]", "The number of rows.")
-_define_size("ncol", lambda shape: shape.cols, "{0}.shape[1]", "The number of columns.")
-_define_size("ncell", lambda shape: shape.cells, "{0}.shape.cells", "The number of cells.")
+_define_size("nrow", (0,), "{0}.shape[0]", "The number of rows.")
+_define_size("ncol", (1,), "{0}.shape[1]", "The number of columns.")
+_define_size("ncell", (0, 1), "{0}.shape.cells", "The number of cells.")
 
 
 def _scope(axis: int | None) -> Scope:
@@ -61,8 +60,8 @@ def _require_cells(target: Cells, scope: Scope, extreme: Reduction) -> None:
 
 @cache
 def _folding(op: Reduction, value_type: ValueType) -> Builtin:
-    @primitive(f"{op.name} along an axis", pure=True)
-    def fold(session: Session, target: Cells, axis: Value) -> Cells:
+    @primitive(f"{op.name} along an axis", effects=Effects.PURE)
+    def fold(session: Recorder, target: Cells, axis: Value) -> Cells:
         scope = _scope(axis)
         if value_type.is_float:
             return session.apply(op, (target,), (scope,))
@@ -94,8 +93,8 @@ _define_fold("aggMin", reduce.smallest, "smallest")
 _define_fold("aggMax", reduce.largest, "largest")
 
 
-@primitive(pure=True)
-def _moment(session: Session, target: Matrix, axis: Value, name: str) -> Matrix:
+@primitive(effects=Effects.PURE)
+def _moment(session: Recorder, target: Matrix, axis: Value, name: str) -> Matrix:
     scope = _scope(axis)
     if name == "mean":
         return session.apply(reduce.mean, (target,), (scope,))
@@ -119,8 +118,8 @@ _define_moment("var", "variance, divided by n,")
 _define_moment("stddev", "standard deviation, divided by n,")
 
 
-@primitive(pure=True)
-def _position_of(session: Session, target: Cells, axis: int, extreme: Reduction) -> Matrix:
+@primitive(effects=Effects.PURE)
+def _position_of(session: Recorder, target: Cells, axis: int, extreme: Reduction) -> Matrix:
     """Made of passes that fuse: one finds the extreme, passing over NaN, and one its first position."""
     scope = _scope(axis)
     _require_cells(target, scope, extreme)
@@ -149,8 +148,8 @@ _define_position("idxMin", reduce.smallest, "smallest")
 _define_position("idxMax", reduce.largest, "largest")
 
 
-@primitive(pure=True)
-def _scanned(session: Session, target: Cells, op: Op, value_type: ValueType) -> Cells:
+@primitive(effects=Effects.PURE)
+def _scanned(session: Recorder, target: Cells, op: Op, value_type: ValueType) -> Cells:
     if value_type.is_whole and op in (scans.running_sum, scans.running_product):
         return wholes.apply_exactly(session, op, value_type, (target,), (scans.DOWN,))
     return rearranged(session, op, (target,), (scans.DOWN,))

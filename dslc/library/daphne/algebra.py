@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.casts import rounded
 from dslc.library.daphne.operators import common_type
@@ -12,7 +14,7 @@ from dslc.library.daphne.rules import Call, primitive, shared
 from dslc.library.daphne.storage import Cells
 from dslc.library.daphne.types import AnyMatrix, Floats, Numbers, Operand, matrix
 from dslc.ops import decompositions, solvers, structure
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import BOOL, F64
 
@@ -35,8 +37,8 @@ def solve(call: Call, a: Floats, b: Floats) -> Operand:
     return rounded(call, call.run(shared("solve"), a, b, gives=matrix(common_type(a, b))))
 
 
-@primitive("eigen")
-def _eigenpairs(session: Session, square: Matrix) -> tuple[Matrix, Matrix]:
+@primitive("eigen", sizes=sizes.eigenpairs)
+def _eigenpairs(session: Recorder, square: Matrix) -> tuple[Matrix, Matrix]:
     structure.require_square(square.shape)
     cells = session.peek(square)
     if not np.isfinite(cells).all() or not solvers.is_symmetric(np, cells):
@@ -50,8 +52,8 @@ def eigen(call: Call, arg: Floats) -> tuple[Operand, ...]:
     return tuple(rounded(call, each) for each in call.run_for_all(_eigenpairs, arg, gives=[arg.type] * 2))
 
 
-@primitive(pure=True)
-def _square(session: Session, target: Cells) -> Cells:
+@primitive(effects=Effects.PURE)
+def _square(session: Recorder, target: Cells) -> Cells:
     structure.require_square(target.shape)
     return target
 

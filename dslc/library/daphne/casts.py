@@ -9,14 +9,16 @@ from typing import Any
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.rules import Call, primitive
 from dslc.library.daphne.storage import Cells, cells_of, column_types, frame_of, is_exact, matrix_of, without_gaps
 from dslc.library.daphne.types import OPAQUE, Operand, Type, frame, matrix, scalar
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import cell, rounding
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.requirements import is_compiling
-from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle
 from dslc.values.lists import ListValue
@@ -64,8 +66,8 @@ def converted_cells(cells: Array, value_type: ValueType) -> Array:
     return cells.astype(value_type.dtype)
 
 
-@primitive(pure=True)
-def _convert_scalar(session: Session, value: Value, value_type: ValueType) -> Lazy:
+@primitive(effects=Effects.PURE)
+def _convert_scalar(session: Recorder, value: Value, value_type: ValueType) -> Lazy:
     return converted(value, value_type)
 
 
@@ -94,13 +96,13 @@ def rounded(call: Call, result: Operand) -> Operand:
     return call.run(numbers.on_floats(rounding.to_single), result, gives=result.type)
 
 
-@primitive(pure=True, total=True)
-def to_floats(session: Session, target: Cells) -> Matrix:
+@primitive(effects=Effects.PURE, total=True)
+def to_floats(session: Recorder, target: Cells) -> Matrix:
     return target if type(target) is Matrix else session.matrix(converted_cells(target.cells, F64))
 
 
-@primitive(pure=True, total=True)
-def _convert_matrix(session: Session, target: Cells, old: ValueType, new: ValueType) -> Cells:
+@primitive(effects=Effects.PURE, total=True)
+def _convert_matrix(session: Recorder, target: Cells, old: ValueType, new: ValueType) -> Cells:
     """Into integers, booleans or strings. `old` is what the cells of a Matrix stand for."""
     if type(target) is Matrix and new is not STR:
         if new is BOOL:
@@ -117,8 +119,8 @@ def _convert_matrix(session: Session, target: Cells, old: ValueType, new: ValueT
     return matrix_of(session, converted_cells(cells_of(session, target, old), new))
 
 
-@primitive(pure=True, total=True)
-def mask(session: Session, target: Matrix) -> Matrix:
+@primitive(effects=Effects.PURE, total=True)
+def mask(session: Recorder, target: Matrix) -> Matrix:
     """Notes that the cells are 0 and 1."""
     return wholes.noted(target, 0, 1)
 
@@ -143,7 +145,7 @@ def cast(call: Call, operand: Operand, new: ValueType) -> Operand:
 
 
 @primitive()
-def _on_host(session: Session, target: Cells, value_type: ValueType) -> Cells:
+def _on_host(session: Recorder, target: Cells, value_type: ValueType) -> Cells:
     return HostMatrix(cells_of(session, target, value_type))
 
 
@@ -163,8 +165,8 @@ def _unwrapped(value: Lazy) -> Lazy:
     return without_gaps(value) if type(value) is Frame else value
 
 
-@primitive(pure=True)
-def _gaps_filled(session: Session, table: Frame) -> Frame:
+@primitive(effects=Effects.PURE)
+def _gaps_filled(session: Recorder, table: Frame) -> Frame:
     return without_gaps(table)
 
 
@@ -173,8 +175,8 @@ def adopted(call: Call, operand: Operand) -> Operand:
     return call.run(_gaps_filled, operand, gives=operand.type) if operand.kind == "frame" else operand
 
 
-@primitive("as.scalar", pure=True)
-def _only_cell(session: Session, target: Lazy) -> Lazy:
+@primitive("as.scalar", effects=Effects.PURE, sizes=sizes.as_scalar, unwraps=True)
+def _only_cell(session: Recorder, target: Lazy) -> Lazy:
     target = _unwrapped(target)
     if type(target) is ListValue or getattr(target, "shape", ONE_CELL) != ONE_CELL:
         found = f"a {target.shape} matrix" if type(target) is HostMatrix else describe(target)
@@ -188,8 +190,8 @@ def _only_cell(session: Session, target: Lazy) -> Lazy:
     return whole(value, value_type_of(cells)) if type(value) is int else value
 
 
-@primitive(pure=True)
-def filled(session: Session, value: Lazy, rows: int, cols: int, value_type: ValueType | None) -> Cells:
+@primitive(effects=Effects.PURE)
+def filled(session: Recorder, value: Lazy, rows: int, cols: int, value_type: ValueType | None) -> Cells:
     shape = checked_shape(rows, cols)
     if value_type is None:
         value = settle(value)
@@ -203,8 +205,8 @@ def filled(session: Session, value: Lazy, rows: int, cols: int, value_type: Valu
     return constant_matrix(shape, float(value))
 
 
-@primitive("as.matrix")
-def _joined_columns(session: Session, table: Lazy) -> Cells:
+@primitive("as.matrix", sizes=sizes.as_matrix, unwraps=True)
+def _joined_columns(session: Recorder, table: Lazy) -> Cells:
     """Of a frame, or of a value of unknown type. It has the most general of the value types."""
     table = _unwrapped(table)
     if type(table) is ListValue:
@@ -224,7 +226,7 @@ def _stacked(table: Frame, value_type: ValueType) -> Array:
 
 
 @primitive()
-def _matrix_in(session: Session, table: Lazy, value_type: ValueType) -> Cells:
+def _matrix_in(session: Recorder, table: Lazy, value_type: ValueType) -> Cells:
     table = _unwrapped(table)
     if type(table) is Matrix and value_type is F64:
         return table
@@ -234,7 +236,7 @@ def _matrix_in(session: Session, table: Lazy, value_type: ValueType) -> Cells:
 
 
 @primitive()
-def _split_columns(session: Session, target: Lazy, value_type: ValueType | None) -> Frame:
+def _split_columns(session: Recorder, target: Lazy, value_type: ValueType | None) -> Frame:
     target = _unwrapped(target)
     if type(target) is Frame:
         return target

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.base.source import Place
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.casts import rounded
 from dslc.library.daphne.operators import check_cellwise, whole_result
@@ -17,8 +18,8 @@ from dslc.library.daphne.types import Operand
 from dslc.library.dml.cellwise import is_waiting
 from dslc.ops import cell, rounding
 from dslc.ops.cell import CellOp
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.requirements import require_within
-from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import F64, SI64, STR, HostMatrix, ValueType
@@ -36,8 +37,8 @@ class _Domain(NamedTuple):
         return ScriptError(f"{self.function} takes numbers {wanted}, but gets {value:g}", hint, self.place)
 
 
-@primitive(pure=True)
-def _within(session: Session, value: Lazy, domain: _Domain) -> Lazy:
+@primitive(effects=Effects.PURE)
+def _within(session: Recorder, value: Lazy, domain: _Domain) -> Lazy:
     if type(value) is Matrix or is_waiting(value):
         require_within(session, value if type(value) is Matrix else value.cell, domain.low, domain.high, domain.refusal)
     elif (number := settle(value)) < domain.low or number > domain.high:
@@ -68,8 +69,8 @@ for _name, _noun in (("sin", "sine"), ("cos", "cosine"), ("tan", "tangent")):
     _define_real(f"{_name}h", f"The hyperbolic {_noun}.")
 
 
-@primitive(pure=True)
-def _on_wholes(session: Session, target: Cells, op: CellOp, value_type: ValueType) -> Cells:
+@primitive(effects=Effects.PURE)
+def _on_wholes(session: Recorder, target: Cells, op: CellOp, value_type: ValueType) -> Cells:
     return wholes.apply_exactly(session, op, value_type, (target,))
 
 
@@ -103,8 +104,8 @@ _define_keeping_type("round", rounding.round_half_away, "Round to a whole number
 _define_keeping_type("isNan", cell.is_nan, "1 where a value is nan, and 0 elsewhere.")
 
 
-@primitive(pure=True)
-def _in_case(session: Session, text: Value, case: str) -> Lazy:
+@primitive(effects=Effects.PURE)
+def _in_case(session: Recorder, text: Value, case: str) -> Lazy:
     def convert(word: str) -> str:
         return getattr(word.encode(errors="surrogatepass"), case)().decode(errors="surrogatepass")  # only A to Z
 

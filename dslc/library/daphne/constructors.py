@@ -9,6 +9,8 @@ from typing import Any
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin, wholes
 from dslc.library.daphne.casts import converted, filled, rounded
 from dslc.library.daphne.operators import common_type
@@ -16,8 +18,8 @@ from dslc.library.daphne.rules import Call, accepted, primitive, shared
 from dslc.library.daphne.storage import Cells, cells_of, frame_of, matrix_of
 from dslc.library.daphne.types import AnyScalar, Number, Operand, Whole, frame, matrix
 from dslc.ops import reorg
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.requirements import is_compiling
-from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Pending, Shape
@@ -34,8 +36,8 @@ class _Written:
         self.value_type = value_type
 
 
-@primitive(pure=True)
-def _column_of(session: Session, written: _Written, *computed: Lazy) -> Cells:
+@primitive(effects=Effects.PURE)
+def _column_of(session: Recorder, written: _Written, *computed: Lazy) -> Cells:
     rest = iter(computed)
     values = [next(rest) if each is None else each for each in written.cells]
     if is_compiling(session) or (written.value_type.is_float and any(type(each) is Pending for each in computed)):
@@ -68,7 +70,7 @@ def matrix_literal(call: Call, elements: Sequence[Operand], rows: Operand | None
 
 
 @primitive()
-def _frame_of(session: Session, types: tuple[ValueType | None, ...], *labels_then_columns: Value) -> Frame:
+def _frame_of(session: Recorder, types: tuple[ValueType | None, ...], *labels_then_columns: Value) -> Frame:
     labels, columns = labels_then_columns[: len(types)], labels_then_columns[len(types) :]
     for label, column in zip(labels, columns, strict=True):
         if column.shape.cols != 1:
@@ -114,8 +116,8 @@ def _length(first: Any, last: Any, step: Any, value_type: ValueType) -> int:
     return steps + (abs(first + steps * step - last) <= min(slack, abs(step) / 2))
 
 
-@primitive("seq", pure=True)
-def _sequence(session: Session, first: Value, last: Value, step: Value, value_type: ValueType) -> Cells:
+@primitive("seq", effects=Effects.PURE, sizes=sizes.column, sized_by_doubles=True)
+def _sequence(session: Recorder, first: Value, last: Value, step: Value, value_type: ValueType) -> Cells:
     shape = Shape(_length(first, last, step, value_type), 1)
     ends = min(first, last), max(first, last)
     # The step and its multiples must be exact too, and may be as large as both ends together.

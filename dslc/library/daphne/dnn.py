@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from dslc.base.errors import ShapeError
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.casts import rounded
 from dslc.library.daphne.operators import common_type
@@ -18,7 +18,7 @@ from dslc.ops.channels import bias_add as add_bias
 from dslc.ops.channels import bias_multiply
 from dslc.ops.op import Op
 from dslc.ops.windows import Window, sliding
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import SIZE
@@ -41,14 +41,14 @@ def _window(batch: Matrix, count: int, channels: int, *pairs: int) -> Window:
     return Window(channels, sliding(*pairs[::2]), sliding(*pairs[1::2]))
 
 
-def _per_channel(session: Session, values: Matrix, channels: int, role: str) -> Matrix:
+def _per_channel(session: Recorder, values: Matrix, channels: int, role: str) -> Matrix:
     if values.shape.cells != channels or not values.shape.is_vector:
         raise ShapeError(f"{role} must be {channels}x1, a value for each channel, but it is {values.shape}")
     return values if values.shape.cols == 1 else Composer(session).t(values)
 
 
 @primitive()
-def _convolve(session: Session, images: Matrix, filters: Matrix, bias: Value, *sizes: int) -> tuple[Matrix, int, int]:
+def _convolve(session: Recorder, images: Matrix, filters: Matrix, bias: Value, *sizes: int) -> tuple[Matrix, int, int]:
     window = _window(images, *sizes)
     maps = session.apply(nn.conv2d, (images, filters), (window,))
     if bias is not None:
@@ -107,7 +107,7 @@ def _define_pooling(kind: str, op: Op, help_text: str) -> None:
 
 @primitive()
 def _convolution_gradient(
-    session: Session, op: Op, first: Matrix, gradients: Matrix, filters: int, filter_channels: int, *sizes: int
+    session: Recorder, op: Op, first: Matrix, gradients: Matrix, filters: int, filter_channels: int, *sizes: int
 ) -> Matrix:
     window = _window(gradients, *sizes)
     if filter_channels != window.channels:
@@ -120,13 +120,13 @@ def _convolution_gradient(
 
 
 @primitive()
-def _pool(session: Session, op: Op, images: Matrix, *sizes: int) -> tuple[Matrix, int, int]:
+def _pool(session: Recorder, op: Op, images: Matrix, *sizes: int) -> tuple[Matrix, int, int]:
     window = _window(images, *sizes)
     return session.apply(op, (images,), (window,)), window.down.out, window.across.out
 
 
 @primitive()
-def _pooling_gradient(session: Session, op: Op, images: Matrix, gradients: Matrix, *sizes: int) -> Matrix:
+def _pooling_gradient(session: Recorder, op: Op, images: Matrix, gradients: Matrix, *sizes: int) -> Matrix:
     window = _window(images, *sizes)
     nn.check_images(images.shape, window)
     if op is nn.avg_pool:
@@ -141,8 +141,8 @@ _define_pooling("max", nn.max_pool, "The largest cell of each window, the height
 _define_pooling("avg", nn.avg_pool, "The mean of each window, the height and the width. Padding counts as zeros.")
 
 
-@primitive(pure=True)
-def _add_bias(session: Session, images: Matrix, bias: Matrix) -> Matrix:
+@primitive(effects=Effects.PURE)
+def _add_bias(session: Recorder, images: Matrix, bias: Matrix) -> Matrix:
     return session.apply(add_bias, (images, _per_channel(session, bias, bias.shape.cells, "the bias")))
 
 
@@ -164,8 +164,8 @@ def relu(call: Call, arg: Numbers) -> Operand:
     return call.builtin("max", arg, call.constant(False))
 
 
-@primitive(pure=True)
-def _softmax(session: Session, scores: Matrix) -> Matrix:
+@primitive(effects=Effects.PURE)
+def _softmax(session: Recorder, scores: Matrix) -> Matrix:
     do = Composer(session)
     powers = do(cell.exp, do(cell.subtract, scores, session.apply(reduce.largest, (scores,), (reduce.EACH_ROW,))))
     return do(cell.divide, powers, do.sum(powers, reduce.EACH_ROW))
@@ -177,13 +177,13 @@ def softmax(call: Call, arg: Floats) -> Operand:
     return _layer(call, _softmax, arg)
 
 
-def _channel_columns(session: Session, gamma: Matrix, **others: Matrix) -> list[Matrix]:
+def _channel_columns(session: Recorder, gamma: Matrix, **others: Matrix) -> list[Matrix]:
     return [_per_channel(session, each, gamma.shape.cells, role) for role, each in {"gamma": gamma, **others}.items()]
 
 
 @primitive()
 def _normalise(
-    session: Session, images: Matrix, gamma: Matrix, beta: Matrix, mean: Matrix, variance: Matrix, eps: float
+    session: Recorder, images: Matrix, gamma: Matrix, beta: Matrix, mean: Matrix, variance: Matrix, eps: float
 ) -> Matrix:
     do = Composer(session)
     gamma, beta, mean, variance = _channel_columns(session, gamma, beta=beta, emaMean=mean, emaVar=variance)
@@ -201,7 +201,7 @@ def batch_norm2d(
 
 @primitive()
 def _normalisation_gradients(
-    session: Session, mean: Matrix, inverse_deviation: Matrix, images: Matrix, gradients: Matrix, gamma: Matrix
+    session: Recorder, mean: Matrix, inverse_deviation: Matrix, images: Matrix, gradients: Matrix, gamma: Matrix
 ) -> tuple[Matrix, Matrix, Matrix]:
     if gradients.shape != images.shape:
         raise ShapeError(f"the images are {images.shape}, but the output gradients are {gradients.shape}")

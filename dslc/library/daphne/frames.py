@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.constructors import frame_literal
 from dslc.library.daphne.rules import Call, primitive
@@ -70,7 +71,7 @@ def _require_label_count(labels: int, cols: int) -> None:
         raise ShapeError(f"setColLabels is given {plural(labels, 'label')} for a frame of {plural(cols, 'column')}")
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _labelled(session: Session, table: Frame, *labels: str) -> Frame:
     _require_label_count(len(labels), table.shape.cols)
     return frame_of(table.columns, labels)
@@ -84,7 +85,7 @@ def set_col_labels(call: Call, arg: AnyFrame, *labels: Text) -> Operand:
     return call.run(_labelled, arg, *labels, gives=frame(columns, [each.text for each in labels]))
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _prefixed(session: Session, table: Frame, prefix: str) -> Frame:
     return frame_of(table.columns, [prefixed(prefix, label) for label in table.names])
 
@@ -97,7 +98,7 @@ def set_col_labels_prefix(call: Call, arg: AnyFrame, prefix: Text) -> Operand:
     return call.run(_prefixed, arg, prefix, gives=frame(arg.type.columns, labels))
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _product(session: Session, left: Frame, right: Frame) -> Frame:
     left_rows, right_rows = all_pairs(left.shape.rows, right.shape.rows, left.shape.cols + right.shape.cols)
     return _both(left.with_rows(left_rows), right.with_rows(right_rows))
@@ -117,7 +118,7 @@ def _keys(left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Array
     return keys
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _joined(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> Frame:
     left_rows, right_rows = equal_pairs(*_keys(left, right, left_on, right_on), left.shape.cols + right.shape.cols)
     return _both(left.with_rows(left_rows), right.with_rows(right_rows))
@@ -133,7 +134,7 @@ def inner_join(
     return call.run(_joined, lhs, rhs, lhs_on, rhs_on, gives=_both_types(lhs, rhs))
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _matched(session: Session, left: Frame, right: Frame, left_on: str, right_on: str) -> tuple[Frame, Value]:
     rows = matched_rows(*_keys(left, right, left_on, right_on))
     return frame_of([_column(left, left_on)[rows]], [left_on]), _positions(session, rows)
@@ -165,7 +166,7 @@ def _sums_type(keyed: Operand, keys: Sequence[Operand], table: Operand, summed: 
     return frame(columns, [*(key.text for key in keys), None if summed.text is None else _sum_label(summed.text)])
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _matched_sums(
     session: Session, left: Frame, right: Frame, left_on: str, right_on: str, summed: str
 ) -> tuple[Frame, Value]:
@@ -183,7 +184,7 @@ def group_join(
     return call.run_for_all(_matched_sums, lhs, rhs, lhs_on, rhs_on, rhs_agg, gives=gives)
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _group_sums(session: Session, table: Frame, summed: str, *key_labels: str) -> Frame:
     keys = [_column(table, label) for label in key_labels]
     group, first = groups(keys)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import wholes
 from dslc.library.daphne.rules import Call, accepted, primitive
 from dslc.library.daphne.storage import Cells, cells_of, frame_of, host_arrays, is_sparse, label_position
@@ -62,7 +64,7 @@ def _area(rows: slice, cols: slice) -> Shape:
     return Shape(rows.stop - rows.start, cols.stop - cols.start)
 
 
-@primitive("[]")
+@primitive("[]", effects=Effects.RECORDS, sizes=sizes.indexed)
 def _read(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     rows, cols = _range(top, bottom, target, 0), _range(left, right, target, 1)
     if type(target) is Matrix:
@@ -73,7 +75,7 @@ def _read(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, r
     return _frame_part(_frame_part(target, range(cols.start, cols.stop), 1), rows, 0)
 
 
-@primitive("[]=")
+@primitive("[]=", effects=Effects.RECORDS, sizes=sizes.like_first)
 def _write(session: Session, target: Lazy, block: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     rows, cols = _range(top, bottom, target, 0), _range(left, right, target, 1)
     area = _area(rows, cols)
@@ -104,7 +106,7 @@ def _frame_part(target: Frame, positions: Any, axis: int) -> Frame:
     return part
 
 
-@primitive()
+@primitive(effects=Effects.RECORDS)
 def _at_positions(session: Session, target: Value, positions: Cells, axis: int) -> Value:
     _require_column(positions, f"{_NOUNS[axis]} positions")
     size = target.shape[axis]
@@ -127,7 +129,7 @@ def _at_positions(session: Session, target: Value, positions: Cells, axis: int) 
     return HostMatrix(picked) if type(target) is HostMatrix else session.matrix(picked)
 
 
-@primitive()
+@primitive(effects=Effects.RECORDS)
 def _where_marked(session: Session, target: Value, marks: Matrix, axis: int) -> Value:
     _require_column(marks, f"{_NOUNS[axis]} marks")
     if marks.shape.rows != target.shape[axis]:
@@ -145,7 +147,7 @@ def _where_marked(session: Session, target: Value, marks: Matrix, axis: int) -> 
     return HostMatrix(target.cells.take(positions, axis))
 
 
-@primitive()
+@primitive(effects=Effects.RECORDS)
 def _labelled(session: Session, target: Frame, label: str) -> Frame:
     return target.with_columns([label_position(target.names, label)])
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.rules import Call, primitive, shared
 from dslc.library.daphne.storage import Cells
 from dslc.library.daphne.types import OPAQUE, AnyList, AnyMatrix, Operand, Type, Whole, interchangeable, matrix, scalar
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
 from dslc.values.value_types import F64, SIZE, ValueType
@@ -34,8 +35,8 @@ def length(call: Call, arg: AnyList) -> Operand:
     return call.run(shared("length"), arg, gives=scalar(SIZE))
 
 
-@primitive("append", pure=True)
-def _appended(session: Session, entries: ListValue, entry: Cells) -> ListValue:
+@primitive("append", effects=Effects.PURE, walks_list=True)
+def _appended(session: Recorder, entries: ListValue, entry: Cells) -> ListValue:
     return entries.appended(entry)
 
 
@@ -46,8 +47,8 @@ def append(call: Call, list_: AnyList, elem: AnyMatrix) -> Operand:
     return call.run(_appended, list_, entry, gives=list_.type)
 
 
-@primitive("remove")
-def _removed(session: Session, source: ListValue, position: int) -> tuple[ListValue, Value]:
+@primitive("remove", walks_list=True)
+def _removed(session: Recorder, source: ListValue, position: int) -> tuple[ListValue, Value]:
     if not 0 <= position < source.length:
         raise ScriptError(
             f"remove: there is no position {position} in a list of {source.length}",

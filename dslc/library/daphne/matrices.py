@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin, wholes
 from dslc.library.daphne.casts import converted_cells
 from dslc.library.daphne.operators import common_type
@@ -14,15 +18,15 @@ from dslc.library.dml.cellwise import operand
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import cell, picking, reorg, structure
 from dslc.ops.op import Op
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import SIZE, STR, HostMatrix, ValueType, promoted
 
 
-@primitive("t", pure=True)
-def _transposed(session: Session, target: Cells) -> Cells:
+@primitive("t", effects=Effects.PURE, sizes=sizes.transposed)
+def _transposed(session: Recorder, target: Cells) -> Cells:
     return wholes.inheriting(rearranged(session, reorg.transpose, (target,)), target)
 
 
@@ -32,8 +36,8 @@ def transpose(call: Call, arg: AnyMatrix) -> Operand:
     return call.run(_transposed, arg, gives=arg.type)._replace(is_mask=arg.is_mask)
 
 
-@primitive("matrix", pure=True)
-def _reshaped(session: Session, target: Cells, rows: int, cols: int) -> Cells:
+@primitive("matrix", effects=Effects.PURE, sizes=sizes.reshaped)
+def _reshaped(session: Recorder, target: Cells, rows: int, cols: int) -> Cells:
     return wholes.inheriting(rearranged(session, reorg.reshape, (target,), (checked_shape(rows, cols),)), target)
 
 
@@ -66,8 +70,8 @@ def _joined_frame_type(op: Op, left: Type, right: Type) -> Type:
 
 
 def _define_join(name: str, op: Op, help_text: str) -> None:
-    @primitive(name, pure=True)
-    def join(session: Session, left: Value, right: Value) -> Value:
+    @primitive(name, effects=Effects.PURE, sizes=partial(sizes.joined, int(op is reorg.join_columns)))
+    def join(session: Recorder, left: Value, right: Value) -> Value:
         if type(left) is not Frame:
             return wholes.inheriting(rearranged(session, op, (left, right)), left, right)
         assert op.shape_rule is not None
@@ -89,8 +93,8 @@ _define_join("cbind", reorg.join_columns, "Two matrices or frames side by side."
 _define_join("rbind", reorg.join_rows, "One matrix or frame above another.")
 
 
-@primitive("rev", pure=True)
-def _reversed(session: Session, target: Value) -> Value:
+@primitive("rev", effects=Effects.PURE, sizes=sizes.like_first)
+def _reversed(session: Recorder, target: Value) -> Value:
     if type(target) is Frame:
         return target.with_rows(slice(None, None, -1))
     return rearranged(session, structure.reverse_rows, (target,))
@@ -103,7 +107,7 @@ def reverse(call: Call, arg: Table) -> Operand:
 
 
 @primitive()
-def _ordered(session: Session, target: Value, gives_positions: bool, *columns_then_ways: Value) -> Value:
+def _ordered(session: Recorder, target: Value, gives_positions: bool, *columns_then_ways: Value) -> Value:
     count = len(columns_then_ways) // 2
     keys, ascending = columns_then_ways[:count], columns_then_ways[count:]
     for key in keys:
@@ -136,8 +140,8 @@ def order(call: Call, arg: Table, *keys: Operand) -> Operand:
     return call.run(_ordered, arg, gives_positions, *columns, *ways, gives=gives)
 
 
-@primitive("replace", pure=True)
-def _replaced(session: Session, target: Cells, old: Lazy, new: Lazy, value_type: ValueType) -> Cells:
+@primitive("replace", effects=Effects.PURE, sizes=sizes.like_first)
+def _replaced(session: Recorder, target: Cells, old: Lazy, new: Lazy, value_type: ValueType) -> Cells:
     if not value_type.is_float:
         old, new = settle(old), settle(new)
     if type(target) is Matrix and (value_type.is_float or max(abs(old), abs(new)) <= 2**24):
@@ -156,8 +160,8 @@ def replace(call: Call, arg: AnyMatrix, pattern: AnyScalar, replacement: AnyScal
     return call.run(_replaced, *operands, value_type, gives=matrix(value_type))
 
 
-@primitive(pure=True)
-def _diagonal_matrix(session: Session, column: Cells) -> Cells:
+@primitive(effects=Effects.PURE)
+def _diagonal_matrix(session: Recorder, column: Cells) -> Cells:
     if column.shape.cols != 1:
         raise ShapeError(f"diagMatrix needs one column, but this is {column.shape}", "diagVector takes a diagonal out")
     if type(column) is HostMatrix:
@@ -171,8 +175,8 @@ def diag_matrix(call: Call, arg: Numbers) -> Operand:
     return call.run(_diagonal_matrix, arg, gives=arg.type)
 
 
-@primitive(pure=True)
-def _diagonal(session: Session, square: Cells) -> Cells:
+@primitive(effects=Effects.PURE)
+def _diagonal(session: Recorder, square: Cells) -> Cells:
     return rearranged(session, structure.diagonal, (square,))
 
 
@@ -182,8 +186,8 @@ def diag_vector(call: Call, arg: AnyMatrix) -> Operand:
     return call.run(_diagonal, arg, gives=arg.type)
 
 
-@primitive(pure=True)
-def _triangle(session: Session, square: Cells, lower: bool, with_diagonal: bool, keeps_values: bool) -> Cells:
+@primitive(effects=Effects.PURE)
+def _triangle(session: Recorder, square: Cells, lower: bool, with_diagonal: bool, keeps_values: bool) -> Cells:
     structure.require_square(square.shape)
     if not keeps_values:
         is_host = type(square) is HostMatrix

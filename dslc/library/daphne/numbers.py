@@ -12,14 +12,15 @@ from functools import cache
 from typing import Any
 
 from dslc.base.errors import ScriptError
-from dslc.library.builtin import Builtin, Inline
+from dslc.library import sizes
+from dslc.library.builtin import Builtin, Effects, Inline
 from dslc.library.daphne.rules import primitive
 from dslc.library.daphne.wholes import division_by_zero
 from dslc.library.dml.cellwise import cellwise, on_doubles, operand
 from dslc.ops import cell, rounding
 from dslc.ops.cell import CellOp
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.requirements import is_compiling, leave_unless_within
-from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Pending
 from dslc.values.value_types import SI64, ValueType, to_single, whole
@@ -72,8 +73,13 @@ def on_ints(op: CellOp) -> Builtin:
     compute, text = _ON_INTS[op]
     can_fail = op is cell.int_divide or op is cell.modulus
 
-    @primitive(op.name, pure=op is not cell.power, total=not can_fail, inline=text and {(int, int): Inline(text, int)})
-    def apply(session: Session, left: Lazy, right: Lazy = None) -> int:
+    @primitive(
+        op.name,
+        effects=Effects.RECORDS if op is cell.power else Effects.PURE,
+        total=not can_fail,
+        inline=text and {(int, int): Inline(text, int)},
+    )
+    def apply(session: Recorder, left: Lazy, right: Lazy = None) -> int:
         values = (left,) if right is None else (left, right)
         if type(left) is Pending or type(right) is Pending:
             return session.scalar(session.apply(op, [operand(each) for each in values]))  # type: ignore[return-value]
@@ -89,8 +95,8 @@ def comparing(op: CellOp) -> Builtin:
     compare, symbol = _COMPARED[op]
     inline: Any = {(kind, kind): Inline(f"{{0}} {symbol} {{1}}", bool) for kind in (int, float, str, bool)}
 
-    @primitive(op.name, pure=True, total=True, inline=inline)
-    def apply(session: Session, left: Lazy, right: Lazy) -> Lazy:
+    @primitive(op.name, effects=Effects.PURE, total=True, inline=inline)
+    def apply(session: Recorder, left: Lazy, right: Lazy) -> Lazy:
         if type(left) is Pending or type(right) is Pending:
             return cellwise(session, op, (left, right), compare, boolean=True)
         return compare(left, right)
@@ -103,8 +109,8 @@ def on_floats(op: CellOp) -> Builtin:
     """Of scalars or matrices."""
     on_scalars = to_single if op is rounding.to_single else on_doubles(op)
 
-    @primitive(op.name, pure=True, total=True)
-    def apply(session: Session, *values: Lazy) -> Lazy:
+    @primitive(op.name, effects=Effects.PURE, total=True)
+    def apply(session: Recorder, *values: Lazy) -> Lazy:
         return cellwise(session, op, values, on_scalars)
 
     return apply
@@ -114,8 +120,8 @@ def on_floats(op: CellOp) -> Builtin:
 def wrapping_into(value_type: ValueType) -> Builtin:
     inline: Any = {(int,): Inline("{0}", int)} if value_type is SI64 else None
 
-    @primitive(f"as.{value_type}", pure=True, total=True, inline=inline)
-    def apply(session: Session, number: Lazy) -> Lazy:
+    @primitive(f"as.{value_type}", effects=Effects.PURE, total=True, inline=inline)
+    def apply(session: Recorder, number: Lazy) -> Lazy:
         if type(number) is not Pending:
             return whole(number, value_type)
         if is_compiling(session) and value_type is not SI64:
@@ -126,21 +132,28 @@ def wrapping_into(value_type: ValueType) -> Builtin:
     return apply
 
 
-@primitive("truncated", pure=True, inline={(int,): Inline("{0}", int), (bool,): Inline("+{0}", int)})
-def truncated(session: Session, number: Value) -> int:
+@primitive("truncated", effects=Effects.PURE, inline={(int,): Inline("{0}", int), (bool,): Inline("+{0}", int)})
+def truncated(session: Recorder, number: Value) -> int:
     """Into si64. Floats up to 2^64 wrap round, and any others give the lowest integer, as on x86."""
     if type(number) is float and not _LOWEST <= number < 2**64:
         return _LOWEST
     return SI64.wrapped(int(number))
 
 
-@primitive("as.double", pure=True, total=True, inline=dict.fromkeys([(int,), (bool,)], Inline("float({0})", float)))
-def to_double(session: Session, number: Lazy) -> Lazy:
+@primitive(
+    "as.double",
+    effects=Effects.PURE,
+    total=True,
+    inline=dict.fromkeys([(int,), (bool,)], Inline("float({0})", float)),
+    sizes=sizes.number,
+    casts_to=float,
+)
+def to_double(session: Recorder, number: Lazy) -> Lazy:
     return session.scalar(number.cell) if type(number) is Pending else float(settle(number))
 
 
-@primitive("seq in a loop")
-def stepped_range(session: Session, first: int, last: int, step: int) -> range:
+@primitive("seq in a loop", effects=Effects.RECORDS, sized_by_doubles=True)
+def stepped_range(session: Recorder, first: int, last: int, step: int) -> range:
     if not step:
         raise ScriptError("the step of a for loop must not be 0", "it is cast to si64, so a step below 1 is 0 too")
     return range(first, last + (1 if step > 0 else -1), step)

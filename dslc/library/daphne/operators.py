@@ -8,7 +8,7 @@ from typing import Any
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
-from dslc.library.builtin import Builtin
+from dslc.library.builtin import Builtin, Effects
 from dslc.library.daphne import builtin, numbers, wholes
 from dslc.library.daphne.casts import mask, matrix_in, rounded
 from dslc.library.daphne.rules import Call, primitive, shared
@@ -17,7 +17,7 @@ from dslc.library.daphne.types import OPAQUE, AnyMatrix, Numbers, Operand, Type,
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, rounding
 from dslc.ops.cell import CellOp
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
@@ -92,7 +92,7 @@ def _check_shapes(left: Any, right: Any, is_outer: bool) -> None:
 
 @cache
 def _on_matrices(op: CellOp, value_type: ValueType, is_outer: bool) -> Builtin:
-    def on_floats(session: Session, left: Lazy, right: Lazy) -> Matrix:
+    def on_floats(session: Recorder, left: Lazy, right: Lazy) -> Matrix:
         if type(right) is float:
             if op is cell.power and right == 2:
                 return session.apply(cell.square, (left,))
@@ -102,24 +102,29 @@ def _on_matrices(op: CellOp, value_type: ValueType, is_outer: bool) -> Builtin:
         _check_shapes(left, right, is_outer)
         return session.apply(op, (operand(left), operand(right)))
 
-    def on_wholes(session: Session, left: Lazy, right: Lazy) -> Cells:
+    def on_wholes(session: Recorder, left: Lazy, right: Lazy) -> Cells:
         _check_shapes(left, right, is_outer)
         if op is cell.power and right == 2:
             return wholes.apply_exactly(session, cell.square, value_type, (left,))
         return wholes.apply_exactly(session, cell.int_divide if op is cell.divide else op, value_type, (left, right))
 
-    def on_strings(session: Session, left: Lazy, right: Lazy) -> Cells:
+    def on_strings(session: Recorder, left: Lazy, right: Lazy) -> Cells:
         _check_shapes(left, right, is_outer)
         shape = result_shape(op, (left, right))
         require_memory(64 * shape.cells, f"a {shape} matrix of strings")
         return matrix_of(session, op.kernel(np, array_of(session, left, STR), array_of(session, right, STR)))
 
     function = on_floats if value_type.is_float else on_wholes if value_type.is_whole else on_strings
-    return Builtin(op.name, function, pure=value_type is not STR, total=value_type.is_float and not is_outer)
+    return Builtin(
+        op.name,
+        function,
+        effects=Effects.REPEATABLE if value_type is STR else Effects.PURE,
+        total=value_type.is_float and not is_outer,
+    )
 
 
-@primitive(pure=True)
-def _joined(session: Session, left: str, right: str) -> str:
+@primitive(effects=Effects.PURE)
+def _joined(session: Recorder, left: str, right: str) -> str:
     return left + right if len(left) + len(right) < LONG_STRING else joined("", (left, right))
 
 
@@ -215,7 +220,7 @@ def _general_type(table: Type) -> ValueType:
 
 
 @primitive()
-def _labelled_like(session: Session, table: Frame, cells: Cells, value_type: ValueType) -> Frame:
+def _labelled_like(session: Recorder, table: Frame, cells: Cells, value_type: ValueType) -> Frame:
     return frame_of(list(cells_of(session, cells, value_type).T), table.names)
 
 
@@ -253,8 +258,8 @@ def concat(call: Call, lhs: Operand, rhs: Operand) -> Operand:
     return _arithmetic(call, "+", call.cast(lhs, STR), rhs, False)
 
 
-@primitive(pure=True)
-def _whole_product(session: Session, left: Cells, right: Cells, value_type: ValueType) -> Cells:
+@primitive(effects=Effects.PURE)
+def _whole_product(session: Recorder, left: Cells, right: Cells, value_type: ValueType) -> Cells:
     return wholes.apply_exactly(session, linalg.matmul, value_type, (left, right))
 
 
@@ -267,8 +272,8 @@ def matrix_product(call: Call, lhs: Numbers, rhs: Numbers) -> Operand:
     return rounded(call, call.run(shared("%*%"), lhs, rhs, gives=matrix(value_type)))
 
 
-@primitive(pure=True)
-def _selected(session: Session, test: Matrix, yes: Lazy, no: Lazy, value_type: ValueType) -> Cells:
+@primitive(effects=Effects.PURE)
+def _selected(session: Recorder, test: Matrix, yes: Lazy, no: Lazy, value_type: ValueType) -> Cells:
     for role, each in (("then", yes), ("else", no)):
         if getattr(each, "shape", test.shape) != test.shape:
             raise ShapeError(f"the condition is {test.shape}, but the {role}-value is {each.shape}")

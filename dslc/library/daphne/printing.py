@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from dslc.base.errors import Stopped
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.rules import Call, primitive, shared
 from dslc.library.daphne.storage import cells_of, column_types, without_gaps
@@ -64,7 +65,7 @@ def _rows(table: Frame | Array, rows: slice) -> Iterable[Sequence[Any]]:
     return zip(*(column[rows].tolist() for column in table.columns), strict=True)
 
 
-@primitive("print")
+@primitive("print", effects=Effects.REPEATABLE)
 def _print(session: Session, value: Value, value_type: ValueType | None, newline: bool, to_errors: bool) -> None:
     if to_errors:
         session.output.flush()
@@ -82,7 +83,7 @@ def print_(call: Call, arg: Operand, newline: Flag | None = None, err: Flag | No
     call.run_for_all(_print, arg, arg.value, newline or True, err or False)
 
 
-@primitive()
+@primitive(effects=Effects.REPEATABLE)
 def _type_of(session: Session, value: Value, value_type: ValueType | None) -> str:
     return _heading(value, value_type)
 
@@ -93,7 +94,7 @@ def type_of(call: Call, arg: Operand) -> Operand:
     return call.run(_type_of, arg, arg.value, gives=scalar(STR))
 
 
-@primitive("stop")
+@primitive("stop", effects=Effects.REPEATABLE)
 def _stop(session: Session, message: str) -> NoReturn:
     raise Stopped(f"system stopped: {message}")
 
@@ -104,7 +105,7 @@ def stop(call: Call, message: AnyScalar | None = None) -> None:
     call.run_for_all(_stop, call.cast(message, STR) if message else "unspecified reason")
 
 
-@primitive()
+@primitive(effects=Effects.SESSION)
 def verify(session: Session) -> None:
     requirements.verify(session)
 

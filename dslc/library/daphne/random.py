@@ -8,6 +8,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.library import sizes
+from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin, wholes
 from dslc.library.daphne.casts import filled
 from dslc.library.daphne.rules import Call, primitive
@@ -26,7 +28,7 @@ def _seed(session: Session, seed: int) -> int:
     return (session.fresh_seed() if seed == -1 else seed) % 2**32
 
 
-@primitive("rand")
+@primitive("rand", effects=Effects.SESSION, sizes=sizes.stated)
 def _rand(
     session: Session, rows: int, cols: int, low: Value, high: Value, sparsity: float, seed: int, value_type: ValueType
 ) -> Cells:
@@ -69,7 +71,7 @@ def rand(
     return call.run(_rand, num_rows, num_cols, min_, max_, sparsity, seed, value_type, gives=matrix(value_type))
 
 
-@primitive("sample")
+@primitive("sample", effects=Effects.SESSION, sizes=sizes.sampled)
 def _sample(session: Session, limit: Value, size: int, repeats: bool, seed: int, value_type: ValueType) -> Cells:
     if size <= 0 or not 0 < limit < math.inf:
         raise ScriptError(f"sample: range and size must be positive, but they are {limit:g} and {size}")

@@ -65,8 +65,8 @@ class Call(Protocol):
 def primitive(name: str | None = None, **traits: Any) -> Callable[[Callable[..., Any]], Builtin]:
     """A function for the run, with the conventions of `Builtin`.
 
-    The compiler of hot loops and the data-free walker know some builtins by name, such as "[]". A primitive that is
-    given such a name must take the same arguments.
+    The compiler of hot loops and the data-free walker know a few forms by name, such as "[]". A primitive that is given
+    such a name must take the same arguments.
     """
     return lambda function: Builtin(name or function.__name__, function, **traits)
 

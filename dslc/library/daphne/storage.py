@@ -10,7 +10,7 @@ from dslc.base.errors import ScriptError, ShapeError, did_you_mean
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.ops.op import Op
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.frames import Frame, default_labels
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape
 from dslc.values.value_types import F64, HostMatrix, ValueType, value_type_of
@@ -22,12 +22,12 @@ _SCHEMA = {"bool": "BOOLEAN", "float32": "FP32", "float64": "FP64", "object": "S
 _NOTHING = Op("data", None, lambda xp: xp.zeros((1, 1)))
 
 
-def exact_limit(session: Session) -> int:
+def exact_limit(session: Recorder) -> int:
     """The session's floats hold every integer up to this."""
-    return 2**53 if session.config.precision == "float64" else 2**24
+    return 2**53 if session.dtype == "float64" else 2**24
 
 
-def is_exact(session: Session, number: int) -> bool:
+def is_exact(session: Recorder, number: int) -> bool:
     return abs(number) <= 2**24 or abs(number) <= exact_limit(session)  # a loop's compiler can be asked only the first
 
 
@@ -37,19 +37,19 @@ def is_sparse(value: Any) -> bool:
     return storage is not None and storage.is_sparse and storage.constant is None
 
 
-def cells_of(session: Session, matrix: Cells, value_type: ValueType | None) -> Array:
+def cells_of(session: Recorder, matrix: Cells, value_type: ValueType | None) -> Array:
     """A dense array in the dtype of the matrix's value type, which the caller must not change."""
     if type(matrix) is HostMatrix:
         return matrix.cells
     return session.array(matrix).astype(value_type.dtype if value_type else "float64", copy=False)
 
 
-def array_of(session: Session, value: Any, value_type: ValueType) -> Array:
+def array_of(session: Recorder, value: Any, value_type: ValueType) -> Array:
     """As `cells_of`, with a scalar as one cell."""
     return cells_of(session, value, value_type) if hasattr(value, "shape") else np.array([[value]], value_type.dtype)
 
 
-def matrix_of(session: Session, cells: Array, known: bool = True) -> Cells:
+def matrix_of(session: Recorder, cells: Array, known: bool = True) -> Cells:
     """Wrap a two-dimensional array in the dtype of its value type. `known` says whether the compiler knew that type."""
     if not known or cells.dtype == object:
         return HostMatrix(cells)
@@ -58,7 +58,7 @@ def matrix_of(session: Session, cells: Array, known: bool = True) -> Cells:
     return session.matrix(cells)
 
 
-def host_arrays(session: Session, operands: Sequence[Any]) -> list[Any]:
+def host_arrays(session: Recorder, operands: Sequence[Any]) -> list[Any]:
     """The cells of matrices of one value type, of which at least one is a HostMatrix. Numbers stay as they are."""
     value_type = next(each.value_type for each in operands if type(each) is HostMatrix)
     return [cells_of(session, each, value_type) if hasattr(each, "shape") else each for each in operands]
@@ -69,7 +69,7 @@ def result_shape(op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) 
     return op.shape_rule(*[getattr(each, "shape", ONE_CELL) for each in operands], *params)
 
 
-def rearranged(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Cells:
+def rearranged(session: Recorder, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Cells:
     """Apply an op that only moves or picks cells, to matrices of one value type in either form."""
     if HostMatrix not in map(type, operands):
         return session.apply(op, operands, params) if op.shape_rule else session.evaluate(op, operands, params)
@@ -78,7 +78,7 @@ def rearranged(session: Session, op: Op, operands: Sequence[Any], params: tuple[
     return HostMatrix(op.kernel(np, *host_arrays(session, operands), *params))
 
 
-def needs_data(session: Session) -> None:
+def needs_data(session: Recorder) -> None:
     """Call this before reading a file, so that `dslc check` and `dslc explain` go no further."""
     session.evaluate(_NOTHING, ())
 

@@ -17,8 +17,8 @@ from dslc.library.daphne.storage import Cells, array_of, exact_limit, is_sparse,
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, linalg, reduce, rounding, scans
 from dslc.ops.op import Op
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.requirements import is_compiling, leave_unless_within
-from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Pending
 from dslc.values.value_types import BOOL, HostMatrix, ValueType
 
@@ -44,7 +44,7 @@ def inheriting(result: Cells, *sources: Cells) -> Cells:
     return result
 
 
-def range_of(session: Session, value: Any) -> Range:
+def range_of(session: Recorder, value: Any) -> Range:
     """Bounds on the cells of a Matrix, or on a number. They are NaN if a cell is."""
     if type(value) is Pending:
         value = value.value()
@@ -64,7 +64,7 @@ def range_of(session: Session, value: Any) -> Range:
     return float(cells.min()), float(cells.max())
 
 
-def fits(session: Session, bounds: Range, value_type: ValueType) -> bool:
+def fits(session: Recorder, bounds: Range, value_type: ValueType) -> bool:
     limit = exact_limit(session) - 1
     return max(value_type.lowest, -limit) <= bounds[0] and bounds[1] <= min(value_type.highest, limit)
 
@@ -149,7 +149,7 @@ _ON_INTEGERS: dict[Op, Callable[..., Array]] = {
 
 
 def apply_exactly(
-    session: Session, op: Op, value_type: ValueType, operands: Sequence[Any], params: tuple[Any, ...] = ()
+    session: Recorder, op: Op, value_type: ValueType, operands: Sequence[Any], params: tuple[Any, ...] = ()
 ) -> Cells:
     """The operands are matrices and ints of this value type, which the result has too."""
     if is_compiling(session) and (op in _REACH or op in COMPARISONS or op is reduce.total or op is scans.running_sum):
@@ -176,6 +176,6 @@ def apply_exactly(
     return matrix_of(session, cells.astype(value_type.dtype, copy=False))
 
 
-def _in_floats(session: Session, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Matrix:
+def _in_floats(session: Recorder, op: Op, operands: Sequence[Any], params: tuple[Any, ...]) -> Matrix:
     result = session.apply(op, [float(each) if isinstance(each, int) else operand(each) for each in operands], params)
     return session.apply(rounding.truncate, (result,)) if op in _MAY_GIVE_MINUS_ZERO else result

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError
-from dslc.library.builtin import Inline
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects, Inline
+from dslc.library.dml import Family
 from dslc.library.dml.operators import Binary, binary
 from dslc.ops import cell, reduce
 from dslc.ops.op import Op
 from dslc.ops.reduce import Scope
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape
+from dslc.values.unknown import Unknown
+
+builtin = Family(Effects.PURE, any_labels=True)
 
 
 def _shape(name: str, target: Value) -> Shape:
@@ -27,20 +31,20 @@ def _shape(name: str, target: Value) -> Shape:
     raise ScriptError(f"{name} needs a matrix, a frame or a list, got {describe(target)}")
 
 
-@builtin("nrow", inline={(Matrix,): Inline("{0}.shape[0]", int)})
-def nrow(session: Session, target: Value) -> int:
+@builtin("nrow", inline={(Matrix,): Inline("{0}.shape[0]", int)}, measures=(0,))
+def nrow(session: Recorder, target: Value) -> int:
     """The number of rows."""
     return _shape("nrow", target).rows
 
 
-@builtin("ncol", inline={(Matrix,): Inline("{0}.shape[1]", int)})
-def ncol(session: Session, target: Value) -> int:
+@builtin("ncol", inline={(Matrix,): Inline("{0}.shape[1]", int)}, measures=(1,))
+def ncol(session: Recorder, target: Value) -> int:
     """The number of columns."""
     return _shape("ncol", target).cols
 
 
-@builtin("length")
-def length(session: Session, target: Value) -> int:
+@builtin("length", measures=(0, 1))
+def length(session: Recorder, target: Value) -> int:
     """The number of cells, or of a list's entries."""
     shape = _shape("length", target)
     if shape.cells > scalars.INT_MAX:
@@ -49,12 +53,12 @@ def length(session: Session, target: Value) -> int:
     return shape.cells
 
 
-def _aggregate(session: Session, op: Op, target: Matrix, scope: Scope, root: bool) -> Matrix:
+def _aggregate(session: Recorder, op: Op, target: Matrix, scope: Scope, root: bool) -> Matrix:
     result = session.apply(op, (target,), (scope,))
     return session.apply(cell.sqrt, (result,)) if root else result
 
 
-def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = False) -> Lazy:
+def _over_all(session: Recorder, name: str, op: Op, target: Lazy, root: bool = False) -> Lazy:
     if type(target) is not Matrix:
         if (type(target) is int or kinds.is_double(target)) and op is not reduce.variance:
             return target
@@ -63,19 +67,19 @@ def _over_all(session: Session, name: str, op: Op, target: Lazy, root: bool = Fa
 
 
 def _define_over_all(name: str, op: Op, noun: str, root: bool = False) -> None:
-    def function(session: Session, target: Lazy) -> Lazy:
+    def function(session: Recorder, target: Lazy) -> Lazy:
         return _over_all(session, name, op, target, root)
 
     function.__doc__ = f"The {noun} of all cells."
-    builtin(name)(function)
+    builtin(name, sizes=sizes.number)(function)
 
 
 def _define_along(name: str, op: Op, scope: Scope, help_text: str, root: bool) -> None:
-    def function(session: Session, target: Matrix) -> Matrix:
+    def function(session: Recorder, target: Matrix) -> Matrix:
         return _aggregate(session, op, target, scope, root)
 
     function.__doc__ = help_text
-    builtin(name)(function)
+    builtin(name, sizes=sizes.one_per_row if scope is reduce.EACH_ROW else sizes.one_per_column)(function)
 
 
 def _define_by_row_and_column(suffix: str, op: Op, noun: str, root: bool = False) -> None:
@@ -96,8 +100,8 @@ _define_by_row_and_column("Vars", reduce.variance, "sample variance")
 _define_by_row_and_column("Sds", reduce.variance, "sample standard deviation", root=True)
 
 
-@builtin("mean", "avg")
-def mean(session: Session, target: Lazy, weights: Matrix | None = None) -> Lazy:
+@builtin("mean", "avg", sizes=sizes.number)
+def mean(session: Recorder, target: Lazy, weights: Matrix | None = None) -> Lazy:
     """The mean of all cells, or the weighted mean of a vector."""
     if weights is None:
         return _over_all(session, "mean", reduce.mean, target)
@@ -110,20 +114,24 @@ _smaller = binary(cell.minimum, scalars.minimum)
 _larger = binary(cell.maximum, scalars.maximum)
 
 
-def _fold(session: Session, pick: Binary, first: Lazy, rest: Sequence[Lazy]) -> Lazy:
+def _fold(session: Recorder, pick: Binary, first: Lazy, rest: Sequence[Lazy]) -> Lazy:
     for value in rest:
         first = pick(session, first, value)
     return first
 
 
-@builtin("min", "pmin", inline={(int, int): Inline("{0} if {0} < {1} else {1}", int)}, total=True)
-def minimum(session: Session, target: Lazy, *others: Lazy) -> Lazy:
+def _extreme_sizes(target: Lazy, *others: Lazy) -> Unknown:
+    return sizes.cellwise(target, *others) if others else Unknown(float)
+
+
+@builtin("min", "pmin", inline={(int, int): Inline("{0} if {0} < {1} else {1}", int)}, total=True, sizes=_extreme_sizes)
+def minimum(session: Recorder, target: Lazy, *others: Lazy) -> Lazy:
     """The smallest cell of one matrix, or the smallest of several values, cell by cell."""
     return _fold(session, _smaller, target, others) if others else _over_all(session, "min", reduce.smallest, target)
 
 
-@builtin("max", "pmax", inline={(int, int): Inline("{0} if {0} > {1} else {1}", int)}, total=True)
-def maximum(session: Session, target: Lazy, *others: Lazy) -> Lazy:
+@builtin("max", "pmax", inline={(int, int): Inline("{0} if {0} > {1} else {1}", int)}, total=True, sizes=_extreme_sizes)
+def maximum(session: Recorder, target: Lazy, *others: Lazy) -> Lazy:
     """The largest cell of one matrix, or the largest of several values, cell by cell."""
     if len(others) == 1:
         cells, bound = (target, others[0]) if type(target) is Matrix else (others[0], target)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.kinds import Value, describe, settle
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Array, Matrix
+
+builtin = Family(Effects.REPEATABLE)
 
 _DEFAULT_TOLERANCES = {"float64": (1e-7, 1e-9), "float32": (1e-4, 1e-5)}  # relative, absolute
 _NUMERIC = (Matrix, float, int, bool)

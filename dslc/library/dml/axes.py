@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family, axis_sizes
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.ops import reduce
@@ -15,6 +16,8 @@ from dslc.ops.patterns import Pattern, forms_of, read_pattern, shown
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, constant_matrix
+
+builtin = Family(Effects.RECORDS)
 
 _REDUCTIONS = {
     "sum": reduce.total,
@@ -46,7 +49,7 @@ def _move(name: str, target: Matrix, pattern: str, sizes: Mapping[str, int]) -> 
     return Move(*_forms(name, pattern, (target.shape,), tuple(sizes.items())))
 
 
-@builtin("rearrange", pure=True)
+@builtin("rearrange", sizes=partial(axis_sizes.moved, "rearrange"))
 def rearrange(session: Session, target: Matrix, pattern: str, /, **sizes: int) -> Matrix:
     """The same cells with their axes in another order, as in `rearrange(X, "b (t h d) -> (b h t) d", h=8, d=64)`.
 
@@ -55,13 +58,13 @@ def rearrange(session: Session, target: Matrix, pattern: str, /, **sizes: int) -
     return session.apply(move_axes, (target,), (_move("rearrange", target, pattern, sizes),))
 
 
-@builtin("repeat", pure=True)
+@builtin("repeat", sizes=partial(axis_sizes.moved, "repeat"))
 def repeat(session: Session, target: Matrix, pattern: str, /, **sizes: int) -> Matrix:
     """As `rearrange`, with the cells repeated along new axes, as in `repeat(b, "c 1 -> 1 (c p)", p=784)`."""
     return session.apply(move_axes, (target,), (_move("repeat", target, pattern, sizes),))
 
 
-@builtin("reduce", pure=True)
+@builtin("reduce", sizes=partial(axis_sizes.moved, "reduce"))
 def reduce_axes(session: Session, target: Matrix, pattern: str, reduction: str, /, **sizes: int) -> Matrix:
     """As `rearrange`, with the "sum", "mean", "min", "max" or "prod" over the axes that the result lacks.
 
@@ -71,7 +74,7 @@ def reduce_axes(session: Session, target: Matrix, pattern: str, reduction: str, 
     return session.apply(op, (target,), (reduce.onto(*_move("reduce", target, pattern, sizes)),))
 
 
-@builtin("einsum")
+@builtin("einsum", sizes=axis_sizes.contracted)
 def einsum(session: Session, equation: str, /, *operands: Lazy, **sizes: int) -> Lazy:
     """A sum of products, such as `einsum("ij,jk->ik", A, B)`. One free letter gives a column, and none a scalar.
 

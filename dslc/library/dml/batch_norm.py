@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell, channels, reduce
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.RECORDS, any_labels=True)
 
 
 class _Channels(Composer):

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
-from dslc.library.builtin import Inline
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects, Inline
+from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.ops import reorg
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Pending, share
 
+builtin = Family(Effects.PURE, any_labels=True)
 
-@builtin("as.scalar", "castAsScalar")
-def as_scalar(session: Session, target: Lazy) -> Lazy:
+
+@builtin("as.scalar", "castAsScalar", sizes=sizes.as_scalar, unwraps=True)
+def as_scalar(session: Recorder, target: Lazy) -> Lazy:
     """The value of a 1x1 matrix or frame, or of a list with one entry."""
     while type(target) is ListValue and target.length == 1:
         target = target.buffer[0]
@@ -33,8 +36,8 @@ def as_scalar(session: Session, target: Lazy) -> Lazy:
     raise ShapeError(f"as.scalar needs a single cell or entry, got {describe(target)}", "pick one first, as in X[1, 1]")
 
 
-@builtin("as.matrix")
-def as_matrix(session: Session, target: Lazy) -> Matrix:
+@builtin("as.matrix", sizes=sizes.as_matrix, unwraps=True)
+def as_matrix(session: Recorder, target: Lazy) -> Matrix:
     """A matrix from a number, a frame, a list with one entry, or a list of numbers, which gives a column."""
     while type(target) is ListValue and target.length == 1:
         target = target.buffer[0]
@@ -54,8 +57,8 @@ def as_matrix(session: Session, target: Lazy) -> Matrix:
     return share(number) if type(number) is Matrix else session.matrix(np.full(ONE_CELL, number))
 
 
-@builtin("as.list")
-def as_list(session: Session, target: Value) -> ListValue:
+@builtin("as.list", unwraps=True)
+def as_list(session: Recorder, target: Value) -> ListValue:
     """The list inside a list with one entry. Any other list stays as it is; any other value becomes a list of one."""
     if type(target) is not ListValue:
         return list_of([target])
@@ -71,23 +74,28 @@ def _number(name: str, value: Value) -> int | float:
     return number
 
 
-@builtin("as.integer", inline={(int,): Inline("{0}", int)})
-def as_integer(session: Session, target: Value) -> int:
+@builtin("as.integer", inline={(int,): Inline("{0}", int)}, casts_to=int)
+def as_integer(session: Recorder, target: Value) -> int:
     """An integer from a number, cut toward zero, or from text."""
     if type(target) is int:
         return target
     return kinds.INT.convert(_number("as.integer", settle(as_scalar(session, target))), "as.integer: the argument")
 
 
-@builtin("as.double", inline={(float,): Inline("{0}", float), (int,): Inline("float({0})", float)})
-def as_double(session: Session, target: Lazy) -> Lazy:
+@builtin(
+    "as.double",
+    inline={(float,): Inline("{0}", float), (int,): Inline("float({0})", float)},
+    sizes=sizes.number,
+    casts_to=float,
+)
+def as_double(session: Recorder, target: Lazy) -> Lazy:
     """A double from a number or from text."""
     target = as_scalar(session, target)
     return session.scalar(target.cell) if type(target) is Pending else float(_number("as.double", target))
 
 
-@builtin("as.logical", "as.boolean")
-def as_logical(session: Session, target: Value) -> bool:
+@builtin("as.logical", "as.boolean", casts_to=bool)
+def as_logical(session: Recorder, target: Value) -> bool:
     """Whether a number is non-zero, or text is "true" in any letter case."""
     target = settle(as_scalar(session, target))
     return target.strip().lower() == "true" if type(target) is str else target != 0

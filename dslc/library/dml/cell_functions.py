@@ -5,22 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.cellwise import cellwise, is_waiting, on_doubles
 from dslc.library.dml.operators import binary
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Lazy, is_double, settle
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.PURE, any_labels=True)
 
 
 def _define(names: str, op: CellOp, help_text: str, on_scalar: Callable[[Any], Any] | None = None) -> None:
     boolean = op in (cell.is_nan, cell.is_infinite)
     scalar_form = on_scalar or on_doubles(op, bool if boolean else float)
 
-    def function(session: Session, target: Lazy) -> Lazy:
+    def function(session: Recorder, target: Lazy) -> Lazy:
         if type(target) is float:
             return scalar_form(target)
         return cellwise(session, op, (target,), scalar_form, boolean)
@@ -54,20 +57,20 @@ _scalar_log = on_doubles(cell.log)
 
 
 @builtin("log", total=True)
-def log(session: Session, target: Lazy, base: Lazy = None) -> Lazy:
+def log(session: Recorder, target: Lazy, base: Lazy = None) -> Lazy:
     """The logarithm, natural unless a base is given."""
     natural = cellwise(session, cell.log, (target,), _scalar_log)
     return natural if base is None else _divide(session, natural, log(session, base))
 
 
 @builtin("xor", total=True)
-def xor(session: Session, left: Lazy, right: Lazy) -> Lazy:
+def xor(session: Recorder, left: Lazy, right: Lazy) -> Lazy:
     """Whether exactly one of the two is non-zero."""
     return cellwise(session, cell.logical_xor, (left, right), on_doubles(cell.logical_xor, bool), boolean=True)
 
 
 @builtin("ifelse")
-def ifelse(session: Session, test: Lazy, yes: Lazy, no: Lazy) -> Lazy:
+def ifelse(session: Recorder, test: Lazy, yes: Lazy, no: Lazy) -> Lazy:
     """`yes` where `test` is non-zero and `no` elsewhere: one scalar, or cell by cell."""
     if Matrix in (type(test), type(yes), type(no)) or (is_waiting(test) and is_double(yes) and is_double(no)):
         return cellwise(session, cell.select, (test, yes, no), on_doubles(cell.select))

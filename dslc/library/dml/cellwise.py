@@ -9,7 +9,8 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.recorder import Recorder
+from dslc.runtime.session import Operand
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle
@@ -47,7 +48,7 @@ def is_waiting(value: Lazy) -> bool:
 
 
 def cellwise(
-    session: Session, op: CellOp, values: Sequence[Lazy], on_scalars: Callable[..., Any], boolean: bool = False
+    session: Recorder, op: CellOp, values: Sequence[Lazy], on_scalars: Callable[..., Any], boolean: bool = False
 ) -> Lazy:
     matrices, waiting, text = [], False, False
     for value in values:

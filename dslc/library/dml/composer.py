@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dslc.ops import linalg, reduce, reorg
 from dslc.ops.op import Op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.recorder import Recorder
+from dslc.runtime.session import Operand
 from dslc.values.matrix import Matrix, Shape
 
 
 class Composer:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Recorder) -> None:
         self.session = session
 
     def __call__(self, op: Op, *operands: Operand) -> Matrix:

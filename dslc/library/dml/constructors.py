@@ -6,15 +6,19 @@ import math
 
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.cellwise import operand
 from dslc.ops import cell, reorg
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Dimensions, Lazy, Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import MAX_SIDE, Matrix, Shape, constant_matrix
+
+builtin = Family(Effects.PURE)
 
 
 def checked_shape(rows: int, cols: int) -> Shape:
@@ -26,7 +30,7 @@ def checked_shape(rows: int, cols: int) -> Shape:
 
 
 @builtin("[,]")
-def in_brackets(session: Session, *values: Value) -> Dimensions | ListValue:
+def in_brackets(session: Recorder, *values: Value) -> Dimensions | ListValue:
     """Integers are sizes. Anything else, such as the text of a frame's cells, is a list."""
     for value in values:
         if type(value) is not int:
@@ -34,14 +38,14 @@ def in_brackets(session: Session, *values: Value) -> Dimensions | ListValue:
     return values
 
 
-@builtin("t", any_labels=True)
-def transpose(session: Session, target: Matrix) -> Matrix:
+@builtin("t", any_labels=True, sizes=sizes.transposed)
+def transpose(session: Recorder, target: Matrix) -> Matrix:
     """The transpose."""
     return session.apply(reorg.transpose, (target,))
 
 
-@builtin("matrix")
-def matrix(session: Session, data: Lazy, rows: int, cols: int, byrow: bool = True, dimnames: Lazy = None) -> Matrix:
+@builtin("matrix", sizes=sizes.reshaped)
+def matrix(session: Recorder, data: Lazy, rows: int, cols: int, byrow: bool = True, dimnames: Lazy = None) -> Matrix:
     """A matrix filled with one number, with the numbers in a string, or with the cells of a matrix or list.
 
     Cells are read and filled by row. With byrow=FALSE those of a matrix or list go by column; text never does.
@@ -61,7 +65,7 @@ def matrix(session: Session, data: Lazy, rows: int, cols: int, byrow: bool = Tru
     return constant_matrix(shape, value)
 
 
-def _from_text(session: Session, text: str, shape: Shape) -> Matrix:
+def _from_text(session: Recorder, text: str, shape: Shape) -> Matrix:
     numbers = []
     for word in text.split():
         number = scalars.parse_number(word)
@@ -92,8 +96,8 @@ def step_count(first: float, last: float, step: float) -> int:
     return steps + (overshoot <= 2 * (math.ulp(first) + math.ulp(last) + math.ulp(last - first)))
 
 
-@builtin("seq", any_labels=True)
-def seq(session: Session, from_: float, to: float, incr: float | None = None) -> Matrix:
+@builtin("seq", any_labels=True, sizes=sizes.column, sized_by_doubles=True)
+def seq(session: Recorder, from_: float, to: float, incr: float | None = None) -> Matrix:
     """The column from, from + incr, ... up to `to`. The step defaults to 1, or to -1 when counting down.
 
     An end that is missed only by rounding is included: `seq(0.1, 0.3, 0.1)` has three values.

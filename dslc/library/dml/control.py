@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from dslc.base.errors import ScriptError, Stopped
-from dslc.library.builtin import Inline, Scope
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Inline, Scope
+from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.constructors import step_count
 from dslc.runtime.session import Session
@@ -17,6 +17,8 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import BOOLEAN, Lazy, Value, describe, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.RECORDS)
 
 
 @builtin("stop")
@@ -32,7 +34,7 @@ def assert_(session: Session, condition: bool) -> None:
         raise ScriptError("assertion failed")
 
 
-@builtin("time")
+@builtin("time", effects=Effects.SESSION)
 def nanoseconds(session: Session) -> int:
     """A clock in nanoseconds, read once all earlier work has finished, on the GPU too."""
     session.synchronize()
@@ -59,7 +61,7 @@ def inclusive_range(session: Session, from_: int, to: int) -> range:
     return range(from_, to + 1) if from_ <= to else range(from_, to - 1, -1)
 
 
-@builtin("seq in a loop", any_labels=True)
+@builtin("seq in a loop", any_labels=True, sized_by_doubles=True)
 def stepped_range(session: Session, from_: float, to: float, incr: float | None = None) -> Iterable[float]:
     step = (-1.0 if from_ > to else 1.0) if incr is None else incr
     count = step_count(from_, to, step)
@@ -75,7 +77,7 @@ def _call_by_name(scope: Scope, name: str, arguments: Sequence[Lazy], named: dic
     return [stored(result) for result in scope.call(name, arguments, named)]
 
 
-@builtin("eval")
+@builtin("eval", effects=Effects.SESSION)
 def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> Value:
     """Call the function of this name and give its first result, a scalar as a 1x1 matrix.
 
@@ -86,7 +88,7 @@ def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) ->
     return first if type(first) in (Matrix, Frame, ListValue, str) else as_matrix(scope.session, first)
 
 
-@builtin("evalList")
+@builtin("evalList", effects=Effects.SESSION)
 def evaluate_to_list(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> ListValue:
     """As eval, but gives all results as a list."""
     results = _call_by_name(scope, function, arguments, named)

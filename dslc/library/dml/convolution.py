@@ -5,13 +5,16 @@ from __future__ import annotations
 from functools import lru_cache
 
 from dslc.base.errors import ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.composer import Composer
 from dslc.ops import channels, depthwise, nn, reorg
 from dslc.ops.windows import Window, sliding
 from dslc.runtime.session import Session
 from dslc.values.kinds import Dimensions
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.RECORDS)
 
 
 def _check_length(name: str, sizes: Dimensions, layout: str) -> None:

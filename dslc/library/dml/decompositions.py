@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.solvers import require_square
 from dslc.library.dml.structure import diag
 from dslc.ops import decompositions, reduce
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, untraced
+
+builtin = Family(Effects.REPEATABLE, any_labels=True)
 
 
 def _is_finite(session: Session, target: Matrix) -> bool:
@@ -57,7 +61,7 @@ def svd(session: Session, A: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     return left, diag(session, values), right
 
 
-@builtin("eigen")
+@builtin("eigen", sizes=sizes.eigenpairs)
 def eigen(session: Session, A: Matrix) -> tuple[Matrix, Matrix]:
     """The eigenvalues, which must be real, as an ascending column, and unit eigenvectors of either sign as columns."""
     require_square("eigen", A)

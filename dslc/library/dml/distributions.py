@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.base.errors import ScriptError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.choices import chosen
 from dslc.runtime.session import Session
 from dslc.values import scalars
+
+builtin = Family(Effects.REPEATABLE)
 
 _Formula = Callable[..., Any]  # takes scipy.special, a value, then the distribution's parameters
 

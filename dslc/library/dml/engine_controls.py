@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, Value
+
+builtin = Family(Effects.REPEATABLE)
 
 
 @builtin("compress")

@@ -7,13 +7,16 @@ from functools import partial
 import numpy as np
 
 from dslc.base.errors import ScriptError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Value, describe, settle
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix
 from dslc.values.sparsity import made_sparse
+
+builtin = Family(Effects.WORLD)
 
 _SMALL_CELLS = 1 << 20
 

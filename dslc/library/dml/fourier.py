@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.ops import fourier
 from dslc.runtime.session import Operand, Session
 from dslc.values import kinds
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.REPEATABLE, any_labels=True)
 
 
 def _parts(name: str, real: Matrix, imaginary: Matrix | None) -> tuple[Operand, Operand]:

@@ -13,7 +13,7 @@ from dslc.base.memory import require_memory
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.ops.frames import tables
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import columns, formatting, kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Value, describe
@@ -52,13 +52,13 @@ def read_frame_block(frame: Frame, rows: range, cols: range) -> Frame:
     return picked.with_rows(slice(rows.start, rows.stop))
 
 
-def matrix_to_frame(session: Session, matrix: Matrix, names: Sequence[str] | None = None) -> Frame:
+def matrix_to_frame(session: Recorder, matrix: Matrix, names: Sequence[str] | None = None) -> Frame:
     require_memory(matrix.shape.cells * 8 + matrix.shape.cols * tables.COLUMN_BYTES, f"a {matrix.shape} frame")
     by_column = np.ascontiguousarray(session.array(matrix).T, float)
     return Frame(list(by_column), ["FP64"] * matrix.shape.cols, names)
 
 
-def write_frame_block(session: Session, frame: Frame, value: Value, rows: range | Array, cols: Sequence[int]) -> Frame:
+def write_frame_block(session: Recorder, frame: Frame, value: Value, rows: range | Array, cols: Sequence[int]) -> Frame:
     area = Shape(len(rows), len(cols))
     block = matrix_to_frame(session, value) if type(value) is Matrix else value
     if type(value) in SCALAR_TYPES and area.cells == 1:
@@ -82,7 +82,7 @@ def frame_cell(frame: Frame) -> Scalar:
     return value
 
 
-def frame_to_matrix(session: Session, frame: Frame) -> Matrix:
+def frame_to_matrix(session: Recorder, frame: Frame) -> Matrix:
     require_memory(frame.shape.cells * 8, f"a dense {frame.shape} matrix")
     hint = "transformencode turns text into numbers; if the word marks a gap, give it to read in naStrings"
     cells = np.empty(frame.shape, order="F")

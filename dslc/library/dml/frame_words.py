@@ -9,10 +9,13 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values import columns, scalars
 from dslc.values.frames import Frame
+
+builtin = Family(Effects.SESSION)
 
 # SystemDS's dmv and ema scripts ask map for these, which are not lambdas and work on whole columns.
 _DISGUISES = re.compile(r"\s*UtilFunctions\.syntacticalPatternDiscovery\(([^,]*),(.*)\)\s*", re.S)

@@ -6,7 +6,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.memory import require_memory
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.frame_overloads import matrix_to_frame
 from dslc.ops.frames import schemas, tables
 from dslc.runtime.session import Session
@@ -16,6 +17,8 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import Value, describe, settle
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape
+
+builtin = Family(Effects.REPEATABLE)
 
 
 def _words(values: Value, role: str) -> list[str]:
@@ -54,7 +57,7 @@ def frame(session: Session, data: Value, rows: int, cols: int, schema: Value = "
     return Frame(cells, types)
 
 
-@builtin("as.frame")
+@builtin("as.frame", unwraps=True)
 def as_frame(session: Session, target: Value, names: Value = None) -> Frame:
     """A frame from a matrix, a scalar or a list with one entry. A list of `names` names the columns."""
     while type(target) is ListValue and target.length == 1:

@@ -10,8 +10,8 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.memory import require_memory
-from dslc.library.builtin import Parameter, Scope
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Parameter, Scope
+from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.gradients import with_pullback
 from dslc.library.dml.trees import flatten, is_weight, map_leaves, unflatten
@@ -21,6 +21,8 @@ from dslc.values import scalars
 from dslc.values.kinds import Lazy, describe
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Array, Matrix, Shape
+
+builtin = Family(Effects.SESSION)
 
 _SHAPE = re.compile(r"(\d{1,9})x(\d{1,9})(?::([^:]+):([^:]+))?")
 _GRADIENT_OF = ("d{}", "d_{}", "grad{}", "grad_{}", "{}_grad")

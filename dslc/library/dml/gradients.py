@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dslc.base.errors import ScriptError
-from dslc.library.builtin import Scope
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Scope
+from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.trees import is_weight, leaves, map_leaves, require_same_structure
 from dslc.runtime.gradients.trace import Statement, Trace
@@ -19,6 +19,8 @@ from dslc.values.matrix import ONE_CELL, Matrix, Pending, share, untraced
 if TYPE_CHECKING:
     Results = tuple[Lazy, ...]
     Pullback = Callable[[Sequence[Lazy]], Lazy]
+
+builtin = Family(Effects.SESSION)
 
 
 def _statement(scope: Scope) -> Statement:

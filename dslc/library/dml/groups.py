@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.choices import chosen
 from dslc.ops import reorg
 from dslc.ops.groups import Grouping, Statistic, by_group, class_meet
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.REPEATABLE)
 
 _STATISTICS: dict[str, Statistic] = {
     "sum": Grouping.total,

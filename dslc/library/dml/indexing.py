@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
@@ -12,6 +14,8 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, untraced
+
+builtin = Family(Effects.RECORDS)
 
 _NAMES_LISTED = 12
 
@@ -81,7 +85,7 @@ def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
     return is_plain and 0 < top <= rows and (cols == 1 if left is None else type(left) is int and 0 < left <= cols)
 
 
-@builtin("[]")
+@builtin("[]", sizes=sizes.indexed, walks_list=True)
 def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     if bottom is None and right is None and _is_cell(target, top, left):
         left = left or 1
@@ -103,7 +107,7 @@ def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: 
     return read_block(session, target, rows.start, cols.start, Shape(len(rows), len(cols)))
 
 
-@builtin("[]=")
+@builtin("[]=", sizes=sizes.like_first, stores=True, walks_list=True)
 def write_indexed(
     session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
 ) -> Value:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from dslc.base.errors import ScriptError
-from dslc.library.builtin import UNLABELLED
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import UNLABELLED, Effects
+from dslc.library.dml import Family
 from dslc.ops import reorg
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, strings
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Stored, Value, describe
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Matrix, Pending
 
+builtin = Family(Effects.PURE)
 
-@builtin("list", keeps_order=True)
-def make_list(session: Session, /, *entries: Stored, **named: Stored) -> ListValue:
+
+@builtin("list", keeps_order=True, stores=True)
+def make_list(session: Recorder, /, *entries: Stored, **named: Stored) -> ListValue:
     """A list of the given values, which may have names."""
     if not named:
         return list_of(entries)
@@ -25,8 +29,8 @@ def make_list(session: Session, /, *entries: Stored, **named: Stored) -> ListVal
     return list_of([*entries, *named.values()], [""] * len(entries) + names)
 
 
-@builtin("remove", any_labels=True)
-def remove(session: Session, target: ListValue, position: Value) -> tuple[ListValue, ListValue]:
+@builtin("remove", any_labels=True, walks_list=True)
+def remove(session: Recorder, target: ListValue, position: Value) -> tuple[ListValue, ListValue]:
     """The list without one entry, given by number or name, and that entry as a list of one."""
     if type(position) is str:
         index = target.position_of(position)
@@ -39,8 +43,8 @@ def remove(session: Session, target: ListValue, position: Value) -> tuple[ListVa
     return ListValue(entries, names and [*names[:index], *names[index + 1 :]]), target.sliced(index, index + 1)
 
 
-@builtin("cbind", "append", joins_along=1)
-def cbind(session: Session, first: Value, *others: Stored) -> Value:
+@builtin("cbind", "append", joins_along=1, sizes=partial(sizes.joined, 1), stores=True, walks_list=True)
+def cbind(session: Recorder, first: Value, *others: Stored) -> Value:
     """Join matrices or frames side by side, add entries to a list, or join strings as lines.
 
     Given one list, join its entries. A list of one, such as L[i], is added as the entry that it holds.
@@ -48,13 +52,13 @@ def cbind(session: Session, first: Value, *others: Stored) -> Value:
     return _join(session, "cbind", first, others, by_columns=True)
 
 
-@builtin("rbind", joins_along=0)
-def rbind(session: Session, first: Value, *others: Stored) -> Value:
+@builtin("rbind", joins_along=0, sizes=partial(sizes.joined, 0), stores=True, walks_list=True)
+def rbind(session: Recorder, first: Value, *others: Stored) -> Value:
     """Stack matrices or frames, or add entries to a list. Given one list, stack its entries."""
     return _join(session, "rbind", first, others, by_columns=False)
 
 
-def _join(session: Session, name: str, first: Value, others: Sequence[Value], by_columns: bool) -> Value:
+def _join(session: Recorder, name: str, first: Value, others: Sequence[Value], by_columns: bool) -> Value:
     if type(first) is ListValue and others:
         for entry in others:
             if type(entry) is ListValue and entry.length == 1:

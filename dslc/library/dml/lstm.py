@@ -7,11 +7,14 @@ from functools import reduce as fold
 from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell, reduce, reorg
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.RECORDS, any_labels=True)
 
 _GATES = 4
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.recorder import Recorder
+from dslc.runtime.session import Operand
 from dslc.values import kinds
 from dslc.values.kinds import Lazy, Value
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.REPEATABLE, any_labels=True)
 
 
 def require_paired(name: str, values: Matrix, **others: Matrix | None) -> None:
@@ -22,7 +26,7 @@ def require_paired(name: str, values: Matrix, **others: Matrix | None) -> None:
 
 
 class _Observations(Composer):
-    def __init__(self, session: Session, values: Matrix, weights: Matrix | None) -> None:
+    def __init__(self, session: Recorder, values: Matrix, weights: Matrix | None) -> None:
         super().__init__(session)
         self.weights = weights
         self.count: Operand = float(values.shape.cells) if weights is None else self.sum(weights)
@@ -39,13 +43,13 @@ class _Observations(Composer):
         return self(cell.subtract, roughly, self.mean(roughly))
 
 
-def weighted_mean(session: Session, values: Matrix, weights: Matrix) -> Lazy:
+def weighted_mean(session: Recorder, values: Matrix, weights: Matrix) -> Lazy:
     require_paired("mean", values, weights=weights)
     return session.scalar(_Observations(session, values, weights).mean(values))
 
 
 @builtin("moment", "centralMoment")
-def moment(session: Session, X: Matrix, weights: Value = None, order: int | None = None) -> Lazy:
+def moment(session: Recorder, X: Matrix, weights: Value = None, order: int | None = None) -> Lazy:
     """The mean of `(X - mean(X)) ^ order` over a vector: `moment(X, order)` or `moment(X, weights, order)`."""
     if order is None:
         if weights is None or type(weights) is Matrix:
@@ -64,7 +68,7 @@ def moment(session: Session, X: Matrix, weights: Value = None, order: int | None
 
 
 @builtin("cov")
-def covariance(session: Session, X: Matrix, Y: Matrix, weights: Matrix | None = None) -> Lazy:
+def covariance(session: Recorder, X: Matrix, Y: Matrix, weights: Matrix | None = None) -> Lazy:
     """The sample covariance of two vectors."""
     require_paired("cov", X, Y=Y, weights=weights)
     seen = _Observations(session, X, weights)

@@ -6,17 +6,20 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from dslc.library.builtin import Inline
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Inline
+from dslc.library.dml import Family
 from dslc.library.dml.cellwise import cellwise, check_repeats, is_waiting, on_doubles
 from dslc.ops import cell, linalg
 from dslc.ops.cell import CellOp
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import scalars
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
+from dslc.values.unknown import Unknown, sizes_of
 
-Binary = Callable[[Session, Lazy, Lazy], Lazy]
+builtin = Family(Effects.PURE)
+
+Binary = Callable[[Recorder, Lazy, Lazy], Lazy]
 
 _NUMBERS = (float, int)
 _WITH_A_DOUBLE = ((float, float), (int, float), (float, int))
@@ -25,7 +28,7 @@ _WITH_A_DOUBLE = ((float, float), (int, float), (float, int))
 def binary(op: CellOp, on_scalars: Callable[[Any, Any], Any], boolean: bool = False) -> Binary:
     """`cellwise` for two operands, with the commonest cases first."""
 
-    def apply(session: Session, left: Lazy, right: Lazy) -> Lazy:
+    def apply(session: Recorder, left: Lazy, right: Lazy) -> Lazy:
         left_type, right_type = type(left), type(right)
         if left_type is Matrix:
             if right_type is Matrix:
@@ -60,7 +63,7 @@ def _define_connective(symbol: str, op: CellOp, deciding: bool) -> None:
     on_scalars = on_doubles(op, bool)
 
     @builtin(symbol, inline={(bool, bool): Inline(f"{{0}} {symbol} {{1}}", bool)}, total=True)
-    def connect(session: Session, left: Lazy, right: Lazy) -> Lazy:
+    def connect(session: Recorder, left: Lazy, right: Lazy) -> Lazy:
         if type(left) is bool and type(right) is bool:
             return deciding if deciding in (left, right) else not deciding
         if (left is deciding and is_waiting(right)) or (right is deciding and is_waiting(left)):
@@ -88,24 +91,24 @@ _raise_to = binary(cell.power, scalars.power)
 
 
 @builtin("^", total=True)
-def power(session: Session, base: Lazy, exponent: Lazy) -> Lazy:
+def power(session: Recorder, base: Lazy, exponent: Lazy) -> Lazy:
     if type(base) is Matrix and exponent == 2:
         return session.apply(cell.square, (base,))
     return _raise_to(session, base, exponent)
 
 
 @builtin("unary -", inline={(float,): Inline("-{0}", float)}, total=True)
-def negate(session: Session, value: Lazy) -> Lazy:
+def negate(session: Recorder, value: Lazy) -> Lazy:
     if type(value) is Matrix:
         return session.apply(cell.negate, (value,))
     return cellwise(session, cell.negate, (value,), scalars.negate)
 
 
 @builtin("!", inline={(bool,): Inline("not {0}", bool)}, total=True)
-def logical_not(session: Session, value: Lazy) -> Lazy:
+def logical_not(session: Recorder, value: Lazy) -> Lazy:
     return cellwise(session, cell.logical_not, (value,), lambda scalar: not scalars.truth(scalar), boolean=True)
 
 
-@builtin("%*%")
-def matrix_product(session: Session, left: Matrix, right: Matrix) -> Matrix:
+@builtin("%*%", sizes=lambda left, right: Unknown(Matrix, sizes_of(left)[0], sizes_of(right)[1]))
+def matrix_product(session: Recorder, left: Matrix, right: Matrix) -> Matrix:
     return session.apply(linalg.matmul, (left, right))

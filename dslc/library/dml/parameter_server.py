@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from dslc.base import resources
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.lazy import np
-from dslc.library.builtin import Scope
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Scope
+from dslc.library.dml import Family
 from dslc.runtime.blocks import read_block
 from dslc.runtime.session import Session
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import Array, Matrix, Shape
+
+builtin = Family(Effects.SESSION)
 
 _TRAINING = f"{resources.BUILTINS / '_shared' / 'parameter_server.dml'}::serve_parameters"
 _CHOICES = {

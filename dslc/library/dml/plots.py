@@ -9,13 +9,16 @@ import numpy as np
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.memory import require_memory
 from dslc.io.plots.figures import Chart, Figure, Picture, Series, extent, histogram, is_drawable
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Array
+
+builtin = Family(Effects.WORLD)
 
 _MAX_SERIES = 100
 _MAX_BINS = 1000

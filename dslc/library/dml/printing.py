@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.runtime.blocks import read_block
 from dslc.runtime.session import Session
 from dslc.values import formatting, kinds, scalars, strings
@@ -11,6 +12,8 @@ from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Value
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape
+
+builtin = Family(Effects.REPEATABLE)
 
 _MAX_DECIMALS = 1100  # enough for every digit of any double
 

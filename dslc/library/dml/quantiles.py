@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.moments import require_paired
 from dslc.ops import ranks, reduce, reorg
 from dslc.runtime.session import Operand, Session
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Lazy, Value
 from dslc.values.matrix import Array, Matrix
+
+builtin = Family(Effects.REPEATABLE, any_labels=True)
 
 _ROUNDING_SLACK = 1e-6  # lets shares that were added up reach 1
 

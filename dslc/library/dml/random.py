@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import poisson, random, sampling
@@ -14,6 +16,8 @@ from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 from dslc.values.sparsity import made_sparse, prefers_sparse
 
+builtin = Family(Effects.SESSION)
+
 # SystemDS's counter-based generators have the same distributions, though not the same numbers.
 _DISTRIBUTIONS = {
     name: name.removeprefix("cb_") for name in ("uniform", "normal", "poisson", "cb_uniform", "cb_normal")
@@ -21,7 +25,7 @@ _DISTRIBUTIONS = {
 _SAMPLING_BYTES = 64  # for each number drawn, temporaries included
 
 
-@builtin("rand", "Rand")
+@builtin("rand", "Rand", sizes=sizes.stated)
 def rand(
     session: Session,
     rows: int = 1,
@@ -80,7 +84,7 @@ def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed:
     return session.apply(poisson.seeded_poisson, (seed, mean, sparsity), (shape,))
 
 
-@builtin("sample", any_labels=True)
+@builtin("sample", any_labels=True, sizes=sizes.sampled)
 def sample(session: Session, range: int, size: int, replace: Value = False, seed: int | None = None) -> Matrix:
     """A column of `size` random whole numbers from 1 to `range`, all different unless `replace` is TRUE.
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.ops import scans
 from dslc.ops.op import Op
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.matrix import Matrix
+
+builtin = Family(Effects.PURE, any_labels=True)
 
 
 def _define(name: str, op: Op, axis: int, help_text: str) -> None:
-    def function(session: Session, target: Matrix) -> Matrix:
+    def function(session: Recorder, target: Matrix) -> Matrix:
         return session.apply(op, (target,), (axis,))
 
     function.__doc__ = help_text
-    builtin(name)(function)
+    builtin(name, sizes=sizes.like_first)(function)
 
 
 _define("cumsum", scans.running_sum, scans.DOWN, "The running sum down each column.")
@@ -25,6 +29,6 @@ _define("cummax", scans.running_maximum, scans.DOWN, "The largest cell so far, d
 
 
 @builtin("cumsumprod")
-def cumsumprod(session: Session, target: Matrix) -> Matrix:
+def cumsumprod(session: Recorder, target: Matrix) -> Matrix:
     """The column `z[i] = y[i] + w[i] * z[i - 1]`, for a matrix of the two columns y and w."""
     return session.apply(scans.linear_recurrence, (target,))

@@ -3,37 +3,42 @@
 from __future__ import annotations
 
 from dslc.base.errors import ShapeError
-from dslc.library.dml import builtin, frame_overloads
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family, frame_overloads
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell, reduce, selection
 from dslc.ops.frames import tables
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Matrix, Shape, constant_matrix
+from dslc.values.unknown import Unknown, kind_of, sizes_of
+
+builtin = Family(Effects.PURE)
 
 _MARGINS = {"rows": 0, "cols": 1}
 _DIRECTIONS = {"rc": reduce.ALL, "r": reduce.EACH_ROW, "c": reduce.EACH_COLUMN}
 
 
-@builtin("rowIndexMax", any_labels=True)
-def row_index_max(session: Session, target: Matrix) -> Matrix:
+@builtin("rowIndexMax", any_labels=True, sizes=sizes.one_per_row)
+def row_index_max(session: Recorder, target: Matrix) -> Matrix:
     """For each row, the column of its largest cell. Of equal cells the last wins, and NaN is passed over."""
     return session.apply(selection.column_of_largest, (target,))
 
 
-@builtin("rowIndexMin", any_labels=True)
-def row_index_min(session: Session, target: Matrix) -> Matrix:
+@builtin("rowIndexMin", any_labels=True, sizes=sizes.one_per_row)
+def row_index_min(session: Recorder, target: Matrix) -> Matrix:
     """For each row, the column of its smallest cell. Of equal cells the last wins, and NaN is passed over."""
     return session.apply(selection.column_of_smallest, (target,))
 
 
 @builtin("order")
 def order(
-    session: Session, target: Matrix, by: Value = 1, decreasing: bool = False, index__return: bool = False
+    session: Recorder, target: Matrix, by: Value = 1, decreasing: bool = False, index__return: bool = False
 ) -> Matrix:
     """The rows sorted by column `by`, or by a vector of columns of which the first matters most.
 
@@ -52,9 +57,15 @@ def order(
     return session.apply(op, (target,), (tuple(column - 1 for column in columns), decreasing))
 
 
-@builtin("removeEmpty")
+def _remaining_sizes(target: Lazy, margin: Lazy, *_: Lazy) -> Unknown:
+    rows, cols = sizes_of(target)
+    kind = Frame if kind_of(target) is Frame else Matrix
+    return Unknown(kind, rows if margin == "cols" else None, cols if margin == "rows" else None)
+
+
+@builtin("removeEmpty", sizes=_remaining_sizes)
 def remove_empty(
-    session: Session, target: Value, margin: str, select: Matrix | None = None, empty__return: bool = True
+    session: Recorder, target: Value, margin: str, select: Matrix | None = None, empty__return: bool = True
 ) -> Value:
     """A matrix or frame without its empty "rows" or "cols", or without those that the vector `select` marks with 0.
 
@@ -87,8 +98,8 @@ def _number(value: Lazy, role: str) -> Lazy:
     return operand(kinds.LAZY_DOUBLE.convert(value, role))
 
 
-@builtin("replace")
-def replace(session: Session, target: Value, pattern: Lazy, replacement: Lazy) -> Value:
+@builtin("replace", sizes=sizes.like_first)
+def replace(session: Recorder, target: Value, pattern: Lazy, replacement: Lazy) -> Value:
     """A matrix or frame with `replacement` in every cell that equals `pattern`, which may be NaN."""
     if type(target) is Frame:
         return frame_overloads.replace_in_frame(target, settle(pattern), settle(replacement))
@@ -98,7 +109,7 @@ def replace(session: Session, target: Value, pattern: Lazy, replacement: Lazy) -
 
 
 @builtin("contains")
-def contains(session: Session, target: Matrix, pattern: Value) -> Lazy:
+def contains(session: Recorder, target: Matrix, pattern: Value) -> Lazy:
     """Whether any cell equals the scalar `pattern`, which may be NaN, or any row equals the row `pattern`."""
     compose = Composer(session)
     if type(pattern) is Matrix and pattern.shape.cells != 1:
@@ -113,7 +124,7 @@ def contains(session: Session, target: Matrix, pattern: Value) -> Lazy:
 
 
 @builtin("unique")
-def unique(session: Session, data: Matrix, dir: str = "rc") -> Matrix:
+def unique(session: Recorder, data: Matrix, dir: str = "rc") -> Matrix:
     """The distinct values in ascending order, as a column.
 
     With `dir="r"` or `dir="c"` they are found for each row or column, and padded with zeros.
@@ -122,7 +133,7 @@ def unique(session: Session, data: Matrix, dir: str = "rc") -> Matrix:
 
 
 @builtin("countDistinct")
-def count_distinct(session: Session, data: Matrix, dir: str = "rc") -> Value:
+def count_distinct(session: Recorder, data: Matrix, dir: str = "rc") -> Value:
     """The number of distinct values, or with `dir="r"` or `dir="c"` that of each row or column."""
     scope = chosen(_DIRECTIONS, dir, "countDistinct: dir")
     counts = session.apply(selection.distinct_count, (data,), (scope,))
@@ -130,18 +141,18 @@ def count_distinct(session: Session, data: Matrix, dir: str = "rc") -> Value:
 
 
 @builtin("countDistinctApprox")
-def count_distinct_approx(session: Session, data: Matrix, dir: str = "rc", type: str = "KMV") -> Value:
+def count_distinct_approx(session: Recorder, data: Matrix, dir: str = "rc", type: str = "KMV") -> Value:
     """As countDistinct: the count is exact, whichever sketch `type` names."""
     return count_distinct(session, data, dir)
 
 
 @builtin("rowCountDistinct", "rowCountDistinctApprox")
-def row_count_distinct(session: Session, data: Matrix, type: str = "KMV") -> Matrix:
+def row_count_distinct(session: Recorder, data: Matrix, type: str = "KMV") -> Matrix:
     """The exact number of distinct values in each row, whichever sketch `type` names."""
     return count_distinct(session, data, "r")
 
 
 @builtin("colCountDistinct", "colCountDistinctApprox")
-def col_count_distinct(session: Session, data: Matrix, type: str = "KMV") -> Matrix:
+def col_count_distinct(session: Recorder, data: Matrix, type: str = "KMV") -> Matrix:
     """The exact number of distinct values in each column, whichever sketch `type` names."""
     return count_distinct(session, data, "c")

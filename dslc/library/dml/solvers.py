@@ -7,11 +7,16 @@ from contextlib import suppress
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.ops import solvers
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
+from dslc.values.unknown import Unknown, sizes_of
+
+builtin = Family(Effects.REPEATABLE, any_labels=True)
 
 _REGULARISE = "its columns depend on each other; drop one, or add a small value to the diagonal"
 
@@ -21,7 +26,7 @@ def require_square(name: str, target: Matrix, hint: str | None = None) -> None:
         raise ShapeError(f"{name} needs a square matrix, but this is {target.shape}", hint)
 
 
-@builtin("solve")
+@builtin("solve", sizes=lambda left, right: Unknown(Matrix, sizes_of(left)[1], sizes_of(right)[1]))
 def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
     """The x with `A %*% x == b`, for a square A. b may have several columns.
 
@@ -37,7 +42,7 @@ def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
     raise ScriptError(f"solve: the {A.shape} matrix is singular, and there is no solution", _REGULARISE)
 
 
-@builtin("inv", "inverse")
+@builtin("inv", "inverse", sizes=sizes.like_first)
 def inverse(session: Session, A: Matrix) -> Matrix:
     """The inverse of a square matrix. One that is singular, or within rounding of that, is refused."""
     require_square("inv", A)
@@ -47,7 +52,7 @@ def inverse(session: Session, A: Matrix) -> Matrix:
         raise ScriptError(f"inv: the {A.shape} matrix is singular", _REGULARISE) from None
 
 
-@builtin("cholesky")
+@builtin("cholesky", sizes=sizes.like_first)
 def cholesky(session: Session, A: Matrix) -> Matrix:
     """The lower triangular L with `L %*% t(L) == A`, for a symmetric, positive definite A."""
     require_square("cholesky", A)

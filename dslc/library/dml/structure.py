@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from dslc.base.errors import ShapeError
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.ops import reduce, structure
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix, constant_matrix
+from dslc.values.unknown import Unknown, sizes_of
+
+builtin = Family(Effects.PURE)
 
 
-@builtin("diag", any_labels=True)
-def diag(session: Session, target: Matrix) -> Matrix:
+def _diag_sizes(target: Lazy) -> Unknown:
+    rows, cols = sizes_of(target)
+    return Unknown(Matrix, rows, None if cols is None else rows if cols == 1 else 1)
+
+
+@builtin("diag", any_labels=True, sizes=_diag_sizes)
+def diag(session: Recorder, target: Matrix) -> Matrix:
     """The square matrix with a column on its diagonal, or the diagonal of a square matrix as a column."""
     rows, cols = target.shape
     if rows == cols:
@@ -22,20 +32,20 @@ def diag(session: Session, target: Matrix) -> Matrix:
     return session.evaluate(structure.diagonal_matrix, (target,))
 
 
-@builtin("trace", "tr", any_labels=True)
-def trace(session: Session, target: Matrix) -> Lazy:
+@builtin("trace", "tr", any_labels=True, sizes=sizes.number)
+def trace(session: Recorder, target: Matrix) -> Lazy:
     """The sum of the diagonal of a square matrix."""
     diagonal = session.apply(structure.diagonal, (target,))
     return session.scalar(session.apply(reduce.total, (diagonal,), (reduce.ALL,)))
 
 
-def _triangle(session: Session, target: Matrix, lower: bool, with_diagonal: bool, values: bool) -> Matrix:
+def _triangle(session: Recorder, target: Matrix, lower: bool, with_diagonal: bool, values: bool) -> Matrix:
     cells = target if values else constant_matrix(target.shape, 1.0)
     return session.apply(structure.triangle, (cells,), (lower, with_diagonal))
 
 
 @builtin("lower.tri")
-def lower_triangle(session: Session, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
+def lower_triangle(session: Recorder, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
     """Ones below the diagonal, and zeros elsewhere.
 
     `diag` includes the diagonal. `values` keeps the cells in place of ones.
@@ -44,18 +54,18 @@ def lower_triangle(session: Session, target: Matrix, diag: bool = False, values:
 
 
 @builtin("upper.tri")
-def upper_triangle(session: Session, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
+def upper_triangle(session: Recorder, target: Matrix, diag: bool = False, values: bool = False) -> Matrix:
     """As lower.tri, for the cells above the diagonal."""
     return _triangle(session, target, False, diag, values)
 
 
-@builtin("rev", any_labels=True)
-def rev(session: Session, target: Matrix) -> Matrix:
+@builtin("rev", any_labels=True, sizes=sizes.like_first)
+def rev(session: Recorder, target: Matrix) -> Matrix:
     """The rows in reverse order."""
     return session.apply(structure.reverse_rows, (target,))
 
 
 @builtin("roll", any_labels=True)
-def roll(session: Session, target: Matrix, shift: int) -> Matrix:
+def roll(session: Recorder, target: Matrix, shift: int) -> Matrix:
     """Every row moved down by `shift`, or up if that is negative. Rows that leave at one end enter at the other."""
     return session.apply(structure.roll_rows, (target, shift % max(target.shape.rows, 1)))

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from dslc.base.errors import ScriptError, ShapeError
-from dslc.library.dml import builtin
+from dslc.library import sizes
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import bitwise, cell, tables
 from dslc.ops.op import Op
 from dslc.runtime.picks import picking_table
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values import kinds
 from dslc.values.kinds import Lazy, Stored, Value
 from dslc.values.matrix import Matrix
+from dslc.values.unknown import Unknown
+
+builtin = Family(Effects.PURE, any_labels=True)
 
 _COMPARISONS = {
     "==": cell.equal,
@@ -45,9 +50,15 @@ _OPERATORS: dict[str, Op] = {
 }
 
 
-@builtin("table", "ctable")
+def _table_sizes(first: Lazy, second: Lazy, weights: Lazy, rows: Lazy, cols: Lazy, *_: Lazy) -> Unknown:
+    if cols is None and rows is not None:  # table(A, B, rows, cols)
+        rows, cols = weights, rows
+    return sizes.stated(rows, cols)
+
+
+@builtin("table", "ctable", sizes=_table_sizes)
 def table(
-    session: Session,
+    session: Recorder,
     A: Value,
     B: Value,
     weights: Stored = None,
@@ -76,7 +87,7 @@ def table(
 
 
 @builtin("outer")
-def outer(session: Session, column: Matrix, row: Matrix, op: str) -> Matrix:
+def outer(session: Recorder, column: Matrix, row: Matrix, op: str) -> Matrix:
     """Every cell of a column combined with every cell of a row, by an operator such as "*", "<" or "min"."""
     if column.shape != row.shape and (column.shape.cols != 1 or row.shape.rows != 1):
         hint = "transpose with t(...)" if column.shape.is_vector and row.shape.is_vector else None
@@ -85,7 +96,7 @@ def outer(session: Session, column: Matrix, row: Matrix, op: str) -> Matrix:
 
 
 @builtin("ppred")
-def ppred(session: Session, left: Lazy, right: Lazy, op: str) -> Matrix:
+def ppred(session: Recorder, left: Lazy, right: Lazy, op: str) -> Matrix:
     """An old way to compare cells: `ppred(X, 0, ">")` is `X > 0`."""
     if Matrix not in (type(left), type(right)):
         raise ScriptError("ppred needs a matrix", "compare scalars with the operator itself")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dslc.base.memory import require_memory
-from dslc.library.builtin import Scope
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects, Scope
+from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.frames import Frame
@@ -17,6 +17,8 @@ from dslc.values.matrix import Array, Matrix
 
 if TYPE_CHECKING:
     from dslc.ops.frames.specs import TransformSpec
+
+builtin = Family(Effects.SESSION)
 
 
 def _spec(session: Session, text: str, frame: Frame) -> TransformSpec:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dslc.base.errors import ShapeError, plural
-from dslc.library.dml import builtin
+from dslc.library.builtin import Effects
+from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix, as_scalar
 from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, Stored, describe, is_double, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix
+
+builtin = Family(Effects.REPEATABLE)
 
 
 def is_weight(value: Lazy) -> bool:
