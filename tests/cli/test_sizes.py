@@ -41,12 +41,14 @@ CASES = {
 
 
 def warnings(dslc, text):
-    return re.findall(r"warning: (.*)", dslc.script(GIVEN + text, command="check").err)
+    outcome = dslc.script(GIVEN + text, command="check")
+    assert outcome.status == 0, outcome.err
+    return re.findall(r"warning: (.*)", outcome.err)
 
 
 @pytest.mark.parametrize(("call", "size"), CASES.items())
 def test_check_knows_each_size_that_follows_from_the_script(dslc, call, size):
-    script = f"Y = {call}\nA = matrix(0, nrow(Y), 1)[1000, 1]\nB = matrix(0, 1, ncol(Y))[1, 1000]"
+    script = f"Y = {call}\nA = matrix(0, nrow(Y), 1); a = A[1000, 1]\nB = matrix(0, 1, ncol(Y)); b = B[1, 1000]"
     rows, cols = size.split("x")
     wanted = [f"row 1000 is outside a {rows}x1 matrix"] * (rows != "?")
     wanted += [f"column 1000 is outside a 1x{cols} matrix"] * (cols != "?")
@@ -55,7 +57,7 @@ def test_check_knows_each_size_that_follows_from_the_script(dslc, call, size):
 
 @pytest.mark.parametrize("target", ["X", "U"])
 def test_a_write_by_a_vector_keeps_the_size(dslc, target):
-    script = f"{target}[picks, ] = matrix(1, 4, 12)\nB = matrix(0, 1, ncol({target}))[1, 1000]"
+    script = f"{target}[picks, ] = matrix(1, 4, 12)\nB = matrix(0, 1, ncol({target})); b = B[1, 1000]"
     assert warnings(dslc, script) == ["column 1000 is outside a 1x12 matrix"]
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.base.config import Config
-from dslc.hops.node import Hop, in_order
+from dslc.hops.node import Hop, in_order, matrix_input
 from dslc.ops import cell, reduce, reorg
 from dslc.runtime.replay import replay
 from dslc.values import scalars
-from dslc.values.matrix import Array, Storage
+from dslc.values.matrix import Array
 
 _JITTER = 16  # roundings, by which each op's result is disturbed
 _MARGIN = 8  # times what the jitter does to a result
@@ -56,8 +56,13 @@ def difference(got: Array, wanted: Array, rounding: float, noise: float = 0.0) -
 
 def reference(outputs: list[Hop], inputs: Mapping[int, Any], dtype: np.dtype) -> list[Array]:
     """What the eager run gives. The inputs are numbers and host arrays."""
-    storages = {slot: Storage(each) if isinstance(each, np.ndarray) else each for slot, each in inputs.items()}
-    return [storage.host for storage in replay(outputs, in_order(outputs), storages, dtype)]
+
+    def compute(hop: Hop, operands: list[Any], is_last: bool) -> Array:
+        if hop.op is matrix_input:
+            return operands[0]
+        return np.asarray(hop.op.kernel(np, *operands, *hop.params), dtype)
+
+    return replay(outputs, in_order(outputs), dict(inputs), compute)
 
 
 def noise_in(
