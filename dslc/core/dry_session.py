@@ -115,7 +115,7 @@ class DrySession(Session):
         self._draws_randomly = True
         return 1
 
-    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
+    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
         """A small op is not recorded, as a real run would not plan it either."""
         assert op.shape_rule is not None
         is_random, self._draws_randomly = self._draws_randomly, False
@@ -126,7 +126,7 @@ class DrySession(Session):
         largest = max(each.cells for each in shapes)
         is_known = largest <= _TINY_CELLS and all(map(has_cells, matrices)) and not is_random
         if not is_known and (largest >= self._at_once_below or self.offloads or any(map(is_in_flight, matrices))):
-            return super().apply(op, operands, params)
+            return super().apply(op, operands, params, plainly)
         self.on_small_op(op, shapes, self.pinned)
         return self._run_at_once(op, operands, params, shape) if is_known else absent_matrix(shape)
 

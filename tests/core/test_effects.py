@@ -21,6 +21,11 @@ def test_a_pure_builtin_is_type_checked_against_the_recorder():
     assert {each.function.__annotations__["session"] for each in pure} == {"Recorder"}
 
 
+@pytest.mark.parametrize("name", ["rearrange", "reduce", "repeat", "einsum"])
+def test_named_axes_only_record(name):
+    assert find_builtin(name).effects is Effects.RECORDS
+
+
 def test_a_call_that_takes_some_results_keeps_the_effects():
     assert find_builtin("grad").taking(2).effects is Effects.SESSION
 

@@ -34,6 +34,6 @@ def test_a_cached_plan_blames_the_line_that_used_it_last(dslc, monkeypatch):
             raise MemoryError
         return left @ right
 
-    monkeypatch.setitem(linalg.matmul.tuned, "cpu", product)
+    monkeypatch.setitem(linalg.matmul.kernels, "cpu", product)
     text = "X = rand(rows=500, cols=500); t = time()\n" + "P = X %*% X\nprint(max(P))\n" * 2 + "print(nrow(X))"
     assert dslc.refuses(text).startswith("main.dml:4:5: error: out of memory")

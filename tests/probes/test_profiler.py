@@ -50,7 +50,7 @@ def clock(monkeypatch):
     monkeypatch.setattr("dslc.core.probes.clock.perf_counter", read)
     monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
     for op in (linalg.matmul, nn.conv2d_bias):
-        monkeypatch.setitem(op.tuned, "cpu", taking(1, op.tuned["cpu"]))
+        monkeypatch.setitem(op.kernels, "cpu", taking(1, op.kernels["cpu"]))
     monkeypatch.setattr(linalg.matmul, "kernel", taking(1, linalg.matmul.kernel))
     monkeypatch.setattr(solvers.determinant, "kernel", taking(2, solvers.determinant.kernel))
 

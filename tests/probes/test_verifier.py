@@ -71,7 +71,7 @@ def test_one_wrong_cell_is_found(dslc, plan_everything, monkeypatch):
         return result
 
     monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
-    monkeypatch.setitem(linalg.matmul.tuned, "cpu", product)
+    monkeypatch.setitem(linalg.matmul.kernels, "cpu", product)
     error = dslc.refuses(CHAIN, "--verify")
     assert error.startswith("main.dml:8:5: error: matmul differs") and "row 5, column 3: NaN in place of" in error
 

@@ -58,8 +58,10 @@ class VerifyingSession(ProbeSession):
         self._has_differed = True
         return ScriptError(f"{what} differs from the eager run: {found}", _HINT)
 
-    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Matrix:
-        result = self._checked_if_sparse(op, operands, params)
+    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
+        result = (
+            super().apply(op, operands, params, plainly) if plainly else self._checked_if_sparse(op, operands, params)
+        )
         if result.slot >= 0 and result.slot not in self.tape.origins:
             self.tape.origins[result.slot] = self.current_origin()
         return result
