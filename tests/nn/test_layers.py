@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from dslc.ops.op import Op
+from dslc.runtime.tape import Tape
 from tests.nn.library import assert_close, layer, normal
+from tests.running import Module
 
 
 def standardized(X, epsilon):
@@ -125,3 +128,38 @@ def test_mbconv_reports_each_of_its_batch_norms():
 )
 def test_bad_arguments_are_refused(dslc, name, call, message):
     assert message in dslc.refuses(f'source("nn/layers/{name}.dml") as layer\nout = layer::{call}\nprint(sum(out))')
+
+
+_BLOCK_STEPS = """
+source("nn/layers/transformer_block.dml") as block
+loss = function(list[unknown] weights, matrix[double] X, int H) return (double y) {
+  [out, cache] = block::forward(X, weights, H, 5, TRUE)
+  y = sum(out ^ 2)
+}
+by_grad = function(list[unknown] weights, matrix[double] X, int H) return (list[unknown] gradients) {
+  [y, gradients] = grad("loss", weights, X, H)
+}
+by_backward = function(list[unknown] weights, matrix[double] X, int H) return (list[unknown] gradients) {
+  [out, cache] = block::forward(X, weights, H, 5, TRUE)
+  [dX, gradients] = block::backward(2 * out, cache, weights, H, 5)
+}
+"""
+
+
+@pytest.mark.parametrize("step", ["by_backward", "by_grad"])
+def test_a_transformer_block_records_as_many_ops_for_any_batch_and_heads(plan_everything, monkeypatch, step):
+    weights, recorded, take = layer("transformer_block").init(12, 8, 1), [], Tape.take
+
+    def take_and_count(tape):
+        recorded.extend(entry for entry in tape.entries if isinstance(entry[0], Op))
+        return take(tape)
+
+    def count_ops(batch, heads):
+        recorded.clear()
+        Module(_BLOCK_STEPS).call(step, weights, *normal((batch, 5 * 12)), heads)
+        return len(recorded)
+
+    monkeypatch.setattr(Tape, "take", take_and_count)
+    counts = {(batch, heads): count_ops(batch, heads) for batch, heads in [(1, 1), (1, 4), (3, 1), (2, 3), (7, 12)]}
+    assert len(set(counts.values())) == 1, counts
+    assert 50 < counts[1, 1] < 300
