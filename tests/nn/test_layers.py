@@ -118,9 +118,10 @@ def test_mbconv_reports_each_of_its_batch_norms():
 @pytest.mark.parametrize(
     ("name", "call", "message"),
     [
-        ("embedding", 'forward(matrix("1 6", 2, 1), matrix(1, 5, 2))', "from 1 to 5"),
-        ("embedding", "forward(matrix(NaN, 2, 1), matrix(1, 5, 2))", "from 1 to 5"),
-        ("embedding", 'forward(matrix("0 2", 2, 1), matrix(1, 5, 2))', "from 1 to 5"),
+        ("embedding", 'forward(matrix("1 6", 2, 1), matrix(1, 5, 2))', "row 6 is outside a 5x2 matrix"),
+        ("embedding", "forward(matrix(NaN, 2, 1), matrix(1, 5, 2))", "row NaN is outside"),
+        ("embedding", 'forward(matrix("0 2", 2, 1), matrix(1, 5, 2))', "row 0 is outside"),
+        ("embedding", "backward(matrix(1, 2, 3), seq(1, 2), 5, 6)", "from 1 to 5"),
         ("group_norm", "forward(matrix(1, 1, 12), seq(1, 3), seq(1, 3), 3, 2, 2, 2, 0.1)", "3 channels"),
         ("transformer_block", "forward(matrix(1, 1, 12), layer::init(4, 8, 1), 3, 3, TRUE)", "3 heads"),
         ("feedForward", 'apply_activation(matrix(1, 1, 1), "swish")', "unknown activation 'swish'"),
