@@ -13,7 +13,9 @@ from dslc.ops.axes import Axis, Form
 from dslc.values.matrix import MAX_SIDE, Shape
 
 MAX_AXES = 24
-_TOKEN = re.compile(r"[^\W\d]\w*|[0-9]{1,16}|\S")
+_TOKEN = re.compile(r"\w+|->|\.\.\.|\S")
+_NUMBER = re.compile(r"[0-9]{1,18}")
+_OPERANDS_PART = re.compile(r",(?![^()]*\))")  # a comma outside a group
 _SIDES = ("row", "column")
 
 Names: TypeAlias = tuple[tuple[str, ...], tuple[str, ...]]  # of the rows' axes and the columns'
@@ -37,18 +39,26 @@ class Pattern(NamedTuple):
         return self.result[0] + self.result[1] if self.result else ()
 
 
+def is_number(name: str) -> bool:
+    return "#" in name
+
+
 def shown(name: str) -> str:
     return name.partition("#")[0]
 
 
+def role_of(function: str, text: str) -> str:
+    return f'{function}: in "{text[:200]}"'
+
+
 @lru_cache(maxsize=512)
 def read_pattern(function: str, text: str) -> Pattern:
-    pattern = Pattern(f'{function}: in "{text[:200]}"', (), None, ())
+    pattern = Pattern(role_of(function, text), (), None, ())
     before, arrow, after = text.partition("->")
     if not arrow:
         raise pattern.error("there is no ->", 'write the operand, then the result, as in "b (t d) -> (b t) d"')
     numbers: list[tuple[str, int]] = []
-    operands = tuple(_read_matrix(pattern, part, numbers) for part in before.split(","))
+    operands = tuple(_read_matrix(pattern, part, numbers) for part in _OPERANDS_PART.split(before))
     result = _read_matrix(pattern, after, numbers) if after.strip() else None
     pattern = Pattern(pattern.role, operands, result, tuple(numbers))
     if len({*pattern.given_names, *pattern.result_names}) > MAX_AXES:
@@ -66,11 +76,12 @@ def _read_matrix(pattern: Pattern, text: str, numbers: list[tuple[str, int]]) ->
             is_open = not is_open
             items += [[]] * is_open
             continue
-        if token.isascii() and token.isdigit():
+        if _NUMBER.fullmatch(token):
             size, token = int(token), f"{int(token)}#{len(numbers)}"  # no two of these are the same axis
             numbers += [(token, size)] * (size != 1)
         elif not token.isidentifier():
-            raise pattern.error(f'"{token}" is no name of an axis')
+            hint = 'name each axis, with blanks between those of a group, as in "n (c h w)"'
+            raise pattern.error(f'"{token[:60]}" is no name of an axis', hint)
         items += [[]] * (not is_open)
         items[-1] += [token] * (shown(token) != "1")
     if is_open:
@@ -93,11 +104,9 @@ def forms_of(pattern: Pattern, shapes: Sequence[Shape], stated: Mapping[str, int
     if len(shapes) != len(pattern.operands):
         raise pattern.error(f"there {_count(len(pattern.operands), 'operand')}, but the call has {len(shapes)}")
     known = [*pattern.given_names, *pattern.result_names]
-    for name, size in stated.items():
+    for name in stated:
         if name not in known:
             raise pattern.error(f"there is no axis {name}", did_you_mean(name, known))
-        if size < 0:
-            raise pattern.error(f"the size of axis {name} must not be negative, but it is {size}")
     sizes = {**stated, **dict(pattern.numbers)}
     sides = [
         (names[side], shape, side) for names, shape in zip(pattern.operands, shapes, strict=True) for side in (0, 1)
@@ -127,7 +136,7 @@ def _settle(pattern: Pattern, sizes: dict[str, int], names: Sequence[str], shape
     total, unknown = shape[side], [name for name in names if name not in sizes]
     product = math.prod(sizes[name] for name in names if name in sizes)
     lines = f"the {plural(total, _SIDES[side])} of the {shape} matrix"
-    settled = " x ".join(shown(name) if "#" in name else f"{name}={sizes[name]}" for name in names if name in sizes)
+    settled = " x ".join(shown(name) if is_number(name) else f"{name}={sizes[name]}" for name in names if name in sizes)
     if len(unknown) > 1 or (unknown and not product and not total):
         raise ShapeError(
             f"{pattern.role}: {lines} do not settle the size of {' and '.join(unknown)}",

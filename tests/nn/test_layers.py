@@ -62,6 +62,11 @@ def test_transformer_block(causal):
     assert_close(block.forward(X.reshape(2, 30), weights, 2, 5, causal)[0], expected.reshape(2, 30))
 
 
+def test_the_padding_row_of_an_embedding_gets_no_gradient_at_all():
+    dout, indices = np.array([[1, 2], [np.nan, np.inf], [3, 4]]), np.array([[3.0], [1], [3]])
+    assert_close(layer("embedding").backward(dout, indices, 3, 1), np.array([[0.0, 0], [0, 0], [4, 6]]))
+
+
 def test_gru():
     X, W, b, first_state = normal((2, 3, 4), (9, 15), (2, 15), (2, 5))
     states = [first_state]

@@ -24,7 +24,7 @@ _NOUNS = ("row", "column")
 def checked_positions(session: Session, index: Matrix, target: Matrix | Frame, axis: int) -> Matrix:
     index, noun, size = untraced(index), _NOUNS[axis], target.shape[axis]
     if not index.shape.is_vector and index.shape.cells:
-        raise ScriptError(f"the {noun}s of an index must be a scalar or a vector, but they are {describe(index)}")
+        raise ScriptError(f"an index of {noun}s must be a scalar or a vector, but it is {describe(index)}")
     if index.shape.cells and session.sees_cells(index):
         positions = session.peek(index)
         for extreme in (positions.min().item(), positions.max().item()):
@@ -74,6 +74,7 @@ def write_picked(session: Session, target: Matrix | Frame, value: Value, sides: 
         value = as_matrix(session, value)
     if type(value) is not Matrix or value.shape != area:
         hint = None if type(value) is Matrix else f"fill it with matrix(..., rows={area.rows}, cols={area.cols})"
+        hint = "as.matrix(...) converts it" if type(value) is Frame else hint
         raise ShapeError(f"cannot write {describe(value)} into a {area} block of {describe(target)}", hint)
     if not area.cells:
         return target
