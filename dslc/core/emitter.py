@@ -305,9 +305,8 @@ class Emitter:
         if types[0] not in (str, None) or not (str in types or statement.targets == (left.name,)):
             return False
         text, target, tail = self._atom(left), self._local(statement.targets[0]), self._atom(right)
-        as_text = {str: tail, int: f"str({tail})"}.get(
-            types[1], f"{self._linker.constant(join.function)}(session, '', {tail})"
-        )
+        plain: dict[type | None, str] = {str: tail, int: f"str({tail})"}
+        as_text = plain.get(types[1], f"{self._linker.constant(join.function)}(session, '', {tail})")
         with self._suite(f"if type({text}) is str"):
             self._line(f"{text} += checked_tail(len({text}), {as_text})")
             if target != text:

@@ -11,21 +11,25 @@ from dslc.hops.rules import SIMPLIFY
 from dslc.ops import cell, einsum, linalg, reduce
 from dslc.ops.axes import Axis, Form, Move, move_axes, size_of
 from dslc.ops.einsum import Equation, product_axes, stack_strides
+from dslc.ops.op import Op
 
 
 class _Factor(NamedTuple):
     hop: Hop
     form: Form
+    site: Hop  # the einsum, from which all that is made of its factors stems
+
+    def then(self, op: Op, form: Form, *params: object, other: _Factor | None = None) -> _Factor:
+        operands = [self.hop, other.hop] if other else [self.hop]
+        return _Factor(self.site.derive(op, operands, *params), form, self.site)
 
     def moved(self, form: Form) -> _Factor:
-        return (
-            self if form == self.form else _Factor(self.hop.derive(move_axes, [self.hop], Move(self.form, form)), form)
-        )
+        return self if form == self.form else self.then(move_axes, form, Move(self.form, form))
 
     def summed_onto(self, form: Form) -> _Factor:
         if len(form.axes) == len(self.form.axes):
             return self.moved(form)
-        return _Factor(self.hop.derive(reduce.total, [self.hop], reduce.onto(self.form, form)), form)
+        return self.then(reduce.total, form, reduce.onto(self.form, form))
 
 
 @SIMPLIFY.rule(einsum.contract, example='einsum("(b t) d, (b s) d -> (b t) s", X, X, b=2)')
@@ -35,7 +39,9 @@ def pair_up_factors(hop: Hop) -> Hop | None:
     if not size_of(equation.axes) or any(len(set(form.axes)) < len(form.axes) for form in equation.operands):
         return None
     long_axes = [axis for axis in equation.axes if axis.size > 1]
-    factors = [_Factor(each, form.only(long_axes)) for each, form in zip(hop.inputs, equation.operands, strict=True)]
+    factors = [
+        _Factor(each, form.only(long_axes), hop) for each, form in zip(hop.inputs, equation.operands, strict=True)
+    ]
     result = equation.result.only(long_axes)
     room = max(einsum.INTERMEDIATE_CELLS, *(each.shape.cells for each in (hop, *hop.inputs)))
 
@@ -71,12 +77,11 @@ def _product(left: _Factor, right: _Factor, result: Form) -> _Factor:
         everything = len(stack + rows + cols + depth)
         forms = (left.form, right.form, Form(result.rows, result.cols + depth))
         whole = next(form for form in forms if len(form.axes) == everything)
-        terms = left.hop.derive(cell.multiply, [left.moved(whole).hop, right.moved(whole).hop])
-        return _Factor(terms, whole).summed_onto(result)
+        return left.moved(whole).then(cell.multiply, whole, other=right.moved(whole)).summed_onto(result)
     if not stack:
         rows, cols = left.form.only(rows).axes, right.form.only(cols).axes
-        operands = [left.moved(Form(rows, depth)).hop, right.moved(Form(depth, cols)).hop]
-        return _Factor(left.hop.derive(linalg.matmul, operands), Form(rows, cols)).moved(result)
+        left, right = left.moved(Form(rows, depth)), right.moved(Form(depth, cols))
+        return left.then(linalg.matmul, Form(rows, cols), other=right).moved(result)
 
     if stack_strides(left.form, stack, rows, depth) is None:
         left = left.moved(Form(stack + rows, depth))
@@ -84,5 +89,4 @@ def _product(left: _Factor, right: _Factor, result: Form) -> _Factor:
         right = right.moved(Form(stack + depth, cols))
     strides = stack_strides(result, stack, rows, cols)
     form = result if strides and strides[-1] == 1 else Form(stack + rows, cols)
-    product = left.hop.derive(einsum.stacked_product, [left.hop, right.hop], Equation((left.form, right.form), form))
-    return _Factor(product, form).moved(result)
+    return left.then(einsum.stacked_product, form, Equation((left.form, right.form), form), other=right).moved(result)

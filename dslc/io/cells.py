@@ -78,6 +78,10 @@ def nonzero_bands(cells: Cells) -> Iterator[tuple[range, Triples]]:
         top = bottom
 
 
+class Listed(np.ndarray):
+    """A dense matrix from a format that may leave out zeros."""
+
+
 def assemble(shape: Shape, pieces: Sequence[Triples], add_repeats: bool = False) -> Cells:
     """The matrix with these cells, which lie within it. The values of a repeated cell must agree, or are added up."""
     nothing = Triples(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))

@@ -22,14 +22,15 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     holds: tuple[str, ...]
     writable: bool = True
+    lists_cells: bool = False  # it may leave out the zeros of a matrix
 
 
 FORMATS = {
     "csv": Format("csv", (".csv", ".tsv"), ("matrix", "frame")),
-    "text": Format("ijv", (".ijv",), ("matrix", "frame")),
-    "mm": Format("matrix_market", (".mtx", ".mm"), ("matrix",)),
-    "libsvm": Format("libsvm", (".libsvm", ".svm"), ("matrix",)),
-    "binary": Format("binary", (".bin",), ("matrix", "frame")),
+    "text": Format("ijv", (".ijv",), ("matrix", "frame"), lists_cells=True),
+    "mm": Format("matrix_market", (".mtx", ".mm"), ("matrix",), lists_cells=True),
+    "libsvm": Format("libsvm", (".libsvm", ".svm"), ("matrix",), lists_cells=True),
+    "binary": Format("binary", (".bin",), ("matrix", "frame"), lists_cells=True),
     "hdf5": Format("hdf5", (".h5", ".hdf5"), ("matrix",)),
     "parquet": Format("parquet", (".parquet",), ("matrix", "frame")),
     "npy": Format("npy", (".npy",), ("matrix",)),

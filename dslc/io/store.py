@@ -9,11 +9,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from dslc.base.errors import ScriptError, plural
 from dslc.io import list_folder, mtd
 from dslc.io.access import failing_as, find, read_whole, writing, written_name
 from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
+from dslc.io.cells import Listed
 from dslc.io.data import Data, Description, description_of
 from dslc.io.parts import open_bytes
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
@@ -99,6 +102,8 @@ def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_larg
     else:
         module = _module(settings)
         data = (if_large and if_large(module, path, settings)) or module.read(path, settings)
+        if FORMATS[settings.format].lists_cells and type(data) is np.ndarray:
+            data = data.view(Listed)
     _require_stated_size(description_of(data), settings, options)
     return data
 

@@ -11,7 +11,7 @@ from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input,
 from dslc.hops.products import PRODUCTS, reorder_chains
 from dslc.hops.rewrite import rewrite
 from dslc.lops.buffers import Buffers, share_windows
-from dslc.lops.expressions import is_write
+from dslc.lops.expressions import Term, is_write
 from dslc.lops.fusion import Step, fuse
 from dslc.lops.layout import Orders, assign_orders
 from dslc.lops.loops import build_loop
@@ -59,7 +59,7 @@ def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots:
     lops = []
     for step in steps:
         results = [root for root in step.roots if root in needed]
-        loop, loads = None, []
+        loop, loads = None, list[Term]()
         if step.fused:
             loop, loads, numbers = build_loop(step, results, orders)
             matrices = [*(hop for hop, _ in loads), *(hop.inputs[0] for hop in results if is_write(hop))]

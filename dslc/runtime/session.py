@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from weakref import ref
 
@@ -127,6 +127,9 @@ class Session(Context):
             tape.places[result.slot] = self.current_place()
         return result
 
+    def apply_plainly(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Matrix:
+        return Session.apply(self, op, operands, params, True)
+
     def _aside(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], plainly: bool) -> Any:
         """The one way out for an op with an operand that is traced, has absent cells, or is not stored dense."""
         matrices = [operand for operand in operands if type(operand) is Matrix]
@@ -137,8 +140,7 @@ class Session(Context):
             from dslc.ops.absence import apply_to_absent
             from dslc.runtime.picks import by_index_vector
 
-            without = partial(Session.apply, self, plainly=True)
-            return by_index_vector(self, op, operands) or apply_to_absent(without, op, operands, params)
+            return by_index_vector(self, op, operands) or apply_to_absent(self.apply_plainly, op, operands, params)
         self.effects += 1
         if any(map(is_on_cluster, matrices)):
             from dslc.runtime.partitioned.dispatch import apply_partitioned
@@ -206,7 +208,7 @@ class Session(Context):
         """The share of its cells that are not 0."""
         storage = self.storage(matrix)
         if storage.is_partitioned:
-            return storage.density
+            return storage.density  # type: ignore[attr-defined]
         count = storage.sparse.nnz if storage.sparse is not None else np.count_nonzero(self.peek(matrix))
         return count / max(matrix.shape.cells, 1)
 

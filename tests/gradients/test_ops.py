@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import dslc.ops
 from dslc.base.config import Config
-from dslc.ops import cell, picking, rounding
+from dslc.ops import cell, gather, rounding
 from dslc.ops.op import Op, stepwise
 from dslc.runtime.gradients import trace
 from dslc.runtime.session import Session
@@ -181,10 +181,8 @@ def test_gradients_on_the_device_equal_the_eager_ones():
 OF_DAPHNEDSL = {
     rounding.remainder: lambda apply, X: apply(rounding.remainder, [X, apply(cell.square, [X])]),
     rounding.to_single: lambda apply, X: apply(rounding.to_single, [X]),
-    picking.take: lambda apply, X: apply(
-        picking.take,
-        [apply(picking.take, [X, constant_matrix(Shape(2, 1), 1)], (0,)), constant_matrix(Shape(3, 1), 2)],
-        (1,),
+    gather.add_rows: lambda apply, X: apply(
+        gather.add_rows, [X, apply(cell.square, [X]), constant_matrix(Shape(2, 1), 2)]
     ),
 }
 

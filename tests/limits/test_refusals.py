@@ -35,7 +35,7 @@ TOO_LARGE = {
     "outer": 'v = seq(1, 3000)\nprint(sum(cumsum(outer(v, t(v), "+"))))',
     **{
         call: VECTOR + f"print(sum({call}))"
-        for call in ("table(X, X)", "diag(X)", "median(X)", "unique(X)", "order(target=X, index.return=TRUE)")
+        for call in ("table(X + 1, X + 1)", "diag(X)", "median(X)", "unique(X)", "order(target=X, index.return=TRUE)")
     },
     "aggregate": VECTOR + 'print(sum(aggregate(target=X, groups=X, fn="sum", ngroups=2)))',
     **{call: SQUARE + f"print(sum({call}))" for call in ("inv(X)", "cholesky(X)", "det(X)")},

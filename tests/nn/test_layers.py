@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from dslc.ops.op import Op
+from dslc.runtime.tape import Tape
 from tests.nn.library import assert_close, layer, normal
+from tests.running import Module
 
 
 def standardized(X, epsilon):
@@ -57,6 +60,11 @@ def test_transformer_block(causal):
     hidden = (standardized(middle, 1e-5) * gamma2 + beta2) @ W_up + b_up
     expected = middle + hidden * expit(np.sqrt(8 / np.pi) * (hidden + 0.044715 * hidden**3)) @ W_down + b_down
     assert_close(block.forward(X.reshape(2, 30), weights, 2, 5, causal)[0], expected.reshape(2, 30))
+
+
+def test_the_padding_row_of_an_embedding_gets_no_gradient_at_all():
+    dout, indices = np.array([[1, 2], [np.nan, np.inf], [3, 4]]), np.array([[3.0], [1], [3]])
+    assert_close(layer("embedding").backward(dout, indices, 3, 1), np.array([[0.0, 0], [0, 0], [4, 6]]))
 
 
 def test_gru():
@@ -115,9 +123,10 @@ def test_mbconv_reports_each_of_its_batch_norms():
 @pytest.mark.parametrize(
     ("name", "call", "message"),
     [
-        ("embedding", 'forward(matrix("1 6", 2, 1), matrix(1, 5, 2))', "from 1 to 5"),
-        ("embedding", "forward(matrix(NaN, 2, 1), matrix(1, 5, 2))", "from 1 to 5"),
-        ("embedding", 'forward(matrix("0 2", 2, 1), matrix(1, 5, 2))', "from 1 to 5"),
+        ("embedding", 'forward(matrix("1 6", 2, 1), matrix(1, 5, 2))', "row 6 is outside a 5x2 matrix"),
+        ("embedding", "forward(matrix(NaN, 2, 1), matrix(1, 5, 2))", "row NaN is outside"),
+        ("embedding", 'forward(matrix("0 2", 2, 1), matrix(1, 5, 2))', "row 0 is outside"),
+        ("embedding", "backward(matrix(1, 2, 3), seq(1, 2), 5, 6)", "from 1 to 5"),
         ("group_norm", "forward(matrix(1, 1, 12), seq(1, 3), seq(1, 3), 3, 2, 2, 2, 0.1)", "3 channels"),
         ("transformer_block", "forward(matrix(1, 1, 12), layer::init(4, 8, 1), 3, 3, TRUE)", "3 heads"),
         ("feedForward", 'apply_activation(matrix(1, 1, 1), "swish")', "unknown activation 'swish'"),
@@ -125,3 +134,38 @@ def test_mbconv_reports_each_of_its_batch_norms():
 )
 def test_bad_arguments_are_refused(dslc, name, call, message):
     assert message in dslc.refuses(f'source("nn/layers/{name}.dml") as layer\nout = layer::{call}\nprint(sum(out))')
+
+
+_BLOCK_STEPS = """
+source("nn/layers/transformer_block.dml") as block
+loss = function(list[unknown] weights, matrix[double] X, int H) return (double y) {
+  [out, cache] = block::forward(X, weights, H, 5, TRUE)
+  y = sum(out ^ 2)
+}
+by_grad = function(list[unknown] weights, matrix[double] X, int H) return (list[unknown] gradients) {
+  [y, gradients] = grad("loss", weights, X, H)
+}
+by_backward = function(list[unknown] weights, matrix[double] X, int H) return (list[unknown] gradients) {
+  [out, cache] = block::forward(X, weights, H, 5, TRUE)
+  [dX, gradients] = block::backward(2 * out, cache, weights, H, 5)
+}
+"""
+
+
+@pytest.mark.parametrize("step", ["by_backward", "by_grad"])
+def test_a_transformer_block_records_as_many_ops_for_any_batch_and_heads(plan_everything, monkeypatch, step):
+    weights, recorded, take = layer("transformer_block").init(12, 8, 1), [], Tape.take
+
+    def take_and_count(tape):
+        recorded.extend(entry for entry in tape.entries if isinstance(entry[0], Op))
+        return take(tape)
+
+    def count_ops(batch, heads):
+        recorded.clear()
+        Module(_BLOCK_STEPS).call(step, weights, *normal((batch, 5 * 12)), heads)
+        return len(recorded)
+
+    monkeypatch.setattr(Tape, "take", take_and_count)
+    counts = {(batch, heads): count_ops(batch, heads) for batch, heads in [(1, 1), (1, 4), (3, 1), (2, 3), (7, 12)]}
+    assert len(set(counts.values())) == 1, counts
+    assert 50 < counts[1, 1] < 300

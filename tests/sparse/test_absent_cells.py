@@ -75,3 +75,10 @@ def test_a_mask_written_into_zeros_spares_a_product_that_must_be_finite(dslc):
 def test_a_row_of_nan_has_its_extreme_in_the_first_column(dslc, side):
     script = START.format(n=side) + "P[1, ] = matrix(NaN, 1, n)\nprint(min(rowIndexMax(P) + rowIndexMin(P)))"
     assert dslc.prints(script) == ["2.0"]
+
+
+@pytest.mark.parametrize("side", [6, 1100])
+@pytest.mark.parametrize(("name", "hides"), [("P.mtx", True), ("P.ijv", True), ("P.bin", True), ("P.npy", False)])
+def test_a_file_goes_by_its_format(dslc, side, name, hides):
+    script = START.format(n=side) + f'write(P, "{name}")\nX = read("{name}")\nprint(is.nan(sum(X * log(X))))'
+    assert dslc.prints(script) == ["FALSE" if hides else "TRUE"]

@@ -1,5 +1,6 @@
 """Holds every sparse kernel against the op's dense reference kernel."""
 
+import gc
 from itertools import compress
 
 import numpy as np
@@ -8,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_array
 
-from dslc.backends.sparse.kernels import KERNELS
+from dslc.backends.sparse import kernels  # noqa: F401  (it registers them)
 from dslc.base.config import Config
-from dslc.ops import cell, channels, linalg, reduce, reorg, scans, selection, structure
+from dslc.ops import axes, cell, channels, gather, linalg, reduce, reorg, scans, selection, structure
+from dslc.ops.op import SPARSE, Op
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix, share
@@ -20,7 +22,7 @@ pytestmark = [pytest.mark.usefixtures("always_sparse"), pytest.mark.filterwarnin
 FINITE = [-2.5, -1.0, 0.5, 1.0, 2.0, 3.0]
 ANY = [*FINITE, np.nan, np.inf, -np.inf]
 SCOPES = [reduce.ALL, reduce.EACH_ROW, reduce.EACH_COLUMN]
-CELL_OPS = [op for op in vars(cell).values() if isinstance(op, cell.CellOp) and not op.per_channel]
+CELL_OPS = [op for op in vars(cell).values() if isinstance(op, cell.CellOp)]
 seeds = given(st.integers(0, 2**32))
 
 
@@ -102,7 +104,29 @@ def _by_scope(cases):
 def _reduction(cases):
     if cases.below(4):
         return _by_scope(cases)
-    return [cases.sparse(cols=cases.rows * cases.cols)], (reduce.each_channel(cases.cols),)
+    a, b, c, d = (axes.Axis(name, cases.below(3) + 1) for name in "abcd")
+    operand, result = axes.Form((a, b), (c, d)), cases.pick(axes.Form((c,), ()), axes.Form((d,), (a,)))
+    return [cases.sparse(*operand.shape)], (reduce.onto(operand, result),)
+
+
+def _move(cases):
+    a, b, c, new = (axes.Axis(name, cases.below(3) + 1) for name in "abcn")
+    before, after = axes.Form((a,), (b, c)), cases.pick(axes.Form((c, a), (b,)), axes.Form((b, new), (c, a)))
+    return [cases.sparse(*before.shape)], (axes.Move(before, after),)
+
+
+def _taking(cases):
+    axis = cases.below(2)
+    return [cases.sparse(), cases.random.integers((cases.rows, cases.cols)[axis], size=(cases.size(), 1)) + 1.0], (
+        axis,
+    )
+
+
+def _putting(cases):
+    axis = cases.below(2)
+    positions = cases.random.permutation((cases.rows, cases.cols)[axis])[: cases.size(), None] + 1.0
+    lines = cases.either(cols=len(positions)) if axis else cases.either(rows=len(positions))
+    return [cases.sparse(), lines, positions], (axis,)
 
 
 def _alone(cases):
@@ -134,8 +158,10 @@ def _insertion(cases):
 
 
 ARGUMENTS = {
-    **dict.fromkeys([reduce.total, reduce.smallest, reduce.largest], _reduction),
-    reduce.product: _by_scope,
+    **dict.fromkeys([reduce.total, reduce.product, reduce.smallest, reduce.largest], _reduction),
+    axes.move_axes: _move,
+    gather.take: _taking,
+    gather.put: _putting,
     **dict.fromkeys([reduce.mean, reduce.variance], _reduction),
     **dict.fromkeys([selection.distinct, selection.distinct_count], _by_scope),
     **dict.fromkeys([selection.column_of_largest, selection.column_of_smallest], _alone),
@@ -157,7 +183,8 @@ ARGUMENTS = {
 
 
 def test_every_kernel_is_covered():
-    assert set(KERNELS) <= {*ARGUMENTS, linalg.matmul}
+    ops = [each for each in gc.get_objects() if isinstance(each, Op)]
+    assert {op for op in ops if SPARSE in op.kernels} <= {*ARGUMENTS, linalg.matmul}
 
 
 @pytest.mark.parametrize("op", ARGUMENTS, ids=str)

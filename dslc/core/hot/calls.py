@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid
@@ -44,7 +44,7 @@ class Calls:
             "assert": lambda condition: numbers.require(numbers.name(condition, bool)),
         }
 
-    def result_of(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
+    def result_of(self, builtin: Builtin, arguments: Sequence[Symbol], named: Mapping[str, Symbol]) -> Symbol:
         indexes_list = builtin.name in ("[]", "[]=") and isinstance(arguments[0], Entries)
         if builtin.name in self._special and not indexes_list:
             return self._special[builtin.name](*arguments)
@@ -54,7 +54,7 @@ class Calls:
             return self._on_bits(builtin.bit_operator, *arguments)
         if not (builtin.effects is Effects.PURE or indexes_list):
             raise Unsupported
-        return Tracer(self._numbers, self._matrices).call(builtin, arguments)
+        return Tracer(self._numbers, self._matrices).call(builtin, arguments, named)
 
     def _cast(self, kind: type, value: Symbol) -> Symbol:
         while isinstance(value, Entries) and len(value.values) == 1:

@@ -139,15 +139,13 @@ def _reverse_rows(matrices: Matrices, shape: Shape, cells: View) -> View:
     return result
 
 
-for _op, _kernel in {
-    **{each: partial(_reduce, each) for each in (reduce.total, reduce.smallest, reduce.largest)},
-    reorg.join_rows: partial(_join, True),
-    reorg.join_columns: partial(_join, False),
-    scans.running_sum: partial(_scan, cell.add),
-    scans.running_product: partial(_scan, cell.multiply),
-    scans.running_minimum: partial(_scan, cell.minimum),
-    scans.running_maximum: partial(_scan, cell.maximum),
-    selection.column_of_largest: partial(_column_of_extreme, True),
-    selection.column_of_smallest: partial(_column_of_extreme, False),
-}.items():
-    _op.kernels[LOOP] = _kernel
+for _op in (reduce.total, reduce.smallest, reduce.largest):
+    kernel_for(LOOP, _op)(partial(_reduce, _op))
+kernel_for(LOOP, reorg.join_rows)(partial(_join, True))
+kernel_for(LOOP, reorg.join_columns)(partial(_join, False))
+kernel_for(LOOP, scans.running_sum)(partial(_scan, cell.add))
+kernel_for(LOOP, scans.running_product)(partial(_scan, cell.multiply))
+kernel_for(LOOP, scans.running_minimum)(partial(_scan, cell.minimum))
+kernel_for(LOOP, scans.running_maximum)(partial(_scan, cell.maximum))
+kernel_for(LOOP, selection.column_of_largest)(partial(_column_of_extreme, True))
+kernel_for(LOOP, selection.column_of_smallest)(partial(_column_of_extreme, False))

@@ -319,8 +319,6 @@ class Specialiser:
         if builtin.name == "list":
             names = tuple(label or "" for label in call.labels) if any(call.labels) else None
             return self._store(statement, [Entries(tuple(passed), names)])
-        if binding.named_rest:
-            raise Unsupported
         parameters = zip(binding.fixed, builtin.signature.parameters, strict=True)
         arguments = [each.default if at is None else passed[at] for at, each in parameters]
         arguments += [passed[at] for at in binding.rest]
@@ -330,7 +328,8 @@ class Specialiser:
         if builtin.name == "ifelse" and is_number(arguments[0]) and not any(map(is_matrix, arguments)):
             arms = [partial(self._store, statement, [picked]) for picked in arguments[1:]]
             return self._fork(self._numbers.name(arguments[0], bool), *arms)
-        return self._store(statement, [self._calls.result_of(builtin, arguments)])
+        named = {label: passed[at] for label, at in binding.named_rest.items()}
+        return self._store(statement, [self._calls.result_of(builtin, arguments, named)])
 
     def _convert(self, atom: ir.Atom, declaration: ir.Declaration, into: str) -> bool:
         """Give a variable the value of an argument or result, as its declared kind."""

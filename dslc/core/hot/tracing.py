@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from dslc.backends.cpu.whole_loops.code import Extent
@@ -64,7 +64,7 @@ class Tracer:
         """The statement goes to the interpreter unless this one cell is true."""
         self._numbers.require(self._numbers.name(self._symbol(self.scalar(holds)), bool))
 
-    def call(self, builtin: Builtin, arguments: Sequence[Symbol]) -> Symbol:
+    def call(self, builtin: Builtin, arguments: Sequence[Symbol], named: Mapping[str, Symbol]) -> Symbol:
         if builtin.wants_scope or len(builtin.signature.results) != 1:
             raise Unsupported
         signature = builtin.signature
@@ -76,8 +76,10 @@ class Tracer:
             assert parameter is not None
             value = self._value(symbol, disguised and parameter.kind is None)
             values.append(parameter.kind.convert(value, "") if parameter.kind and value is not None else value)
+        if any(isinstance(each, Number | Opaque | View | Entries) for each in named.values()):
+            raise demand_constants(*named.values())
         recorder: Recorder = self
-        result = builtin.function(recorder, *values)
+        result = builtin.function(recorder, *values, **named)
         if isinstance(result, Extent):
             return Number(int, result.name)
         if type(result) is int and any(varies_in_size(view) for each in arguments for view in views_in(each)):

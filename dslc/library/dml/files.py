@@ -93,9 +93,13 @@ def write(
 
 
 def _to_script(session: Session, data: Value) -> Value:
+    from dslc.io.cells import Listed
+
     if type(data) is ListValue:
         return list_of([_to_script(session, entry) for entry in data.entries], data.names)
-    if type(data) is Matrix:
+    if type(data) is Listed:
+        data = session.matrix(data)
+    if type(data) is Matrix:  # which a partitioned one is already
         return made_sparse(data, session.density(data))
     return data if type(data) in (*SCALAR_TYPES, Frame) else session.matrix(data)
 

@@ -98,8 +98,9 @@ class Evaluation:
         if term.op is reorg.insert:
             return write_block(self._session, *operands)
         if term.op is gather.add_rows:  # which rules use only on zeros
-            self._require_exact_positions(Shape(term.shape.rows, 1))
-            return scattered(self._session, *operands[1:], term.shape)  # type: ignore[call-arg]
+            zeros, rows, positions = operands
+            self._require_exact_positions(Shape(zeros.shape.rows, 1))
+            return scattered(self._session, rows, positions, zeros.shape)
         if term.op in (gather_cells, scatter_cells):
             self._require_exact_positions(operands[0].shape if term.op is gather_cells else term.params[0])
         if isinstance(term.op, CellOp) and Matrix not in map(type, operands):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +68,7 @@ def _route(
     if isinstance(op, CellOp):
         return _cell_op(session, op, operands, shape)
     if op.expansion and SPARSE not in op.kernels:
-        return EXPANDED, op.expansion(partial(Session.apply, session, plainly=True), *operands, *params)
+        return EXPANDED, op.expansion(session.apply_plainly, *operands, *params)
     return KERNEL, _by_kernel(session, op, operands, params)
 
 

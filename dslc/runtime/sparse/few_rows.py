@@ -95,7 +95,7 @@ def on_the_rows(session: Session, op: Op, operands: Sequence[Operand], params: t
 
 def _with_numbers(session: Session, op: CellOp, operands: Sequence[Operand], few: FewRows) -> Matrix | None:
     is_few = [_few_rows(session, operand) is few for operand in operands]
-    numbers = [
+    numbers: list[Any] = [
         0.0 if mine else session.peek(operand).item() if type(operand) is Matrix else operand
         for operand, mine in zip(operands, is_few, strict=True)
     ]
