@@ -15,7 +15,7 @@ LAYERS += ["interactive", "api", "cli"]
 OWNERS = {
     "lark": "dslc.frontend.",
     "cupy": "dslc.backends.cuda.",
-    "llvmlite": "dslc.backends.cpu.",
+    "llvmlite": "dslc.backends.llvm.machine",
     "distributed": "dslc.backends.cluster.",
 }
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dslc.backends.cpu import jit
 from dslc.backends.cpu.llvm_loops import render_loop
 from dslc.backends.cpu.llvm_tiles import DRIVER_PROTOTYPE, render_driver, render_product
 from dslc.backends.cpu.tile_products import is_swapped, tile_product
+from dslc.backends.llvm import jit
+from dslc.backends.llvm.vectors import cell_of
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Stage
 
@@ -20,8 +21,8 @@ class CompiledStages:
     """Each call finds its addresses and numbers in one list of words, whose addresses move on from tile to tile."""
 
     def __init__(self, stages: Sequence[Stage], scratch: Collection[int], tile: int, dtype: np.dtype) -> None:
-        self._tile, self._precision = tile, dtype.name
-        self._driver = jit.compile_function(render_driver(), DRIVER_PROTOTYPE)
+        self._tile, self._cell = tile, cell_of(dtype.name)
+        self._driver = DRIVER_PROTOTYPE(jit.entry_of(render_driver()))
         self._words: list[tuple[int, str | None]] = []  # a slot, and the memory order that its array must be given
         self._strides: list[Any] = []  # keeps alive what the table points to
         calls, steps, formats = [], [], ""
@@ -44,7 +45,7 @@ class CompiledStages:
         whole_rows = any(store.reduction and tall for store, tall in stores)
         fixed, per_row = list(loop.extents), [0, 0, 0]
         fixed[loop.first_axis], per_row[loop.first_axis] = 0, loop.extents[loop.first_axis] // stage.rows
-        function = jit.address_of(render_loop(loop.kernel, self._precision, whole_rows, fixed[2] or None))
+        function = jit.entry_of(render_loop(loop.kernel, self._cell, whole_rows, fixed[2] or None))
         return [function, strides.ctypes.data, *fixed, *per_row]
 
     def _product_call(self, stage: Stage) -> list[int]:
@@ -53,7 +54,7 @@ class CompiledStages:
         left, right = reversed(stage.lop.inputs) if is_swapped(stage) else stage.lop.inputs
         order = None if shape.folds else "F" if shape.by_dots else "C"
         self._words += [(left, None), (right, order), (stage.lop.outputs[0], None)]
-        return [jit.address_of(render_product(shape, self._precision, jit.vector_bytes())), 0, 0, 0, 0, 1, 0, 0]
+        return [jit.entry_of(render_product(shape, self._cell, jit.vector_bytes())), 0, 0, 0, 0, 1, 0, 0]
 
     def __call__(self, values: dict[int, Any], first_row: int) -> Callable[[int, int], None]:
         """The result must be called for consecutive ranges of rows, from `first_row` on."""

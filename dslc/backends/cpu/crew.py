@@ -12,160 +12,76 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from dslc.backends.cpu import jit
+from dslc.backends.llvm import jit
+from dslc.backends.llvm.function import Function, Integer
 
 _MICROSECONDS_OF_WATCH = 1000  # of the process's own time, which all its threads add to
 # The words of the board.
 _JOB, _POSTED, _INSIDE, _DISMISSED, _BOARD_WORDS = range(5)
+# Those of a job. The first runs a chunk, and the words of each chunk follow the last.
+_RUNNER, _CHUNKS, _MEMBERS, _LOOP, _STRIDES, _JOB_WORDS = range(6)
+_POSTING_WORDS = 2  # the job, and the loop's addresses and numbers; then comes a byte for each chunk
 
-# A job is the function that runs a chunk, the numbers of chunks and of threads, and then what that function reads.
-_WORK = """
-declare i32 @sched_yield()
 
-define internal void @try(ptr %job, ptr %claims, ptr %values, i64 %chunk) {
-  %claim = getelementptr i8, ptr %claims, i64 %chunk
-  %was = atomicrmw xchg ptr %claim, i8 1 monotonic
-  %free = icmp eq i8 %was, 0
-  br i1 %free, label %run, label %done
-run:
-  %function = load ptr, ptr %job
-  call void %function(ptr %job, ptr %values, i64 %chunk)
-  br label %done
-done:
-  ret void
-}
+def _work(f: Function, posting: str, member: Integer) -> None:
+    job, values = f.words(posting, _POSTING_WORDS, "ptr")
+    claims, count, members = f.word_at(posting, _POSTING_WORDS), f.word(job, _CHUNKS), f.word(job, _MEMBERS)
 
-; A posting is the job, the loop's addresses and numbers, and then a byte for each chunk.
-define internal void @work(ptr %posting, i64 %me) {
-entry:
-  %job = load ptr, ptr %posting
-  %second = getelementptr i64, ptr %posting, i64 1
-  %values = load ptr, ptr %second
-  %claims = getelementptr i64, ptr %posting, i64 2
-  %counts = getelementptr i64, ptr %job, i64 1
-  %count = load i64, ptr %counts
-  %crews = getelementptr i64, ptr %job, i64 2
-  %crew = load i64, ptr %crews
-  %before = mul i64 %me, %count
-  %through = add i64 %before, %count
-  %first = udiv i64 %before, %crew
-  %stop = udiv i64 %through, %crew
-  br label %own
-own:
-  %mine = phi i64 [%first, %entry], [%next, %take]
-  %more = icmp ult i64 %mine, %stop
-  br i1 %more, label %take, label %rest
-take:
-  call void @try(ptr %job, ptr %claims, ptr %values, i64 %mine)
-  %next = add i64 %mine, 1
-  br label %own
-rest:
-  %left = phi i64 [%count, %own], [%last, %rest]
-  %last = sub i64 %left, 1
-  call void @try(ptr %job, ptr %claims, ptr %values, i64 %last)
-  %any = icmp ne i64 %last, 0
-  br i1 %any, label %rest, label %done
-done:
-  ret void
-}
-"""
+    def run_if_free(chunk: str) -> None:
+        taken = f.atomic("xchg", f.at(claims, chunk, kind="i8"), 1, "i8", "monotonic")
+        with f.when(f.integer("==", taken, 0, "i8")):
+            f.call("void", f.word(job, _RUNNER, "ptr"), ("ptr", job), ("ptr", values), (int, chunk))
 
-_PLACES = "\n".join(
-    f"  %{name} = getelementptr i64, ptr %board, i64 {word}"
-    for name, word in {
-        "job": _JOB,
-        "posted": _POSTED,
-        "inside": _INSIDE,
-        "dismissed": _DISMISSED,
-    }.items()
-)
+    first, stop = (f.integer("u/", f.index(member, count, more), members) for more in (0, count))
+    with f.loop(stop, start=first) as chunk:
+        run_if_free(chunk)
+    last = f.integer("-", count, 1)
+    with f.loop(count) as back:
+        run_if_free(f.integer("-", last, back))
 
-_LEAD = f"""{_WORK}
-define void @kernel(ptr %board, ptr %job.words, ptr %values, i64 %count) nounwind {{
-entry:
-{_PLACES}
-  %bytes = add i64 %count, 16
-  %posting = alloca i8, i64 %bytes, align 64
-  call void @llvm.memset.p0.i64(ptr %posting, i8 0, i64 %bytes, i1 false)
-  store ptr %job.words, ptr %posting
-  %second = getelementptr i64, ptr %posting, i64 1
-  store ptr %values, ptr %second
-  store atomic ptr %posting, ptr %job seq_cst, align 8
-  %number = atomicrmw add ptr %posted, i64 1 seq_cst
-  call void @work(ptr %posting, i64 0)
-  store atomic ptr null, ptr %job seq_cst, align 8
-  br label %wait
-wait:
-  %busy = load atomic i64, ptr %inside seq_cst, align 8
-  %idle = icmp eq i64 %busy, 0
-  br i1 %idle, label %done, label %yield
-yield:
-  %yielded = call i32 @sched_yield()
-  br label %wait
-done:
-  ret void
-}}
-declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
-"""
 
-_WATCH = f"""{_WORK}
-declare i64 @clock()
+def _render_lead() -> str:
+    f = Function(parameters="ptr %board, ptr %job, ptr %values, i64 %chunks")
+    job, posted, inside = (f.word_at("%board", word) for word in (_JOB, _POSTED, _INSIDE))
+    posting = f.zeroed_bytes(f.integer("+", "%chunks", 8 * _POSTING_WORDS))
+    for word, value in enumerate(("%job", "%values")):
+        f.store("ptr", value, f.word_at(posting, word))
+    f.atomic("store", job, posting, "ptr")
+    f.atomic("add", posted, 1)
+    _work(f, posting, 0)
+    f.atomic("store", job, "null", "ptr")
+    with f.repeat() as go_on_if:
+        go_on_if(f.integer("!=", f.atomic("load", inside), 0))
+        f.call("i32", "@sched_yield")
+    return f.text()
 
-define void @kernel(ptr %board, i64 %me) nounwind {{
-entry:
-{_PLACES}
-  br label %enter
-enter:
-  %seen = load atomic i64, ptr %posted seq_cst, align 8
-  %entered = atomicrmw add ptr %inside, i64 1 seq_cst
-  %posting = load atomic ptr, ptr %job seq_cst, align 8
-  %none = icmp eq ptr %posting, null
-  br i1 %none, label %leave, label %help
-help:
-  call void @work(ptr %posting, i64 %me)
-  br label %leave
-leave:
-  %gone = atomicrmw sub ptr %inside, i64 1 seq_cst
-  %since = call i64 @clock()
-  br label %watch
-watch:
-  %latest = load atomic i64, ptr %posted seq_cst, align 8
-  %fresh = icmp ne i64 %latest, %seen
-  br i1 %fresh, label %enter, label %wait
-wait:
-  %yielded = call i32 @sched_yield()
-  %now = call i64 @clock()
-  %spent = sub i64 %now, %since
-  %early = icmp slt i64 %spent, {_MICROSECONDS_OF_WATCH}
-  %order = load atomic i64, ptr %dismissed seq_cst, align 8
-  %wanted = icmp eq i64 %order, 0
-  %stays = and i1 %early, %wanted
-  br i1 %stays, label %watch, label %done
-done:
-  ret void
-}}
-"""
-_FIRST_CHUNK_WORD = 5  # after the job's own three, the loop and its strides
+
+def _render_watch() -> str:
+    f = Function(parameters="ptr %board, i64 %member")
+    job, posted, inside, dismissed = (f.word_at("%board", word) for word in (_JOB, _POSTED, _INSIDE, _DISMISSED))
+    with f.repeat() as stay_if:
+        seen = f.atomic("load", posted)
+        f.atomic("add", inside, 1)
+        posting = f.atomic("load", job, kind="ptr")
+        with f.when(f.integer("!=", posting, "null", "ptr")):
+            _work(f, posting, "%member")
+        f.atomic("sub", inside, 1)
+        since = f.call(int, "@clock")
+        with f.repeat() as watch_if:
+            watch_if(f.integer("==", f.atomic("load", posted), seen))
+            f.call("i32", "@sched_yield")
+            stay_if(f.integer("<", f.integer("-", f.call(int, "@clock"), since), _MICROSECONDS_OF_WATCH))
+            stay_if(f.integer("==", f.atomic("load", dismissed), 0))
+    return f.text()
 
 
 @cache
 def _chunk_runner(words: int) -> int:
     """For chunks that are this many arguments of their loop."""
-    lines = [
-        "define void @kernel(ptr %job, ptr %values, i64 %chunk) nounwind {",
-        f"  %chunks = getelementptr i64, ptr %job, i64 {_FIRST_CHUNK_WORD}",
-        f"  %own = getelementptr [{words} x i64], ptr %chunks, i64 %chunk",
-    ]
-    fields = [("loop", "ptr", "%job", 3), ("strides", "ptr", "%job", 4)]
-    for name, kind, table, word in [*fields, *((f"word{at}", "i64", "%own", at) for at in range(words))]:
-        lines += [
-            f"  %{name}.at = getelementptr i64, ptr {table}, i64 {word}",
-            f"  %{name} = load {kind}, ptr %{name}.at",
-        ]
-    arguments = "".join(f", i64 %word{at}" for at in range(words))
-    return jit.address_of(
-        "\n".join([*lines, f"  call void %loop(ptr %values, ptr %strides{arguments})", "  ret void", "}"])
-    )
+    f = Function(parameters="ptr %job, ptr %values, i64 %chunk")
+    bounds = [(int, word) for word in f.record(f.word_at("%job", _JOB_WORDS), "%chunk", words)]
+    f.call("void", f.word("%job", _LOOP, "ptr"), ("ptr", "%values"), ("ptr", f.word("%job", _STRIDES, "ptr")), *bounds)
+    return jit.entry_of(f.text())
 
 
 class Crew:
@@ -173,8 +89,8 @@ class Crew:
         """`start(function, argument)` has one of the pool's threads call that."""
         pointer, word = ctypes.c_void_p, ctypes.c_int64
         self._count, self._start, self._board = count, start, (word * _BOARD_WORDS)()
-        self._lead = jit.compile_function(_LEAD, ctypes.CFUNCTYPE(None, pointer, pointer, pointer, word))
-        self._watch = jit.compile_function(_WATCH, ctypes.CFUNCTYPE(None, pointer, word))
+        self._lead = ctypes.CFUNCTYPE(None, pointer, pointer, pointer, word)(jit.entry_of(_render_lead()))
+        self._watch = ctypes.CFUNCTYPE(None, pointer, word)(jit.entry_of(_render_watch()))
         self._away = set(range(1, count))
 
     def job(self, loop: object, strides: bytes, chunks: Sequence[Sequence[int]]) -> bytes:

@@ -8,22 +8,20 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dslc.backends.cpu.heat import work_of
-from dslc.backends.cpu.memory import address_of
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
 from dslc.backends.cpu.writes import NO_MARGINS, BlockWrite
+from dslc.backends.llvm.jit import LONG_RUN, address_of
 from dslc.base.errors import ScriptError
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _CHUNK_CELLS = 100_000
 _MAX_CHUNKS = 32
@@ -32,11 +30,13 @@ _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and 
 
 
 class FusedLoop:
-    def __init__(self, host: Host, lop: Lop, loop: Loop) -> None:
+    def __init__(self, host: Resources, lop: Lop, loop: Loop) -> None:
         if loop.cells > _MAX_CELLS:
             raise ScriptError(f"this work is too large: it has {loop.cells:.3g} dense cells, and the limit is 1e13")
         self._host, self._lop, self._loop = host, lop, loop
-        self._tally = host.heat.tally_of(loop.kernel)
+        # Only float32 has vectors that are too wide for short runs.
+        self._has_long_runs = host.dtype == np.float32 and loop.extents[-1] >= LONG_RUN
+        self._tally = host.heat.tally_of((loop.kernel, self._has_long_runs))
         self._reduced = [position for position, store in enumerate(loop.kernel.stores) if store.reduction]
 
         count = min(_MAX_CHUNKS, max(1, loop.cells // _CHUNK_CELLS))
@@ -101,9 +101,9 @@ class FusedLoop:
 
     def _compiled_if_hot(self) -> Callable[..., None] | None:
         if self._host.heat.kernel_is_hot(self._tally, work_of(self._loop)):
-            from dslc.backends.cpu.jit import compile_loop
+            from dslc.backends.cpu.llvm_loops import compile_loop
 
-            self._tally.compiled = compile_loop(self._loop.kernel, self._host.dtype.name)
+            self._tally.compiled = compile_loop(self._loop.kernel, self._host.dtype.name, self._has_long_runs)
         return self._tally.compiled
 
     def _each_chunk(self, run: Callable[[tuple[int, ...]], None]) -> None:

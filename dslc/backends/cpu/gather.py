@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.llvm.vectors import Vectors
 from dslc.ops import gather, reorg
 from dslc.ops.op import CPU, IN_PLACE, kernel_for
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _CELLS_PER_TASK = 100_000
 _SECONDS_PER_CELL = 6e-9  # that NumPy takes to add it
@@ -24,7 +23,7 @@ kernel_for(IN_PLACE[CPU], reorg.insert)(lambda _, *arguments: reorg.overwrite(*a
 
 
 @kernel_for(CPU, gather.take)
-def take(host: Host, cells: Array, positions: Array, axis: int) -> Array:
+def take(host: Resources, cells: Array, positions: Array, axis: int) -> Array:
     if not cells.flags.c_contiguous:
         return take(host, cells.T, positions, 1 - axis).T
     offsets = gather.offsets_of(positions)
@@ -39,20 +38,18 @@ def take(host: Host, cells: Array, positions: Array, axis: int) -> Array:
 
 
 @kernel_for(CPU, gather.add_rows)
-def add_rows(host: Host, cells: Array, rows: Array, positions: Array) -> Array:
+def add_rows(host: Resources, cells: Array, rows: Array, positions: Array) -> Array:
     np.copyto(copy := host.empty(cells.shape), cells)
     return add_rows_in_place(host, copy, rows, positions)
 
 
 @kernel_for(IN_PLACE[CPU], gather.add_rows)
-def add_rows_in_place(host: Host, cells: Array, rows: Array, positions: Array) -> Array:
+def add_rows_in_place(host: Resources, cells: Array, rows: Array, positions: Array) -> Array:
     if not cells.flags.c_contiguous:
         return add_rows(host, cells, rows, positions)
     is_long = cells.dtype == np.float32 and len(rows) > _LONG_SUMS * len(cells)
     if is_long or not host.heat.family_is_hot("scatter", rows.size * _SECONDS_PER_CELL):
         return gather.add_rows_in_place(np, cells, rows, positions)
-    from dslc.backends.cpu.windows.compiled import kernel, vector_lanes
-
     offsets = np.append(gather.offsets_of(positions), [0] * _AHEAD)
     rows = np.ascontiguousarray(rows)
     kernel(_render_adding, host.dtype, vector_lanes(host.dtype))(cells, rows, offsets, *rows.shape)
@@ -61,21 +58,15 @@ def add_rows_in_place(host: Host, cells: Array, rows: Array, positions: Array) -
 
 def _render_adding(cell: str, lanes: int) -> str:
     """Takes the cells, the rows and their offsets, then the number of rows and their length."""
-    from dslc.backends.cpu.llvm_text import Vectors
-    from dslc.backends.cpu.windows.llvm_words import WordFunction
-
-    f = WordFunction(cell)
+    f = Function(cell)
     cells, rows, offsets = f.arguments(3, "ptr")
     count, length = f.arguments(2)
-    whole = f.integer("udiv", length, lanes)
-    done = f.integer("mul", whole, lanes)
     with f.loop(count) as row:
-        target, coming = (f.at(cells, f.word(offsets, f.integer("add", row, step)), length) for step in (0, _AHEAD))
+        target, coming = (f.at(cells, f.word(offsets, f.integer("+", row, step)), length) for step in (0, _AHEAD))
         source = f.at(rows, row, length)
-        for width, start, turns in ((lanes, 0, whole), (1, done, f.integer("sub", length, done))):
-            vectors = Vectors(f, width, cell)
-            with f.loop(turns) as turn:
-                col = f.index(turn, width, start)
+        col = "0"
+        for vectors in (Vectors(f, lanes), Vectors(f, 1)):
+            with f.loop(length, start=col, step=vectors.lanes) as col:
                 f.prefetch(f.at(coming, col))
                 terms = [vectors.load(f.at(each, col)) for each in (target, source)]
                 vectors.store(vectors.emit("+", terms), f.at(target, col))

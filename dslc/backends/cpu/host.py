@@ -9,12 +9,9 @@ import numpy as np
 
 from dslc.backends.cpu import gather, growth, products, sampling  # noqa: F401  (they register kernels)
 from dslc.backends.cpu.fused import FusedLoop
-from dslc.backends.cpu.heat import Heat
-from dslc.backends.cpu.memory import BufferPool
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.row_tiles import RowTiles
-from dslc.backends.cpu.threads import Threads
 from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
-from dslc.base.config import Config
 from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
 from dslc.lops.plan import Lop, Runner
@@ -23,13 +20,7 @@ from dslc.ops.op import CPU, IN_PLACE
 from dslc.values.matrix import Array
 
 
-class Host:
-    def __init__(self, config: Config) -> None:
-        self.dtype = np.dtype(config.precision)
-        self.threads = Threads(config.threads)
-        self.empty = BufferPool(self.dtype).empty
-        self.heat = Heat(always_hot=config.warm)
-
+class Host(Resources):
     def prepare(self, lop: Lop) -> Runner:
         if lop.stages:
             return RowTiles(self, lop)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import threading
 import weakref
@@ -15,15 +14,8 @@ from dslc.base.alignment import aligned_bytes
 from dslc.base.memory import hoarders, require_memory
 from dslc.values.matrix import Array
 
-_pointer_at = ctypes.c_void_p.from_address
-_DATA_FIELD = object.__basicsize__  # NumPy's C interface promises that an array's struct starts with its address
 _POOLED_FROM = 128 << 10
 _SLACK = 1.6  # the pool may hold this much times the most that was ever in use at once
-
-
-def address_of(array: Array) -> int:
-    """Of its first cell. `array.ctypes.data` takes ten times as long, which counts in a short kernel."""
-    return _pointer_at(id(array) + _DATA_FIELD).value or 0
 
 
 def _size_class(size: int) -> int:

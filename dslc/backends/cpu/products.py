@@ -5,17 +5,14 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 from itertools import combinations, product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.ops import einsum, linalg
 from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _WORK_PER_THREAD = 3_000_000  # multiply-adds; less is done before another thread has woken
 _COST_OF_A_READ = 10  # in multiply-adds
@@ -25,7 +22,7 @@ _stacking_of = lru_cache(maxsize=256)(einsum.stacking_of)
 
 
 @kernel_for(CPU, linalg.matmul)
-def matmul(host: Host, left: Array, right: Array) -> Array:
+def matmul(host: Resources, left: Array, right: Array) -> Array:
     (rows, depth), cols = left.shape, right.shape[1]
     result = host.empty((rows, cols))
     worth = (rows * cols * depth + (left.size + right.size) * _COST_OF_A_READ) // _WORK_PER_THREAD
@@ -52,7 +49,7 @@ def matmul(host: Host, left: Array, right: Array) -> Array:
 
 
 @kernel_for(CPU, einsum.stacked_product)
-def stacked_product(host: Host, left: Array, right: Array, equation: einsum.Equation) -> Array:
+def stacked_product(host: Resources, left: Array, right: Array, equation: einsum.Equation) -> Array:
     stack, rows, cols, depth, strides = _stacking_of(equation)
     result = host.empty(equation.result.shape)
     lefts, rights, results = (
@@ -69,7 +66,7 @@ def stacked_product(host: Host, left: Array, right: Array, equation: einsum.Equa
     return result
 
 
-def _product_in_blocks(host: Host, left: Array, right: Array, result: Array, count: int) -> None:
+def _product_in_blocks(host: Resources, left: Array, right: Array, result: Array, count: int) -> None:
     """Square blocks, as each call packs its parts of both operands."""
     rows, cols = result.shape
     down = pieces(rows, min(count, math.ceil(math.sqrt(count * rows / cols))), 8)
@@ -81,7 +78,7 @@ def _is_transpose_of(left: Array, right: Array) -> bool:
     return left.ctypes.data == right.ctypes.data and (left.shape, left.strides) == (right.T.shape, right.T.strides)
 
 
-def _symmetric_product(host: Host, left: Array, result: Array, threads: int) -> None:
+def _symmetric_product(host: Resources, left: Array, result: Array, threads: int) -> None:
     """Computes the blocks of one triangle. NumPy does half the work for those on the diagonal, which go last."""
     parts = pieces(len(left), 2 * math.ceil(math.sqrt(threads)) if threads > 1 else 1, 8)
 

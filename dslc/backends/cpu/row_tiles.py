@@ -9,19 +9,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from dslc.backends.cpu.heat import work_of
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tile_products import is_swapped, tile_product
 from dslc.backends.cpu.tiled import run_tiled
 from dslc.lops.plan import Lop, Stage
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _COMPILED_TILE_BYTES = 96 << 10
 _NUMPY_TILE_BYTES = 1 << 20
@@ -36,7 +34,7 @@ Part: TypeAlias = Callable[[Values, int], Callable[[int, int], None]]
 
 
 class RowTiles:
-    def __init__(self, host: Host, lop: Lop) -> None:
+    def __init__(self, host: Resources, lop: Lop) -> None:
         self._host, self._lop, self._rows = host, lop, lop.stages[0].rows
         self._widths = {slot: width for stage in lop.stages for slot, width in stage.widths.items()}
         self._scratch, self._scratch_width = _lay_out_scratch(lop)

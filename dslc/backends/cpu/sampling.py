@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from dslc.backends.cpu.resources import Resources
 from dslc.ops import random
 from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array, Shape
 
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
-
 
 @kernel_for(CPU, random.rand)
 def rand(
-    host: Host, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
+    host: Resources, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:
     result = host.empty(shape)
     host.threads.map(

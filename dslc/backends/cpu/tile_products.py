@@ -9,7 +9,7 @@ from dslc.lops.row_tiles import FEW_COLUMNS, LONG_ROW
 
 _SMALL_CELLS = 8192  # of an operand or result that stays in the fastest caches without being packed
 _SYMMETRY_PAYS_FROM = 24  # columns; BLAS does half the work for t(X) %*% X
-_LANES = 4
+_MIN_LANES = 4  # that are worth a vector; the choice is made before the processor is known
 
 
 class TileProduct(NamedTuple):
@@ -22,13 +22,16 @@ class TileProduct(NamedTuple):
     @property
     def by_dots(self) -> bool:
         """There are too few columns to fill a vector."""
-        return not self.folds and self.right < _LANES and self.left >= 2 * _LANES
+        return not self.folds and self.right < _MIN_LANES and self.left >= 2 * _MIN_LANES
 
 
 def is_swapped(stage: Stage) -> bool:
     """Whether to compute the transpose of `t(tall) %*% tall`, as its rows fill vectors better."""
     rows, cols = stage.lop.results[0].shape
-    return not stage.tall_results[0] and (cols * -(-rows // _LANES), cols) < (rows * -(-cols // _LANES), rows)
+    return not stage.tall_results[0] and (cols * -(-rows // _MIN_LANES), cols) < (
+        rows * -(-cols // _MIN_LANES),
+        rows,
+    )
 
 
 def tile_product(stage: Stage) -> TileProduct | None:

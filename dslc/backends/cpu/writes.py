@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from dslc.backends.cpu.memory import address_of
+from dslc.backends.cpu.resources import Resources
+from dslc.backends.llvm.jit import address_of
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 NO_MARGINS = (0, 0, 0)
 
@@ -19,7 +16,7 @@ NO_MARGINS = (0, 0, 0)
 class BlockWrite:
     """A line is a row or a column, whichever is contiguous."""
 
-    def __init__(self, host: Host, lop: Lop, loop: Loop, has_whole_runs: bool) -> None:
+    def __init__(self, host: Resources, lop: Lop, loop: Loop, has_whole_runs: bool) -> None:
         self._host, self._loop, self._order = host, loop, lop.orders[0]
         self._may_overwrite = bool(lop.overwrites)
         self._rereads = [at for at, slot in enumerate(lop.inputs[:-1]) if slot == lop.inputs[-1]]

@@ -7,105 +7,39 @@ on `width` adjacent dense columns, which it holds as one vector.
 
 from __future__ import annotations
 
-import ctypes
-from string import Template
-from typing import NamedTuple
+from enum import Enum, auto
 
-PROTOTYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 3)
-
-
-class Loop(NamedTuple):
-    """What happens to `%own`, the dense row of the current row, and `%other`, that of the current cell's column."""
-
-    for_each_cell: str  # defines %carried, the next value of %own
-    after_each_row: str = ""
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.vectors import Vectors
 
 
-_SPREAD_VALUE = """
-  %value = load $real, ptr %value.at
-  %first = insertelement $vector poison, $real %value, i64 0
-  %spread = shufflevector $vector %first, $vector poison, <$width x i32> zeroinitializer"""
-
-# by_row += cells @ by_column
-GATHER = Loop(
-    _SPREAD_VALUE
-    + """
-  %term = fmul contract $vector %spread, %other
-  %carried = fadd contract $vector %own, %term""",
-    "store $vector %own, ptr %own.at, align 4",
-)
-# by_column += cells.T @ by_row
-SCATTER = Loop(
-    _SPREAD_VALUE
-    + """
-  %term = fmul contract $vector %spread, %own
-  %total = fadd contract $vector %other, %term
-  store $vector %total, ptr %other.at, align 4
-  %carried = bitcast $vector %own to $vector"""
-)
-# values += (by_row @ by_column.T) at the stored cells
-SAMPLE = Loop("""
-  %value = load $real, ptr %value.at
-  %terms = fmul contract $vector %own, %other
-  %total = call reassoc contract $real @llvm.vector.reduce.fadd.$suffix($real %value, $vector %terms)
-  store $real %total, ptr %value.at
-  %carried = bitcast $vector %own to $vector""")
-
-_FUNCTION = """
-declare $real @llvm.vector.reduce.fadd.$suffix($real, $vector)
-
-define void @kernel(ptr %starts, ptr %columns, ptr %values, ptr %by_row, ptr %by_column,
-                    i64 %stride, i64 %top, i64 %bottom) {{
-entry:
-  br label %rows
-rows:
-  %row = phi i64 [%top, %entry], [%next_row, %row.done]
-  %more_rows = icmp slt i64 %row, %bottom
-  br i1 %more_rows, label %row.start, label %exit
-row.start:
-  %next_row = add i64 %row, 1
-  %start.at = getelementptr $index, ptr %starts, i64 %row
-  %stop.at = getelementptr $index, ptr %starts, i64 %next_row
-  %start.raw = load $index, ptr %start.at
-  %stop.raw = load $index, ptr %stop.at
-  %start = $widen $index %start.raw to i64
-  %stop = $widen $index %stop.raw to i64
-  %own.offset = mul i64 %row, %stride
-  %own.at = getelementptr $real, ptr %by_row, i64 %own.offset
-  %own.first = load $vector, ptr %own.at, align 4
-  br label %cells
-cells:
-  %cell = phi i64 [%start, %row.start], [%next_cell, %cell.body]
-  %own = phi $vector [%own.first, %row.start], [%carried, %cell.body]
-  %more_cells = icmp slt i64 %cell, %stop
-  br i1 %more_cells, label %cell.body, label %row.done
-cell.body:
-  %column.at = getelementptr $index, ptr %columns, i64 %cell
-  %column.raw = load $index, ptr %column.at
-  %column = $widen $index %column.raw to i64
-  %other.offset = mul i64 %column, %stride
-  %other.at = getelementptr $real, ptr %by_column, i64 %other.offset
-  %other = load $vector, ptr %other.at, align 4
-  %value.at = getelementptr $real, ptr %values, i64 %cell
-  {loop.for_each_cell}
-  %next_cell = add i64 %cell, 1
-  br label %cells
-row.done:
-  {loop.after_each_row}
-  br label %rows
-exit:
-  ret void
-}}
-"""
+class Loop(Enum):
+    GATHER = auto()  # by_row += cells @ by_column
+    SCATTER = auto()  # by_column += cells.T @ by_row
+    SAMPLE = auto()  # values += (by_row @ by_column.T) at the stored cells
 
 
-def render(loop: Loop, width: int, real_bits: int, index_bits: int) -> str:
-    real = "double" if real_bits == 64 else "float"
-    return Template(_FUNCTION.format(loop=loop)).substitute(
-        real=real,
-        vector=f"<{width} x {real}>",
-        width=width,
-        suffix=f"v{width}f{real_bits}",
-        index=f"i{index_bits}",
-        widen="bitcast" if index_bits == 64 else "zext",
-    )
+def render(cell: str, loop: Loop, width: int, index_bits: int) -> str:
+    f, index_type = Function(cell), f"i{index_bits}"
+    vectors = Vectors(f, width)
+    starts, columns, values, by_row, by_column = f.arguments(5, "ptr")
+    stride, top, bottom = f.arguments(3)
+
+    def index(table: str, position: str) -> str:
+        return f.convert(f.load(index_type, f.at(table, position, kind=index_type)), index_type, int)
+
+    with f.loop(bottom, start=top) as row:
+        start, stop, own_at = index(starts, row), index(starts, f.integer("+", row, 1)), f.at(by_row, row, stride)
+        own = vectors.carried([vectors.load(own_at)])
+        with f.loop(stop, own if loop is Loop.GATHER else None, start) as stored:
+            other_at, value_at = f.at(by_column, index(columns, stored), stride), f.at(values, stored)
+            other = vectors.load(other_at)
+            if loop is Loop.GATHER:
+                own[0] = vectors.emit("fmuladd", [vectors.load(value_at, 0), other, own[0]])
+            elif loop is Loop.SCATTER:
+                vectors.store(vectors.emit("fmuladd", [vectors.load(value_at, 0), own[0], other]), other_at)
+            else:
+                f.store(cell, vectors.add_dot(f.load(cell, value_at), own[0], other), value_at)
+        if loop is Loop.GATHER:
+            vectors.store(own[0], own_at)
+    return f.text()

@@ -12,8 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from dslc.backends.cpu.threads import Threads
-from dslc.backends.sparse import llvm_products
+from dslc.backends.llvm.jit import address_of, kernel
 from dslc.backends.sparse.csr import Csr
+from dslc.backends.sparse.llvm_products import Loop, render
 from dslc.base.config import Config
 from dslc.values.matrix import Array
 
@@ -46,7 +47,6 @@ class Multiplier:
     def __init__(self, config: Config, threads: Threads) -> None:
         self.threads = threads
         self._terms_until_hot = math.inf if config.eager else 0 if config.warm else HOT_TERMS
-        self._compiled: dict[tuple[object, ...], Callable[..., None]] = {}
 
     def times(self, cells: Csr, dense: Array, transposed: bool) -> Array:
         """`cells @ dense`, or `cells.T @ dense`."""
@@ -54,7 +54,7 @@ class Multiplier:
             return (cells.T if transposed else cells) @ dense
         dense, values = np.ascontiguousarray(dense, cells.dtype), np.ascontiguousarray(cells.data)
         shape = cells.shape[transposed], dense.shape[1]
-        run = self._runner(llvm_products.SCATTER if transposed else llvm_products.GATHER, cells, shape[1])
+        run = _runner(Loop.SCATTER if transposed else Loop.GATHER, cells, shape[1])
         parts = min(_MAX_PARTS, cells.nnz * shape[1] // _PART_TERMS)
         if not transposed:
             result = np.zeros(shape, cells.dtype)
@@ -78,7 +78,7 @@ class Multiplier:
         by_row, by_column = (np.ascontiguousarray(factor, pattern.dtype) for factor in (left, right.T))
         if not self._is_hot(pattern, left.shape[1]):
             return lambda rows: _dot_products(by_row, by_column, *coordinates_in(pattern, rows))
-        run = self._runner(llvm_products.SAMPLE, pattern, left.shape[1])
+        run = _runner(Loop.SAMPLE, pattern, left.shape[1])
 
         def sample(rows: range) -> Array:
             stored = stored_in(pattern, rows)
@@ -92,29 +92,21 @@ class Multiplier:
         self._terms_until_hot -= cells.nnz * width
         return self._terms_until_hot <= 0 and cells.nnz * width > 0
 
-    def _runner(self, loop: llvm_products.Loop, cells: Csr, width: int) -> Callable[[int, Array, Array, range], None]:
-        """Runs the loop over some rows, given the address of the value of the array's first cell."""
-        starts, columns = np.ascontiguousarray(cells.indptr), np.ascontiguousarray(cells.indices, cells.indptr.dtype)
-        size = cells.dtype.itemsize
-        panels = [
-            (left * size, self._function(loop, min(_PANEL, width - left), 8 * size, 8 * starts.itemsize))
-            for left in range(0, width, _PANEL)
-        ]
 
-        def run(values: int, by_row: Array, by_column: Array, rows: range) -> None:
-            sparse = starts.ctypes.data, columns.ctypes.data, values
-            own, other = by_row.ctypes.data, by_column.ctypes.data
-            for offset, function in panels:
-                function(*sparse, own + offset, other + offset, width, rows.start, rows.stop)
+def _runner(loop: Loop, cells: Csr, width: int) -> Callable[[int, Array, Array, range], None]:
+    """Runs the loop over some rows, given the address of the value of the array's first cell."""
+    starts, columns = np.ascontiguousarray(cells.indptr), np.ascontiguousarray(cells.indices, cells.indptr.dtype)
+    panels = {
+        left * cells.dtype.itemsize: kernel(render, cells.dtype, loop, min(_PANEL, width - left), 8 * starts.itemsize)
+        for left in range(0, width, _PANEL)
+    }
 
-        return run
+    def run(values: int, by_row: Array, by_column: Array, rows: range) -> None:
+        own, other = address_of(by_row), address_of(by_column)
+        for offset, function in panels.items():
+            function(starts, columns, values, own + offset, other + offset, width, rows.start, rows.stop)
 
-    def _function(self, loop: llvm_products.Loop, *sizes: int) -> Callable[..., None]:
-        if (loop, *sizes) not in self._compiled:
-            from dslc.backends.cpu.jit import compile_function
-
-            self._compiled[loop, *sizes] = compile_function(llvm_products.render(loop, *sizes), llvm_products.PROTOTYPE)
-        return self._compiled[loop, *sizes]
+    return run
 
 
 def _dot_products(by_row: Array, by_column: Array, rows: Array, columns: Array) -> Array:

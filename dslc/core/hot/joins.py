@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from dslc.backends.cpu.whole_loops.code import Code, Slot
+from dslc.backends.cpu.whole_loops.code import Code
+from dslc.backends.llvm.function import Slot
 from dslc.core.hot.matrices import Matrices
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.state import State, Variables

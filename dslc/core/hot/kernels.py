@@ -36,7 +36,7 @@ def _move_axes(matrices: Matrices, shape: Shape, cells: View, how: axes.Move) ->
     target = source._replace(address=matrices.grid(result).address, row_step=across.extent, col_step=1)
     with ExitStack() as loops:
         for extent, stride in outer:
-            index, cells_per_turn = loops.enter_context(matrices.code.counting(extent)), cells_per_turn // extent
+            index, cells_per_turn = loops.enter_context(matrices.code.loop(extent)), cells_per_turn // extent
             source, target = (
                 grid._replace(address=grids.at(grid._replace(row_step=step), index, 0))
                 for grid, step in ((source, stride), (target, cells_per_turn))

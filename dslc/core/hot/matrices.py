@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from dslc.backends.cpu.llvm_math import VECTORISED
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid, Grids
+from dslc.backends.llvm.elementary import VECTORISED
 from dslc.core.hot.numbers import Numbers
 from dslc.core.hot.symbols import Buffer, Number, Symbol, Unsupported, View, room_for, varies_in_size
 from dslc.ops import absence, linalg, reduce, reorg

@@ -1,1 +1,1 @@
-"""Writes the LLVM IR of a script loop that is compiled whole. Nothing here loads LLVM."""
+"""Writes the LLVM IR of a script loop that is compiled whole."""

@@ -6,16 +6,17 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from dslc.backends.cpu.whole_loops.code import Code, Extent, Reals
+from dslc.backends.cpu.whole_loops.code import Code, Extent
+from dslc.backends.llvm.jit import LONG_RUN, loop_lanes
+from dslc.backends.llvm.vectors import Vectors, cell_of
 from dslc.ops import reduce
 from dslc.ops.cell import CellOp
 from dslc.ops.reduce import Reduction
 
-_LANES = 8
 _TILE_ROWS = 4  # of a product, whose sums stay in registers
 
-Formula: TypeAlias = Callable[[Reals, Sequence[str]], str]
-_Terms: TypeAlias = Callable[[Reals, str, str], str]  # the values at a row and a column
+Formula: TypeAlias = Callable[[Vectors, Sequence[str]], str]
+_Terms: TypeAlias = Callable[[Vectors, str, str], str]  # the values at a row and a column
 
 
 class Grid(NamedTuple):
@@ -47,49 +48,48 @@ class Grid(NamedTuple):
 class Grids:
     def __init__(self, code: Code, precision: str) -> None:
         self._code = code
-        self.one = Reals(code, "float" if precision == "float32" else "double")
+        self.one = code.vectors(1, cell_of(precision))
 
     def in_arena(self, offset: int) -> str:
-        return self.one.moved("%arena", offset)
+        return self._code.at("%arena", offset, kind=self.one.cell)
 
     def at(self, grid: Grid, row: str | int, col: str | int) -> str:
-        address = grid.address
-        for index, step in ((row, grid.row_step), (col, grid.col_step)):
-            if step and index not in (0, "0"):
-                address = self.one.moved(address, index if step == 1 else self._code.integer("*", index, step))
-        return address
+        at, cell = self._code.at, self.one.cell
+        return at(at(grid.address, row, grid.row_step, cell), col, grid.col_step, cell)
 
     def block(self, grid: Grid, top: str | int, left: str | int, rows: int, cols: int) -> Grid:
         return grid._replace(address=self.at(grid, top, left), rows=rows, cols=cols)
 
     def as_cell(self, double: str) -> str:
-        return double if self.one.cell == "double" else self._code.let(f"fptrunc double {double} to float")
+        return self.one.cast(double, "double", self.one.cell)
 
     def first_as_double(self, grid: Grid) -> str:
-        value = self.one.load(grid.address)
-        return value if self.one.cell == "double" else self._code.let(f"fpext float {value} to double")
+        return self.one.cast(self.one.load(grid.address), self.one.cell, "double")
 
     def _strips(self, length: int, width: int) -> Iterator[tuple[str, int]]:
         """The start and width of the parts of a length. The caller's code for the whole parts lands in a loop."""
         if isinstance(length, Extent):
             end = self._code.integer("&", length, -width)
             for first, stop, step in (("0", end, width), (end, length.name, 1)):
-                with self._code.counting(stop, step, first) as start:
+                with self._code.loop(stop, start=first, step=step) as start:
                     yield start, step
             return
         whole = length - length % width
         if whole:
-            with self._code.counting(whole, width) as start:
+            with self._code.loop(whole, step=width) as start:
                 yield start, width
         if length > whole:
             yield str(whole), length - whole
 
-    def _vectors(self, length: int, lanes: int = _LANES) -> Iterator[tuple[str, Reals]]:
-        for start, width in self._strips(length, lanes):
-            yield start, Reals(self._code, self.one.cell, width)
+    def _lanes(self, length: int) -> int:
+        return loop_lanes(self.one.cell, not isinstance(length, Extent) and length >= LONG_RUN)
 
-    def _load(self, reals: Reals, grid: Grid, row: str, col: str) -> str:
-        return reals.load(self.at(grid, row, col), grid.col_step)
+    def _vectors(self, length: int, lanes: int | None = None) -> Iterator[tuple[str, Vectors]]:
+        for start, width in self._strips(length, lanes or self._lanes(length)):
+            yield start, self._code.vectors(width, self.one.cell)
+
+    def _load(self, vectors: Vectors, grid: Grid, row: str, col: str) -> str:
+        return vectors.load(self.at(grid, row, col), grid.col_step)
 
     def compute(self, result: Grid, formula: Formula, operands: Sequence[Grid | str]) -> None:
         """Each cell from those of the operands, which are repeated to fit. An operand that is no grid is a double."""
@@ -100,21 +100,21 @@ class Grids:
         if all(grid.flat for grid in grids):
             grids = [grid.flat or grid for grid in grids]
         target = grids[0]
-        with self._code.counting(target.rows) as row:
-            for col, reals in self._vectors(target.cols):
-                loaded = (self._load(reals, grid, row, col) for grid in grids[1:])
-                values = [next(loaded) if number is None else reals.spread(number) for number in numbers]
-                reals.store(formula(reals, values), self.at(target, row, col), target.col_step)
+        with self._code.loop(target.rows) as row:
+            for col, vectors in self._vectors(target.cols):
+                loaded = (self._load(vectors, grid, row, col) for grid in grids[1:])
+                values = [next(loaded) if number is None else vectors.spread(number) for number in numbers]
+                vectors.store(formula(vectors, values), self.at(target, row, col), target.col_step)
 
     def apply(self, result: Grid, op: CellOp, operands: Sequence[Grid | str]) -> None:
-        self.compute(result, lambda reals, values: reals.apply(op, values), operands)
+        self.compute(result, lambda vectors, values: vectors.apply(op, values), operands)
 
     def copy(self, result: Grid, source: Grid | str) -> None:
         self.compute(result, lambda _, values: values[0], [source])
 
     def sequence(self, result: Grid, first: str, step: str) -> None:
         doubles = self._code.doubles
-        with self._code.counting(result.rows) as row:
+        with self._code.loop(result.rows) as row:
             distance = doubles.emit("*", [step, self._code.convert(row, int, float)])
             self.one.store(self.as_cell(doubles.emit("+", [first, distance])), self.at(result, row, 0))
 
@@ -122,7 +122,7 @@ class Grids:
         """The running results down each column."""
         self.copy(result._replace(rows=1), source._replace(rows=1))
         if source.rows > 1:
-            with self._code.counting(source.rows - 1) as above:
+            with self._code.loop(source.rows - 1) as above:
                 row = self._code.integer("+", above, 1)
                 parts = [(result, row), (result, above), (source, row)]
                 target, *operands = (self.block(grid, top, 0, 1, source.cols) for grid, top in parts)
@@ -132,7 +132,7 @@ class Grids:
         """The product of all cells, of each row or of each column, as the result's shape says."""
         self.copy(result, self._code.literal(1.0))
         spread = result.repeated(source.rows, source.cols)
-        with self._code.counting(source.rows) as row, self._code.counting(source.cols) as col:
+        with self._code.loop(source.rows) as row, self._code.loop(source.cols) as col:
             factors = [self._load(self.one, grid, row, col) for grid in (spread, source)]
             self.one.store(self.one.emit("*", factors), self.at(spread, row, col))
 
@@ -144,29 +144,29 @@ class Grids:
         elif result.cols > 1:
             result, source = result.transposed, source.transposed
         if source.col_step == 1 or source.rows == 1:
-            self._fold_rows(result, op, source.cols, lambda reals, *at: self._load(reals, source, *at))
+            self._fold_rows(result, op, source.cols, lambda vectors, *at: self._load(vectors, source, *at))
             return
         result, source = result.transposed, source.transposed
-        for col, reals in self._vectors(source.cols):
-            total = self._code.slot(reals.type)
-            self._code.put(total, reals.constant(op.identity))
-            with self._code.counting(source.rows) as row:
-                terms = [self._code.get(total), self._load(reals, source, row, col)]
-                self._code.put(total, reals.apply(op.combine, terms))
-            reals.store(self._code.get(total), self.at(result, 0, col), result.col_step)
+        for col, vectors in self._vectors(source.cols):
+            total = self._code.slot(vectors.type)
+            self._code.put(total, vectors.constant(op.identity))
+            with self._code.loop(source.rows) as row:
+                terms = [self._code.get(total), self._load(vectors, source, row, col)]
+                self._code.put(total, vectors.apply(op.combine, terms))
+            vectors.store(self._code.get(total), self.at(result, 0, col), result.col_step)
 
     def _fold_rows(self, result: Grid, op: Reduction, length: int, terms: _Terms) -> None:
-        code, combine = self._code, op.combine
-        widths = [_LANES, 1] if isinstance(length, Extent) else [_LANES * (length >= _LANES), length % _LANES]
-        kinds = [Reals(code, self.one.cell, width) for width in widths if width]
-        totals = {reals.lanes: code.slot(reals.type) for reals in kinds}
-        with code.counting(result.rows) as row:
-            for reals in kinds:
-                code.put(totals[reals.lanes], reals.constant(op.identity))
-            for start, reals in self._vectors(length):
-                total = totals[reals.lanes]
-                code.put(total, reals.apply(combine, [code.get(total), terms(reals, row, start)]))
-            parts = [each.lane(code.get(totals[each.lanes]), lane) for each in kinds for lane in range(each.lanes)]
+        code, combine, lanes = self._code, op.combine, self._lanes(length)
+        widths = [lanes, 1] if isinstance(length, Extent) else [lanes * (length >= lanes), length % lanes]
+        kinds = [code.vectors(width, self.one.cell) for width in widths if width]
+        totals = {vectors.lanes: code.slot(vectors.type) for vectors in kinds}
+        with code.loop(result.rows) as row:
+            for vectors in kinds:
+                code.put(totals[vectors.lanes], vectors.constant(op.identity))
+            for start, vectors in self._vectors(length):
+                total = totals[vectors.lanes]
+                code.put(total, vectors.apply(combine, [code.get(total), terms(vectors, row, start)]))
+            parts = [each.part(code.get(totals[each.lanes]), lane) for each in kinds for lane in range(each.lanes)]
             while len(parts) > 1:
                 parts = [*parts[2:], self.one.apply(combine, parts[:2])]
             self.one.store(parts[0], self.at(result, row, 0))
@@ -175,10 +175,10 @@ class Grids:
         """For each row, the last column that holds its extreme, counted from 1. NaN never does."""
         code, one = self._code, self.one
         best, column = code.slot(one.type), code.slot(int)
-        with code.counting(source.rows) as row:
+        with code.loop(source.rows) as row:
             code.put(best, one.constant(-math.inf if largest else math.inf))
             code.put(column, 0)
-            with code.counting(source.cols) as col:
+            with code.loop(source.cols) as col:
                 values = [self._load(one, source, row, col), code.get(best)]
                 wins = one.emit(">=" if largest else "<=", values)
                 code.put(best, one.emit("select", [wins, *values]))
@@ -193,30 +193,30 @@ class Grids:
             result, left, right = result.transposed, right.transposed, left.transposed
         if result.cols == 1:
 
-            def products(reals: Reals, row: str, inner: str) -> str:
-                factors = [self._load(reals, left, row, inner), self._load(reals, right.transposed, "0", inner)]
-                return reals.emit("*", factors)
+            def products(vectors: Vectors, row: str, inner: str) -> str:
+                factors = [self._load(vectors, left, row, inner), self._load(vectors, right.transposed, "0", inner)]
+                return vectors.emit("*", factors)
 
             self._fold_rows(result, reduce.total, left.cols, products)
             return
-        for col, reals in self._vectors(result.cols, 2 * _LANES):
+        for col, vectors in self._vectors(result.cols, 2 * self._lanes(result.cols)):
             for top, height in self._strips(result.rows, _TILE_ROWS):
                 self._multiply_tile(
-                    reals,
-                    self.block(result, top, col, height, reals.lanes),
+                    vectors,
+                    self.block(result, top, col, height, vectors.lanes),
                     self.block(left, top, 0, height, left.cols),
-                    self.block(right, 0, col, right.rows, reals.lanes),
+                    self.block(right, 0, col, right.rows, vectors.lanes),
                 )
 
-    def _multiply_tile(self, reals: Reals, result: Grid, left: Grid, right: Grid) -> None:
+    def _multiply_tile(self, vectors: Vectors, result: Grid, left: Grid, right: Grid) -> None:
         code = self._code
-        sums = [code.slot(reals.type) for _ in range(result.rows)]
+        sums = [code.slot(vectors.type) for _ in range(result.rows)]
         for total in sums:
-            code.put(total, reals.constant(0.0))
-        with code.counting(left.cols) as inner:
-            factors = self._load(reals, right, inner, "0")
+            code.put(total, vectors.constant(0.0))
+        with code.loop(left.cols) as inner:
+            factors = self._load(vectors, right, inner, "0")
             for row, total in enumerate(sums):
-                factor = reals.load(self.at(left, row, inner), 0)
-                code.put(total, reals.emit("fmuladd", [factor, factors, code.get(total)]))
+                factor = vectors.load(self.at(left, row, inner), 0)
+                code.put(total, vectors.emit("fmuladd", [factor, factors, code.get(total)]))
         for row, total in enumerate(sums):
-            reals.store(code.get(total), self.at(result, row, 0), result.col_step)
+            vectors.store(code.get(total), self.at(result, row, 0), result.col_step)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import ctypes
 
+from dslc.backends.llvm.function import Function
+
 _FUNCTIONS = (
     ctypes.pythonapi.PyEval_SaveThread,
     ctypes.pythonapi.PyEval_RestoreThread,
@@ -17,62 +19,36 @@ CALLED = [ctypes.cast(function, ctypes.c_void_p).value for function in _FUNCTION
 _RELEASE, _ACQUIRE, _CHECK, _THREAD, _NEXT_CHECK, WORDS = range(6)
 _MICROSECONDS_BETWEEN_CHECKS = 50_000
 
-# @kernel wraps the loop, @turns. That calls @pause, which tells whether it may go on.
-AROUND_TURNS = f"""
-declare i64 @clock()
 
-define internal ptr @word(ptr %words, i64 %index) alwaysinline {{
-  %address = getelementptr i64, ptr %words, i64 %index
-  %value = load ptr, ptr %address
-  ret ptr %value
-}}
+def _acquire(f: Function) -> None:
+    thread = f.word("%words", _THREAD, "ptr")
+    with f.when(f.integer("!=", thread, "null", "ptr")):
+        f.call("void", f.word("%words", _ACQUIRE, "ptr"), ("ptr", thread))
+        f.store("ptr", "null", f.word_at("%words", _THREAD))
 
-define internal void @acquire(ptr %words) {{
-  %thread = call ptr @word(ptr %words, i64 {_THREAD})
-  %holds = icmp eq ptr %thread, null
-  br i1 %holds, label %done, label %wait
-wait:
-  %acquire = call ptr @word(ptr %words, i64 {_ACQUIRE})
-  call void %acquire(ptr %thread)
-  %place = getelementptr i64, ptr %words, i64 {_THREAD}
-  store ptr null, ptr %place
-  br label %done
-done:
-  ret void
-}}
 
-define internal i1 @pause(ptr %words) noinline cold {{
-  %place = getelementptr i64, ptr %words, i64 {_THREAD}
-  %next = getelementptr i64, ptr %words, i64 {_NEXT_CHECK}
-  %thread = load ptr, ptr %place
-  %holds = icmp eq ptr %thread, null
-  %due = load i64, ptr %next
-  %now = call i64 @clock()
-  %late = icmp sge i64 %now, %due
-  %checks = or i1 %holds, %late
-  br i1 %checks, label %check, label %onward
-check:
-  call void @acquire(ptr %words)
-  %handle = call ptr @word(ptr %words, i64 {_CHECK})
-  %raised = call i32 %handle()
-  %calm = icmp eq i32 %raised, 0
-  br i1 %calm, label %release, label %stop
-release:
-  %later = add i64 %now, {_MICROSECONDS_BETWEEN_CHECKS}
-  store i64 %later, ptr %next
-  %save = call ptr @word(ptr %words, i64 {_RELEASE})
-  %saved = call ptr %save()
-  store ptr %saved, ptr %place
-  br label %onward
-onward:
-  ret i1 true
-stop:
-  ret i1 false
-}}
+def _pause() -> Function:
+    f = Function(result="i1", name="pause", attributes="noinline cold")
+    holds, now = f.integer("==", f.word("%words", _THREAD, "ptr"), "null", "ptr"), f.call(int, "@clock")
+    with f.when(f.integer("|", holds, f.integer(">=", now, f.word("%words", _NEXT_CHECK)), bool)):
+        _acquire(f)
+        with f.unless(f.integer("==", f.call("i32", f.word("%words", _CHECK, "ptr")), 0, "i32")):
+            f.give("false")
+        f.store(int, f.integer("+", now, _MICROSECONDS_BETWEEN_CHECKS), f.word_at("%words", _NEXT_CHECK))
+        f.store("ptr", f.call("ptr", f.word("%words", _RELEASE, "ptr")), f.word_at("%words", _THREAD))
+    f.give("true")
+    return f
 
-define i64 @kernel(ptr %words, ptr %arena) nounwind {{
-  %exit = call i64 @turns(ptr %words, ptr %arena)
-  call void @acquire(ptr %words)
-  ret i64 %exit
-}}
-"""
+
+def pause(turns: Function) -> str:
+    """Tells whether the loop may go on."""
+    return turns.call(bool, "@pause", ("ptr", "%words"))
+
+
+def module_around(turns: Function) -> str:
+    """Its kernel calls the loop, @turns, and returns with the GIL."""
+    f = Function(parameters="ptr %words, ptr %arena", result="i64")
+    exit_number = f.call(int, "@turns", ("ptr", "%words"), ("ptr", "%arena"))
+    _acquire(f)
+    f.give(exit_number)
+    return f.text(turns, _pause())

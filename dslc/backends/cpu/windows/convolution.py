@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows import gemm
 from dslc.backends.cpu.windows.gemm_tiles import tiles_of
+from dslc.backends.cpu.windows.register_tiles import RegisterTile, register_tile
 from dslc.backends.cpu.windows.views import by_input, by_output
 from dslc.backends.cpu.windows.winograd_tiles import tiling_that_pays
 from dslc.ops import nn
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
-    from dslc.backends.cpu.windows.compiled import RegisterTile
 
 _SECONDS_PER_PRODUCT = 5e-11
 _CHANNELS_PER_TASK = 64
@@ -27,21 +23,20 @@ _THIN_BELOW = 8  # channels, given as many images
 _TASKS = 8  # of the filters' gradient
 
 
-def _is_hot(host: Host, window: Window, maps: Array) -> bool:
+def _is_hot(host: Resources, window: Window, maps: Array) -> bool:
     """Counts the work. Never for 1x1 filters, whose images are their own columns."""
     products = maps.size * window.channels * window.area
     return not window.pointwise and host.heat.family_is_hot("convolution", products * _SECONDS_PER_PRODUCT)
 
 
-def _register_tile(host: Host, rows: int, cols: int) -> RegisterTile | None:
+def _register_tile(host: Resources, rows: int, cols: int) -> RegisterTile | None:
     """None leaves it to BLAS."""
-    from dslc.backends.cpu.windows.compiled import register_tile
 
     return register_tile(host.dtype, rows, cols)
 
 
 def _gather_and_multiply(
-    host: Host, source: Array, weights: Array, bias: Array | None, target: Array, window: Window, backward: bool
+    host: Resources, source: Array, weights: Array, bias: Array | None, target: Array, window: Window, backward: bool
 ) -> None:
     images, is_hot = source.shape[3], _is_hot(host, window, source if backward else target)
     if is_hot and (tiling := tiling_that_pays(window, len(source), len(target), images, False, source.itemsize)):
@@ -59,7 +54,7 @@ def _gather_and_multiply(
 
 
 @kernel_for(CPU, nn.conv2d_bias)
-def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
+def conv2d_bias(host: Resources, images: Array, filters: Array, bias: Array | None, window: Window) -> Array:
     result = host.empty((len(images), len(filters) * window.out_pixels), "F")
     source, target = by_input(images, window), by_output(result, window)
     _gather_and_multiply(host, source, nn.by_tap(filters, window), bias, target, window, backward=False)
@@ -67,12 +62,12 @@ def conv2d_bias(host: Host, images: Array, filters: Array, bias: Array | None, w
 
 
 @kernel_for(CPU, nn.conv2d)
-def conv2d(host: Host, images: Array, filters: Array, window: Window) -> Array:
+def conv2d(host: Resources, images: Array, filters: Array, window: Window) -> Array:
     return conv2d_bias(host, images, filters, None, window)
 
 
 @kernel_for(CPU, nn.conv2d_backward_data)
-def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
+def conv2d_backward_data(host: Resources, filters: Array, gradients: Array, window: Window) -> Array:
     result = host.empty((len(gradients), window.channels * window.pixels), "F")
     source, target = by_output(gradients, window), by_input(result, window)
     _gather_and_multiply(host, source, nn.by_tap(filters, window).swapaxes(0, 1), None, target, window, backward=True)
@@ -80,7 +75,9 @@ def conv2d_backward_data(host: Host, filters: Array, gradients: Array, window: W
 
 
 @kernel_for(CPU, nn.conv2d_backward_filter)
-def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
+def conv2d_backward_filter(
+    host: Resources, images: Array, gradients: Array, filter_count: int, window: Window
+) -> Array:
     """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
     source, maps = by_input(images, window), by_output(gradients, window)
     is_hot = _is_hot(host, window, maps)
@@ -126,7 +123,7 @@ def conv2d_backward_filter(host: Host, images: Array, gradients: Array, filter_c
     return result
 
 
-def _copy_taps(host: Host, source: Array, target: Array, blank: Array | None = None) -> None:
+def _copy_taps(host: Resources, source: Array, target: Array, blank: Array | None = None) -> None:
     """Both are filter x channel x tap x tap. `blank` is zeroed first."""
 
     def copy(part: slice) -> None:
@@ -144,7 +141,7 @@ def _copy_by_tap(source: Array, target: Array) -> None:
 
 
 @kernel_for(CPU, nn.crop_taps)
-def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: range) -> Array:
+def crop_taps(host: Resources, filters: Array, window: Window, rows: range, cols: range) -> Array:
     kept = nn.by_tap(filters, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     result = host.empty(kept.shape)
     _copy_taps(host, kept, result)
@@ -152,7 +149,7 @@ def crop_taps(host: Host, filters: Array, window: Window, rows: range, cols: ran
 
 
 @kernel_for(CPU, nn.pad_taps)
-def pad_taps(host: Host, cropped: Array, window: Window, rows: range, cols: range) -> Array:
+def pad_taps(host: Resources, cropped: Array, window: Window, rows: range, cols: range) -> Array:
     result = host.empty((len(cropped), window.channels * window.area))
     kept = nn.by_tap(result, window)[..., rows.start : rows.stop, cols.start : cols.stop]
     _copy_taps(host, cropped.reshape(kept.shape), kept, blank=result)

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.llvm_depthwise import render_correlation, render_gathering
 from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
+from dslc.backends.llvm.jit import kernel, vector_lanes
 from dslc.ops import depthwise as ops
 from dslc.ops.depthwise import by_input, by_output, by_tap
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
-
 _SECONDS_PER_PRODUCT = 3e-9
 _CELLS_PER_TASK = 50_000
 _VECTORS = 4  # side by side, so that no sum waits for the one before it
 
 
-def _is_hot(host: Host, map_cells: int, window: Window) -> bool:
+def _is_hot(host: Resources, map_cells: int, window: Window) -> bool:
     return host.heat.family_is_hot("depthwise", map_cells * window.area * _SECONDS_PER_PRODUCT)
 
 
@@ -30,18 +28,13 @@ def _tasks(maps: Array) -> list[slice]:
     return pieces(len(maps), min(16, maps.size // _CELLS_PER_TASK))
 
 
-def _width(host: Host, run: int) -> int:
-    from dslc.backends.cpu.windows.compiled import vector_lanes
-
+def _width(host: Resources, run: int) -> int:
     lanes = vector_lanes(host.dtype)
     return lanes * (_VECTORS if run > 2 * lanes else 2 if run > lanes else 1)
 
 
-def _gather(host: Host, source: Array, filters: Array, target: Array, window: Window, backward: bool) -> None:
+def _gather(host: Resources, source: Array, filters: Array, target: Array, window: Window, backward: bool) -> None:
     """Both are channel x filter of that channel x row x column x image."""
-    from dslc.backends.cpu.windows.compiled import kernel
-    from dslc.backends.cpu.windows.llvm_depthwise import render_gathering
-
     down, across = reads_along(window.down, backward), reads_along(window.across, backward)
     weights = np.ascontiguousarray(reordered(reordered(by_tap(filters, window), 2, down.order), 3, across.order))
     tables = [np.c_[each.sources, each.taps, each.counts] for each in (down, across)]
@@ -56,7 +49,7 @@ def _gather(host: Host, source: Array, filters: Array, target: Array, window: Wi
 
 
 @kernel_for(CPU, ops.depthwise)
-def depthwise(host: Host, images: Array, filters: Array, window: Window) -> Array:
+def depthwise(host: Resources, images: Array, filters: Array, window: Window) -> Array:
     shape = (len(images), len(filters) * window.out_pixels)
     if not _is_hot(host, shape[0] * shape[1], window):
         return ops.depthwise.kernel(np, images, filters, window)
@@ -66,7 +59,7 @@ def depthwise(host: Host, images: Array, filters: Array, window: Window) -> Arra
 
 
 @kernel_for(CPU, ops.depthwise_backward_data)
-def depthwise_backward_data(host: Host, filters: Array, gradients: Array, window: Window) -> Array:
+def depthwise_backward_data(host: Resources, filters: Array, gradients: Array, window: Window) -> Array:
     if not _is_hot(host, gradients.size, window):
         return ops.depthwise_backward_data.kernel(np, filters, gradients, window)
     result = host.empty((len(gradients), window.channels * window.pixels), "F")
@@ -75,12 +68,11 @@ def depthwise_backward_data(host: Host, filters: Array, gradients: Array, window
 
 
 @kernel_for(CPU, ops.depthwise_backward_filter)
-def depthwise_backward_filter(host: Host, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
+def depthwise_backward_filter(
+    host: Resources, images: Array, gradients: Array, filter_count: int, window: Window
+) -> Array:
     if not _is_hot(host, gradients.size, window):
         return ops.depthwise_backward_filter.kernel(np, images, gradients, filter_count, window)
-    from dslc.backends.cpu.windows.compiled import kernel
-    from dslc.backends.cpu.windows.llvm_depthwise import render_correlation
-
     source, maps, count, across = by_input(images, window), by_output(gradients, window), len(images), window.across
     down = reads_along(window.down, False)
     in_map, in_image, pixels = overlap(across, slice(0, across.out), slice(0, across.size))

@@ -10,19 +10,18 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.compiled import RegisterTile, kernel, pack
 from dslc.backends.cpu.windows.llvm_direct import TILE_FIELDS, render_tile_products
+from dslc.backends.cpu.windows.register_tiles import RegisterTile, pack
 from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
+from dslc.backends.llvm.jit import kernel
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _BLOCK_BYTES = 220_000  # of packed images: with a panel of filters, they stay in the second-level cache
 _MIN_TILES_PER_BLOCK = 32  # that share each panel of filters once it has been fetched
@@ -85,7 +84,7 @@ def _gathering_blocks(
 
 
 def gather_and_multiply(
-    host: Host,
+    host: Resources,
     tile: RegisterTile,
     source: Array,
     weights: Array,
@@ -156,7 +155,7 @@ def _gradient_tiles(
 
 
 def filter_gradient(
-    host: Host, tile: RegisterTile, images: Array, maps: Array, blocks: Sequence[GradientBlock], window: Window
+    host: Resources, tile: RegisterTile, images: Array, maps: Array, blocks: Sequence[GradientBlock], window: Window
 ) -> Array:
     """The sum over these blocks, as filter x tap x tap x channel."""
     panels = -(-len(images) // tile.width)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.gemm_tiles import Tile
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _MIN_TASKS = 4
 _MIN_CHANNELS_PER_TASK = 64
@@ -35,7 +32,7 @@ def _as_matrix(block: Array) -> Array | None:
 class Source:
     """Images as channel x row x column x image, with a border of zeros where the tiles read outside them."""
 
-    def __init__(self, host: Host, images: Array, tiles: Sequence[Tile]) -> None:
+    def __init__(self, host: Resources, images: Array, tiles: Sequence[Tile]) -> None:
         self._host = host
         channels, height, width, count = images.shape
         used = [tile for tile in tiles if all(tile.taps)]
@@ -82,7 +79,7 @@ def _split_channels(channels: int, tasks: int) -> list[slice]:
 
 
 def gather_and_multiply(
-    host: Host, images: Array, weights: Array, target: Array, tiles: Sequence[Tile], bias: Array | None
+    host: Resources, images: Array, weights: Array, target: Array, tiles: Sequence[Tile], bias: Array | None
 ) -> None:
     """`weights` is target channel x source channel x tap row x tap column."""
     source, all_channels = Source(host, images, tiles), slice(0, len(images))
@@ -121,7 +118,7 @@ def gather_and_multiply(
 
 
 def filter_gradient(
-    host: Host, source: Source, channels: slice, maps: Array, tiles: Sequence[Tile], window: Window
+    host: Resources, source: Source, channels: slice, maps: Array, tiles: Sequence[Tile], window: Window
 ) -> Array:
     """The sum over these tiles, as filter x tap x tap x channel."""
     total = host.empty((len(maps), window.down.taps, window.across.taps, channels.stop - channels.start))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.windows.llvm_words import WordFunction
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.vectors import Vectors
 
 _PIXELS_AHEAD = 8
 TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
@@ -17,8 +17,8 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
     Takes target, source, the source's four sizes and four strides, and the target's stride along the last three
     axes and from panel to panel.
     """
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
+    f = Function(cell)
+    vectors = Vectors(f, width)
     (target, source), (count, *sizes), (step, *strides) = f.arguments(2, "ptr"), f.arguments(4), f.arguments(4)
     *target_strides, panel_stride = f.arguments(4)
     panels = f.runs(count, width)
@@ -30,19 +30,16 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
                 source, target = f.at(source, index, strides[axis]), f.at(target, index, target_strides[axis])
                 continue
             panel = nest.enter_context(f.loop(panels))
-            first, target = f.integer("mul", panel, width), f.at(target, panel, panel_stride)
-            lanes, source = f.least(f.integer("sub", count, first), width), f.at(source, first, step)
+            first, target = f.integer("*", panel, width), f.at(target, panel, panel_stride)
+            lanes, source = f.least(f.integer("-", count, first), width), f.at(source, first, step)
             # Spare lanes repeat the last cell. What is computed from them is never stored.
-            offsets = [f.integer("mul", f.least(lane, f.integer("sub", lanes, 1)), step) for lane in range(width)]
+            offsets = [f.integer("*", f.least(lane, f.integer("-", lanes, 1)), step) for lane in range(width)]
         if contiguous:
-            vector = f.load_lanes(vectors, source, f.first_lanes(lanes, width))
+            vector = vectors.load_lanes(source, vectors.first_lanes(lanes))
             for line in range(0, width, 8):
                 f.prefetch(f.at(f.at(source, line), _PIXELS_AHEAD, strides[2]))
         else:
-            vector = "poison"
-            for lane, offset in enumerate(offsets):
-                value = f.let(f"load {cell}, ptr {f.at(source, offset)}")
-                vector = f.let(f"insertelement {vectors.type} {vector}, {cell} {value}, i32 {lane}")
+            vector = vectors.gather(f.at(source, offset) for offset in offsets)
         vectors.store(vector, target)
     return f.text()
 
@@ -54,34 +51,32 @@ def render_tile_products(cell: str, rows: int, width: int, accumulates: bool) ->
     the tiles (see TILE_FIELDS); the number of tiles and of rows; the strides of a left panel, of a row of out, of the
     middle run on the left, and of the outer and middle runs on the right.
     """
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
-    types = [vectors.type] * rows
+    f = Function(cell)
+    vectors = Vectors(f, width)
     left, right, out, bias, tiles = f.arguments(5, "ptr")
     tile_count, row_count, panel_stride, out_stride, left_middle, right_outer, right_middle = f.arguments(7)
     with f.loop(f.runs(row_count, rows)) as panel, f.loop(tile_count) as number:
-        entry = f.let(f"getelementptr i64, ptr {tiles}, i64 {f.integer('mul', number, len(TILE_FIELDS))}")
-        tile = dict(zip(TILE_FIELDS, f.words(entry, len(TILE_FIELDS)), strict=True))
+        tile = dict(zip(TILE_FIELDS, f.record(tiles, number, len(TILE_FIELDS)), strict=True))
         numbers = [f.index(panel, rows, row) for row in range(rows)]
-        clamped = [f.least(each, f.integer("sub", row_count, 1)) for each in numbers]
+        clamped = [f.least(each, f.integer("-", row_count, 1)) for each in numbers]
         targets = [f.at(f.at(out, tile["out"]), row, out_stride) for row in clamped]
-        sums = (
-            list(map(vectors.load, targets)) if accumulates else [f.splat(vectors, f.at(bias, row)) for row in clamped]
+        sums = vectors.carried(
+            map(vectors.load, targets) if accumulates else [vectors.load(f.at(bias, row), 0) for row in clamped]
         )
 
         for target in targets:
             f.prefetch(target)
 
         left_tile, right_tile = f.at(f.at(left, panel, panel_stride), tile["left"]), f.at(right, tile["right"])
-        with f.loop(tile["outer"], sums, types) as outer, f.loop(tile["middle"], sums, types) as middle:
+        with f.loop(tile["outer"], sums) as outer, f.loop(tile["middle"], sums) as middle:
             left_run = f.at(f.at(left_tile, outer, tile["left_outer"]), middle, left_middle)
             right_run = f.at(f.at(right_tile, outer, right_outer), middle, right_middle)
-            with f.loop(tile["inner"], sums, types) as inner:
+            with f.loop(tile["inner"], sums) as inner:
                 factors, lanes = f.at(left_run, inner, rows), vectors.load(f.at(right_run, inner, width))
                 for row in range(rows):
-                    operands = (f.splat(vectors, f.at(factors, row)), lanes, sums[row])
+                    operands = (vectors.load(f.at(factors, row), 0), lanes, sums[row])
                     sums[row] = vectors.emit("fmuladd", operands)
 
         # Backwards, so that the last real row overwrites the spare rows that were clamped to it.
-        f.store_lanes(vectors, list(zip(sums, targets, strict=True))[::-1], tile["lanes"])
+        vectors.store_lanes(list(zip(sums, targets, strict=True))[::-1], tile["lanes"])
     return f.text()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.windows.llvm_words import WordFunction
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.vectors import Vectors
 from dslc.ops import cell as cell_ops
 
 
@@ -16,24 +16,24 @@ def render_max_pooling(cell: str, width: int, backward: bool, rectified: bool) -
     width; then the number of channels, windows and groups, and the strides of an input channel, an input row and a
     pixel.
     """
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
+    f = Function(cell)
+    vectors = Vectors(f, width)
     images, maxima, gradients, routed, windows = f.arguments(5, "ptr")
     channels, window_count, groups, channel_stride, row_stride, pixel_stride = f.arguments(6)
     with f.loop(channels) as channel, f.loop(window_count) as number:
-        first, height, across = f.words(f.row_of(windows, number, 3), 3)
-        corner = f.integer("add", f.integer("mul", channel, channel_stride), f.integer("mul", first, pixel_stride))
-        output = f.integer("mul", f.index(channel, window_count, number), pixel_stride)
+        first, height, across = f.record(windows, number, 3)
+        corner = f.integer("+", f.integer("*", channel, channel_stride), f.integer("*", first, pixel_stride))
+        output = f.integer("*", f.index(channel, window_count, number), pixel_stride)
         with f.loop(groups) as group:
-            image = f.integer("mul", group, width)
-            result_at = f.integer("add", output, image)
+            image = f.integer("*", group, width)
+            result_at = f.integer("+", output, image)
             if backward:
                 best, gradient = vectors.load(f.at(maxima, result_at)), vectors.load(f.at(gradients, result_at))
             # Backward, what is carried is the gradient that no cell has claimed yet.
-            state, types = [gradient if backward else vectors.constant(-math.inf)], [vectors.type]
-            with f.loop(height, state, types) as row, f.loop(across, state, types) as col:
-                offset = f.integer("add", f.integer("mul", row, row_stride), f.integer("mul", col, pixel_stride))
-                offset = f.integer("add", f.integer("add", corner, image), offset)
+            state = vectors.carried([gradient if backward else vectors.constant(-math.inf)])
+            with f.loop(height, state) as row, f.loop(across, state) as col:
+                offset = f.integer("+", f.integer("*", row, row_stride), f.integer("*", col, pixel_stride))
+                offset = f.integer("+", f.integer("+", corner, image), offset)
                 value = vectors.load(f.at(images, offset))
                 if backward:
                     value = vectors.apply(cell_ops.relu, [value]) if rectified else value

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dslc.backends.cpu.llvm_text import Vectors
-from dslc.backends.cpu.windows.llvm_words import WordFunction
 from dslc.backends.cpu.windows.winograd_tiles import Weights
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.vectors import Vectors
 
 SCRATCH_VECTORS = 130  # one for what lies outside the image, one for a checksum, and two patches
 _NOISE = {"double": 16 * 2.0**-53, "float": 8 * 2.0**-24}
@@ -32,35 +32,35 @@ def _combined(vectors: Vectors, weights: Weights, values: Sequence[str], absolut
     return results
 
 
-def _cell(f: WordFunction, image: str, row: str, col: str, outside: str, stride: str) -> str:
+def _cell(f: Function, image: str, row: str, col: str, outside: str, stride: str) -> str:
     """Also fetches the same cell of the next channel, as the processor cannot foresee so many jumps."""
-    offset = f.integer("add", row, col)
-    place = f.let(f"select i1 {f.integer('icmp slt', offset, 0)}, ptr {outside}, ptr {f.at(image, offset)}")
+    offset = f.integer("+", row, col)
+    place = f.select(f.integer("<", offset, 0), "ptr", outside, f.at(image, offset))
     f.prefetch(f.at(place, stride))
     return place
 
 
 def render_from_images(cell: str, width: int, down: Weights, across: Weights) -> str:
     """Puts `down @ patch @ across.T` into the block. The scratch memory starts as zeros."""
-    f = WordFunction(cell)
-    vectors, height, length = Vectors(f, width, cell), len(down[0]), len(across[0])
+    f = Function(cell)
+    vectors, height, length = Vectors(f, width), len(down[0]), len(across[0])
     images, block, patches, scratch = f.arguments(4, "ptr")
     channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
     halfway = f.at(scratch, 2, width)
     with f.loop(channels) as channel, f.loop(count) as number:
-        patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
+        patch, image = f.word_at(patches, number, height + length + 1), f.at(images, channel, image_stride)
         *cols, lanes = f.words(patch, length + 1, first=height)
-        mask = f.first_lanes(lanes, width)
+        mask = vectors.first_lanes(lanes)
         with f.loop(height) as row:
-            (offset,) = f.words(f.row_of(patch, row, 1), 1)
-            values = [f.load_lanes(vectors, _cell(f, image, offset, col, scratch, image_stride), mask) for col in cols]
+            offset = f.word(patch, row)
+            values = [vectors.load_lanes(_cell(f, image, offset, col, scratch, image_stride), mask) for col in cols]
             for col, value in enumerate(_combined(vectors, across, values)):
                 vectors.store(value, f.at(f.at(halfway, row, width), col * height, width))
         column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
         with f.loop(len(across)) as point:
             values = [vectors.load(f.at(f.at(halfway, point, height * width), row, width)) for row in range(height)]
             for position, value in enumerate(_combined(vectors, down, values)):
-                place = f.at(column, f.integer("add", point, position * len(across)), point_stride)
+                place = f.at(column, f.integer("+", point, position * len(across)), point_stride)
                 vectors.store(value, place)
                 f.prefetch(f.at(place, channel_stride))
     return f.text()
@@ -72,18 +72,18 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
     A result within its own rounding error of 0 becomes 0. Otherwise a ReLU would let gradients through at random
     where the direct method gives exactly 0, as on a blank background.
     """
-    f = WordFunction(cell)
-    vectors, height, length = Vectors(f, width, cell), len(down), len(across)
+    f = Function(cell)
+    vectors, height, length = Vectors(f, width), len(down), len(across)
     images, block, patches, scratch = f.arguments(4, "ptr")
     channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
     (bias,), points = f.arguments(1, "ptr"), len(across[0])
     checksum, halfway, sizes = (f.at(scratch, position, width) for position in (1, 2, 2 + height * points))
     with f.loop(channels) as channel, f.loop(count) as number:
-        patch, image = f.row_of(patches, number, height + length + 1), f.at(images, channel, image_stride)
+        patch, image = f.word_at(patches, number, height + length + 1), f.at(images, channel, image_stride)
         *cols, lanes = f.words(patch, length + 1, first=height)
         column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
         with f.loop(points) as point:
-            places = [f.at(column, f.integer("add", point, row * points), point_stride) for row in range(len(down[0]))]
+            places = [f.at(column, f.integer("+", point, row * points), point_stride) for row in range(len(down[0]))]
             values = list(map(vectors.load, places))
             for place in places:
                 f.prefetch(f.at(place, channel_stride))
@@ -96,7 +96,7 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
                 [vectors.load(f.at(f.at(source, row, points * width), col, width)) for col in range(points)]
                 for source in (halfway, sizes)
             )
-            (offset,), shift = f.words(f.row_of(patch, row, 1), 1), f.splat(vectors, f.at(bias, channel))
+            offset, shift = f.word(patch, row), vectors.load(f.at(bias, channel), 0)
             stores, total = [], vectors.load(checksum)
             results = zip(_combined(vectors, across, values), _combined(vectors, across, bounds, True), strict=True)
             for col, (value, bound) in zip(cols, results, strict=True):
@@ -106,7 +106,7 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
                 stores.append((result, _cell(f, image, offset, col, scratch, image_stride)))
                 total = vectors.emit("+", [total, bound])
             vectors.store(total, checksum)
-            f.store_lanes(vectors, stores, lanes)
+            vectors.store_lanes(stores, lanes)
     return f.text()
 
 
@@ -114,19 +114,19 @@ def render_products(cell: str, width: int, rows: int) -> str:
     """Takes filters as panel x point x channel x row, then two blocks, and the numbers of the first block's points,
     patches and channels, of panels, and the strides of the blocks' patches.
     """
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
+    f = Function(cell)
+    vectors = Vectors(f, width)
     filters, source, target = f.arguments(3, "ptr")
     points, patches, channels, panels, source_stride, target_stride = f.arguments(6)
     with f.loop(points) as point, f.loop(panels) as panel, f.loop(patches) as patch:
-        left = f.at(filters, f.index(panel, points, point), f.integer("mul", channels, rows))
+        left = f.at(filters, f.index(panel, points, point), f.integer("*", channels, rows))
         number = f.index(point, patches, patch)
         right, out = f.at(source, number, source_stride), f.at(f.at(target, number, target_stride), panel, rows * width)
-        sums = [vectors.constant(0)] * rows
-        with f.loop(channels, sums, [vectors.type] * rows) as channel:
+        sums = vectors.carried([vectors.constant(0)] * rows)
+        with f.loop(channels, sums) as channel:
             factors, lanes = f.at(left, channel, rows), vectors.load(f.at(right, channel, width))
             for row in range(rows):
-                sums[row] = vectors.emit("fmuladd", (f.splat(vectors, f.at(factors, row)), lanes, sums[row]))
+                sums[row] = vectors.emit("fmuladd", (vectors.load(f.at(factors, row), 0), lanes, sums[row]))
         for row, total in enumerate(sums):
             vectors.store(total, f.at(out, row, width))
     return f.text()

@@ -6,19 +6,16 @@ The method mixes all cells of a patch, so a result gets the rounding error of th
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.compiled import kernel, vector_lanes
-from dslc.backends.cpu.windows.llvm_words import WordFunction
 from dslc.backends.cpu.windows.winograd_tiles import Tiling
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.llvm.vectors import Vectors
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _MAX_RATIO = {8: 2.0**18, 4: 2.0**11}  # by the size of a cell: of a patch's largest cell to a window's
 _CELLS_PER_TASK = 200_000
@@ -26,8 +23,8 @@ _CELLS_PER_TASK = 200_000
 
 def _render_sizes(cell: str, width: int) -> str:
     """Takes the cells and the sizes, then the channels, the vectors of each, and a channel's stride."""
-    f = WordFunction(cell)
-    vectors = Vectors(f, width, cell)
+    f = Function(cell)
+    vectors = Vectors(f, width)
     cells, sizes = f.arguments(2, "ptr")
     channels, count, stride = f.arguments(3)
     with f.loop(channels) as channel, f.loop(count) as number:
@@ -38,7 +35,7 @@ def _render_sizes(cell: str, width: int) -> str:
     return f.text()
 
 
-def _sizes(host: Host, maps: Array) -> Array:
+def _sizes(host: Resources, maps: Array) -> Array:
     """For each pixel of each image, the largest absolute value of any channel."""
     cells, lanes = maps.reshape(len(maps), -1), vector_lanes(host.dtype)
     sizes, whole = np.zeros(cells.shape[1], host.dtype), cells.shape[1] // lanes * lanes
@@ -60,7 +57,7 @@ def _largest_in_windows(sizes: Array, sides: tuple[int, int], pads: tuple[int, i
     return sizes
 
 
-def has_outliers(host: Host, tiling: Tiling, maps: Array, pads: tuple[int, int]) -> bool:
+def has_outliers(host: Resources, tiling: Tiling, maps: Array, pads: tuple[int, int]) -> bool:
     """`maps` is channel x row x column x image. A window of zeros does not count, as its result is made exactly 0."""
     sizes, ratio = _sizes(host, maps), _MAX_RATIO[maps.itemsize]
     if not ((sizes < sizes.max(axis=(0, 1)) / ratio) & (sizes > 0)).any():

@@ -4,38 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.llvm_pooling import render_max_pooling
 from dslc.backends.cpu.windows.taps import reads_along
 from dslc.backends.cpu.windows.views import by_input, by_output
+from dslc.backends.llvm.jit import kernel, vector_lanes
 from dslc.ops import nn
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
-
 _TILE_CELLS = 100_000
 _SECONDS_PER_TAP = 3e-9
 
 
-def _in_tiles(host: Host, pool: Callable[..., None], views: Sequence[Array], window: Window) -> None:
+def _in_tiles(host: Resources, pool: Callable[..., None], views: Sequence[Array], window: Window) -> None:
     """`pool` takes arrays whose last two axes are the image's."""
     tiles = pieces(window.channels, max(view.size for view in views) // _TILE_CELLS)
     host.threads.map(lambda tile: pool(np, *[view[tile].transpose(0, 3, 1, 2) for view in views], window), tiles)
 
 
-def _pooled(host: Host, pool: Callable[..., None], images: Array, window: Window) -> Array:
+def _pooled(host: Resources, pool: Callable[..., None], images: Array, window: Window) -> Array:
     result = host.empty((len(images), window.channels * window.out_pixels), "F")
     _in_tiles(host, pool, [by_input(images, window), by_output(result, window)], window)
     return result
 
 
-def _is_hot(host: Host, images: Array, window: Window) -> bool:
+def _is_hot(host: Resources, images: Array, window: Window) -> bool:
     taps = len(images) * window.channels * window.out_pixels * window.area
     return host.heat.family_is_hot("pooling", taps * _SECONDS_PER_TAP)
 
@@ -48,11 +47,8 @@ def _windows(window: Window) -> Array:
     return np.stack(np.broadcast_arrays(*fields), axis=-1).reshape(-1, len(fields))
 
 
-def _compiled_max_pooling(host: Host, window: Window, matrices: Sequence[Array], rectified: bool) -> None:
+def _compiled_max_pooling(host: Resources, window: Window, matrices: Sequence[Array], rectified: bool) -> None:
     """`matrices` are the images and the maxima, and backward also the gradients of the maxima and the images."""
-    from dslc.backends.cpu.windows.compiled import kernel, vector_lanes
-    from dslc.backends.cpu.windows.llvm_pooling import render_max_pooling
-
     images, backward, wide = len(matrices[0]), len(matrices) > 2, 2 * vector_lanes(host.dtype)
     slabs, windows = [matrix.T.reshape(window.channels, -1) for matrix in matrices], _windows(window)
     strides = (window.pixels * images, window.across.size * images, images)
@@ -73,7 +69,7 @@ def _compiled_max_pooling(host: Host, window: Window, matrices: Sequence[Array],
 
 
 @kernel_for(CPU, nn.max_pool)
-def max_pool(host: Host, images: Array, window: Window) -> Array:
+def max_pool(host: Resources, images: Array, window: Window) -> Array:
     if not _is_hot(host, images, window):
         return _pooled(host, nn.take_maxima, images, window)
     result = host.empty((len(images), window.channels * window.out_pixels), "F")
@@ -82,13 +78,13 @@ def max_pool(host: Host, images: Array, window: Window) -> Array:
 
 
 @kernel_for(CPU, nn.avg_pool)
-def avg_pool(host: Host, images: Array, window: Window) -> Array:
+def avg_pool(host: Resources, images: Array, window: Window) -> Array:
     return _pooled(host, nn.take_means, images, window)
 
 
 @kernel_for(CPU, nn.max_pool_backward)
 def max_pool_backward(
-    host: Host, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
+    host: Resources, images: Array, pooled: Array, gradients: Array, window: Window, rectified: bool
 ) -> Array:
     def route(xp: Array, source: Array, *rest: Array) -> None:
         nn.route_to_maxima(xp, xp.maximum(source, 0) if rectified else source, *rest)
@@ -103,7 +99,7 @@ def max_pool_backward(
 
 
 @kernel_for(CPU, nn.avg_pool_backward)
-def avg_pool_backward(host: Host, gradients: Array, images: int, window: Window) -> Array:
+def avg_pool_backward(host: Resources, gradients: Array, images: int, window: Window) -> Array:
     result = host.empty((images, window.channels * window.pixels), "F")
     _in_tiles(host, nn.spread_evenly, [by_output(gradients, window), by_input(result, window)], window)
     return result

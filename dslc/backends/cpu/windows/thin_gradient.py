@@ -6,19 +6,17 @@ Those cannot fill the lanes of a register tile, so here the lanes are images, an
 from __future__ import annotations
 
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.compiled import kernel, pack, vector_lanes
-from dslc.backends.cpu.windows.llvm_words import WordFunction
+from dslc.backends.cpu.windows.register_tiles import pack
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.llvm.vectors import Vectors
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _FILTERS, _TAPS = 4, 3  # of a tile
 _MAX_VECTORS = 4  # of images side by side
@@ -31,25 +29,22 @@ def render_dot_products(cell: str, lanes: int, width: int) -> str:
 
     Then the number of filters and of tiles of taps, the maps' height and width, and the images' steps down and across.
     """
-    f = WordFunction(cell)
-    vectors = Vectors(f, lanes, cell)
+    f = Function(cell)
+    vectors = Vectors(f, lanes)
     maps, images, sums, offsets = f.arguments(4, "ptr")
     filters, tap_tiles, height, length, down, across = f.arguments(6)
-    types, map_cells = [vectors.type] * _FILTERS * _TAPS, f.integer("mul", f.integer("mul", height, length), width)
-    with (
-        f.loop(f.runs(filters, _FILTERS)) as panel,
-        f.loop(tap_tiles) as tile,
-    ):
+    map_cells = f.integer("*", f.integer("*", height, length), width)
+    with f.loop(f.runs(filters, _FILTERS)) as panel, f.loop(tap_tiles) as tile:
         numbers = [f.index(panel, _FILTERS, each) for each in range(_FILTERS)]
-        lefts = [f.at(maps, f.least(number, f.integer("sub", filters, 1)), map_cells) for number in numbers]
-        rights = [f.at(images, offset) for offset in f.words(f.row_of(offsets, tile, _TAPS), _TAPS)]
+        lefts = [f.at(maps, f.least(number, f.integer("-", filters, 1)), map_cells) for number in numbers]
+        rights = [f.at(images, offset) for offset in f.record(offsets, tile, _TAPS)]
         firsts = [f.at(sums, f.index(each, tap_tiles, tile), _TAPS * lanes) for each in numbers]
         places = [f.at(first, tap, lanes) for first in firsts for tap in range(_TAPS)]
-        totals = list(map(vectors.load, places))
-        with f.loop(height, totals, types) as row, f.loop(length, totals, types) as col:
-            pixel = f.integer("mul", f.index(row, length, col), width)
-            corner = f.integer("add", f.integer("mul", row, down), f.integer("mul", col, across))
-            with f.loop(width // lanes, totals, types) as part:
+        totals = vectors.carried(map(vectors.load, places))
+        with f.loop(height, totals) as row, f.loop(length, totals) as col:
+            pixel = f.integer("*", f.index(row, length, col), width)
+            corner = f.integer("+", f.integer("*", row, down), f.integer("*", col, across))
+            with f.loop(width // lanes, totals) as part:
                 seen = [vectors.load(f.at(f.at(right, corner), part, lanes)) for right in rights]
                 for number, left in enumerate(lefts):
                     gradient = vectors.load(f.at(f.at(left, pixel), part, lanes))
@@ -60,7 +55,7 @@ def render_dot_products(cell: str, lanes: int, width: int) -> str:
     return f.text()
 
 
-def filter_gradient(host: Host, images: Array, maps: Array, window: Window) -> Array:
+def filter_gradient(host: Resources, images: Array, maps: Array, window: Window) -> Array:
     """Both are channel x row x column x image. Gives filter x (channel, tap, tap)."""
     (channels, down, across), count, lanes = window, images.shape[3], vector_lanes(host.dtype)
     width = lanes * min(_MAX_VECTORS, -(-count // lanes))

@@ -9,12 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.compiled import kernel, pack
 from dslc.backends.cpu.windows.llvm_winograd import (
     SCRATCH_VECTORS,
     render_from_images,
@@ -22,11 +21,10 @@ from dslc.backends.cpu.windows.llvm_winograd import (
     render_to_images,
 )
 from dslc.backends.cpu.windows.outliers import has_outliers
+from dslc.backends.cpu.windows.register_tiles import pack
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
+from dslc.backends.llvm.jit import kernel
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
 
 _PATCHES_PER_BLOCK = 16
 _PATCHES_PER_GRADIENT_BLOCK = 32
@@ -60,7 +58,7 @@ def _patches(
 class _Transforms:
     """Blocks are point x patch x channel x lane."""
 
-    def __init__(self, host: Host, tiling: Tiling) -> None:
+    def __init__(self, host: Resources, tiling: Tiling) -> None:
         self._host, self._tiling, self._axes = host, tiling, (tiling.down, tiling.across)
         self.lanes = LINE_BYTES // host.dtype.itemsize
 
@@ -95,7 +93,7 @@ def _filter_transform(tiling: Tiling, dtype: np.dtype) -> Array:
     return np.kron(tiling.down.filters, tiling.across.filters).astype(dtype)
 
 
-def _transformed_filters(host: Host, tiling: Tiling, filters: Array, flipped: bool) -> Array:
+def _transformed_filters(host: Resources, tiling: Tiling, filters: Array, flipped: bool) -> Array:
     """Panel x point x (channel, row)."""
     weights = np.ascontiguousarray(_filter_transform(tiling, host.dtype)[:, :: -1 if flipped else 1])
     result = host.empty((-(-len(filters) // _ROWS), tiling.points, filters.shape[1] * _ROWS))
@@ -109,7 +107,7 @@ def _transformed_filters(host: Host, tiling: Tiling, filters: Array, flipped: bo
 
 
 def gather_and_multiply(
-    host: Host, tiling: Tiling, source: Array, weights: Array, bias: Array | None, target: Array, backward: bool
+    host: Resources, tiling: Tiling, source: Array, weights: Array, bias: Array | None, target: Array, backward: bool
 ) -> bool:
     """As that of the direct method. Gives whether the result can be used."""
     transforms, (down, across) = _Transforms(host, tiling), tiling.window[1:]
@@ -137,7 +135,7 @@ def gather_and_multiply(
     return all(host.threads.map(compute, [(block, part) for block in blocks for part in parts]))
 
 
-def filter_gradient(host: Host, tiling: Tiling, images: Array, maps: Array) -> Array | None:
+def filter_gradient(host: Resources, tiling: Tiling, images: Array, maps: Array) -> Array | None:
     """Filter x (channel, tap, tap), or None if the method does not suit the cells."""
     transforms, window = _Transforms(host, tiling), tiling.window
     pads, full = (window.down.pad, window.across.pad), (window.down.taps - 1, window.across.taps - 1)

@@ -1,41 +1,17 @@
-"""Calls the compiled inner loops of convolution and pooling on NumPy arrays."""
+"""The tiles of a product that stay in registers, and the packing of their operands."""
 
 from __future__ import annotations
 
-import ctypes
-import struct
-from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu import jit
-from dslc.backends.cpu.memory import address_of
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.windows.llvm_direct import render_packing
+from dslc.backends.llvm.jit import kernel, vector_lanes
 from dslc.values.matrix import Array
 
-if TYPE_CHECKING:
-    from dslc.backends.cpu.host import Host
-
-_TAKES_WORDS = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _ACCUMULATORS = 12  # vector registers; the other four hold the operands
-
-
-@cache
-def kernel(render: Callable[..., str], dtype: np.dtype, *options: Any) -> Callable[..., None]:
-    """A function of arrays and integers."""
-    compiled = jit.compile_function(render("float" if dtype == np.float32 else "double", *options), _TAKES_WORDS)
-
-    def call(*arguments: Array | int) -> None:
-        words = [address_of(each) if isinstance(each, np.ndarray) else each for each in arguments]
-        compiled(struct.pack(f"{len(words)}q", *words))
-
-    return call
-
-
-def vector_lanes(dtype: np.dtype) -> int:
-    return jit.vector_bytes() // dtype.itemsize
 
 
 class RegisterTile(NamedTuple):
@@ -56,7 +32,7 @@ def register_tile(dtype: np.dtype, rows: int, cols: int) -> RegisterTile | None:
     return best if busy(best) >= 0.7 else None
 
 
-def pack(host: Host, source: Array, width: int, nesting: tuple[int, int, int]) -> Array:
+def pack(host: Resources, source: Array, width: int, nesting: tuple[int, int, int]) -> Array:
     """Panels of `width` along the first axis, as panel x the other three axes in the order `nesting` x lane."""
     sizes = [source.shape[axis] for axis in nesting]
     packed = host.empty((-(-len(source) // width), *sizes, width))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from dslc.backends.cpu.llvm_text import Vectors
+from dslc.backends.llvm.function import Function, in_every_lane, vector_type
+from dslc.lops.formulas import Renderer
 
 VECTORISED = ("exp", "log", "tanh")
 
@@ -27,10 +27,10 @@ _FORMATS = {
 }
 
 
-class Functions:
-    def __init__(self, vectors: Vectors) -> None:
-        self._vectors, self._format = vectors, _FORMATS[vectors.cell]
-        self._integers = f"<{vectors.lanes} x i{self._format.bits}>"
+class Elementary:
+    def __init__(self, function: Function, lanes: int, cell: str, renderer: Renderer) -> None:
+        self._f, self._lanes, self._renderer, self._format = function, lanes, renderer, _FORMATS[cell]
+        self._numbers, self._integers = vector_type(lanes, cell), vector_type(lanes, f"i{self._format.bits}")
         # Adding this rounds to a whole number, which then stands in the lowest bits.
         self._rounder = 1.5 * 2.0**self._format.fraction
 
@@ -56,9 +56,9 @@ class Functions:
         subnormal = do("<", x, 2.0 ** (1 - bias))
         bits = self._as_bits(do("select", subnormal, do("*", x, 2.0**fraction), x))
         root_half = ((bias - 1) << fraction) + int((math.sqrt(2) - 1) * 2**fraction)
-        bits = self._on_bits("add", bits, (bias << fraction) - root_half)
-        f = do("-", self._as_number(self._on_bits("add", self._on_bits("and", bits, 2**fraction - 1), root_half)), 1)
-        shifted = self._on_bits("or", self._on_bits("lshr", bits, fraction), (bias + fraction) << fraction)
+        bits = self._on_bits("+", bits, (bias << fraction) - root_half)
+        f = do("-", self._as_number(self._on_bits("+", self._on_bits("&", bits, 2**fraction - 1), root_half)), 1)
+        shifted = self._on_bits("|", self._on_bits("u>>", bits, fraction), (bias + fraction) << fraction)
         offset = 2.0**fraction + bias
         k = do("-", self._as_number(shifted), do("select", subnormal, offset + fraction, offset))
 
@@ -95,18 +95,18 @@ class Functions:
 
     def _power_of_two(self, exponent: str) -> str:
         biased = self._as_bits(self._do("+", exponent, self._rounder + self._format.bias))
-        return self._as_number(self._on_bits("shl", biased, self._format.fraction))
+        return self._as_number(self._on_bits("<<", biased, self._format.fraction))
 
     def _do(self, primitive: str, *operands: str | float) -> str:
-        names = [each if isinstance(each, str) else self._vectors.constant(each) for each in operands]
-        return self._vectors.emit(primitive, names)
+        names = [each if isinstance(each, str) else self._renderer.constant(each) for each in operands]
+        return self._renderer.emit(primitive, names)
 
-    def _on_bits(self, instruction: str, bits: str, constant: int) -> str:
-        spread = ", ".join([f"i{self._format.bits} {constant}"] * self._vectors.lanes)
-        return self._vectors.writer.let(f"{instruction} {self._integers} {bits}, <{spread}>")
+    def _on_bits(self, symbol: str, bits: str, constant: int) -> str:
+        spread = in_every_lane(self._lanes, f"i{self._format.bits}", constant)
+        return self._f.integer(symbol, bits, spread, self._integers)
 
     def _as_bits(self, number: str) -> str:
-        return self._vectors.writer.let(f"bitcast {self._vectors.type} {number} to {self._integers}")
+        return self._f.let(f"bitcast {self._numbers} {number} to {self._integers}")
 
     def _as_number(self, bits: str) -> str:
-        return self._vectors.writer.let(f"bitcast {self._integers} {bits} to {self._vectors.type}")
+        return self._f.let(f"bitcast {self._integers} {bits} to {self._numbers}")

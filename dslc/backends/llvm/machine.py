@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
-import threading
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from dslc.backends.cpu.llvm_loops import render_loop
 from dslc.base import cache as disk_cache
-from dslc.lops.loops import Kernel
 
 
 def _processor_features() -> str:
@@ -24,7 +17,7 @@ def _processor_features() -> str:
         return ""
 
 
-class _Compiler:
+class Machine:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -37,8 +30,7 @@ class _Compiler:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
         self._addresses: dict[bytes, int] = {}
 
-    def address_of(self, text: str, optimise: bool = False) -> int:
-        """The entry of the function that `text` calls @kernel."""
+    def entry_of(self, text: str, optimise: bool) -> int:
         key = disk_cache.digest(self._identity, bytes([optimise]), text.encode())
         if key not in self._addresses:
             name = f"kernel_{key.hex()}"
@@ -60,34 +52,3 @@ class _Compiler:
             passes = llvm.create_pass_builder(self._machine, tuning)
             passes.getModulePassManager().run(module, passes)
         return self._machine.emit_object(module)
-
-
-_compiler = cache(_Compiler)
-_lock = threading.Lock()  # there is one engine, and its code dies with it
-
-
-def vector_bytes() -> int:
-    """The widest vector of which the registers hold sixteen."""
-    with _lock:
-        return _compiler().vector_bytes
-
-
-def address_of(text: str, optimise: bool = False) -> int:
-    """For machine code that calls this function."""
-    with _lock:
-        return _compiler().address_of(text, optimise)
-
-
-def compile_function(text: str, prototype: Any) -> Callable[..., None]:
-    """Calls of the result release the GIL."""
-    return prototype(address_of(text))
-
-
-def compile_optimised(text: str, prototype: Any) -> Callable[..., int]:
-    """For text that keeps its variables in memory. Its vectors must still be explicit."""
-    return prototype(address_of(text, optimise=True))
-
-
-def compile_loop(kernel: Kernel, precision: str) -> Callable[..., None]:
-    prototype = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * (2 * kernel.depth + 1))
-    return compile_function(render_loop(kernel, precision), prototype)
