@@ -40,5 +40,15 @@ def compile_everything(monkeypatch, plan_everything):
     monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 50)
 
 
+@pytest.fixture
+def tile_everything(monkeypatch, plan_everything):
+    monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
+    for name in ("MIN_CELLS", "MIN_LOOP_ROWS", "MIN_NARROW_ROWS", "MIN_PRODUCT_ROWS"):
+        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", 2)
+    monkeypatch.setattr("dslc.lops.row_tiles.TALLNESS", 1.1)
+    for name, value in {"_COMPILED_TILE_BYTES": 600, "_NUMPY_TILE_BYTES": 900, "_BLAS_TILE_ROWS": 7}.items():
+        monkeypatch.setattr(f"dslc.backends.cpu.row_tiles.{name}", value)
+
+
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the tests marked gpu if there is no GPU")

@@ -29,16 +29,6 @@ f = function(matrix[double] X, matrix[double] W) return (matrix[double] H, matri
 """
 
 
-@pytest.fixture
-def tile_everything(monkeypatch, plan_everything):
-    monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
-    for name in ("MIN_CELLS", "MIN_LOOP_ROWS", "MIN_NARROW_ROWS", "MIN_PRODUCT_ROWS"):
-        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", 2)
-    monkeypatch.setattr("dslc.lops.row_tiles.TALLNESS", 1.1)
-    for name, value in {"_COMPILED_TILE_BYTES": 600, "_NUMPY_TILE_BYTES": 900, "_BLAS_TILE_ROWS": 7}.items():
-        monkeypatch.setattr(f"dslc.backends.cpu.row_tiles.{name}", value)
-
-
 @pytest.mark.parametrize("seed", range(120))
 def test_generated_program_through_numpy(tile_everything, seed):
     (TallProgram if seed % 3 else Program)(seed).check(threads=1 + seed % 2)

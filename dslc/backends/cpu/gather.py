@@ -61,12 +61,12 @@ def _render_adding(cell: str, lanes: int) -> str:
     f = Function(cell)
     cells, rows, offsets = f.arguments(3, "ptr")
     count, length = f.arguments(2)
+    rest = f.integer("&", length, -lanes)
     with f.loop(count) as row:
         target, coming = (f.at(cells, f.word(offsets, f.integer("+", row, step)), length) for step in (0, _AHEAD))
         source = f.at(rows, row, length)
-        col = "0"
-        for vectors in (Vectors(f, lanes), Vectors(f, 1)):
-            with f.loop(length, start=col, step=vectors.lanes) as col:
+        for vectors, start in ((Vectors(f, lanes), "0"), (Vectors(f, 1), rest)):
+            with f.loop(length, start=start, step=vectors.lanes) as col:
                 f.prefetch(f.at(coming, col))
                 terms = [vectors.load(f.at(each, col)) for each in (target, source)]
                 vectors.store(vectors.emit("+", terms), f.at(target, col))

@@ -64,8 +64,8 @@ class _LoopRenderer:
         for array, store in self.stores.items():
             if store.reduction:
                 self.addresses[array] = f.at(self.addresses[array], "%offset", kind=self.types[array])
-        for value, number in enumerate(f.words("%values", self.kernel.numbers, float, arrays), len(self.kernel.loads)):
-            self.values[value] = self.one.cast(number, "double", self.cell)
+        for value, double in enumerate(f.words("%values", self.kernel.numbers, float, arrays), len(self.kernel.loads)):
+            self.values[value] = self.one.cast(double, "double", self.cell)
 
     def _step(self, array: int, axis: int) -> Integer:
         how = self.motions[array][axis]

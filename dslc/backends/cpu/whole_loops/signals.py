@@ -15,7 +15,7 @@ _FUNCTIONS = (
     ctypes.pythonapi.PyEval_RestoreThread,
     ctypes.pythonapi.PyErr_CheckSignals,
 )
-CALLED = [ctypes.cast(function, ctypes.c_void_p).value for function in _FUNCTIONS]  # the first words of the table
+CALLED = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in _FUNCTIONS]  # the table's first words
 _RELEASE, _ACQUIRE, _CHECK, _THREAD, _NEXT_CHECK, WORDS = range(6)
 _MICROSECONDS_BETWEEN_CHECKS = 50_000
 
