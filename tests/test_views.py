@@ -267,7 +267,9 @@ def test_the_gradient_is_the_slope(plan_everything, seed):
     loss = " + ".join(f"sum(sin(as.matrix(out[{at + 1}])))" for at in range(len(views.kept)))
     text = f"""{views.text()}
         loss = function(matrix[double] X, matrix[double] Y) return (double s) {{ out = f(X, Y); s = {loss} }}
-        slope = function(matrix[double] X, matrix[double] Y) return (matrix[double] G) {{ [s, G] = grad("loss", X, Y) }}"""
+        slope = function(matrix[double] X, matrix[double] Y) return (matrix[double] G) {{
+          [s, G] = grad("loss", X, Y)
+        }}"""
     X, Y, direction = np.random.default_rng(seed).uniform(-1, 1, (3, *views.inputs[0].shape))
     ahead, behind = (Module(text, eager=True).call("loss", X + step * direction, Y)[0] for step in (1e-6, -1e-6))
     slope = np.vdot(Module(text).call("slope", X, Y)[0], direction)

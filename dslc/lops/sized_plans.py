@@ -103,7 +103,7 @@ def _described(instruction: Lop | Transfer) -> Any:
     results = tuple((hop.op, hop.params, hop.shape, *(each.shape for each in hop.inputs)) for hop in lop.results)
     stages = tuple((stage.rows, _described(stage.lop)) for stage in lop.stages)
     repeats = tuple(map(lop.inputs.index, lop.inputs))
-    return lop.device, lop.loop, results, stages, *map(tuple, (lop.shapes, lop.orders, lop.overwrites.items(), repeats))
+    return lop.device, lop.loop, results, stages, repeats, (*lop.shapes, *lop.orders, *lop.overwrites.items())
 
 
 def _sizes_in(value: Any) -> Iterator[bool]:
@@ -129,7 +129,7 @@ def _resolved(value: Any, values: Sequence[Any]) -> Any:
         loop = value.loop and value.loop._replace(
             **{name: _resolved(getattr(value.loop, name), values) for name in value.loop._fields[1:]}
         )
-        parts = {
+        parts: dict[str, Any] = {
             name: [_resolved(each, values) for each in getattr(value, name)] for name in ("results", "shapes", "stages")
         }
         return replace(value, loop=loop, runners={}, **parts)

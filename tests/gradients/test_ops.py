@@ -39,6 +39,8 @@ EXPRESSIONS = [
     *("matrix(s, 2, 3)", "A[1, ] + A[nrow(A), ]", "cbind(A, c, A)", "rbind(r, A, r)", "roll(A, 2)"),
     *("diag(c)", "diag(S)", "lower.tri(target=S, values=TRUE)", "upper.tri(target=S, diag=TRUE, values=TRUE)"),
     *("solve(S, t(A))", "inv(S)", "cholesky(S %*% t(S))", "as.matrix(det(S))", "cumsumprod(cbind(c, A[, 1]))"),
+    *('A[matrix("2 1 2", 3, 1), ]', 'A[, matrix("1 1", 1, 2)]', "put_back(A)"),
+    *('repeat(A, "i j -> (j k) i", k=2)', 'reduce(A, "i j -> j 1", "max")'),
     *('einsum("ij,jk,k->i", A, S, r)', 'einsum("ii,j->j", S, c)', 'einsum("ij,->ji", A, s)'),
     *("order(target=A, by=1, decreasing=TRUE)", "table(ceil(c * 3), ceil(A[, 1] * 2), B[, 1], 2, 2)"),
     *("table(ceil(c * 3), 1, s)", "as.matrix(median(c))", "quantile(c, seq(0.1, 0.9, 0.4))"),
@@ -65,6 +67,9 @@ EXPRESSIONS = [
     "second_of_products(I, F[, 1], S)",
 ]
 HELPERS = """
+put_back = function(matrix[double] A) return (matrix[double] A) {
+  A[matrix("2 1 2", 3, 1), ] = rbind(A[1:2, ], A[1, ] ^ 2)
+}
 written = function(matrix[double] A, matrix[double] r, double s) return (matrix[double] A) {
   A[1, ] = r * A[nrow(A), ]
   A[1, 1] = s * as.scalar(A[1, 1])
