@@ -97,6 +97,7 @@ def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, A
 
 def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
     settings = _reading_settings(path, mtd_path, options)
+    data: Data
     if _is_list_folder(settings):
         data = _read_list(path, settings.rows if mtd_path else None)
     else:

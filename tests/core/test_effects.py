@@ -22,8 +22,8 @@ def test_a_pure_builtin_is_type_checked_against_the_recorder():
 
 
 @pytest.mark.parametrize("name", ["rearrange", "reduce", "repeat", "einsum"])
-def test_named_axes_only_record(name):
-    assert find_builtin(name).effects is Effects.RECORDS
+def test_named_axes_have_no_effects(name):
+    assert find_builtin(name).effects is Effects.PURE
 
 
 def test_a_call_that_takes_some_results_keeps_the_effects():

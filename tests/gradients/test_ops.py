@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import dslc.ops
 from dslc.base.config import Config
-from dslc.ops import cell, gather, rounding
+from dslc.ops import cell, gather, rounding, scatter
 from dslc.ops.op import Op, stepwise
 from dslc.runtime.gradients import trace
 from dslc.runtime.session import Session
@@ -183,25 +183,28 @@ def test_gradients_on_the_device_equal_the_eager_ones():
 
 
 # These have no builtin in DML.
-OF_DAPHNEDSL = {
+APPLIED_DIRECTLY = {
     rounding.remainder: lambda apply, X: apply(rounding.remainder, [X, apply(cell.square, [X])]),
     rounding.to_single: lambda apply, X: apply(rounding.to_single, [X]),
+    scatter.scatter_cells: lambda apply, X: apply(
+        scatter.scatter_cells, [X, constant_matrix(Shape(2, 1), 2), 3.0], (Shape(2, 4),)
+    ),
     gather.add_rows: lambda apply, X: apply(
         gather.add_rows, [X, apply(cell.square, [X]), constant_matrix(Shape(2, 1), 2)]
     ),
 }
 
 
-@pytest.mark.parametrize("op", OF_DAPHNEDSL, ids=str)
-def test_a_gradient_of_daphnedsl_is_the_slope(op):
+@pytest.mark.parametrize("op", APPLIED_DIRECTLY, ids=str)
+def test_the_gradient_of_an_op_that_no_dml_call_applies_is_the_slope(op):
     session, random = Session(Config()), np.random.default_rng(1)
     X, direction = np.array([[0.3, 0.7, 0.45], [0.6, 0.22, 0.8]]), random.standard_normal((2, 3))
     with trace.Trace(session, None) as recording:
-        result = OF_DAPHNEDSL[op](session.apply, watched := recording.watch(session.matrix(X)))
+        result = APPLIED_DIRECTLY[op](session.apply, watched := recording.watch(session.matrix(X)))
     upstream = random.standard_normal(result.shape)
     gradient = session.array(recording.gradients([(result, session.matrix(upstream))])(watched))
     ahead, behind = (
-        session.array(OF_DAPHNEDSL[op](session.apply, session.matrix(X + by * direction))) for by in (1e-3, -1e-3)
+        session.array(APPLIED_DIRECTLY[op](session.apply, session.matrix(X + by * direction))) for by in (1e-3, -1e-3)
     )
     np.testing.assert_allclose(np.vdot(gradient, direction), np.vdot(ahead - behind, upstream) / 2e-3, rtol=1e-3)
 
@@ -209,7 +212,7 @@ def test_a_gradient_of_daphnedsl_is_the_slope(op):
 def test_every_gradient_is_among_the_expressions(monkeypatch):
     for module in pkgutil.iter_modules(dslc.ops.__path__):
         import_module(f"dslc.ops.{module.name}")
-    seen, rule_for = set(OF_DAPHNEDSL), trace.rule_for
+    seen, rule_for = set(APPLIED_DIRECTLY), trace.rule_for
     monkeypatch.setattr(trace, "rule_for", lambda op, *rest: seen.add(op) or rule_for(op, *rest))
     gradients_of(ALL_AT_ONCE)
     smooth = [op for op in gc.get_objects() if isinstance(op, Op) and op.gradient_rule not in (None, stepwise)]
