@@ -187,7 +187,7 @@ APPLIED_DIRECTLY = {
     rounding.remainder: lambda apply, X: apply(rounding.remainder, [X, apply(cell.square, [X])]),
     rounding.to_single: lambda apply, X: apply(rounding.to_single, [X]),
     scatter.scatter_cells: lambda apply, X: apply(
-        scatter.scatter_cells, [X, constant_matrix(Shape(2, 1), 2), 3.0], (Shape(2, 4),)
+        scatter.scatter_cells, [X, constant_matrix(Shape(2, 1), 2), constant_matrix(Shape(1, 3), 3)], (Shape(2, 3),)
     ),
     gather.add_rows: lambda apply, X: apply(
         gather.add_rows, [X, apply(cell.square, [X]), constant_matrix(Shape(2, 1), 2)]
