@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.cases", "tests.running")
 
-from tests.gpu.fixtures import gpu, hardware, stand_in  # noqa: E402, F401
+from tests.backends.cuda.fixtures import gpu, hardware, stand_in  # noqa: E402, F401
 from tests.running import Dslc  # noqa: E402
 
 settings.register_profile(

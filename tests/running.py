@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.cli.main import run_command
-from dslc.core.program import Program
+from dslc.compile.program import Program
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 from dslc.values.kinds import settle

@@ -12,11 +12,11 @@ from dslc.api.errors import public_errors
 from dslc.api.exporting import Exporter
 from dslc.api.importing import Importer, any_on_gpu
 from dslc.base.errors import did_you_mean
-from dslc.core.units import Unit, bind
 from dslc.frontend.entries import Labels
 from dslc.frontend.languages import language_for
 from dslc.interactive.help import function_help, module_help
 from dslc.interactive.workspace import Workspace
+from dslc.ir.units import Unit, bind
 from dslc.library.builtin import Parameter
 from dslc.values import kinds
 

@@ -35,15 +35,15 @@ def session_maker(flags: dict[str, Any]) -> Callable[[Config], Session]:
         case []:
             return Session
         case ["trap_nan"]:
-            from dslc.core.probes.nan_trap import TrappingSession
+            from dslc.probes.nan_trap import TrappingSession
 
             return TrappingSession
         case ["verify"]:
-            from dslc.core.probes.verifier import VerifyingSession
+            from dslc.probes.verifier import VerifyingSession
 
             return VerifyingSession
         case ["profile"]:
-            from dslc.core.probes.profiler import ProfiledSession
+            from dslc.probes.profiler import ProfiledSession
 
             return partial(ProfiledSession, trace=trace)
     names = " and ".join(f"--{name.replace('_', '-')}" for name in chosen)

@@ -15,9 +15,9 @@ from dslc.base.resources import EXAMPLES
 from dslc.base.source import Source
 from dslc.cli._arguments import WORDS, script_arguments, split_pairs, unknown_flag, warn_of_unread
 from dslc.cli._options import PLACEMENT, configuration, options
-from dslc.core.units import Unit
 from dslc.frontend.languages import DML, LANGUAGES, Language, language_for
 from dslc.frontend.loading import ScriptLoader
+from dslc.ir.units import Unit
 from dslc.values.scalars import Scalar
 
 # Fusion and the choice of sparse storage are always on.

@@ -13,8 +13,8 @@ from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError, plural
 from dslc.cli._options import configuration, options
 from dslc.cli._script import require_dml
-from dslc.core.dry_session import DrySession
-from dslc.core.walker import Walker
+from dslc.dry_run.session import DrySession
+from dslc.dry_run.walker import Walker
 from dslc.frontend.loading import Checked, ScriptLoader
 
 

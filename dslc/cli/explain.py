@@ -14,12 +14,12 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.cli._arguments import PASS_THROUGH
 from dslc.cli._script import load_script, script_parameters
-from dslc.core.checker import Checker
-from dslc.core.dry_session import DrySession
-from dslc.core.units import Loader, Routine
-from dslc.core.unknown import size_text
-from dslc.core.walker import Walker
+from dslc.dry_run.session import DrySession
+from dslc.dry_run.unknown import size_text
+from dslc.dry_run.walker import Walker
 from dslc.hops.node import Work
+from dslc.ir.checker import Checker
+from dslc.ir.units import Loader, Routine
 from dslc.lops.drawing import draw_plans
 from dslc.lops.placement import decide
 from dslc.lops.plan import Plan

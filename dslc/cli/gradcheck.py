@@ -11,7 +11,7 @@ from dslc.base.source import Source
 from dslc.cli._arguments import script_arguments
 from dslc.cli._options import configuration, options
 from dslc.cli._script import require_dml
-from dslc.core.program import Program
+from dslc.compile.program import Program
 from dslc.frontend.loading import ScriptLoader
 from dslc.runtime.session import Session
 

@@ -10,7 +10,7 @@ import click
 from dslc.cli._arguments import PASS_THROUGH
 from dslc.cli._probes import PROBE_OPTIONS, session_maker
 from dslc.cli._script import load_script, script_parameters
-from dslc.core.program import Program
+from dslc.compile.program import Program
 from dslc.runtime.session import Session
 
 

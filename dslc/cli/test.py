@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from dslc import ir
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError
@@ -20,10 +21,9 @@ from dslc.base.source import Place
 from dslc.cli._options import configuration, options
 from dslc.cli._probes import TRAP_OPTION, session_maker
 from dslc.cli._script import require_dml
-from dslc.core import ir
-from dslc.core.program import Program
-from dslc.core.units import Routine
+from dslc.compile.program import Program
 from dslc.frontend.loading import ScriptLoader
+from dslc.ir.units import Routine
 from dslc.runtime.session import Session
 
 _FILE_PATTERNS = ("test_*.dml", "*_test.dml")

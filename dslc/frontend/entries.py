@@ -8,14 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from dslc import ir
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source, Span
-from dslc.core import ir
-from dslc.core.program import Program
-from dslc.core.units import Callee, Unit
+from dslc.compile.program import Program
 from dslc.frontend.languages import Language
 from dslc.frontend.loading import ScriptLoader
+from dslc.ir.units import Callee, Unit
 from dslc.values.kinds import Value
 from dslc.values.scalars import Scalar
 from dslc.values.value_types import ValueType

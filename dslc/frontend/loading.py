@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source
-from dslc.core.checker import Checker
-from dslc.core.units import Routine, Unit
 from dslc.frontend.dml.loader import DmlLoader, read_source
 from dslc.frontend.languages import language_for
+from dslc.ir.checker import Checker
+from dslc.ir.units import Routine, Unit
 from dslc.values.scalars import Scalar
 
 if TYPE_CHECKING:

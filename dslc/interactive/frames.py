@@ -6,14 +6,14 @@ import traceback
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.core import ir
-from dslc.core.liveness import Liveness, liveness_of
-from dslc.core.program import Program
-from dslc.core.support import NO_VALUE, Unset
-from dslc.core.units import Routine, Unit
+from dslc.compile.program import Program
+from dslc.compile.support import NO_VALUE, Unset
 from dslc.interactive.workspace import Workspace
+from dslc.ir.liveness import Liveness, liveness_of
+from dslc.ir.units import Routine, Unit
 from dslc.library.dml.trees import leaves, map_leaves
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Matrix, Pending, share, untraced

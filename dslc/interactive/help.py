@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.core.units import Callee, Routine, Unit
 from dslc.frontend.languages import Language
 from dslc.interactive.display import summary
 from dslc.interactive.workspace import Workspace
+from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.builtin import Parameter
 from dslc.values import scalars
 

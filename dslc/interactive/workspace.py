@@ -14,17 +14,17 @@ from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dslc import ir
 from dslc.base.config import Config
 from dslc.base.diagnostics import render
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source
-from dslc.core import ir
-from dslc.core.program import Program
-from dslc.core.support import Unset
-from dslc.core.units import Callee, Routine, Unit
+from dslc.compile.program import Program
+from dslc.compile.support import Unset
 from dslc.frontend.dml.loader import read_source
 from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
 from dslc.frontend.languages import Language, language_for
+from dslc.ir.units import Callee, Routine, Unit
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value

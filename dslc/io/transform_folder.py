@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from dslc.base.errors import ScriptError
-from dslc.ops.frames import transforms
-from dslc.ops.frames.coders import SEPARATOR, coder_for
-from dslc.ops.frames.specs import ColumnPlan, TransformSpec
+from dslc.frames import transforms
+from dslc.frames.coders import SEPARATOR, coder_for
+from dslc.frames.specs import ColumnPlan, TransformSpec
 from dslc.values import columns
 from dslc.values.frames import Frame
 

@@ -21,7 +21,7 @@ CPU, GPU = "cpu", "gpu"  # kernel(back end, *operands, *parameters), in a plan
 IN_PLACE = {CPU: "cpu, in place", GPU: "gpu, in place"}  # likewise, where the first operand dies and may be changed
 SPARSE = "sparse"  # kernel(*operands, *parameters); see backends/sparse/kernels.py
 PARTITIONED = "partitioned"  # kernel(call); see runtime/partitioned/calls.py
-LOOP = "loop"  # writes code for a hot loop; see hot/kernels.py
+LOOP = "loop"  # writes code for a hot loop; see hot_loops/kernels.py
 
 LIKE_FIRST = "first"  # the memory order of a result that follows its first operand
 

@@ -11,7 +11,7 @@ import dslc as api
 from dslc.io.typed.data import Grid
 from dslc.io.typed.store import save
 from dslc.values.value_types import SI64
-from tests.daphne import support
+from tests.frontend.daphne import support
 
 FRAMES = 'L = {"k": [3, 1, 3, 2], "s": ["c", "a", "d", "b"]}; R = {"j": [3, 2, 3], "v": [10, 7, 5]};\n'
 

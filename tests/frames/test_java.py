@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dslc.base.errors import ScriptError
-from dslc.ops.frames.java import dates, patterns
+from dslc.frames.java import dates, patterns
 
 
 @pytest.mark.parametrize(

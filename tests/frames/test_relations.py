@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dslc.base.errors import ScriptError
-from dslc.ops.frames import relations
+from dslc.frames import relations
 
 NUMBERS = {
     "int64": [-1, 0, 2, 2**62, 2**62 + 1],

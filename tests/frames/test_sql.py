@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dslc.base.errors import ScriptError
+from dslc.frames.sql.engine import connect, execute
+from dslc.frames.sql.syntax import parse
+from dslc.frames.sql.translation import translate
 from dslc.library.daphne.storage import column_types, frame_of
-from dslc.ops.frames.sql.engine import connect, execute
-from dslc.ops.frames.sql.syntax import parse
-from dslc.ops.frames.sql.translation import translate
 
 ODD = "x\"; DROP TABLE t0; --'"
 VIEWS = {

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dslc.base.errors import ScriptError
-from dslc.ops.frames import words
-from dslc.ops.frames.java.methods import METHODS
+from dslc.frames import words
+from dslc.frames.java.methods import METHODS
 from tests.frames.support import call, cells_of, frame_of
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from dslc.base.errors import ScriptError
-from dslc.ops.frames import transforms
-from dslc.ops.frames.specs import TransformSpec
+from dslc.frames import transforms
+from dslc.frames.specs import TransformSpec
 from dslc.values import columns
 from dslc.values.frames import Frame
 from tests.frames.support import NAN, call, cells_of, frame_of, frames, results, same

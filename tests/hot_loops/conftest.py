@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dslc.core.hot.native import NativeLoop
+from dslc.hot_loops.native import NativeLoop
 
 _DOUBLE = re.compile(r"(-?\d+\.\d+(?:E-?\d+)?)")
 
@@ -54,5 +54,5 @@ def watched(dslc, monkeypatch):
 @pytest.fixture
 def loops(watched, monkeypatch):
     """Every loop is hot from its first turn."""
-    monkeypatch.setattr("dslc.core.hot.heat.HOT_WORK", 0)
+    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
     return watched

@@ -115,4 +115,4 @@ def test_debug_opens_a_prompt_in_the_failing_call(terminal, tmp_path):
 def test_nothing_heavy_is_loaded_before_the_prompt():
     probe = "import sys, dslc.cli.main, dslc.cli.repl, dslc.cli._repl.terminal; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], cwd=ROOT, capture_output=True, text=True, check=True)
-    assert {"numpy", "lark", "rich", "dslc.core", "dslc.runtime"} & set(loaded.stdout.split()) == set()
+    assert {"numpy", "lark", "rich", "dslc.compile", "dslc.runtime"} & set(loaded.stdout.split()) == set()

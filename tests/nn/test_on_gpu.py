@@ -1,4 +1,4 @@
-"""The library on the GPU. The conformance cases run there from tests/gpu."""
+"""The library on the GPU. The conformance cases run there from tests/backends/cuda."""
 
 import pytest
 

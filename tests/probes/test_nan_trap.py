@@ -62,7 +62,7 @@ def test_the_operands_are_summarised(dslc):
     ],
 )
 def test_every_kind_of_op_is_trapped(dslc, monkeypatch, setup, culprit, said):
-    monkeypatch.setattr("dslc.core.hot.heat.HOT_WORK", 100)
+    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
     error = trapped(dslc, f"{setup}\n{culprit}")
     assert error.startswith("main.dml:2:") and said in error
 

@@ -47,7 +47,7 @@ def clock(monkeypatch):
     import dslc.backends.cpu.host  # noqa: F401  (it registers the kernels)
 
     monkeypatch.setattr("time.perf_counter", read)
-    monkeypatch.setattr("dslc.core.probes.clock.perf_counter", read)
+    monkeypatch.setattr("dslc.probes.clock.perf_counter", read)
     monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
     for op in (linalg.matmul, nn.conv2d_bias):
         monkeypatch.setitem(op.kernels, "cpu", taking(1, op.kernels["cpu"]))
@@ -117,8 +117,8 @@ def test_recursion_counts_each_call_and_no_time_twice(dslc, clock, depth, turns)
 
 
 def test_a_hot_loop_is_still_compiled_and_is_marked(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.core.hot.heat.HOT_WORK", 100)
-    monkeypatch.setattr("dslc.core.probes.profile_report._NEGLIGIBLE", 0)
+    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
+    monkeypatch.setattr("dslc.probes.profile_report._NEGLIGIBLE", 0)
     text = "s = 0\nfor (i in 1:100000) {\n  s = s + i\n  if (i == 5000) print(s)\n}\nprint(s)"
     status, out, err = dslc.script(text, "--profile")
     assert (status, out) == (0, "12502500\n5000050000\n")
@@ -146,7 +146,7 @@ def test_the_trace_nests_and_leads_instructions_to_their_stacks(dslc, clock):
 
 
 def test_a_long_trace_keeps_its_longest_slices(dslc, clock, monkeypatch):
-    monkeypatch.setattr("dslc.core.probes.clock.MAX_SLICES", 50)
+    monkeypatch.setattr("dslc.probes.clock.MAX_SLICES", 50)
     profile(dslc, "d = det(matrix(1, 1, 1))\nfor (i in 1:500)\n  d = d + 1", "--profile-trace", "trace.json")
     names = [each["name"] for each in json.loads(Path("trace.json").read_text())["traceEvents"]]
     assert len(names) < 60 and "main.dml:1" in names

@@ -7,7 +7,7 @@ import pytest
 
 from dslc.backends.cpu.fused import FusedLoop
 from dslc.backends.sparse import masked
-from dslc.core.hot.native import NativeLoop
+from dslc.hot_loops.native import NativeLoop
 from dslc.ops import cell, linalg
 
 CHAIN = """\
@@ -36,7 +36,7 @@ print(s + " " + sum(R))
 
 @pytest.fixture
 def hot(monkeypatch):
-    monkeypatch.setattr("dslc.core.hot.heat.HOT_WORK", 100)
+    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
 
 
 def test_a_sound_run_prints_and_writes_once_and_draws_the_same_numbers(dslc):
@@ -154,7 +154,7 @@ def test_a_wrong_integer_of_a_compiled_loop_is_found(dslc, hot, monkeypatch):
 
 
 def test_a_compiled_loop_that_overwrites_an_earlier_copy_is_found(dslc, hot, monkeypatch):
-    monkeypatch.setattr("dslc.core.hot.native.share", lambda value: value)
+    monkeypatch.setattr("dslc.hot_loops.native.share", lambda value: value)
     script = "W = matrix(0, 2, 1)\nfor (e in 1:3) {\n  old = W\n  for (i in 1:500) W = W + 1\n  print(W - old)\n}"
     error = dslc.refuses(script, "--verify")
     assert "main.dml:4" in error

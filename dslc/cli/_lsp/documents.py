@@ -9,16 +9,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from dslc import ir
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
 from dslc.cli._repl.syntax import BRACKET_STEPS
 from dslc.cli.check import size_faults
-from dslc.core import ir
-from dslc.core.units import Routine, Unit, resolve
 from dslc.frontend.languages import DML
 from dslc.frontend.loading import Checked, ScriptLoader, dialect_of
 from dslc.interactive.help import Help, function_help, module_help
+from dslc.ir.units import Routine, Unit, resolve
 
 _Token = re.Match[str]
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from dslc import ir
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.process_state import ignoring_warnings
 from dslc.base.source import Place, Span
-from dslc.core import ir
-from dslc.core.units import Callee
 from dslc.frontend.daphne.scopes import File
+from dslc.ir.units import Callee
 from dslc.library.builtin import Builtin, Effects
 from dslc.library.daphne import casts, find_rule
 from dslc.library.daphne.printing import verify

@@ -6,9 +6,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.core import ir
-from dslc.core.units import Routine, bind
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.builder import written_at
 from dslc.frontend.daphne.expressions import ExpressionLowering, is_unchecked
@@ -16,6 +15,7 @@ from dslc.frontend.daphne.foreign import BUILTINS_PREFIX, call_dml, dml_callee
 from dslc.frontend.daphne.hints import check_hint
 from dslc.frontend.daphne.mistakes import advice_for
 from dslc.frontend.daphne.scopes import Definition, File, Specialised
+from dslc.ir.units import Routine, bind
 from dslc.library.daphne import all_rules, casts, find_rule, indexing
 from dslc.library.daphne.numbers import stepped_range
 from dslc.library.daphne.rules import accepted, shared

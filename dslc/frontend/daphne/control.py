@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from dslc.core import ir
+from dslc import ir
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.calls import CallLowering
 from dslc.frontend.daphne.expressions import is_unchecked

@@ -12,11 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
-from dslc.core import ir
-from dslc.core.program import Program
-from dslc.core.units import Callee, Unit
+from dslc.compile.program import Program
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.foreign import dml_callee
 from dslc.frontend.daphne.modules import SUFFIXES, Overloads, TopLevel, lower_file, parsed
@@ -25,6 +24,7 @@ from dslc.frontend.daphne.scopes import Compilation, Definition, File, Variable
 from dslc.frontend.daphne.values import type_of
 from dslc.frontend.entries import EntryLoader, Held, Known, Labels, Loaded, call_entry, declared
 from dslc.frontend.languages import DAPHNE
+from dslc.ir.units import Callee, Unit
 from dslc.library.daphne import all_rules, find_rule
 from dslc.library.daphne.casts import adopted
 from dslc.library.daphne.types import Operand, Type

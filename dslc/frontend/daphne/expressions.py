@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Span
-from dslc.core import ir
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.builder import Builder, written_at
 from dslc.frontend.daphne.hints import check_hint

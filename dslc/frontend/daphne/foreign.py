@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError, did_you_mean
-from dslc.core.units import Callee, Routine, Unit, bind
 from dslc.frontend.daphne.builder import Builder
 from dslc.frontend.daphne.scopes import File
+from dslc.ir.units import Callee, Routine, Unit, bind
 from dslc.library.builtin import Effects, Parameter
 from dslc.library.daphne import casts
 from dslc.library.daphne.rules import primitive

@@ -11,18 +11,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from dslc import ir
 from dslc.base import cache as disk_cache
 from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.process_state import deeper_recursion
 from dslc.base.source import Source
-from dslc.core import ir
-from dslc.core.units import Routine, Unit
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.scopes import Compilation, Definition, File
 from dslc.frontend.daphne.statements import Lowering, declaration
 from dslc.frontend.daphne.values import type_of
 from dslc.frontend.dml.loader import read_source
+from dslc.ir.units import Routine, Unit
 from dslc.library.daphne import types
 from dslc.library.daphne.casts import adopted
 from dslc.library.daphne.types import UNCHECKED, Operand

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
-from dslc.core.units import Routine, Unit
 from dslc.frontend.daphne import syntax
 from dslc.frontend.dml.loader import DmlLoader
+from dslc.ir.units import Routine, Unit
 from dslc.library.daphne.types import Type
 from dslc.values.scalars import Scalar
 

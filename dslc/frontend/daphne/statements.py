@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dslc import ir
 from dslc.base.errors import ScriptError, plural
 from dslc.base.source import Span
-from dslc.core import ir
 from dslc.frontend.daphne import syntax
 from dslc.frontend.daphne.calls import fits, undeclared_recursion
 from dslc.frontend.daphne.control import ControlLowering

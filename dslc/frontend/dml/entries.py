@@ -8,15 +8,15 @@ from pathlib import Path
 
 from lark import Token
 
+from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
-from dslc.core import ir
-from dslc.core.program import Program
-from dslc.core.units import Callee, Routine, Unit, resolve
+from dslc.compile.program import Program
 from dslc.frontend.dml.loader import lower
 from dslc.frontend.dml.parser import blanked_before, parse
 from dslc.frontend.entries import EntryLoader, Held, Known, Labels, Loaded, ends_early
 from dslc.frontend.languages import DML
+from dslc.ir.units import Callee, Routine, Unit, resolve
 from dslc.values.kinds import Value, settle
 
 _SHOWN = "%shown"

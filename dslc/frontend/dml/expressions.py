@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from lark import Token, Transformer
 
+from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
-from dslc.core import ir
 from dslc.values import scalars
 
 _CONSTANTS = {"NaN": math.nan, "Inf": math.inf, "pi": math.pi, "TRUE": True, "FALSE": False}

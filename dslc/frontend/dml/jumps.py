@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import Enum, auto
 
+from dslc import ir
 from dslc.base.source import Span
-from dslc.core import ir
 
 # What follows a jump is nested in a branch, where the analyses see best what is set. Past this depth they start anew.
 _MAX_NESTING = 10

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from dslc import ir
 from dslc.base import cache as disk_cache
 from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Place, Source
-from dslc.core import ir
-from dslc.core.units import Callee, Routine, Unit
+from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.dml import all_builtins, find_builtin
 
 MAX_SCRIPT_BYTES = 20_000_000
 MAX_SOURCE_DEPTH = 200
-_SHAPE_THE_IR = ("core/ir.py", "base/source.py", "values/scalars.py")
+_SHAPE_THE_IR = ("ir/__init__.py", "base/source.py", "values/scalars.py")
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
 

@@ -9,9 +9,9 @@ from functools import cache
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
+from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
-from dslc.core import ir
 from dslc.frontend.brackets import PARTNERS, early_end, still_open
 from dslc.frontend.dml.mistakes import advice_for, hint_at
 from dslc.frontend.dml.statements import Lowering

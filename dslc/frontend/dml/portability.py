@@ -12,17 +12,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dslc import ir
 from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Span
-from dslc.core import ir
-from dslc.core.checker import Checker
-from dslc.core.inference import Inference
-from dslc.core.units import Binding, Routine, Unit
 from dslc.frontend.dml.parser import extensions_in
 from dslc.io import hub
 from dslc.io.parts import plain_suffix
 from dslc.io.settings import FORMATS
+from dslc.ir.checker import Checker
+from dslc.ir.inference import Inference
+from dslc.ir.units import Binding, Routine, Unit
 
 _SCRIPTS = resources.ROOT / "scripts"
 

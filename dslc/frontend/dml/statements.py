@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from lark import Token
 
+from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
-from dslc.core import ir
 from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
 from dslc.frontend.dml.jumps import Turn, while_until
 from dslc.frontend.dml.mistakes import advice_for

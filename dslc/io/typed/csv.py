@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.frames.schemas import are_codes
 from dslc.io.cells import dense_bands, is_dense
 from dslc.io.fields import typed_column
 from dslc.io.formats.csv import formulas, frames, matrices
@@ -20,7 +21,6 @@ from dslc.io.numerals import numerals
 from dslc.io.parts import chunks, open_bytes, quoted
 from dslc.io.settings import AUTHOR, Settings
 from dslc.io.typed.data import EXACT_INTEGERS, Columns, Grid, Meta, Typed, converted_column
-from dslc.ops.frames.schemas import are_codes
 from dslc.values.columns import CellError, objects
 from dslc.values.matrix import Array
 from dslc.values.value_types import F64, SI64, STR, UI64, ValueType

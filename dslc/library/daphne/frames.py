@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.base.errors import ScriptError, ShapeError, plural
+from dslc.frames.relations import all_pairs, equal_pairs, group_sums, groups, matched_rows, matched_sums
 from dslc.library.builtin import Effects
 from dslc.library.daphne import builtin
 from dslc.library.daphne.constructors import frame_literal
 from dslc.library.daphne.rules import Call, primitive
 from dslc.library.daphne.storage import Cells, frame_of, label_position, matrix_of
 from dslc.library.daphne.types import AnyFrame, Operand, Text, Type, Whole, frame, matrix
-from dslc.ops.frames.relations import all_pairs, equal_pairs, group_sums, groups, matched_rows, matched_sums
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame, default_labels, prefixed
 from dslc.values.kinds import Value

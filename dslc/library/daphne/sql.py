@@ -35,9 +35,9 @@ def register_view(call: Call, view_name: Text, arg: AnyFrame) -> None:
 
 @primitive()
 def _query(session: Session, text: str, expected: Value) -> Frame:
-    from dslc.ops.frames.sql.engine import execute
-    from dslc.ops.frames.sql.syntax import parse
-    from dslc.ops.frames.sql.translation import translate
+    from dslc.frames.sql.engine import execute
+    from dslc.frames.sql.syntax import parse
+    from dslc.frames.sql.translation import translate
 
     needs_data(session)
     query = parse(text)
@@ -59,8 +59,8 @@ def _heading(labels: Value, types: Value) -> tuple[tuple[str, str], ...]:
 @builtin("sql")
 def sql(call: Call, query: Text) -> Operand:
     """The result of a SELECT over the registered views, as a frame."""
-    from dslc.ops.frames.sql.syntax import parse
-    from dslc.ops.frames.sql.translation import translate
+    from dslc.frames.sql.syntax import parse
+    from dslc.frames.sql.translation import translate
 
     if query.text is not None:
         parsed = parse(query.text)

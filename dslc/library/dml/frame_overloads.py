@@ -10,9 +10,9 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.memory import require_memory
+from dslc.frames import tables
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
-from dslc.ops.frames import tables
 from dslc.runtime.recorder import Recorder
 from dslc.values import columns, formatting, kinds
 from dslc.values.frames import Frame

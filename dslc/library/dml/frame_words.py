@@ -28,7 +28,7 @@ def map_(session: Session, target: Frame, function: str, margin: int = 0) -> Fra
 
     Cells go in as text and come out as text. A lambda of two arguments gets each pair of rows of one column.
     """
-    from dslc.ops.frames import mapping
+    from dslc.frames import mapping
 
     if margin not in (mapping.CELLS, mapping.ROWS, mapping.COLUMNS):
         raise ScriptError(f"map: margin must be 0 for cells, 1 for rows or 2 for columns, but it is {margin}")
@@ -47,7 +47,7 @@ def _number(word: str) -> float:
 
 
 def _without_disguises(frame: Frame, threshold: float, replacement: str) -> Frame:
-    from dslc.ops.frames.disguises import with_disguises_replaced
+    from dslc.frames.disguises import with_disguises_replaced
 
     texts = map(columns.texts, frame.columns, frame.schema)
     cells = [with_disguises_replaced(column, threshold, replacement) for column in texts]
@@ -56,7 +56,7 @@ def _without_disguises(frame: Frame, threshold: float, replacement: str) -> Fram
 
 def _smoothed(session: Session, frame: Frame, tries: str, mode: str, period: str, *weights: str) -> Frame:
     """A weight that is NaN is searched for at random."""
-    from dslc.ops.frames.smoothing import smoothed
+    from dslc.frames.smoothing import smoothed
 
     given = [_number(weight) for weight in weights]
     count = max(scalars.cut(_number(tries)), 1) if any(map(math.isnan, given)) else 1
@@ -70,7 +70,7 @@ def _smoothed(session: Session, frame: Frame, tries: str, mode: str, period: str
 @builtin("tokenize")
 def tokenize(session: Session, target: Frame, spec: str, max_tokens: int) -> Frame:
     """Cut the text in one column into words or n-grams, and list, count or hash at most `max_tokens` for each row."""
-    from dslc.ops.frames import tokens
+    from dslc.frames import tokens
 
     if max_tokens < 1:
         raise ScriptError(f"tokenize: max_tokens must be at least 1, but it is {max_tokens}")

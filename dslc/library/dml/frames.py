@@ -6,10 +6,10 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.memory import require_memory
+from dslc.frames import schemas, tables
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.frame_overloads import matrix_to_frame
-from dslc.ops.frames import schemas, tables
 from dslc.runtime.session import Session
 from dslc.values import columns, kinds
 from dslc.values.columns import CellError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dslc.base.errors import ShapeError
+from dslc.frames import tables
 from dslc.library import sizes
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family, frame_overloads
@@ -10,7 +11,6 @@ from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell, reduce, selection
-from dslc.ops.frames import tables
 from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame

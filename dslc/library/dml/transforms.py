@@ -16,13 +16,13 @@ from dslc.values.frames import Frame
 from dslc.values.matrix import Array, Matrix
 
 if TYPE_CHECKING:
-    from dslc.ops.frames.specs import TransformSpec
+    from dslc.frames.specs import TransformSpec
 
 builtin = Family(Effects.SESSION)
 
 
 def _spec(session: Session, text: str, frame: Frame) -> TransformSpec:
-    from dslc.ops.frames.specs import TransformSpec
+    from dslc.frames.specs import TransformSpec
 
     spec = TransformSpec(text, frame.names)
     if spec.beyond:
@@ -41,7 +41,7 @@ def encode(scope: Scope, target: Frame, spec: str) -> tuple[Matrix, Frame]:
 
     The spec is JSON, such as "{recode: [site], dummycode: [species]}". Other columns must be numbers, and are copied.
     """
-    from dslc.ops.frames import transforms
+    from dslc.frames import transforms
 
     cells, meta = transforms.encode(target, _spec(scope.session, spec, target), partial(_call, scope))
     return scope.session.matrix(cells), meta
@@ -53,7 +53,7 @@ def apply(scope: Scope, target: Frame, spec: str, meta: Frame, embedding: Matrix
 
     Named columns are matched by name, in any order. One that is missing is an error, and any others are left out.
     """
-    from dslc.ops.frames import specs, transforms
+    from dslc.frames import specs, transforms
 
     session = scope.session
     frame = transforms.aligned(target, meta, specs.counts_columns(spec))
@@ -68,7 +68,7 @@ def apply(scope: Scope, target: Frame, spec: str, meta: Frame, embedding: Matrix
 @builtin("transformdecode")
 def decode(session: Session, target: Matrix, spec: str, meta: Frame) -> Frame:
     """The frame that an encoded matrix stands for. A bin becomes its centre, and a hash stays a number."""
-    from dslc.ops.frames import transforms
+    from dslc.frames import transforms
 
     sparse = session.storage(target).sparse
     return transforms.decode(session.peek(target) if sparse is None else sparse, _spec(session, spec, meta), meta)
@@ -77,7 +77,7 @@ def decode(session: Session, target: Matrix, spec: str, meta: Frame) -> Frame:
 @builtin("transformcolmap")
 def column_map(session: Session, target: Frame, spec: str) -> Matrix:
     """For each column of the meta frame `target`, its number and the first and last column that it is encoded in."""
-    from dslc.ops.frames import transforms
+    from dslc.frames import transforms
 
     widths = np.array([coder.width for coder in transforms.coders_of(_spec(session, spec, target), target)])
     ends = np.cumsum(widths)
@@ -87,7 +87,7 @@ def column_map(session: Session, target: Frame, spec: str) -> Matrix:
 @builtin("getCategoricalMask")
 def categorical_mask(session: Session, meta: Frame, spec: str) -> Matrix:
     """A row with a 1 for each column of the encoded matrix that holds categories, and a 0 for each of the others."""
-    from dslc.ops.frames import transforms
+    from dslc.frames import transforms
 
     coders = transforms.coders_of(_spec(session, spec, meta), meta)
     widths = [coder.width for coder in coders]

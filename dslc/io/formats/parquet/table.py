@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dslc.base.errors import ScriptError
+from dslc.frames.tables import positions_by_name
 from dslc.io.formats.parquet.meanings import Meaning, int96_text, meaning_of
 from dslc.io.parts import part_files
-from dslc.ops.frames.tables import positions_by_name
 from dslc.values.matrix import Shape
 
 GROUP_CELLS = 1 << 23

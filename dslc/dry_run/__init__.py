@@ -1,0 +1,1 @@
+"""Follows a script without its data, for `dslc check` and `dslc explain`."""

@@ -1,0 +1,131 @@
+"""Cuts the text in a column into tokens, and lists, counts or hashes them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.frames.java import patterns
+from dslc.frames.java.values import hash_code
+from dslc.frames.sections import Section, column_position, parse_spec
+from dslc.frames.tables import COLUMN_BYTES
+from dslc.values import columns
+from dslc.values.frames import DTYPES, Frame
+from dslc.values.matrix import Array
+
+Token: TypeAlias = tuple[int, str]  # where it starts in the text, from 1, and its own text
+Pair: TypeAlias = tuple[Any, Any]
+
+# For each kind of output, the types of its two columns and the row that pads a short document.
+_LONG_FORMS = {
+    "position": (("INT64", "STRING"), (-1, "")),
+    "count": (("STRING", "INT64"), ("", -1)),
+    "hash": (("INT64", "INT64"), (0, 0)),
+}
+
+
+def _words(text: str, separator: str) -> Iterator[Token]:
+    start = 0
+    for left, right in [*patterns.spans(text, separator), (len(text), len(text))]:
+        if left > start:
+            yield start + 1, text[start:left]
+        start = right
+
+
+def _word_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
+    for size in sizes[: len(words)]:
+        for first in range(len(words) - size + 1):
+            # SystemDS spells a run of words as "('to', 'be')", with the outer quotes.
+            joined = "', '".join(word for _, word in words[first : first + size])
+            yield words[first][0], joined if size == 1 else f"\"('{joined}')\""
+
+
+def _letter_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
+    for start, word in words:
+        for size in sizes[: len(word)]:
+            for offset in range(len(word) - size + 1):
+                yield start + offset, word[offset : offset + size]
+
+
+def _splitter(spec: Section) -> Callable[[str], Iterator[Token]]:
+    options = spec.section("algo_params")
+    separator = options.get("regex", str, r"\s+")
+    patterns.compiled(separator)  # a wrong one is refused even if there is no text
+    if spec.choice("algo", ("split", "ngram")) == "split":
+        return lambda text: _words(text, separator)
+    least, most = options.count("min_gram", 1), options.count("max_gram", 2)
+    if least > most:
+        raise ScriptError(f'"min_gram" is {least}, but "max_gram" is only {most}', 'raise "max_gram" in "algo_params"')
+    sizes = range(least, most + 1)
+    by_word = options.choice("ngram_type", ("document", "token"), "document") == "document"
+    grams = _word_grams if by_word else _letter_grams
+    return lambda text: grams(list(_words(text, separator)), sizes)
+
+
+def _summariser(out: str, options: Section) -> Callable[[Iterator[Token]], Iterator[Pair]]:
+    if out == "position":
+        return iter
+    if out == "count":
+        ordered: Any = sorted if options.get("sort_alpha", bool, False) else iter
+        return lambda tokens: iter(ordered(Counter(word for _, word in tokens).items()))
+    features = options.count("num_features", 2**20)
+    return lambda tokens: iter(sorted(Counter(hash_code(word) % features + 1 for _, word in tokens).items()))
+
+
+def tokenize(frame: Frame, spec_text: str, limit: int) -> Frame:
+    """A row for each token, or in the wide format for each document. It starts with the document's id columns."""
+    spec = parse_spec(spec_text)
+    out = spec.choice("out", list(_LONG_FORMS))
+    wide, padded = spec.get("format_wide", bool, False), spec.get("apply_padding", bool, False)
+    if wide and out == "count":
+        raise ScriptError('"format_wide" needs "out" to be position or hash')
+    if wide or padded:
+        require_memory(
+            max(frame.shape.rows * 24, COLUMN_BYTES * 2) * limit, f"{limit} tokens for each of {frame.shape.rows} rows"
+        )
+    text, *ids = [_text_column(frame, number) for number in (spec.get("tokenize_col", str), *spec.get("id_cols", list))]
+    split, summarise = _splitter(spec), _summariser(out, spec.section("out_params"))
+    documents = [list(islice(summarise(split(cell or "")), limit)) for cell in text]
+
+    if wide:
+        cells = _wide_hashes(documents, limit) if out == "hash" else _wide_words(documents, limit, padded)
+        types = ["INT64" if out == "hash" else "STRING"] * limit
+        return Frame([*ids, *cells], ["STRING"] * len(ids) + types)
+    pair_types, padding = _LONG_FORMS[out]
+    if padded:
+        documents = [pairs + [padding] * (limit - len(pairs)) for pairs in documents]
+    lengths = list(map(len, documents))
+    cells = [
+        np.fromiter((pair[side] for pair in chain.from_iterable(documents)), DTYPES[type_])
+        for side, type_ in enumerate(pair_types)
+    ]
+    return Frame([*(np.repeat(column, lengths) for column in ids), *cells], [*["STRING"] * len(ids), *pair_types])
+
+
+def _text_column(frame: Frame, number: Any) -> Array:
+    position = column_position(number)
+    if position >= frame.shape.cols:
+        raise ScriptError(f"the spec asks for column {position + 1} of a {frame.shape} frame")
+    return columns.converted_column(frame, position, "STRING")
+
+
+def _wide_words(documents: Sequence[Sequence[Pair]], limit: int, padded: bool) -> Array:
+    cells = np.full((limit, len(documents)), "" if padded else None, object)
+    for row, pairs in enumerate(documents):
+        cells[: len(pairs), row] = [word for _, word in pairs]
+    return cells
+
+
+def _wide_hashes(documents: Sequence[Sequence[Pair]], limit: int) -> Array:
+    cells = np.zeros((limit, len(documents)), "i8")
+    for row, pairs in enumerate(documents):
+        for feature, times in pairs:
+            if feature <= limit:
+                cells[feature - 1, row] = times
+    return cells

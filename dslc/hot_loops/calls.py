@@ -1,0 +1,202 @@
+"""Compiled calls of builtins. Most are traced; those here look at the values of ints, which a trace cannot do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from dslc.backends.cpu.whole_loops.code import Code, Extent
+from dslc.backends.cpu.whole_loops.grids import Grid
+from dslc.hot_loops.matrices import Matrices
+from dslc.hot_loops.numbers import Numbers
+from dslc.hot_loops.state import State
+from dslc.hot_loops.symbols import (
+    Entries,
+    Growing,
+    Number,
+    Symbol,
+    Turns,
+    Unsupported,
+    View,
+    demand_constants,
+    is_number,
+    kind_of,
+    varies_in_size,
+    weighted_sum,
+)
+from dslc.hot_loops.tracing import Tracer
+from dslc.library.builtin import Builtin, Effects
+from dslc.ops import rounding
+from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
+
+_MAX_EXTENT = 16_384
+
+
+class Calls:
+    def __init__(self, code: Code, numbers: Numbers, matrices: Matrices, state: State, may_fix_sizes: bool) -> None:
+        self._may_fix_sizes = may_fix_sizes
+        self._code, self._numbers, self._matrices, self._state = code, numbers, matrices, state
+        self._special: dict[str, Callable[..., Symbol]] = {
+            "[]": self._read_indexed,
+            "from:to": self._inclusive_range,
+            "seq in a loop": self._stepped_range,
+            "truncated": self._truncated,
+            **dict.fromkeys(("&&", "||"), lambda side: numbers.converted(side, bool)),
+            "assert": lambda condition: numbers.require(numbers.name(condition, bool)),
+        }
+
+    def result_of(self, builtin: Builtin, arguments: Sequence[Symbol], named: Mapping[str, Symbol]) -> Symbol:
+        indexes_list = builtin.name in ("[]", "[]=") and isinstance(arguments[0], Entries)
+        if builtin.name in self._special and not indexes_list:
+            return self._special[builtin.name](*arguments)
+        if builtin.casts_to:
+            return self._cast(builtin.casts_to, *arguments)
+        if builtin.bit_operator:
+            return self._on_bits(builtin.bit_operator, *arguments)
+        if not (builtin.effects is Effects.PURE or indexes_list):
+            raise Unsupported
+        return Tracer(self._numbers, self._matrices).call(builtin, arguments, named)
+
+    def _cast(self, kind: type, value: Symbol) -> Symbol:
+        while isinstance(value, Entries) and len(value.values) == 1:
+            value = value.values[0]
+        if isinstance(value, View) and value.shape == ONE_CELL:
+            value = self._matrices.only_cell(value)
+        return self._numbers.converted(value, kind)
+
+    def _truncated(self, value: Symbol) -> Symbol:
+        return self._cast(int, self._numbers.apply(rounding.truncate, [value]) if kind_of(value) is float else value)
+
+    def _on_bits(self, symbol: str, left: Symbol, right: Symbol) -> Number:
+        if kind_of(left) is not int or kind_of(right) is not int:
+            raise Unsupported
+        code = self._code
+        bits, other = self._numbers.name(left), self._numbers.name(right)
+        if symbol in ("<<", ">>"):
+            self._numbers.require(code.within(other, 0, 63))
+        result = code.integer(symbol, bits, other)
+        if symbol == "<<":
+            self._numbers.require(code.integer("==", code.integer(">>", result, other), bits))
+        return Number(int, result, [left, right])
+
+    def _bound(self, value: Symbol) -> Symbol:
+        """An int that leaves room for a step beyond it."""
+        bound = self._numbers.converted(value, int)
+        self._numbers.require_exact(bound)
+        return bound
+
+    def _inclusive_range(self, first: Symbol, last: Symbol) -> Turns:
+        code, first = self._code, self._bound(first)
+        start, stop = self._numbers.name(first), self._numbers.name(self._bound(last))
+        step = code.select(code.integer("<=", start, stop), int, 1, -1)
+        return Turns(first, Number(int, code.integer("+", stop, step)), Number(int, step))
+
+    def _stepped_range(self, first: Symbol, last: Symbol, step: Symbol) -> Turns:
+        code, name = self._code, self._numbers.name
+        if step is None:
+            rising = code.doubles.emit("<=", [name(first, float), name(last, float)])
+            step = Number(int, code.select(rising, int, 1, -1))
+        if type(step) is float and not step.is_integer():
+            raise Unsupported
+        start, stop, stride = (name(self._bound(each)) for each in (first, last, step))
+        is_whole = code.doubles.emit("==", [name(step, float), code.convert(stride, int, float)])
+        self._numbers.require(code.all_of(is_whole, code.integer("!=", stride, 0)))
+        distance = code.integer("-", stop, start)
+        beyond = code.integer("+", code.integer("-", stop, code.integer("%", distance, stride)), stride)
+        is_empty = code.select(code.integer(">", stride, 0), bool, *(code.integer(way, distance, 0) for way in "<>"))
+        return Turns(*(Number(int, each) for each in (start, code.select(is_empty, int, start, beyond), stride)))
+
+    def _positions(self, first: Symbol, last: Symbol, size: int) -> tuple[str, int]:
+        """Where a range of indices starts, counted from 0, and its length."""
+        if first is None:
+            return "0", size
+        if isinstance(first, View) and first.shape == ONE_CELL and last is None:
+            first = self._matrices.only_cell(first)
+        if not is_number(first) or not (last is None or is_number(last)):
+            raise Unsupported
+        span = {} if last is None else weighted_sum((1, last), (-1, first))
+        # Unless all terms but the constant one cancel, as they do in `i:i + 3`, the length is not known yet.
+        if terms := [term for term in span if term]:
+            if self._may_fix_sizes and not any(term.varies for term in terms):
+                raise demand_constants(*terms)
+            return self._varying_positions(first, last, size)
+        if not 0 <= span.get(None, 0) < size:
+            raise Unsupported
+        code, length = self._code, int(span.get(None, 0)) + 1
+        start = self._numbers.name(self._numbers.converted(first, int))
+        holds = code.within(start, 1, size - length + 1)
+        if last is not None:
+            end = self._numbers.name(self._numbers.converted(last, int))
+            holds = code.all_of(holds, code.integer("==", end, code.integer("+", start, length - 1)))
+        self._numbers.require(holds)
+        return code.integer("-", start, 1), length
+
+    def _varying_positions(self, first: Symbol, last: Symbol, size: int) -> tuple[str, Extent]:
+        code, limit = self._code, min(size, _MAX_EXTENT)
+        start, end = (self._numbers.name(self._numbers.converted(each, int)) for each in (first, last))
+        skipped = code.integer("-", start, 1)
+        length = code.integer("-", end, skipped)
+        self._numbers.require(
+            code.all_of(code.within(start, 1, size), code.within(end, 1, size), code.within(length, 1, limit))
+        )
+        return skipped, Extent(length, limit)
+
+    def _area(self, target: Symbol, bounds: Sequence[Symbol]) -> tuple[str, str, Shape]:
+        if not isinstance(target, View) or not target.shape.cells or varies_in_size(target):
+            raise Unsupported
+        top, rows = self._positions(bounds[0], bounds[1], target.shape.rows)
+        left, cols = self._positions(bounds[2], bounds[3], target.shape.cols)
+        return top, left, Shape(rows, cols)
+
+    def _read_indexed(self, target: Symbol, *bounds: Symbol) -> View:
+        block = self._matrices.read_block(target, *self._area(target, bounds))
+        return block._replace(absent_zeros=target.absent_zeros and block.shape != ONE_CELL)
+
+    def _room_of(self, growing: Growing) -> View:
+        """As a matrix without an end."""
+        shape = Shape(growing.across, MAX_SIDE) if growing.axis else Shape(MAX_SIDE, growing.across)
+        return View(growing.buffer, shape)
+
+    def _block_of(self, growing: Growing, top: str | int, left: str | int, shape: Shape) -> Grid:
+        steps = (1, growing.across) if growing.axis else (growing.across, 1)
+        return self._matrices.grids.block(Grid(growing.buffer.address or "", *shape, *steps), top, left, *shape)
+
+    def grow(self, growing: Growing, *parts: Symbol) -> Growing:
+        """Once the room is full, the interpreter doubles it."""
+        code, axis = self._code, growing.axis
+        for part in parts:
+            if not isinstance(part, View) or varies_in_size(part) or part.absent_zeros:
+                raise Unsupported
+            if part.shape[1 - axis] != growing.across or not part.shape.cells:
+                raise Unsupported
+        start = growing.length.name
+        length = code.integer("+", start, sum(part.shape[axis] for part in parts))
+        self._numbers.require(code.integer("<=", length, growing.capacity))
+        for part in parts:
+            block = self._block_of(growing, 0 if axis else start, start if axis else 0, part.shape)
+            self._matrices.grids.copy(block, self._matrices.grid(part))
+            start = code.integer("+", start, part.shape[axis])
+        return growing._replace(length=Number(int, length))
+
+    def look_at_growing(self, builtin: Builtin, growing: Growing, *bounds: Symbol) -> Symbol:
+        axis = growing.axis
+        if len(builtin.measures) == 1:
+            return growing.length if axis in builtin.measures else growing.across
+        if builtin.name != "[]" or bounds[2 * axis] is None:
+            raise Unsupported
+        top, left, shape = self._area(self._room_of(growing), bounds)
+        end = self._code.integer("+", (top, left)[axis], shape[axis])
+        self._numbers.require(self._code.integer("<=", end, growing.length.name))
+        result = self._matrices.new(shape)
+        self._matrices.grids.copy(self._matrices.grid(result), self._block_of(growing, top, left, shape))
+        return result
+
+    def write_indexed(self, variable: str, target: Symbol, value: Symbol, *bounds: Symbol) -> View:
+        top, left, area = self._area(target, bounds)
+        if (value.shape if isinstance(value, View) else ONE_CELL) != area:
+            raise Unsupported
+        if isinstance(value, View):
+            self._matrices.require_equal(*zip(area, value.shape, strict=True))
+        if self._state.is_shared(target.buffer, variable):
+            target = self._matrices.filled(target.shape, target)._replace(absent_zeros=target.absent_zeros)
+        self._matrices.write_block(target, top, left, value)
+        return target

@@ -1,0 +1,245 @@
+"""Decides when a loop runs as native code. Work is counted, never timed, so that a seeded run repeats exactly.
+
+The unit of work is about what the interpreter needs for one statement on scalars.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from operator import length_hint
+from typing import TYPE_CHECKING, Any
+
+from dslc import ir
+from dslc.base.source import Place
+from dslc.compile.linker import Linker
+from dslc.compile.support import NO_VALUE
+from dslc.ir.units import Routine
+from dslc.values.matrix import Matrix
+
+if TYPE_CHECKING:
+    from dslc.hot_loops.native import NativeLoop
+
+HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
+_QUICK_LINES = 8_000  # of LLVM IR, up to which that holds
+_CALL_WORK = 30
+_ENTRY_WORK = 300  # going into native code and out again
+_COPIED_CELLS = 256  # for a unit of work. That understates a copy, as the interpreter may have needed it too
+_INNER_TURNS = 8  # a guess
+_MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
+_MAX_LOSS = 600_000  # work that entries may cost beyond what they save
+_MAX_ENTRY_LOSS = _MAX_LOSS // 8  # so that a few copies of a vast matrix do not decide
+_MAX_VERSIONS = 4
+_MAX_WAIT = 1024  # turns
+_MAX_DEPTH = 16  # of recursion through a native loop, which takes more of Python's stack than a plain call
+_MAX_BOUND = 2**61
+_NEVER = 2**29  # Python counts fastest below 2^30
+
+
+def statement_work(on_scalars: bool) -> int:
+    return 2 if on_scalars else _CALL_WORK
+
+
+def _block_work(block: ir.Block, routine: Routine, linker: Linker, seen: dict[Routine, int]) -> int:
+    work, inlined = 0, linker.inference(routine).inlined
+    for statement in block:
+        if not isinstance(statement, ir.Assign):
+            parts = [_block_work(each, routine, linker, seen) for each in ir.blocks_in(statement)]
+            work += sum(parts) // 2 if isinstance(statement, ir.If) else sum(parts) * _INNER_TURNS
+        elif isinstance(statement.value, ir.Call):
+            work += statement_work(on_scalars=statement in inlined)
+            if isinstance(callee := linker.bindings[statement.value].callee, Routine):
+                if callee not in seen:
+                    seen[callee] = 0
+                    seen[callee] = _block_work(callee.function.body, callee, linker, seen)
+                work += seen[callee]
+    return work + 1
+
+
+class HotLoop:
+    """Generated code counts down a global at the start of each turn, and calls `take_over` once it is below zero."""
+
+    def __init__(
+        self,
+        linker: Linker,
+        routine: Routine,
+        loop: ir.For | ir.While,
+        local: Callable[[str], str],
+        outer: HotLoop | None,
+    ) -> None:
+        self.linker, self.routine, self.loop = linker, routine, loop
+        self._changing = ir.assigned_in([loop])
+        liveness = linker.liveness(routine)
+        names = liveness.live_between_turns(loop, self._changing) | liveness.read_before_set(loop)
+        self._names = sorted(names | {loop.variable} if isinstance(loop, ir.For) else names)
+        self._locals = list(map(local, self._names))
+        self.outputs = [(position, name) for position, name in enumerate(self._names) if name in self._changing]
+        self._outer = outer
+        self._versions: list[NativeLoop] = []
+        self._may_compile = True
+        self._turns = 0  # that the countdown started from
+        self._work = 0  # interpreted since the last compilation
+        self._gain = 0  # the native work, less the cost of the entries
+        self._depth = 0  # of recursion
+        self._earned_lines = _QUICK_LINES  # the longest code that it need not wait for
+        self._wait = 1  # turns, until versions that did not fit are tried again
+        self.countdown = f"countdown{len(linker.namespace)}"
+        self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
+
+    @cached_property
+    def growing(self) -> dict[int, int]:
+        """By position, the axis of each variable to which the loop only adds rows, or only columns."""
+        axes: defaultdict[str, set[int | None]] = defaultdict(set)
+        for statement in ir.walk([self.loop]):
+            if isinstance(statement, ir.For):
+                axes[statement.variable].add(None)
+            elif isinstance(statement, ir.Assign):
+                binding = self.linker.bindings[statement.value] if isinstance(statement.value, ir.Call) else None
+                for name in statement.targets:
+                    axes[name].add(binding.growth_axis(statement) if binding else None)
+        return {at: axis for at, name in self.outputs for axis in (0, 1) if axes[name] == {axis}}
+
+    @cached_property
+    def _whole_turn_work(self) -> int:
+        block = [each for part in ir.blocks_in(self.loop) for each in part]
+        return _block_work(block, self.routine, self.linker, {})
+
+    @cached_property
+    def _turn_work(self) -> int:
+        """What a turn adds to the loop's heat."""
+        return min(self._whole_turn_work, _MAX_TURN_WORK) * self.linker.session.haste
+
+    def _count_down(self, turns: int) -> None:
+        self._turns = self.linker.namespace[self.countdown] = turns
+
+    def is_due(self) -> bool:
+        """Whether the loop has done enough work for `take_over`. If it has not, the countdown starts again."""
+        if self._versions:
+            return True
+        if not self._may_compile:
+            self._count_down(_NEVER)
+            return False
+        work = self._work_so_far()
+        if work < HOT_WORK:
+            self._work = work
+            self._count_down((HOT_WORK - work) // self._turn_work)
+        return work >= HOT_WORK
+
+    def _work_so_far(self) -> int:
+        return self._work + (self._turns + 1) * self._turn_work
+
+    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
+        """Run turns natively, if that pays. Gives whether the loop has ended, then the values of `outputs`."""
+        values = [variables.get(local, NO_VALUE) for local in self._locals]
+        variables.clear()  # Python holds on to this copy of the frame's variables, which would keep matrices alive
+        if not self.is_due():
+            return None
+        self._work = self._work_so_far()
+        if self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
+            self._count_down(_MAX_WAIT)
+        elif version := self._version_for(values, length_hint(cursor)):
+            left = turns and turns[-length_hint(cursor) - 1 :]  # the cursor has already given the present turn
+            self._depth += 1
+            try:
+                ended = self._run(version, values, left, cursor)
+            finally:
+                self._depth -= 1
+            return [ended, *(values[position] for position, _ in self.outputs)]
+        return None
+
+    def _run(self, version: NativeLoop | None, values: list[Any], turns: range | None, cursor: Iterator[int]) -> bool:
+        left, progress = turns, self.linker.session.progress
+        while version is not None:
+            if progress and left:
+                progress.follow(cursor, partial(version.turns_left, left))
+            work, ended, left = version.run(values, left)
+            self._account(work, version.copied_cells)
+            if ended:
+                return True
+            version = self._version_for(values, length_hint(left))
+        if turns and left and isinstance(self.loop, ir.For):
+            # The interpreter goes on with the first turn that is left.
+            values[self._names.index(self.loop.variable)] = next(islice(cursor, len(turns) - len(left) - 1, None))
+        return False
+
+    def _account(self, work: int, copied_cells: int = 0) -> None:
+        """Give up on code that is left so soon, or fits so seldom, that interpreting would be faster.
+
+        So too if copies dwarf its work: it copies a shared matrix that it might write to, whereas the interpreter
+        waits for the write.
+        """
+        if meter := self.linker.session.meter:
+            meter.count_native_work(work)
+        cost = _ENTRY_WORK + copied_cells // _COPIED_CELLS
+        self._gain = min(self._gain + max(work - cost, -_MAX_ENTRY_LOSS), _MAX_LOSS)
+        if self._gain < -_MAX_LOSS:
+            self._versions, self._may_compile = [], False
+
+    def _version_for(self, values: list[Any], turns_left: int) -> NativeLoop | None:
+        from dslc.hot_loops.boundary import inputs_from
+
+        version = None
+        if (inputs := inputs_from(self.linker.session, values[: len(self._names)])) is not None:
+            values[:] = inputs
+            version = next((each for each in self._versions if each.accepts(values)), None)
+            if version is None and self._may_compile and self._work >= HOT_WORK:
+                version = self._compile(values, turns_left)
+        if version is None:
+            self._account(0)
+            self._count_down(self._wait - 1)
+            self._wait = min(2 * self._wait, _MAX_WAIT)
+        else:
+            self._count_down(-1)
+            self._wait = 1
+        return version
+
+    def _compile(self, values: list[Any], turns_left: int) -> NativeLoop | None:
+        from dslc.hot_loops.boundary import Entry
+        from dslc.hot_loops.native import NativeLoop
+        from dslc.hot_loops.specialiser import specialise
+
+        # If the first version does not fit, its sizes may be what changes.
+        may_fix_sizes = (False, True) if self._versions else (True,)
+        entries = [Entry(self._names, values, self._changing, each, self.growing) for each in may_fix_sizes]
+        written = next(filter(None, (specialise(self, entry) for entry in entries)), None)
+        if written and self._puts_off(len(written.code.lines), turns_left):
+            return None
+        version, self._work = None, 0
+        if written:
+            self._versions.append(version := NativeLoop(self, written))
+            self._announce(len(written.code.lines))
+        may_fill_up = any(name in self.routine.written and _is_sparse(values[at]) for at, name in self.outputs)
+        self._may_compile = (version is not None or may_fill_up) and len(self._versions) < _MAX_VERSIONS
+        return version
+
+    def _puts_off(self, lines: int, turns_left: int) -> bool:
+        """Long code takes much longer to compile, so it needs more work: still to come, or else done first."""
+        turns = int(HOT_WORK * (lines / _QUICK_LINES) ** 2) // self._whole_turn_work
+        if lines <= self._earned_lines or turns_left >= turns:
+            return False
+        self._earned_lines = lines
+        self._work -= turns * self._turn_work // self.linker.session.haste - HOT_WORK
+        return self._work < HOT_WORK
+
+    def _announce(self, lines: int) -> None:
+        """To the loop around this one, and to the user."""
+        if (outer := self._outer) and outer._may_compile and not outer._versions:
+            # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
+            outer._work = HOT_WORK
+            outer._count_down(lines // 2)
+        if self.linker.session.config.explain:
+            span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
+            self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")
+
+
+def _is_plain(turns: Any) -> bool:
+    """Whether native code can count these turns. A while loop has none."""
+    if type(turns) is not range:
+        return turns is None
+    return max(abs(turns.start), abs(turns.stop), abs(turns.step)) < _MAX_BOUND
+
+
+def _is_sparse(value: Any) -> bool:
+    return type(value) is Matrix and value.storage is not None and value.storage.is_sparse

@@ -1,0 +1,110 @@
+"""Compiled scalars. They follow `values.scalars`, and leave to the interpreter whatever fails or changes kind there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from dslc.backends.cpu.whole_loops.code import Code
+from dslc.hot_loops.symbols import Form, Number, Symbol, Unsupported, is_number, kind_of, likeliest_form, weighted_sum
+from dslc.ops import cell
+from dslc.ops.cell import CellOp
+from dslc.values import scalars
+from dslc.values.scalars import EXACT_IN_A_DOUBLE
+
+_CHECKED = {cell.add: "+", cell.subtract: "-", cell.multiply: "*"}
+_DIVISIONS = {cell.int_divide: "/", cell.modulus: "%"}
+_PICKS = {cell.minimum: "<", cell.maximum: ">"}
+_COMPARISONS = {
+    cell.equal: "==",
+    cell.not_equal: "!=",
+    cell.less: "<",
+    cell.less_equal: "<=",
+    cell.greater: ">",
+    cell.greater_equal: ">=",
+}
+
+
+def _form(op: CellOp, operands: Sequence[Symbol]) -> Form | None:
+    if op is cell.add or op is cell.subtract:
+        return weighted_sum((1, operands[0]), (1 if op is cell.add else -1, operands[1]))
+    if op is cell.multiply:
+        factor, other = sorted(operands, key=lambda each: isinstance(each, Number))
+        return None if isinstance(factor, Number) else weighted_sum((factor, other))
+    return likeliest_form(*operands) if op in _PICKS else None
+
+
+class Numbers:
+    def __init__(self, code: Code, require: Callable[[str], None]) -> None:
+        """`require` takes a truth value, without which the present statement goes to the interpreter."""
+        self._code = code
+        self.require = require
+
+    def name(self, symbol: Symbol, kind: type | None = None) -> str:
+        """Its text in the code, as a double or a boolean if asked."""
+        if not is_number(symbol):
+            raise Unsupported
+        kind = kind or kind_of(symbol)
+        if isinstance(symbol, Number):
+            return self._code.convert(symbol.name, symbol.kind, kind)
+        return self._code.literal(kind(symbol))
+
+    def converted(self, symbol: Symbol, kind: type) -> Symbol:
+        if not is_number(symbol):
+            raise Unsupported
+        if kind_of(symbol) is kind:
+            return symbol
+        if not isinstance(symbol, Number):
+            return scalars.cut(float(symbol)) if kind is int else kind(symbol)
+        name = self._cut(symbol.name) if (symbol.kind, kind) == (float, int) else self.name(symbol, kind)
+        return Number(kind, name, [symbol], None if kind is bool else symbol.form)
+
+    def _cut(self, double: str) -> str:
+        emit, constant = self._code.doubles.emit, self._code.doubles.constant
+        self.require(emit("<", [emit("fabs", [double]), constant(2.0**63)]))
+        slack = emit("copysign", [constant(scalars.ROUNDING_SLACK), double])
+        return self._code.convert(emit("+", [double, slack]), float, int)
+
+    def apply(self, op: CellOp, operands: Sequence[Symbol]) -> Number:
+        """A comparison gives 1.0 or 0.0, as it does in a cell."""
+        if all(kind_of(each) is int for each in operands):
+            names = [self.name(each) for each in operands]
+            if op in _COMPARISONS:
+                truth = self._code.integer(_COMPARISONS[op], *names)
+                return Number(float, self._code.convert(truth, bool, float), operands)
+            if name := self._on_ints(op, *names):
+                return Number(int, name, operands, _form(op, operands))
+        for operand in operands:
+            if (op in _COMPARISONS or op in _DIVISIONS) and kind_of(operand) is int:  # Python would not round it
+                self.require_exact(operand)
+        name = self._on_doubles(op, [self.name(each, float) for each in operands])
+        return Number(float, name, operands, _form(op, operands))
+
+    def require_exact(self, integer: Symbol) -> None:
+        if isinstance(integer, Number) or abs(integer) > EXACT_IN_A_DOUBLE:
+            self.require(self._code.within(self.name(integer), -EXACT_IN_A_DOUBLE, EXACT_IN_A_DOUBLE))
+
+    def _on_doubles(self, op: CellOp, names: Sequence[str]) -> str:
+        doubles = self._code.doubles
+        result = doubles.apply(op, names)
+        return doubles.emit("+", [result, doubles.constant(0.0)]) if op is cell.int_divide else result  # never -0.0
+
+    def _on_ints(self, op: CellOp, left: str, right: str = "") -> str | None:
+        """None if the op makes doubles of ints."""
+        code = self._code
+        if op in _CHECKED:
+            return self._checked(_CHECKED[op], left, right)
+        if op in _PICKS:
+            return code.select(code.integer(_PICKS[op], left, right), int, left, right)
+        if op in _DIVISIONS:
+            self.require(code.all_of(code.integer("!=", right, 0), code.integer("!=", left, scalars.INT_MIN)))
+            return code.integer(_DIVISIONS[op], left, right)
+        if op is cell.negate:
+            return self._checked("-", "0", left)
+        if op is cell.absolute:
+            return code.select(code.integer("<", left, 0), int, self._checked("-", "0", left), left)
+        return None
+
+    def _checked(self, symbol: str, left: str, right: str) -> str:
+        value, fits = self._code.checked(symbol, left, right)
+        self.require(fits)
+        return value

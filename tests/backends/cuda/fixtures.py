@@ -1,0 +1,42 @@
+"""Tests that take `gpu` run twice: on the stand-in, and with the mark `gpu` on real hardware."""
+
+import sys
+from functools import cache
+
+import pytest
+
+from dslc.backends.cuda.probe import GpuUnavailable, open_device
+from dslc.base.config import Config
+from tests.backends.cuda.compilers import require_host_compiler
+from tests.backends.cuda.stand_in import StandIn
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    require_host_compiler()
+    device = StandIn()
+    monkeypatch.setattr("dslc.backends.cuda.probe.load_cupy", lambda: device)
+    monkeypatch.setitem(sys.modules, "cupyx", device.cupyx)
+    yield device
+    assert not device.faults
+
+
+@cache
+def _why_no_hardware():
+    try:
+        open_device(Config())
+    except GpuUnavailable as problem:
+        return problem.cause
+    return None
+
+
+@pytest.fixture
+def hardware(request):
+    if cause := _why_no_hardware():
+        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(f"needs a GPU, but {cause}")
+
+
+@pytest.fixture(params=["stand_in", pytest.param("hardware", marks=pytest.mark.gpu)])
+def gpu(request):
+    request.getfixturevalue(request.param)
+    return request.param

@@ -1,0 +1,132 @@
+"""A call that is repeated from its memo gives what running it gives."""
+
+import numpy as np
+import pytest
+
+from dslc.runtime.call_memos import CallMemos
+from tests.frontend.daphne.support import prints as daphne_prints
+from tests.programs import Program
+from tests.running import Module
+
+TURNS = 6
+# Each is the body of f, whose matrices are on the device or still recorded. X and Y are one matrix in some turns.
+REPEATED = {
+    "cell ops": "Z = X * a + Y",
+    "an argument as the result": "s = sum(X * Y); Z = X",
+    "a constant as the result": "Z = matrix(3, 4, 4); s = sum(Z * X)",
+    "an indexed write": "Z = X + 1; Z[2, ] = Y[3, ]; X[1, 1] = a; s = sum(X)",
+    "a loop over a list": "Z = X + 1; for (i in 1:2) { Z = Z %*% as.matrix(L[i]) / 4 }",
+    "named entries": 'Z = as.matrix(L["second"]) - X; L = list(second=Z, first=list(Y, a, "text"))',
+    "a branch that becomes a selection": "Z = X + Y; if (sum(Z) > 30) { s = 1.0 } else { s = 2.0 }",
+    "a pinned statement": "Z = X + 1\n#@ cpu\nZ = Z * Y\n",
+}
+RUN_AGAIN = {
+    "printing": 'Z = X + Y; print("inside")',
+    "random numbers": "Z = X + rand(rows=4, cols=4)",
+    "a branch on recorded cells": "Z = X + 1; if (sum(Z) > 30) { Z = Z * 2 }",
+    "a branch on a cell of an argument": "Z = X + 1; if (as.scalar(first) > 3) { Z = Z * 2 }",
+    "a size from the cells": "Z = X + nrow(removeEmpty(target=Y * (Y > 3), margin='rows'))",
+    "a solver": "Z = X + inv(Y + diag(matrix(9, 4, 1)))",
+    "a call by name": 'Z = X + eval("say", Y)',
+}
+SCRIPT = """
+say = function(matrix[double] X) return (matrix[double] X) {{ print("said") }}
+f = function(matrix[double] X, matrix[double] Y, matrix[double] first, double a, list[unknown] L)
+    return (matrix[double] Z, double s, list[unknown] L) {{
+  s = a
+  {body}
+}}
+X = rand(rows=4, cols=4, seed=1)
+for (a in 0:1) {{
+  for (turn in 1:{turns}) {{
+    X = X + 0.5
+    Y = X
+    if (turn %% 3 == 0) {{ Y = X * 2 }}
+    first = X[1, 1] + 0
+    flushed = time()
+    [Z, s, L] = f(X, Y, first, a, list(first=X, second=Y))
+    Z[1, 2] = -1
+    print(toString(cbind(X, Y, Z), decimal=8) + s + " " + length(L) + " " + sum(as.matrix(L["second"])))
+  }}
+}}
+"""
+
+
+@pytest.fixture
+def repeats(monkeypatch):
+    calls, repeat = [], CallMemos._repeat
+    monkeypatch.setattr(CallMemos, "_repeat", lambda *arguments: calls.append(1) or repeat(*arguments))
+    return calls
+
+
+def words(dslc, script, mode):
+    printed = " ".join(dslc.prints(script, mode, "--seed", 1)).split()
+    return [float(word) if word[-1].isdigit() else word for word in printed]
+
+
+@pytest.mark.parametrize("kind", [*REPEATED, *RUN_AGAIN])
+def test_a_call_is_repeated_only_if_it_did_nothing_but_record(gpu, dslc, repeats, kind):
+    script = SCRIPT.format(body=(REPEATED | RUN_AGAIN)[kind], turns=TURNS)
+    assert words(dslc, script, "--force-gpu") == pytest.approx(words(dslc, script, "--eager"), abs=1e-7)
+    assert len(repeats) >= TURNS if kind in REPEATED else not repeats
+
+
+def test_scalars_that_compare_equal_are_told_apart(gpu, dslc, repeats):
+    script = """
+    f = function(matrix[double] X, list[unknown] L) return (matrix[double] Z, string text) {
+      Z = X / as.scalar(L[1]); text = "" + as.scalar(L[1])
+    }
+    X = rand(rows=2, cols=2, seed=1) + 1
+    given = list(0.0, -0.0, 1, 1.0, TRUE)
+    for (turn in 0:19) {
+      [Z, text] = f(X * 2, given[turn %% 5 + 1])
+      print(text + " " + (max(Z) > 0))
+    }"""
+    assert dslc.prints(script, "--force-gpu") == dslc.prints(script, "--eager")
+    assert repeats
+
+
+def test_integers_that_outgrow_the_floats_are_not_squared_by_a_memo(gpu, dslc):
+    script = """def squared(X: matrix<si64>) -> matrix<si64> { return X * X; }
+    for (n in 0:5) {
+      start = now();
+      print(squared(seq(1, 3, 1) + (n < 4 ? n : 3000000001)));
+    }"""
+    assert daphne_prints(dslc, script, "--force-gpu") == daphne_prints(dslc, script, "--eager")
+
+
+def test_an_error_after_repeated_calls_has_its_place(gpu, dslc, repeats):
+    script = """f = function(matrix[double] X, int n) return (matrix[double] Z) {
+      Z = X %*% matrix(1, n, 3)
+    }
+    X = rand(rows=3, cols=3) + 1
+    for (turn in 1:6) { X = f(X, 3 + (turn == 6)) / 3; flushed = time() }"""
+    error = dslc.refuses(script, "--force-gpu")
+    assert repeats
+    assert error.startswith("main.dml:2:11: error: cannot multiply") and "in f, called at main.dml:5" in error
+
+
+def test_a_function_whose_calls_never_repeat_is_left_alone(stand_in, dslc, monkeypatch):
+    lookups, enter = [], CallMemos.enter
+    monkeypatch.setattr(CallMemos, "enter", lambda *arguments: lookups.append(1) or enter(*arguments))
+    script = """f = function(matrix[double] X, int n) return (matrix[double] Z) { Z = X + n }
+    X = matrix(0, 1, 1)
+    for (turn in 1:1000) { X = f(X, turn) }
+    print(sum(X))"""
+    assert dslc.prints(script, "--force-gpu") == ["500500.0"]
+    assert 0 < len(lookups) < 500
+
+
+@pytest.mark.parametrize("seed", range(50, 62))
+def test_generated_program_called_in_a_loop(gpu, seed):
+    program = Program(seed)
+    text = f"""{program.text}
+    g = function(matrix[double] X, matrix[double] Y, matrix[double] b) return (list[unknown] out) {{
+      for (turn in 1:4) {{ out = f(X * turn, Y / turn, b + turn) }}
+    }}"""
+    (results,), (reference,) = (
+        Module(text, **{mode: True}).call("g", *program.inputs) for mode in ("force_gpu", "eager")
+    )
+    for got, wanted in zip(results, reference, strict=True):
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-7 * scale, err_msg=text)
