@@ -26,6 +26,11 @@ def _reshape(matrices: Matrices, shape: Shape, cells: View, _: Shape) -> View:
     return View(matrices.by_row(cells).buffer, shape)
 
 
+@kernel_for(LOOP, reorg.window)
+def _window(matrices: Matrices, shape: Shape, cells: View, top: Symbol, left: Symbol, _: Shape) -> View:
+    return matrices.read_block(cells, *(matrices.numbers.name(each, int) for each in (top, left)), shape)
+
+
 @kernel_for(LOOP, axes.move_axes)
 def _move_axes(matrices: Matrices, shape: Shape, cells: View, how: axes.Move) -> View:
     strides = axes.moved_strides(dense(cells.shape, "F" if cells.by_column else "C"), how)

@@ -1,10 +1,6 @@
 """Runs the scripts of the manual, and makes sure that some test runs every example in it."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,20 +12,21 @@ _GIVEN = """
 n = 4; D = matrix(1, n, n); W = rand(rows=n, cols=2); H = t(W); X = D
 F = frame([1, "a few words"], rows=1, cols=2)
 """
-_FOLLOWED_WHOLE = ("tutorial.md", "CONTRIBUTING.md")  # by interactive/test_tutorial.py, and below
+_FOLLOWED_WHOLE = ("tutorial.md", "CONTRIBUTING.md")  # by interactive/test_tutorial.py and test_contributing.py
 
 # Pages and languages whose every block another test runs.
 _ALL_RUN_BY = {
-    ("daphnedsl.md", "c"): "daphne/test_tools.py",
-    ("python.md", "python"): "interactive/test_python.py",
+    ("daphnedsl.md", "c"): "frontend/daphne/test_tools.py",
+    ("python.md", "python"): "api/test_python.py",
     ("repl.md", "text"): "interactive/test_tutorial.py",
 }
 # Single blocks, by how they start.
 _RUN_BY = {
     "trips = ": "frames/test_daphne_scripts.py",
-    "%%dml -i X y": "interactive/test_notebook.py",
-    "vim.filetype": "test_manual_commands.py",
-    "[language-server.dslc]": "test_manual_commands.py",
+    "%%dml -i X y": "api/test_notebook.py",
+    "vim.filetype": "docs/test_commands.py",
+    "plan: 3 lops": "docs/test_manual.py",
+    "[language-server.dslc]": "docs/test_commands.py",
 }
 _NOT_EXAMPLES = {
     "a diagram": ["script --Lark-->"],
@@ -107,6 +104,12 @@ def test_a_message_is_what_a_run_gives(dslc, monkeypatch, start):
     assert_shows(outcome.out + outcome.err, [f"...{line}..." for line in _FIGURE.sub("...", shown).splitlines()])
 
 
+def test_the_plan_that_the_architecture_traces_is_that_of_its_script(dslc):
+    _, script, plan = blocks("architecture.md")
+    Path("main.dml").write_text(script.text)
+    assert dslc.command("explain", "main.dml").out.split() == plan.text.split()
+
+
 def test_every_link_leads_to_a_file_and_the_readme_names_every_page():
     pages, linked = PAGES.values(), set()
     for page in pages:
@@ -114,27 +117,3 @@ def test_every_link_leads_to_a_file_and_the_readme_names_every_page():
         assert [link for link in links if not (page.parent / link).exists()] == [], page.name
         linked |= {page.parent / link for link in links if page.name == "README.md"}
     assert set(pages) - linked == {ROOT / "README.md"}
-
-
-def test_the_additions_in_contributing_work(tmp_path):
-    for folder in ("dslc", "grammar", "builtins", "scripts"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    *additions, gradcheck = blocks("CONTRIBUTING.md")
-    for addition in additions:
-        name, _, text = addition.text.removeprefix("# ").partition("\n")
-        with (tmp_path / name).open("a", encoding="utf-8") as file:
-            file.write(text)
-    (tmp_path / "main.dml").write_text("""
-        f = function(matrix[double] X) return (double y) { y = sum(mirror(abs(X ^ 2)) * t(seq(1, 600))) }
-        [y, g] = grad("f", matrix(1, 300, 300))
-        print(y + " " + min(g) + " " + max(g))""")
-
-    def run(command):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-        words = [sys.executable, "-m", *command.split()]
-        return subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
-
-    explained = run("dslc run main.dml --explain")
-    assert explained.stdout == "5.409E7 1202.0 1202.0\n", explained.stderr
-    assert "drop_absolute_of_square x1" in explained.stderr
-    assert run(gradcheck.text).stdout.startswith("dX is right")
