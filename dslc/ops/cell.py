@@ -5,7 +5,7 @@ from __future__ import annotations
 from dslc.base.errors import ShapeError
 from dslc.ops import division
 from dslc.ops.op import Gradient, Kernel, Op, stepwise
-from dslc.ops.terms import Term
+from dslc.ops.terms import OPERATORS, Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -28,29 +28,14 @@ class CellOp(Op):
     """A formula may use arithmetic, comparisons, `&`, `|` and those functions of `xp` that `lops.formulas` lists.
 
     `test.any()` lets NumPy skip work that no cell needs. In compiled code it is always true.
-    Its slopes are a gradient rule that need not mind repeated operands.
+    Its slopes are a gradient rule that need not mind repeated operands: `grad` sums over the repeats.
     """
 
     def __init__(self, name: str, formula: Kernel, slopes: Gradient | None = None, *, costly: bool = False) -> None:
         super().__init__(name, broadcast, formula, portable=True)
         self.formula = formula
         self.costly = costly  # worth storing rather than computing twice
-        if slopes is None or slopes is stepwise:
-            self.gradient_rule = slopes
-        else:
-            self.gradient(lambda g, y, *operands: list(map(_folded, slopes(g, y, *operands), operands)))
-
-
-def _folded(part: Term | None, operand: Term) -> Term | None:
-    """A repeated operand gets the sum over its repeats."""
-    from dslc.ops import reduce
-
-    if part is None or part.shape == operand.shape:
-        return part
-    scope = (
-        reduce.ALL if operand.shape.cells == 1 else reduce.EACH_ROW if operand.shape.cols == 1 else reduce.EACH_COLUMN
-    )
-    return reduce.total(part, params=[scope])
+        self.gradient_rule = slopes
 
 
 def _round_half_up(xp: Array, a: Array) -> Array:
@@ -146,3 +131,6 @@ atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + sq
 sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], costly=True)
 cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
 tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - square(y))], costly=True)
+
+OPERATORS.update({"+": add, "-": subtract, "*": chain_multiply, "/": chain_divide, "unary -": negate})
+OPERATORS.update({">": greater, ">=": greater_equal, "<": less, "<=": less_equal})

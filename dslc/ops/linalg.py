@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dslc.base.errors import ShapeError, plural
 from dslc.ops.op import op
+from dslc.ops.terms import OPERATORS
 from dslc.values.matrix import Array, Shape
 
 
@@ -23,4 +24,5 @@ def matmul(xp: Array, left: Array, right: Array) -> Array:
     return left @ right
 
 
+OPERATORS["@"] = matmul
 matmul.gradient(lambda g, y, left, right: [g @ right.t, left.t @ g])

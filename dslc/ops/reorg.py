@@ -7,7 +7,7 @@ from itertools import accumulate
 from dslc.base.errors import ShapeError
 from dslc.ops.op import LIKE_FIRST, Op, op, same_shape
 from dslc.ops.strides import Strides
-from dslc.ops.terms import Term
+from dslc.ops.terms import OPERATORS, Term
 from dslc.values.matrix import Array, Shape
 
 
@@ -38,6 +38,7 @@ def transpose(xp: Array, cells: Array) -> Array:
     return cells.T
 
 
+OPERATORS["t"] = transpose
 transpose.gradient(lambda g, y, cells: [g.t])
 
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from dslc.values.matrix import ONE_CELL, Shape
 
-if TYPE_CHECKING:
-    from dslc.ops.op import Op
+# The op behind each operator of a term. The file that defines the op enters it.
+OPERATORS: dict[str, Callable[..., Term]] = {}
 
 
-def _operator(name: str, flipped: bool = False) -> Any:
-    def build(*operands: Term | float) -> Term:
-        from dslc.ops import cell, linalg
+class _Shaping(Protocol):
+    """All that a term asks of its op."""
 
-        return getattr(linalg if name == "matmul" else cell, name)(*(operands[::-1] if flipped else operands))
+    shape_rule: Callable[..., Shape] | None
 
-    return build
+
+def _operator(symbol: str, flipped: bool = False) -> Any:
+    return lambda *operands: OPERATORS[symbol](*(operands[::-1] if flipped else operands))
 
 
 class Term:
@@ -28,7 +29,7 @@ class Term:
     in the arm of `ifelse` that is not taken, and so does a slope of 0 under any gradient, as in the norm of zeros.
     """
 
-    def __init__(self, op: Op, operands: Sequence[Term | float], params: Sequence[Any]) -> None:
+    def __init__(self, op: _Shaping, operands: Sequence[Term | float], params: Sequence[Any]) -> None:
         self.op = op
         self.operands = operands
         self.params = tuple(params)
@@ -41,17 +42,15 @@ class Term:
 
     @property
     def t(self) -> Term:
-        from dslc.ops.reorg import transpose
+        return OPERATORS["t"](self)
 
-        return transpose(self)
-
-    __add__, __radd__ = _operator("add"), _operator("add", flipped=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", flipped=True)
-    __mul__, __rmul__ = _operator("chain_multiply"), _operator("chain_multiply", flipped=True)
-    __truediv__, __rtruediv__ = _operator("chain_divide"), _operator("chain_divide", flipped=True)
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __neg__, __matmul__ = _operator("negate"), _operator("matmul")
+    __add__, __radd__ = _operator("+"), _operator("+", flipped=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", flipped=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", flipped=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", flipped=True)
+    __gt__, __ge__ = _operator(">"), _operator(">=")
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __neg__, __matmul__ = _operator("unary -"), _operator("@")
 
 
 class Given(Term):

@@ -1,24 +1,16 @@
-"""Matrix products, through CuPy's binding of cuBLAS. It takes blocks of matrices, and costs less per call than `@`."""
+"""CuPy's binding of cuBLAS. It takes blocks of matrices, and costs less per call than `@`."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.backends.cuda.source import THREADS, blocks_for
-from dslc.ops import einsum, linalg
-from dslc.ops.op import GPU, kernel_for
 from dslc.values.matrix import Array
 
-if TYPE_CHECKING:
-    from dslc.backends.cuda.device import Device
-
 _DEFAULT_MATH, _TF32_MATH = 0, 3
-_MIN_DEPTH_PER_PART = 512
-_TILE_CELLS = 64 * 64  # of a result, for one block of cuBLAS's threads
 
 
 class Block(NamedTuple):
@@ -79,45 +71,3 @@ class Blas:
             *(right.address, right.pitch, steps[1], left.address, left.pitch, steps[0]),
             *(self._zero, out.address, out.pitch, steps[2], count),
         )
-
-
-def multiply(device: Device, rows: int, cols: int, depth: int, left: Block, right: Block, out: Block) -> None:
-    """A deep product with a small result would keep few processors busy, so it is summed from parts."""
-    parts = min(device.full_grid // 2 // -(-rows * cols // _TILE_CELLS), depth // _MIN_DEPTH_PER_PART)
-    parts = next((count for count in range(parts, max(parts // 3, 3), -1) if depth % count == 0), 1)
-    if parts == 1 or parts * rows * cols > device.scratch_cells:
-        device.blas.gemm(rows, cols, depth, left, right, out)
-        return
-    partials = device.empty((parts, rows * cols))
-    device.blas.gemm_in_parts(rows, cols, depth // parts, left, right, partials.data.ptr, parts)
-    sum_parts(device, partials, cols, out)
-
-
-def sum_parts(device: Device, parts: Array, cols: int, out: Block) -> None:
-    """Each row of `parts` is a matrix of `cols` columns."""
-    count, cells = parts.shape
-    device.function("sum_parts")((blocks_for(cells),), (THREADS,), (parts, out.address, count, cells, cols, out.pitch))
-
-
-@kernel_for(GPU, linalg.matmul)
-def matmul(device: Device, left: Array, right: Array) -> Array:
-    (rows, depth), cols = left.shape, right.shape[1]
-    result = device.empty((rows, cols))
-    multiply(device, rows, cols, depth, block_of(left), block_of(right), Block(result.data.ptr, cols))
-    return result
-
-
-@kernel_for(GPU, einsum.stacked_product)
-def stacked_product(device: Device, left: Array, right: Array, equation: einsum.Equation) -> Array:
-    """cuBLAS steps along one axis of the stack, so each place along the others takes a call."""
-    stack, rows, cols, depth, strides = einsum.stacking_of(equation)
-    result, longest = device.empty(equation.result.shape), stack.index(max(stack))
-    for place in np.ndindex(*stack[:longest], 1, *stack[longest + 1 :]):
-        blocks = []
-        for cells, (*along, down, across), width in zip(
-            (left, right, result), strides, (depth, cols, cols), strict=True
-        ):
-            address = cells.data.ptr + sum(map(operator.mul, place, along)) * device.dtype.itemsize
-            blocks.append(Block(address, max(down, width)) if across == 1 else Block(address, across, transposed=True))
-        device.blas.stacked_gemm(rows, cols, depth, blocks, [each[longest] for each in strides], stack[longest])
-    return result

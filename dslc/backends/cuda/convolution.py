@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dslc.backends.cuda.blas import Block, multiply
+from dslc.backends.cuda.blas import Block
+from dslc.backends.cuda.products import multiply
 from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
 from dslc.ops import nn
 from dslc.ops.op import GPU, kernel_for

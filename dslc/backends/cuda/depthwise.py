@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dslc.backends.cuda.blas import Block, sum_parts
+from dslc.backends.cuda.blas import Block
+from dslc.backends.cuda.products import sum_parts
 from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
 from dslc.ops import depthwise
 from dslc.ops.op import GPU, kernel_for

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
 
 from dslc.backends.cuda.cuda_loops import batch_size, mapping_of, passed_strides, render_loop
 from dslc.backends.cuda.source import THREADS, by_value
@@ -13,11 +15,18 @@ from dslc.lops.loops import Kernel, Loop, Store, motion_of
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
 
-if TYPE_CHECKING:
-    from dslc.backends.cuda.device import Device
-
 _WARP = 32
 _ROUNDS_WITHOUT_SPLITTING = 32  # of loads, by one thread; they take about as long as a second launch
+
+
+class _Launcher(Protocol):
+    """All that a fused loop asks of the device."""
+
+    xp: Any
+    dtype: np.dtype
+    full_grid: int
+
+    def generated(self, key: Any, render: Callable[[], str]) -> Any: ...
 
 
 def _power_of_two(at_least: int, limit: int) -> int:
@@ -25,7 +34,7 @@ def _power_of_two(at_least: int, limit: int) -> int:
 
 
 class _Launch:
-    def __init__(self, device: Device, loop: Loop, may_split: bool) -> None:
+    def __init__(self, device: _Launcher, loop: Loop, may_split: bool) -> None:
         kernel, mapping = loop.kernel, mapping_of(loop)
         kept, swept = (math.prod(loop.extents[axis] for axis in axes) for axes in (mapping.kept, mapping.swept))
         batch = batch_size(kernel)
@@ -79,7 +88,7 @@ def _copying_loop(cells: int) -> Loop:
 
 
 class FusedLoop:
-    def __init__(self, device: Device, lop: Lop, loop: Loop) -> None:
+    def __init__(self, device: _Launcher, lop: Lop, loop: Loop) -> None:
         self._array, self._dtype = device.xp.ndarray, device.dtype
         self._results = [
             (lop.overwrites.get(position), tuple(hop.shape), order)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.ops import cell, gather, reorg
+from dslc.ops import cell, gather, linalg, reduce, reorg  # noqa: F401  (linalg gives terms their @)
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.ops.scatter import gather_cells, scatter_cells
@@ -44,12 +44,24 @@ def rule_for(
     first_result, first_gradient = len(operands), len(operands) + len(results)
     y, g = given[first_result:first_gradient], given[first_gradient:]
     terms = op.gradient_rule(*((g, y) if len(results) > 1 else (*g, *y)), *given[:first_result], *params)
+    if isinstance(op, CellOp):
+        terms = list(map(_folded, terms, given))
     if is_norm:
         terms = [cell.select(y[0], terms[0], 0.0)]  # type: ignore[arg-type]
     parts = tuple((at, term) for at in wanted if at < len(terms) and (term := terms[at]) is not None)
 
     givens = (term for term in _within(term for _, term in parts) if isinstance(term, Given))
     return Rule(parts, tuple(sorted(term.position for term in givens if term.position < first_gradient)))
+
+
+def _folded(part: Term | None, operand: Term) -> Term | None:
+    """A repeated operand of a cell op gets the sum over its repeats."""
+    if part is None or part.shape == operand.shape:
+        return part
+    scope = (
+        reduce.ALL if operand.shape.cells == 1 else reduce.EACH_ROW if operand.shape.cols == 1 else reduce.EACH_COLUMN
+    )
+    return reduce.total(part, params=[scope])
 
 
 def _within(terms: Iterable[Term]) -> set[Term]:
@@ -93,6 +105,7 @@ class Evaluation:
     def _compute(self, term: Term, operands: list[Any]) -> Any:
         if isinstance(term, Part):
             return operands[0][term.position]
+        assert isinstance(term.op, Op)
         if term.op is reorg.fill:
             return constant_matrix(term.shape, operands[0])
         if term.op is reorg.insert:

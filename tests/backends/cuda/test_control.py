@@ -149,7 +149,7 @@ def test_an_op_with_no_room_for_its_scratch_runs_on_the_cpu(stand_in, dslc, monk
     def refuse(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("dslc.backends.cuda.blas.multiply", refuse)
+    monkeypatch.setattr("dslc.backends.cuda.products.multiply", refuse)
     script = LARGE + "print(sum(exp(-X %*% X / 100) + X))"
     outcome = dslc.script(script, "--gpu")
     assert "matmul does not fit in GPU memory, so it runs on the CPU" in outcome.err
