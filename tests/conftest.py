@@ -28,7 +28,7 @@ def dslc(tmp_path, monkeypatch):
 @pytest.fixture
 def plan_everything(monkeypatch):
     """Small ops would run at once, and never meet the planner."""
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 0)
     monkeypatch.setattr("dslc.runtime.engine.UNPLANNED_CELLS", 0)
 
 

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,17 @@ def test_a_package_imports_only_those_above_it():
     assert [
         (mine, other) for mine, other in imports() if other.startswith("dslc.") and layer(other) > layer(mine)
     ] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {".".join(file.relative_to(ROOT.parent).with_suffix("").parts) for file in ROOT.rglob("*.py")}
+    order = TopologicalSorter()
+    for module, name in imports():
+        owner = name.rpartition(".")[0]
+        candidates = (name, f"{name}.__init__", owner, f"{owner}.__init__")
+        if other := next((each for each in candidates if each in files), None):
+            order.add(module, other)
+    assert "dslc.runtime.session" in order.static_order()  # a circle raises an error that lists it
 
 
 @pytest.mark.parametrize("library", OWNERS)

@@ -11,7 +11,8 @@ from dslc.api.importing import read_only
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.frontend.entries import Held
-from dslc.runtime.session import SMALL_CELLS, Session
+from dslc.runtime.base_session import SMALL_CELLS
+from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue

@@ -12,7 +12,8 @@ from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.hops.node import Work
 from dslc.ops.op import Op
-from dslc.runtime.session import SMALL_CELLS, Operand, Session
+from dslc.runtime.base_session import SMALL_CELLS, Operand
+from dslc.runtime.session import Session
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
 

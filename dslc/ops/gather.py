@@ -12,6 +12,11 @@ def offsets_of(positions: Array) -> Array:
     return positions.ravel().astype("int64") - 1
 
 
+def column_of(offsets: Array) -> Array:
+    """Positions from offsets, which count from 0."""
+    return offsets.reshape(-1, 1) + 1
+
+
 def _taken(cells: Shape, positions: Shape, axis: int) -> Shape:
     return Shape(cells.rows, positions.cells) if axis else Shape(positions.cells, cells.cols)
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from dslc.ops.op import Op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import Operand
+from dslc.runtime.session import Session
 from dslc.values.matrix import ONE_CELL, Matrix
 
 # In seconds. Those of an op include the statements around it.

@@ -12,7 +12,7 @@ from dslc import ir
 from dslc.base.source import Source, Span
 from dslc.ir.units import Binding
 from dslc.library.builtin import Builtin
-from dslc.runtime.session import SMALL_CELLS
+from dslc.runtime.base_session import SMALL_CELLS
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix

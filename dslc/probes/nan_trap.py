@@ -21,9 +21,9 @@ from dslc.ops import reorg
 from dslc.ops.op import Op
 from dslc.probes import ProbeSession
 from dslc.probes.finiteness import Finding, newly_non_finite, summary_of
+from dslc.runtime.base_session import Operand
 from dslc.runtime.gradients.trace import Statement, Trace
 from dslc.runtime.origins import LateError, Origin
-from dslc.runtime.session import Operand
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.lists import ListValue

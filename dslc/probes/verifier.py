@@ -21,9 +21,10 @@ from dslc.ops.op import Op
 from dslc.probes import ProbeSession
 from dslc.probes.agreement import Difference, difference, noise_in, reference, rounding_of
 from dslc.probes.loop_trials import TrialEmitter
+from dslc.runtime.base_session import Operand
 from dslc.runtime.engine import Engine
 from dslc.runtime.origins import LateError
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.session import Session
 from dslc.values.matrix import HUGE_CELLS, TRACED, Array, Matrix, Storage
 
 _HINT = "this is a fault in dslc, unless the result hangs on rounding; --eager avoids it"

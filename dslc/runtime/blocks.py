@@ -5,7 +5,7 @@ from __future__ import annotations
 from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
 from dslc.ops import reorg
-from dslc.runtime.session import Session
+from dslc.runtime.base_session import BaseSession
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Shape, Storage, constant_matrix, is_on_cluster
 
 _VIEW_FRACTION = 4  # a smaller block is copied, so that it does not keep the whole matrix alive
@@ -13,13 +13,13 @@ _SPARSE_ZEROS_FROM = 1 << 24  # cells from which a matrix of zeros stays sparse 
 _SPARSE_ZEROS_ALWAYS = 1 << 30  # and under any writes
 
 
-def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
+def read_block(session: BaseSession, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
     block = _read(session, matrix, top, left, shape)
     block.absent_zeros = matrix.absent_zeros and shape != ONE_CELL
     return block
 
 
-def _read(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
+def _read(session: BaseSession, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
     storage = matrix.storage
     if storage is not None and storage.constant is not None:
         return constant_matrix(shape, storage.constant)
@@ -40,14 +40,14 @@ def _read(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -
     return Matrix(shape, Storage(block))
 
 
-def write_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+def write_block(session: BaseSession, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """`matrix` with the block, or with one cell, replaced. An exclusive matrix is changed in place."""
     result = _written(session, matrix, block, top, left)
     result.exclusive, result.absent_zeros = True, matrix.absent_zeros
     return result
 
 
-def _written(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+def _written(session: BaseSession, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     if session.traces:
         for each in (matrix, block):
             if type(each) is Matrix and each.slot == TRACED:
@@ -72,12 +72,12 @@ def _written(session: Session, matrix: Matrix, block: Matrix | float, top: int, 
     return _inserted(session, matrix, block, top, left)
 
 
-def _inserted(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+def _inserted(session: BaseSession, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     cells = block if isinstance(block, Matrix) else constant_matrix(ONE_CELL, block)
     return session.apply(reorg.insert, (matrix, cells, top, left))
 
 
-def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
+def exclusively_held(session: BaseSession, matrix: Matrix) -> Matrix:
     """The matrix if its cells on the host may be changed in place, or else a copy whose cells may."""
     storage = session.storage(matrix)
     if matrix.exclusive and storage.owned and storage.device is None:
@@ -87,7 +87,7 @@ def exclusively_held(session: Session, matrix: Matrix) -> Matrix:
     return copy
 
 
-def _is_for_cluster(session: Session, matrix: Matrix, block: Matrix | float) -> bool:
+def _is_for_cluster(session: BaseSession, matrix: Matrix, block: Matrix | float) -> bool:
     """Whether either is partitioned, or the write would fill a constant matrix that is too large to store."""
     if is_on_cluster(matrix) or is_on_cluster(block):
         return True
@@ -96,7 +96,7 @@ def _is_for_cluster(session: Session, matrix: Matrix, block: Matrix | float) -> 
     return not _stays_sparse(session, matrix, block)
 
 
-def _stays_sparse(session: Session, matrix: Matrix, block: Matrix | float) -> bool:
+def _stays_sparse(session: BaseSession, matrix: Matrix, block: Matrix | float) -> bool:
     """The first block that is written into a large matrix of zeros is taken as a sample of those to come."""
     storage, cells = session.storage(matrix), matrix.shape.cells
     if storage.constant != 0:
@@ -113,7 +113,7 @@ def _stays_sparse(session: Session, matrix: Matrix, block: Matrix | float) -> bo
     return host is not None and 100 * np.count_nonzero(host) < host.size
 
 
-def _copy(session: Session, matrix: Matrix) -> Array:
+def _copy(session: BaseSession, matrix: Matrix) -> Array:
     require_memory(matrix.shape.cells * session.dtype.itemsize, f"a dense {matrix.shape} matrix")
     constant = session.storage(matrix).constant
     if constant is None:
@@ -126,6 +126,6 @@ def is_on_host(matrix: Matrix) -> bool:
     return storage is not None and (storage.host is not None or storage.constant is not None or storage.is_sparse)
 
 
-def is_writable_on_host(session: Session, matrix: Matrix) -> bool:
+def is_writable_on_host(session: BaseSession, matrix: Matrix) -> bool:
     """Recorded work that reads the matrix must see its old cells, and a copy on the device must stay true."""
     return matrix.slot < 0 and is_on_host(matrix) and session.storage(matrix).device is None

@@ -7,11 +7,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO, TypeAlias
 
 from dslc.base.config import Config
+from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.runtime.origins import Origin
+from dslc.values.matrix import Matrix
 
 if TYPE_CHECKING:
     from dslc.backends.cluster.connection import Cluster
@@ -19,7 +21,17 @@ if TYPE_CHECKING:
     from dslc.ops.op import Op
     from dslc.runtime.engine import Engine
     from dslc.runtime.progress import Progress
-    from dslc.runtime.requirements import Check
+
+Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out of range
+
+
+class Check(NamedTuple):
+    """That the extreme of a matrix lies in a range; see runtime/requirements.py."""
+
+    extreme: Matrix
+    low: float
+    high: float
+    refusal: Refusal
 
 
 class WorkMeter(Protocol):

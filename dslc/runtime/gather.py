@@ -5,33 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.ops import gather
+from dslc.runtime.base_session import BaseSession
 from dslc.runtime.blocks import exclusively_held, is_on_host, is_writable_on_host
-from dslc.runtime.session import Session
 from dslc.values import sparsity
-from dslc.values.matrix import TRACED, Array, Matrix, Shape, constant_matrix, share
+from dslc.values.matrix import TRACED, Matrix, Shape, constant_matrix, share
 
 _FEW_ROWS = 8  # one in this many, up to which a matrix keeps only the rows that were added to
-
-
-def column_of(session: Session, offsets: Array) -> Matrix:
-    """Positions from offsets, which count from 0."""
-    return session.matrix(offsets.reshape(-1, 1) + 1)
 
 
 def _is_dense_on_host(matrix: Matrix) -> bool:
     return is_on_host(matrix) and matrix.storage is not None and not matrix.storage.is_sparse
 
 
-def write_lines(session: Session, matrix: Matrix, lines: Matrix, positions: Matrix, axis: int) -> Matrix:
+def write_lines(session: BaseSession, matrix: Matrix, lines: Matrix, positions: Matrix, axis: int) -> Matrix:
     """Of a position that comes several times, the last counts. An exclusive matrix is changed in place."""
     if session.sees_cells(positions):
         offsets = gather.offsets_of(session.peek(positions))
         if not (offsets[1:] > offsets[:-1]).all():
             from_end = np.unique(offsets[::-1], return_index=True)[1]
             if len(from_end) < len(offsets):
-                kept = column_of(session, len(offsets) - 1 - from_end)
+                kept = session.matrix(gather.column_of(len(offsets) - 1 - from_end))
                 lines = session.apply(gather.take, (lines, kept), (axis,))
-                positions = column_of(session, offsets[::-1][from_end])
+                positions = session.matrix(gather.column_of(offsets[::-1][from_end]))
     if is_writable_on_host(session, matrix) and all(map(_is_dense_on_host, (matrix, lines, positions))):
         result = exclusively_held(session, matrix)
         gather.put_in_place(np, session.storage(result).host, session.peek(lines), session.peek(positions), axis)
@@ -41,7 +36,7 @@ def write_lines(session: Session, matrix: Matrix, lines: Matrix, positions: Matr
     return result
 
 
-def scattered(session: Session, rows: Matrix, positions: Matrix, shape: Shape) -> Matrix:
+def scattered(session: BaseSession, rows: Matrix, positions: Matrix, shape: Shape) -> Matrix:
     """A matrix of zeros, with each row added at its position."""
     is_few = positions.shape.cells * _FEW_ROWS <= shape.rows and shape.cells >= sparsity.MIN_CELLS
     is_plain = rows.slot != TRACED and (rows.storage is None or rows.storage.is_dense)

@@ -13,9 +13,9 @@ import numpy as np
 from dslc.base.memory import require_memory
 from dslc.ops import gather, linalg, reorg
 from dslc.ops.op import Op
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.runtime.gather import scattered
 from dslc.runtime.recorder import Recorder
-from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import MAX_SIDE, TRACED, Array, Matrix, Shape, Storage, share
 from dslc.values.sparsity import prefers_sparse
 
@@ -98,7 +98,7 @@ def picking_table(session: Recorder, operands: Sequence[Any], size: Sequence[int
     return None
 
 
-def by_index_vector(session: Session, op: Op, operands: Sequence[Any]) -> Matrix | None:
+def by_index_vector(session: BaseSession, op: Op, operands: Sequence[Any]) -> Matrix | None:
     """The transpose of a picking matrix, or its product with a dense one. None for anything else."""
     if op is not reorg.transpose and op is not linalg.matmul:
         return None

@@ -14,13 +14,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, TextIO, cast
+from typing import Any, Protocol, TextIO, cast
 
 from dslc.base.source import Place
 from dslc.runtime.progress_bars import Reading, bar_lines
-
-if TYPE_CHECKING:
-    from dslc.runtime.session import Session
 
 DELAY_SECONDS = 1.5  # how long a loop runs before it gets a bar
 _TICK_SECONDS = 0.1
@@ -153,8 +150,16 @@ def _is_in_background(handle: int) -> bool:
         return False
 
 
+class _Streams(Protocol):
+    """All that bars need of a session."""
+
+    output: TextIO
+    notes: TextIO
+    progress: Progress | None
+
+
 @contextmanager
-def showing_progress(session: Session) -> Iterator[None]:
+def showing_progress(session: _Streams) -> Iterator[None]:
     """Draw bars for what is compiled and run inside, if all of the session's output goes to a terminal."""
     streams = session.output, session.notes
     can_tick = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()

@@ -7,25 +7,15 @@ looked at once it has been computed, and at the latest by `verify`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
-from dslc.base.errors import ScriptError
 from dslc.ops import cell, reduce
+from dslc.runtime.context import Check, Refusal
 from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
 
-Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out of range
-
 _MAX_OUTSTANDING = 1024  # on a GPU, looking at an outcome waits for the device
-
-
-class Check(NamedTuple):
-    extreme: Matrix
-    low: float
-    high: float
-    refusal: Refusal
 
 
 def is_compiling(session: Any) -> bool:

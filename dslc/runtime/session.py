@@ -1,68 +1,28 @@
-"""The session records matrix work and has it run. Every matrix operation passes through it."""
+"""The session of a script. It partitions what outgrows the memory, and follows the script's loops and devices."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
-from weakref import ref
+from typing import TYPE_CHECKING, Any
 
-from dslc.base.config import Config
-from dslc.base.interrupts import interruptibly
-from dslc.base.lazy import np
-from dslc.base.memory import free_bytes, require_memory
+from dslc.base.memory import free_bytes
 from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
-from dslc.runtime.context import Context
-from dslc.runtime.origins import VAST_CELLS, LateError
-from dslc.runtime.tape import Tape
-from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage, is_on_cluster
-from dslc.values.sparsity import made_sparse
+from dslc.runtime.base_session import Operand
+from dslc.runtime.local_session import LocalSession
+from dslc.values.matrix import Matrix, Storage, is_on_cluster
 
 if TYPE_CHECKING:
     from dslc.runtime.partitioned.partitioner import Partitioner
 
-Operand: TypeAlias = Matrix | float
-
-SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
-_MAX_TAPE = 30_000
 _MAX_TAPE_ACROSS_TURNS = 6_000
 _MAX_RETAINED = 16 << 20  # bytes, across turns
 _FEW_TURNS = 40
 _NEVER_OUTGROWS = 256 << 20  # bytes, unless --memory says so
-_MAX_SHAPE_MEMOS = 20_000
-_NUMBER_ENTRY = (Form.NUMBER,)
 
 
-class Session(Context):
-    def __init__(self, config: Config, output: TextIO | None = None, notes: TextIO | None = None) -> None:
-        super().__init__(config, output, notes)
-        self.tape = Tape()
-        self.traces = 0  # calls of `grad` that are recording
-        self.effects = 0  # counts what a call memo would not repeat, such as learning something of the cells
-        self.pinned: str | None = None  # the device that the script asks for
-        self._may_outgrow = False  # whether any op so far has had a result that is too large to store
-        self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
-        self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
-        self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
-        small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
-        self.small_cells = math.inf if config.eager else small
-
-    @property
-    def observed(self) -> bool:
-        """Whether something must see each op, in this process and in the script's order."""
-        return self.traces > 0
-
-    @property
-    def takes_shortcuts(self) -> bool:
-        """Whether a matrix may be kept as an index vector, or as a few rows."""
-        return not self.config.eager
-
-    def sees_cells(self, matrix: Matrix) -> bool:
-        """Whether `peek` will give them, which it does in any real run."""
-        return True
-
+class Session(LocalSession):
     @cached_property
     def partitioner(self) -> Partitioner:
         from dslc.runtime.partitioned.partitioner import Partitioner
@@ -71,236 +31,25 @@ class Session(Context):
         return Partitioner(self)
 
     def outgrows(self, size: int) -> bool:
-        """Whether a matrix of this many bytes is partitioned. Half of --memory is left for what is made from it."""
+        """Half of --memory is left for what is made from it."""
         if self.config.eager:
             return False
         return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
 
-    def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
-        """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it.
+    def _by_storage(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+        if not any(map(is_on_cluster, operands)):
+            return super()._by_storage(op, operands, params)
+        from dslc.runtime.partitioned.dispatch import apply_partitioned
 
-        `plainly` says that absent cells have been seen to.
-        """
-        if self.meter is not None and not plainly:
-            self.meter.count_op(op, operands, params)
-        signature: list[Any] = [op, params]
-        at_hand, aside = True, False
-        for operand in operands:
-            if type(operand) is Matrix:
-                signature.append(operand.shape)
-                storage = operand.storage
-                if operand.absent_zeros and not plainly:
-                    aside = True
-                elif storage is None:
-                    at_hand, aside = False, aside or operand.slot == TRACED
-                elif storage.host is None and (storage.constant is None or storage.is_sparse):
-                    at_hand, aside = False, aside or not storage.is_dense
-            else:
-                signature.append(ONE_CELL)
-        if aside:
-            return self._aside(op, operands, params, plainly)
-        key = tuple(signature)
-        shape, small = self._shape_memos.get(key) or self._infer(key)
-
-        if at_hand and small and not self.offloads:
-            return self._run_at_once(op, operands, params, shape)
-
-        tape = self.tape
-        entries = tape.entries
-        if len(entries) > _MAX_TAPE:
-            self.flush()
-            return Session.apply(self, op, operands, params, plainly)  # an operand may be partitioned now
-        if self.pinned and not entries:
-            entries.append((Form.PIN, self.pinned))
-        entry: list[Any] = [op, params]
-        for operand in operands:
-            if type(operand) is Matrix:
-                entry.append(operand.slot if operand.slot >= 0 else tape.enter(operand, operand.storage))  # type: ignore[arg-type]
-            else:
-                entry.append(slot := len(entries))
-                tape.inputs[slot] = operand
-                entries.append(_NUMBER_ENTRY)
-        result = Matrix(shape, None, len(entries))
-        entries.append(tuple(entry))
-        tape.results.append(ref(result))
-        if self.config.explain:
-            tape.places[result.slot] = self.current_place()
-        return result
-
-    def apply_plainly(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Matrix:
-        return Session.apply(self, op, operands, params, True)
-
-    def _aside(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], plainly: bool) -> Any:
-        """The one way out for an op with an operand that is traced, has absent cells, or is not stored dense."""
-        matrices = [operand for operand in operands if type(operand) is Matrix]
-        for matrix in matrices:
-            if matrix.slot == TRACED:
-                return matrix.traced.trace.apply(op, operands, params)
-        if not plainly and any(matrix.absent_zeros for matrix in matrices):
-            from dslc.ops.absence import apply_to_absent
-            from dslc.runtime.picks import by_index_vector
-
-            return by_index_vector(self, op, operands) or apply_to_absent(self.apply_plainly, op, operands, params)
-        self.effects += 1
-        if any(map(is_on_cluster, matrices)):
-            from dslc.runtime.partitioned.dispatch import apply_partitioned
-
-            return apply_partitioned(self, op, operands, params)
-        from dslc.runtime.sparse.dispatch import apply_sparse
-
-        return apply_sparse(self, op, operands, params)
-
-    def _infer(self, key: tuple[Any, ...]) -> tuple[Shape, bool]:
-        op, params, *shapes = key
-        shape = op.shape_rule(*shapes, *params)
-        small = all(each.cells < self.small_cells for each in (shape, *shapes))
-        if not (small or self._may_outgrow):
-            self._may_outgrow = self.outgrows(shape.cells * self.dtype.itemsize)
-        if small:
-            require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
-        elif any(each.cells >= VAST_CELLS for each in (shape, *shapes)):
-            self.tape.origins[len(self.tape.entries)] = self.current_origin()
-            return shape, small  # without a memo, so that every such op comes here
-        if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
-            self._shape_memos.clear()
-        self._shape_memos[key] = shape, small
-        return shape, small
-
-    def _run_at_once(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...], shape: Shape) -> Matrix:
-        arguments = []
-        for operand in operands:
-            if type(operand) is Matrix:
-                cells = operand.storage.host  # type: ignore[union-attr]
-                arguments.append(self.peek(operand) if cells is None else cells)
-            else:
-                arguments.append(operand)
-        if self.config.eager:
-            cells = max([shape.cells, *(each.shape.cells for each in operands if type(each) is Matrix)])
-            result = interruptibly(0 if op.view else cells, op.kernel, np, *arguments, *params)
-        else:
-            result = op.kernel(np, *arguments, *params)
-        if result.dtype is not self.dtype:
-            result = result.astype(self.dtype)
-        if op.view:
-            if operands[0].exclusive:
-                result = result.copy(order="K")
-            else:
-                operands[0].storage.owned = False
-        return Matrix(shape, Storage(result))
-
-    def evaluate(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = ()) -> Any:
-        """Run an op that has no shape rule. Gives a Matrix, or a tuple of them."""
-        matrices = [operand for operand in operands if type(operand) is Matrix]
-        if any(matrix.slot == TRACED for matrix in matrices):
-            return self._aside(op, operands, params, plainly=True)
-        result = self._evaluated(op, operands, params, matrices)
-        if self.meter is not None:
-            self.meter.count_evaluated(operands)
-        if op.lists_cells:
-            return made_sparse(result, self.density(result))
-        if matrices and matrices[0].absent_zeros and type(result) is Matrix:
-            from dslc.ops.absence import passes_on
-
-            result.absent_zeros = passes_on(op, operands)
-        return result
-
-    def density(self, matrix: Matrix) -> float:
-        """The share of its cells that are not 0."""
-        storage = self.storage(matrix)
-        if storage.is_partitioned:
-            return storage.density  # type: ignore[attr-defined]
-        count = storage.sparse.nnz if storage.sparse is not None else np.count_nonzero(self.peek(matrix))
-        return count / max(matrix.shape.cells, 1)
-
-    def _evaluated(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], matrices: list[Matrix]) -> Any:
-        self.effects += 1
-        storages = [self.storage(matrix) for matrix in matrices]
-        if not all(storage.is_dense for storage in storages):
-            return self._aside(op, operands, params, plainly=True)
-        if self.has_gpu and self.engine.prefers_gpu(op, matrices, self.pinned):
-            for matrix, storage in zip(matrices, storages, strict=True):
-                if storage.constant is not None:
-                    self.peek(matrix)
-            on_device = self.engine.evaluate_on_gpu(op, operands, params)
-            if on_device is not None:
-                return on_device
-        arguments = [self.array(each) if type(each) is Matrix else each for each in operands]
-        cells = max([matrix.shape.cells for matrix in matrices], default=0)
-        result = interruptibly(cells, op.kernel, np, *arguments, *params)
-        return tuple(map(self.matrix, result)) if isinstance(result, tuple) else self.matrix(result)
-
-    def matrix(self, cells: Any) -> Matrix:
-        """Wrap a two-dimensional NumPy or SciPy sparse array, which must not change afterwards."""
-        if not isinstance(cells, np.ndarray):
-            from dslc.runtime.sparse.operands import sparse_matrix
-
-            return sparse_matrix(self, cells)
-        if cells.dtype != self.dtype or not cells.flags.forc:
-            require_memory(cells.size * self.dtype.itemsize, f"a {Shape(*cells.shape)} matrix")
-        order = "F" if cells.flags.f_contiguous else "C"
-        return Matrix(Shape(*cells.shape), Storage(np.asarray(cells, self.dtype, order)))  # type: ignore[call-overload]
-
-    def storage(self, matrix: Matrix) -> Storage:
-        if matrix.storage is None:
-            if matrix.slot == TRACED:
-                return self.storage(matrix.traced.trace.reveal(matrix))
-            self.flush()
-        assert matrix.storage is not None
-        return matrix.storage
-
-    def array(self, matrix: Matrix) -> Array:
-        """The cells as a dense host array, which the caller may keep and must not change."""
-        cells = self.peek(matrix)
-        self.storage(matrix).owned = False
-        return cells
-
-    def peek(self, matrix: Matrix) -> Array:
-        """As `array`, for a caller that keeps no view of the cells."""
-        storage = matrix.storage or self.storage(matrix)
-        if storage.host is None:
-            if storage.is_partitioned:
-                self.partitioner.collect(matrix, "this operation")
-                return self.peek(matrix)
-            require_memory(matrix.shape.cells * self.dtype.itemsize, f"a dense {matrix.shape} matrix")
-            if storage.sparse is not None:
-                return storage.sparse.toarray()
-            if storage.constant is None:
-                self.effects += 1
-                self.engine.download(storage)
-            else:
-                storage.host = np.full(matrix.shape, storage.constant, self.dtype)
-        return storage.host
-
-    def scalar(self, cell: Matrix, boolean: bool = False) -> float | bool | Pending:
-        """The value of a 1x1 matrix, without waiting for it."""
-        storage = cell.storage
-        if storage is None or (storage.host is None and (storage.device is not None or storage.is_partitioned)):
-            cell.exclusive = False
-            return Pending(cell, boolean, self.peek)
-        number = self.peek(cell).item()
-        return number != 0 if boolean else number
-
-    def flush(self) -> None:
-        """Compute every recorded matrix that the script can still see."""
-        if not self.tape.entries:
-            return
-        places, self.tape.places = self.tape.places, {}
-        origins = self.tape.origins
-        work, inputs, waiting = self.tape.take()
-        if waiting:
-            try:
-                storages = self._may_outgrow and self._take_over(work, inputs, places)
-                storages = storages or self.engine.run(work, inputs, places)
-            except LateError as error:
-                error.locate(work.entries, origins)
-                raise
-            for matrix, storage in zip(waiting, storages, strict=True):
-                matrix.storage = storage
+        return apply_partitioned(self.partitioner, op, operands, params)
 
     def _take_over(self, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Storage] | None:
         from dslc.runtime.partitioned.dispatch import take_over
 
-        return take_over(self, work, inputs, places)
+        return take_over(self.partitioner, work, inputs, places)
+
+    def _collect(self, matrix: Matrix) -> None:
+        self.partitioner.collect(matrix, "this operation")
 
     def synchronize(self) -> None:
         self.flush()

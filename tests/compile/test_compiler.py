@@ -160,7 +160,7 @@ def test_exists_keeps_no_matrix_alive():
 
 
 def test_a_branch_on_a_pending_scalar_does_not_wait(monkeypatch):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 0)
     module = Module("""clipped = function(double limit) return (matrix[double] Y) {
       X = seq(3, 4); norm = sqrt(sum(X ^ 2)); scale = 1.0
       if (norm > limit & limit > 0) scale = limit / norm

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS
@@ -13,7 +14,7 @@ from dslc.frontend.entries import EntryLoader
 from dslc.frontend.languages import DML
 from dslc.interactive.help import completions
 from dslc.interactive.workspace import Workspace
-from dslc.runtime.session import Config, Session
+from dslc.runtime.session import Session
 
 
 @pytest.mark.parametrize(

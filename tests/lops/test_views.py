@@ -224,7 +224,7 @@ def test_through_numpy_tiles(plan_everything, monkeypatch, seed):
 
 @pytest.mark.parametrize("seed", range(200, 260))
 def test_replayed_or_partly_run_at_once(monkeypatch, seed):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0 if seed % 2 else 20)
+    monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 0 if seed % 2 else 20)
     check(seed)
 
 

@@ -31,7 +31,7 @@ def test_a_matrix_grows_as_in_the_eager_run(dslc, request, monkeypatch, body, pa
     if path == "compiled":
         monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
     elif path == "recorded":
-        monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+        monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 0)
     elif path != "interpreted":
         request.getfixturevalue("plan_everything" if path == "planned" else "stand_in")
     script = f"""

@@ -30,7 +30,7 @@ def test_generated_program_through_machine_code(compile_everything, seed):
 
 @pytest.mark.parametrize("seed", range(230, 290))
 def test_generated_program_with_some_ops_run_at_once(monkeypatch, seed):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 40)
+    monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 40)
     Program(seed, statements=25).check()
 
 

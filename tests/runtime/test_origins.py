@@ -25,7 +25,7 @@ def test_the_error_has_the_line_and_stack_of_the_op(dslc, product):
 
 
 def test_a_cached_plan_blames_the_line_that_used_it_last(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.runtime.session.VAST_CELLS", 250_000)
+    monkeypatch.setattr("dslc.runtime.base_session.VAST_CELLS", 250_000)
     monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
     outcomes = iter([False, True])
 

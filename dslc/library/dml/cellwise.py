@@ -9,8 +9,8 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.base.lazy import np
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
+from dslc.runtime.base_session import Operand
 from dslc.runtime.recorder import Recorder
-from dslc.runtime.session import Operand
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dslc.ops import linalg, reduce, reorg
 from dslc.ops.op import Op
+from dslc.runtime.base_session import Operand
 from dslc.runtime.recorder import Recorder
-from dslc.runtime.session import Operand
 from dslc.values.matrix import Matrix, Shape
 
 

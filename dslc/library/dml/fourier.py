@@ -6,7 +6,8 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.ops import fourier
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import Operand
+from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix

@@ -7,8 +7,8 @@ from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.composer import Composer
 from dslc.ops import cell
+from dslc.runtime.base_session import Operand
 from dslc.runtime.recorder import Recorder
-from dslc.runtime.session import Operand
 from dslc.values import kinds
 from dslc.values.kinds import Lazy, Value
 from dslc.values.matrix import Matrix

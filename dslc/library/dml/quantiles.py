@@ -9,7 +9,8 @@ from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.moments import require_paired
 from dslc.ops import ranks, reduce, reorg
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import Operand
+from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Lazy, Value
 from dslc.values.matrix import Array, Matrix

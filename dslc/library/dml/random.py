@@ -58,9 +58,10 @@ def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sp
     seed = session.fresh_seed() if seed == -1 else seed
     if session.outgrows(shape.cells * session.dtype.itemsize):
         from dslc.runtime.partitioned.dispatch import partitioned_rand
+        from dslc.runtime.partitioned.nodes import estimated_bytes
 
-        if partitioned := partitioned_rand(session, seed, low, high, sparsity, shape, pdf):
-            return partitioned
+        if session.outgrows(estimated_bytes(shape, sparsity, session.dtype.itemsize)):
+            return partitioned_rand(session.partitioner, seed, low, high, sparsity, shape, pdf)
     if prefers_sparse(shape, sparsity * shape.cells):
         from dslc.backends.sparse.random import sparse_rand
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from dslc.ops import axes, cell, depthwise, einsum, gather, linalg, nn, reduce, reorg, selection, structure
 from dslc.ops.op import Op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import Operand
+from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
 # For each factor of a product, the cells of the result that one of its cells can reach.

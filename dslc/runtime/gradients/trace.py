@@ -13,10 +13,11 @@ from dslc.base.lazy import np
 from dslc.ops import cell, reorg
 from dslc.ops.op import Op
 from dslc.ops.terms import Term
+from dslc.runtime.base_session import Operand
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.gradients.guards import Masks, Squares, leaves_out
 from dslc.runtime.gradients.rules import Evaluation, Rule, rule_for, run_op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.session import Session
 from dslc.values.matrix import ONE_CELL, TRACED, Matrix, Shape, constant_matrix, share
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from dslc.ops import reorg
 from dslc.ops.op import Op
+from dslc.runtime.base_session import Operand
 from dslc.runtime.partitioned import steps
 from dslc.runtime.partitioned.nodes import Aggregate, Node, PartitionedStorage, Whole
 from dslc.runtime.partitioned.partitioner import Partitioner
-from dslc.runtime.session import Operand
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 

@@ -19,6 +19,7 @@ from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.memory import byte_count, free_bytes
 from dslc.hops.node import Work
+from dslc.runtime.base_session import BaseSession
 from dslc.runtime.partitioned import tasks
 from dslc.runtime.partitioned.nodes import (
     Aggregate,
@@ -31,7 +32,6 @@ from dslc.runtime.partitioned.nodes import (
 )
 from dslc.runtime.partitioned.passes import Pass, block_bytes, is_future, worth_storing
 from dslc.runtime.partitioned.tasks import Bundle, Cells, Piece
-from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape, Storage
 
 MAX_DEPTH = 16  # passes of lineage, after which blocks are saved
@@ -50,7 +50,7 @@ class _Folder:
 
 
 class Partitioner:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: BaseSession) -> None:
         self.session = session
         self.cell_bytes = session.dtype.itemsize
         self.place: str | None = None  # of recorded work that is being taken over

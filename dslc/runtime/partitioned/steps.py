@@ -10,27 +10,26 @@ import numpy as np
 
 from dslc.ops import gather, linalg, nn, random, reduce, reorg, scaled, tables
 from dslc.ops.random import BLOCK_SIDE, Block
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.runtime.blocks import read_block
-from dslc.runtime.gather import column_of
 from dslc.runtime.partitioned.tasks import Cells, cells_of, dense
-from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import Array, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
 _FEW_ROWS = 12  # one in this many, from which a sparse partial result is kept sparse
 
 
-def same_op(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
+def same_op(session: BaseSession, rows: range, *operands_then_op: Any) -> Matrix:
     *operands, op, params = operands_then_op
     return session.apply(op, operands, params)
 
 
-def product(session: Session, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
+def product(session: BaseSession, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
     left.absent_zeros, right.absent_zeros = absent
     return session.apply(linalg.matmul, (left, right))
 
 
-def cross_product(session: Session, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
+def cross_product(session: BaseSession, rows: range, left: Matrix, right: Matrix, absent: tuple[bool, bool]) -> Matrix:
     """A sparse `left` that picks rows reaches few rows of the result from one block, so only those are made."""
     if absent[0] and left.storage is not None and left.storage.sparse is not None:
         from scipy.sparse import csr_array
@@ -46,44 +45,44 @@ def cross_product(session: Session, rows: range, left: Matrix, right: Matrix, ab
     return product(session, rows, session.apply(reorg.transpose, (left,)), right, absent)
 
 
-def columns(session: Session, rows: range, cells: Matrix, left: int, count: int) -> Matrix:
+def columns(session: BaseSession, rows: range, cells: Matrix, left: int, count: int) -> Matrix:
     return read_block(session, cells, 0, left, Shape(len(rows), count))
 
 
-def insert_columns(session: Session, rows: range, cells: Matrix, block: Matrix, left: int) -> Matrix:
+def insert_columns(session: BaseSession, rows: range, cells: Matrix, block: Matrix, left: int) -> Matrix:
     return session.apply(reorg.insert, (cells, block, 0, left))
 
 
-def put_rows(session: Session, rows: range, cells: Matrix, lines: Matrix, positions: Matrix) -> Matrix:
+def put_rows(session: BaseSession, rows: range, cells: Matrix, lines: Matrix, positions: Matrix) -> Matrix:
     offsets = gather.offsets_of(session.peek(positions)) - rows.start
     inside = np.flatnonzero((offsets >= 0) & (offsets < len(rows)))
-    own = session.apply(gather.take, (lines, column_of(session, inside)), (0,))
-    return session.apply(gather.put, (cells, own, column_of(session, offsets[inside])), (0,))
+    own = session.apply(gather.take, (lines, session.matrix(gather.column_of(inside))), (0,))
+    return session.apply(gather.put, (cells, own, session.matrix(gather.column_of(offsets[inside]))), (0,))
 
 
-def densify(session: Session, rows: range, cells: Matrix) -> Matrix:
+def densify(session: BaseSession, rows: range, cells: Matrix) -> Matrix:
     return session.matrix(session.array(cells))
 
 
-def sequence(session: Session, rows: range, first: float, step: float) -> Matrix:
+def sequence(session: BaseSession, rows: range, first: float, step: float) -> Matrix:
     return session.matrix((first + step * np.arange(rows.start, rows.stop, dtype=float)).reshape(-1, 1))
 
 
-def avg_pool_backward(session: Session, rows: range, gradients: Matrix, window: Any) -> Matrix:
+def avg_pool_backward(session: BaseSession, rows: range, gradients: Matrix, window: Any) -> Matrix:
     return session.apply(nn.avg_pool_backward, (gradients,), (len(rows), window))
 
 
-def one_per_row(session: Session, rows: range, positions: Operand, weights: Operand, width: int) -> Matrix:
+def one_per_row(session: BaseSession, rows: range, positions: Operand, weights: Operand, width: int) -> Matrix:
     """The block's rows of `table(seq(1, n), positions, weights)`."""
     own = sequence(session, range(len(rows)), 1.0, 1.0)
     return session.evaluate(tables.contingency, (own, positions, weights), (len(rows), width))
 
 
-def table(session: Session, rows: range, down: Operand, across: Operand, weights: Operand, size: Any) -> Matrix:
+def table(session: BaseSession, rows: range, down: Operand, across: Operand, weights: Operand, size: Any) -> Matrix:
     return session.evaluate(tables.contingency, (down, across, weights), size)
 
 
-def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
+def moments(session: BaseSession, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
     """Three rows, with a column for each result: the count, the mean, and the sum of squared deviations."""
     mean, variance = reduce.centre(session.apply, cells, scope), session.apply(reduce.variance, (cells,), (scope,))
     means, count = session.peek(mean).ravel(), scope.count(cells.shape)
@@ -91,7 +90,7 @@ def moments(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -
     return session.matrix(np.stack([np.full_like(means, count), means, squares]))
 
 
-def scaled_product(session: Session, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
+def scaled_product(session: BaseSession, rows: range, cells: Matrix, scope: reduce.Scope) -> Matrix:
     """Two rows, with a column for each result: its fraction and its exponent."""
     return session.matrix(np.hstack(scaled.scaled_products(np, reduce.as_lines(np, session.peek(cells), scope))).T)
 
@@ -114,7 +113,7 @@ def _block_seeds(seed: int, shape: Shape) -> Array:
 
 
 def rand(
-    session: Session, rows: range, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any
+    session: BaseSession, rows: range, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: Any
 ) -> Matrix:
     """Draws the squares that these rows meet, each from the seed that it has in the whole matrix."""
     seeds, squares = _block_seeds(seed, shape), []

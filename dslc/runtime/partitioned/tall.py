@@ -10,12 +10,12 @@ import numpy as np
 
 from dslc.ops import decompositions, linalg, reduce, reorg, scaled, scans, selection
 from dslc.ops.op import PARTITIONED, Op, kernel_for
+from dslc.runtime.base_session import BaseSession
 from dslc.runtime.partitioned import steps, tasks
 from dslc.runtime.partitioned.calls import Call, Unsuited
 from dslc.runtime.partitioned.nodes import Node, Whole, partitioned_matrix
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.rules import along_rows
-from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
 _SCANS: dict[Op, tuple[Op, Any]] = {
@@ -37,11 +37,11 @@ def _second_pass(partitioner: Partitioner, node: Node, bounds: list[range]) -> M
     return partitioned_matrix(node)
 
 
-def _triangle(session: Session, rows: range, cells: Matrix) -> Matrix:
+def _triangle(session: BaseSession, rows: range, cells: Matrix) -> Matrix:
     return session.matrix(np.linalg.qr(session.peek(cells), mode="r"))
 
 
-def _basis(session: Session, rows: range, cells: Matrix, mixes: Matrix, offsets: dict[int, int]) -> Matrix:
+def _basis(session: BaseSession, rows: range, cells: Matrix, mixes: Matrix, offsets: dict[int, int]) -> Matrix:
     own = np.linalg.qr(session.peek(cells))[0]
     return session.matrix(own @ session.peek(mixes)[offsets[rows.start] : offsets[rows.start] + own.shape[1]])
 
@@ -108,7 +108,7 @@ def _svd(call: Call) -> Any:
     return turned, session.matrix(values), session.matrix(right)
 
 
-def _continued(session: Session, rows: range, cells: Matrix, starts: Matrix, op: Op, tops: Sequence[int]) -> Matrix:
+def _continued(session: BaseSession, rows: range, cells: Matrix, starts: Matrix, op: Op, tops: Sequence[int]) -> Matrix:
     result, number = session.peek(session.apply(op, (cells,), (scans.DOWN,))), tops.index(rows.start)
     return session.matrix(_SCANS[op][1](result, session.peek(starts)[number - 1]) if number else result)
 
@@ -126,7 +126,7 @@ def _scan(call: Call) -> Matrix:
     return _second_pass(partitioner, Node(call.op.name, call.shape, _continued, [node, starts], arguments), bounds)
 
 
-def _multiplied_on(session: Session, rows: range, cells: Matrix, starts: Matrix, tops: Sequence[int]) -> Matrix:
+def _multiplied_on(session: BaseSession, rows: range, cells: Matrix, starts: Matrix, tops: Sequence[int]) -> Matrix:
     """The product so far goes into the first row, as the block's own running products might overflow."""
     factors = session.peek(cells).copy()
     if number := tops.index(rows.start):
@@ -147,12 +147,12 @@ def _running_product(call: Call) -> Matrix:
     return _second_pass(partitioner, result, bounds)
 
 
-def _picked(session: Session, rows: range, *operands_then_op: Any) -> Matrix:
+def _picked(session: BaseSession, rows: range, *operands_then_op: Any) -> Matrix:
     *operands, op, axis = operands_then_op
     return session.evaluate(op, operands, (axis,))
 
 
-def _height(session: Session, rows: range, cells: Matrix) -> Matrix:
+def _height(session: BaseSession, rows: range, cells: Matrix) -> Matrix:
     return session.matrix(np.array([divmod(cells.shape.rows, 1 << 16)]))  # in halves, which float32 holds exactly
 
 

@@ -17,7 +17,8 @@ import numpy as np
 
 from dslc.base.config import Config
 from dslc.ops.op import Op
-from dslc.runtime.session import Session
+from dslc.runtime.base_session import BaseSession
+from dslc.runtime.local_session import LocalSession
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
 Cells: TypeAlias = Any  # a NumPy array or a SciPy CSR array
@@ -106,17 +107,18 @@ def stacked(parts: Sequence[Cells]) -> Cells:
     return vstack([csr_array(part) for part in parts], format="csr")
 
 
-def cells_of(session: Session, matrix: Matrix) -> Cells:
+def cells_of(session: BaseSession, matrix: Matrix) -> Cells:
     """In the form in which they are stored."""
     storage = session.storage(matrix)
     storage.owned = False
     return session.array(matrix) if storage.sparse is None else storage.sparse
 
 
-def _session(precision: str) -> Session:
+def _session(precision: str) -> BaseSession:
     """Warm, since a block's rounding must not depend on which worker gets it, or on what that one has done before."""
     if not hasattr(_sessions, precision):
-        setattr(_sessions, precision, Session(Config(precision=precision, threads=1, memory=sys.maxsize, warm=True)))
+        config = Config(precision=precision, threads=1, memory=sys.maxsize, warm=True)
+        setattr(_sessions, precision, LocalSession(config))
     return getattr(_sessions, precision)
 
 
@@ -136,13 +138,13 @@ def rows_of(piece: Piece, width: int, arguments: Sequence[Bundle] = ()) -> Cells
     return np.require(cells, requirements="A") if isinstance(cells, np.ndarray) else cells
 
 
-def _input(session: Session, pieces: Sequence[Piece], width: int, arguments: Sequence[Bundle]) -> Matrix:
+def _input(session: BaseSession, pieces: Sequence[Piece], width: int, arguments: Sequence[Bundle]) -> Matrix:
     if len(pieces) == 1 and type(pieces[0].source) is float:
         return constant_matrix(Shape(pieces[0].stop - pieces[0].start, width), pieces[0].source)
     return session.matrix(stacked([rows_of(piece, width, arguments) for piece in pieces]))
 
 
-def _recorded(session: Session, recipe: Recipe, rows: range, inputs: list[Matrix]) -> list[Matrix]:
+def _recorded(session: BaseSession, recipe: Recipe, rows: range, inputs: list[Matrix]) -> list[Matrix]:
     """Drops each value after its last use, so that no flush stores more than the results."""
     values = dict(enumerate(inputs))
     last_use = {value: at for at, step in enumerate(recipe.steps) for value in step.operands if type(value) is int}

@@ -8,13 +8,13 @@ from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.selection import used_lines
 from dslc.backends.sparse.storage import SparseStorage
 from dslc.ops import reorg
-from dslc.runtime.session import Session
+from dslc.runtime.base_session import BaseSession
 from dslc.runtime.sparse.operands import kernel_arguments, sparse_storage, wrapped
 from dslc.values.matrix import HUGE_CELLS, ONE_CELL, Matrix, Shape, Storage
 from dslc.values.sparsity import prefers_sparse
 
 
-def read_sparse_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
+def read_sparse_block(session: BaseSession, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
     storage = matrix.storage
     assert isinstance(storage, SparseStorage)
     if shape == ONE_CELL:
@@ -22,7 +22,7 @@ def read_sparse_block(session: Session, matrix: Matrix, top: int, left: int, sha
     return wrapped(session, storage.read(top, left, shape))
 
 
-def write_sparse_block(session: Session, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
+def write_sparse_block(session: BaseSession, matrix: Matrix, block: Matrix | float, top: int, left: int) -> Matrix:
     """Writes into a matrix that is sparse, or a large one of zeros."""
     storage = sparse_storage(session, matrix)
     if not (matrix.exclusive and storage.owned):

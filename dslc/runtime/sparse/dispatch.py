@@ -17,7 +17,7 @@ from dslc.ops import cell, linalg, reorg
 from dslc.ops.absence import has_absent
 from dslc.ops.cell import CellOp
 from dslc.ops.op import SPARSE, Op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.runtime.sparse import unformed
 from dslc.runtime.sparse.few_rows import on_the_rows
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
@@ -26,7 +26,7 @@ from dslc.values.matrix import ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
 
-def apply_sparse(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+def apply_sparse(session: BaseSession, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     if op.shape_rule is None:
         return _evaluate(session, op, operands, params)
     start = time.perf_counter()
@@ -39,7 +39,7 @@ def apply_sparse(session: Session, op: Op, operands: Sequence[Operand], params: 
     return result if type(result) is Matrix else wrapped(session, result)
 
 
-def _evaluate(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+def _evaluate(session: BaseSession, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     start = time.perf_counter()
     result = _by_kernel(session, op, operands, params)
     if result is NotImplemented:
@@ -52,7 +52,7 @@ def _evaluate(session: Session, op: Op, operands: Sequence[Operand], params: tup
 
 
 def _route(
-    session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
+    session: BaseSession, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], shape: Shape
 ) -> tuple[str, Any]:
     """How the op is run, and its result: a matrix, an array, or NotImplemented for the dense fallback."""
     if result := on_the_rows(session, op, operands, params):
@@ -72,26 +72,26 @@ def _route(
     return KERNEL, _by_kernel(session, op, operands, params)
 
 
-def _by_kernel(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
+def _by_kernel(session: BaseSession, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
     if SPARSE not in op.kernels:
         return NotImplemented
     arguments = kernel_arguments(session, operands)
     return interruptibly(sum(map(np.size, arguments)), op.kernels[SPARSE], *arguments, *params)
 
 
-def _is_finite(session: Session, operand: Operand) -> bool:
+def _is_finite(session: BaseSession, operand: Operand) -> bool:
     if counts_as_sparse(operand):
         return bool(np.isfinite(sparse_storage(session, operand).at_hand()[0].data).all())
     return bool(np.isfinite(kernel_arguments(session, [operand])[0]).all())
 
 
-def _storage_would_show(session: Session, operands: Sequence[Operand]) -> bool:
+def _storage_would_show(session: BaseSession, operands: Sequence[Operand]) -> bool:
     """Whether a product that skips just the cells that are not stored would differ from one that skips the absent."""
     pairs = (operands, operands[::-1])
     return any(counts_as_sparse(one) != has_absent(one) and not _is_finite(session, other) for one, other in pairs)
 
 
-def _product_by_absence(session: Session, operands: Sequence[Operand]) -> Any:
+def _product_by_absence(session: BaseSession, operands: Sequence[Operand]) -> Any:
     """Each factor is first stored as its zeros ask for."""
     factors = [
         csr.canonical(cells, session.dtype)
@@ -108,14 +108,14 @@ def _product_by_absence(session: Session, operands: Sequence[Operand]) -> Any:
     return factors[0] @ factors[1]
 
 
-def _require_dense_room(session: Session, op: Op, operands: Sequence[Operand], result: Shape) -> None:
+def _require_dense_room(session: BaseSession, op: Op, operands: Sequence[Operand], result: Shape) -> None:
     shapes = [each.shape for each in set(operands) if type(each) is Matrix and counts_as_sparse(each)]
     largest = max(shapes, key=lambda shape: shape.cells)
     size = sum(shape.cells for shape in (result, *shapes)) * session.dtype.itemsize
     require_memory(size, f"{op.name}, which needs this sparse {largest} matrix to be dense")
 
 
-def _dense_copies(session: Session, operands: Sequence[Operand]) -> list[Operand]:
+def _dense_copies(session: BaseSession, operands: Sequence[Operand]) -> list[Operand]:
     """Large copies are only recorded, so that a mask which follows, as in `X * log(X)`, can do without them."""
     copies = {
         each: session.apply(unformed.densify, (sparse_storage(session, each).sparse,), (each.shape,))
@@ -127,7 +127,7 @@ def _dense_copies(session: Session, operands: Sequence[Operand]) -> list[Operand
     return [copies.get(each, each) if type(each) is Matrix else each for each in operands]
 
 
-def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
+def _product_with_dense(session: BaseSession, left: Operand, right: Operand) -> Any:
     """Neither `t(X) %*% D` nor `D %*% X` transposes X."""
     if counts_as_sparse(left):
         cells, is_transpose = sparse_storage(session, left).at_hand()
@@ -137,7 +137,7 @@ def _product_with_dense(session: Session, left: Operand, right: Operand) -> Any:
     return csr.flipped(products.times_dense(cells, dense.T, not is_transpose, session.multiplier))
 
 
-def _cell_op(session: Session, op: CellOp, operands: Sequence[Operand], shape: Shape) -> tuple[str, Any]:
+def _cell_op(session: BaseSession, op: CellOp, operands: Sequence[Operand], shape: Shape) -> tuple[str, Any]:
     operands = [_for_cell_op(session, operand, shape) for operand in operands]
     dense = [each for each in operands if type(each) is Matrix and not counts_as_sparse(each)]
     if not any(map(counts_as_sparse, operands)):
@@ -163,7 +163,7 @@ def _leaves_zeros(op: CellOp, bounds: tuple[float, float] | None) -> bool:
     return bounds is not None and (op is cell.multiply or not bounds[0] <= 0 <= bounds[1])
 
 
-def _for_cell_op(session: Session, operand: Operand, shape: Shape) -> Operand:
+def _for_cell_op(session: BaseSession, operand: Operand, shape: Shape) -> Operand:
     """A constant matrix as its number, and a sparse vector that is repeated as a dense one."""
     if type(operand) is not Matrix or operand.storage is None or (counts_as_sparse(operand) and operand.shape == shape):
         return operand

@@ -16,8 +16,7 @@ from dslc.backends.sparse.storage import SparseStorage
 from dslc.ops import cell, gather, reduce, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
-from dslc.runtime.gather import column_of
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
 
 _SCALINGS = {cell.multiply, cell.chain_multiply, cell.divide, cell.chain_divide, cell.negate}
@@ -26,7 +25,7 @@ _SCALINGS = {cell.multiply, cell.chain_multiply, cell.divide, cell.chain_divide,
 class FewRows(SparseStorage):
     __slots__ = ("_is_formed", "is_distinct", "positions", "rows", "session", "shape")
 
-    def __init__(self, session: Session, rows: Matrix, positions: Matrix, shape: Shape, is_distinct: bool = False):
+    def __init__(self, session: BaseSession, rows: Matrix, positions: Matrix, shape: Shape, is_distinct: bool = False):
         Storage.__init__(self)
         del self.sparse
         self.is_sparse, self.picks, self._is_formed = True, None, False
@@ -51,17 +50,17 @@ class FewRows(SparseStorage):
             offsets, places = np.unique(gather.offsets_of(session.peek(self.positions)), return_inverse=True)
             if len(offsets) < len(places):
                 zeros = constant_matrix(Shape(len(offsets), self.shape.cols), 0.0)
-                self.rows = session.apply(gather.add_rows, (zeros, self.rows, column_of(session, places)))
-                self.positions = column_of(session, offsets)
+                self.rows = session.apply(gather.add_rows, (zeros, self.rows, session.matrix(gather.column_of(places))))
+                self.positions = session.matrix(gather.column_of(offsets))
             self.is_distinct = True
 
 
-def _few_rows(session: Session, operand: Operand) -> FewRows | None:
+def _few_rows(session: BaseSession, operand: Operand) -> FewRows | None:
     storage = operand.storage if type(operand) is Matrix else None
     return storage if type(storage) is FewRows and storage.session is session else None
 
 
-def on_the_rows(session: Session, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Matrix | None:
+def on_the_rows(session: BaseSession, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Matrix | None:
     """The result of an op, if it has such an operand and needs only its rows."""
     found = [_few_rows(session, operand) for operand in operands]
     if (few := next(filter(None, found), None)) is None:
@@ -93,7 +92,7 @@ def on_the_rows(session: Session, op: Op, operands: Sequence[Operand], params: t
     return session.apply(gather.add_rows, (base, added.rows, added.positions))
 
 
-def _with_numbers(session: Session, op: CellOp, operands: Sequence[Operand], few: FewRows) -> Matrix | None:
+def _with_numbers(session: BaseSession, op: CellOp, operands: Sequence[Operand], few: FewRows) -> Matrix | None:
     is_few = [_few_rows(session, operand) is few for operand in operands]
     numbers: list[Any] = [
         0.0 if mine else session.peek(operand).item() if type(operand) is Matrix else operand

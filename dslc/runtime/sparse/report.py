@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dslc.ops.op import Op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.values.matrix import Matrix
 
 KERNEL = "sparse kernel"
@@ -16,7 +16,7 @@ FALLBACK = "on a dense copy"
 RECORDED = "recorded, in case a sparse mask follows"
 
 
-def report(session: Session, op: Op, operands: Sequence[Operand], route: str, seconds: float) -> None:
+def report(session: BaseSession, op: Op, operands: Sequence[Operand], route: str, seconds: float) -> None:
     if session.config.stats:
         session.engine.statistics.count_call("cpu", f"sparse {op.name} ({route})", seconds)
     if session.config.explain:

@@ -14,7 +14,7 @@ from dslc.hops.node import Hop, graph_of, in_order, literal, matrix_input
 from dslc.ops import linalg, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op, op
-from dslc.runtime.session import Operand, Session
+from dslc.runtime.base_session import BaseSession, Operand
 from dslc.values import sparsity
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
@@ -25,7 +25,7 @@ def densify(xp: Array, cells: Any, shape: Shape) -> Array:
     return cells.toarray()
 
 
-def unformed_ops(session: Session, matrix: Matrix) -> set[Op]:
+def unformed_ops(session: BaseSession, matrix: Matrix) -> set[Op]:
     """The ops of the matrix that `compute_around_products` would leave recorded; none if it would compute it."""
     if matrix.storage is not None or not _is_large(matrix.shape):
         return set()
@@ -34,7 +34,7 @@ def unformed_ops(session: Session, matrix: Matrix) -> set[Op]:
     return {hop.op for hop in in_order([held[matrix]]) if hop in unformed}
 
 
-def compute_around_products(session: Session, needed: Sequence[Matrix]) -> None:
+def compute_around_products(session: BaseSession, needed: Sequence[Matrix]) -> None:
     """Compute the needed matrices and all other recorded work, but for unformed work, which is recorded anew."""
     tape, held = session.tape, _held(session)
     unformed = _unformed(list(held.values()), [held[matrix] for matrix in needed if matrix.storage is None])
@@ -64,7 +64,7 @@ def compute_around_products(session: Session, needed: Sequence[Matrix]) -> None:
                 tape.results.append(ref(matrix))
 
 
-def recipe_of(session: Session, matrix: Matrix) -> tuple[Hop, dict[Hop, Any]]:
+def recipe_of(session: BaseSession, matrix: Matrix) -> tuple[Hop, dict[Hop, Any]]:
     """The hop of an unformed matrix, and the array or number of each of its leaves."""
     compute_around_products(session, [])
     (root,) = graph_of(session.tape.entries, [matrix.slot])
@@ -79,7 +79,7 @@ def recipe_of(session: Session, matrix: Matrix) -> tuple[Hop, dict[Hop, Any]]:
     return root, leaves
 
 
-def _held(session: Session) -> dict[Matrix, Hop]:
+def _held(session: BaseSession) -> dict[Matrix, Hop]:
     """The recorded matrices that the script can still see."""
     matrices = [matrix for result in session.tape.results if (matrix := result()) is not None]
     return dict(zip(matrices, graph_of(session.tape.entries, [matrix.slot for matrix in matrices]), strict=True))
@@ -115,11 +115,11 @@ def _is_leaf(hop: Hop) -> bool:
     return hop.op is matrix_input or hop.is_number or (hop.op is reorg.fill and hop.inputs[0].is_number)
 
 
-def _number(session: Session, hop: Hop) -> Any:
+def _number(session: BaseSession, hop: Hop) -> Any:
     return hop.params[0] if hop.op is literal else session.tape.inputs[hop.origin]
 
 
-def _handle(session: Session, hop: Hop) -> Operand:
+def _handle(session: BaseSession, hop: Hop) -> Operand:
     if hop.is_number:
         return _number(session, hop)
     if hop.op is matrix_input:

@@ -6,7 +6,7 @@ def always_sparse(monkeypatch):
     """Lets tiny matrices be sparse, and their dense work be recorded."""
     monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1)
     monkeypatch.setattr("dslc.values.sparsity.SAVING", 0)
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    monkeypatch.setattr("dslc.runtime.base_session.SMALL_CELLS", 0)
 
 
 @pytest.fixture(params=["scipy", "compiled"])
