@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.cases", "tests.running")
 
+from dslc.base.thresholds import THRESHOLDS  # noqa: E402
 from tests.backends.cuda.fixtures import gpu, hardware, stand_in  # noqa: E402, F401
 from tests.running import Dslc  # noqa: E402
 
@@ -26,28 +27,33 @@ def dslc(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def plan_everything(monkeypatch):
+def thresholds(monkeypatch):
+    """Sets fields of THRESHOLDS in this process until the test ends. An unknown name is an AttributeError."""
+
+    def set_fields(**fields):
+        for name, value in fields.items():
+            monkeypatch.setattr(THRESHOLDS, name, value)
+
+    return set_fields
+
+
+@pytest.fixture
+def plan_everything(thresholds):
     """Small ops would run at once, and never meet the planner."""
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
-    monkeypatch.setattr("dslc.runtime.engine.UNPLANNED_CELLS", 0)
+    thresholds(small_cells=0, unplanned_cells=0)
 
 
 @pytest.fixture
-def compile_everything(monkeypatch, plan_everything):
+def compile_everything(thresholds, plan_everything):
     """Fused loops would go through NumPy until they are hot, and in one chunk unless they are large."""
-    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_WORK", 0)
-    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_SECONDS", 0)
-    monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 50)
+    thresholds(hot_kernel_work=0, hot_family_seconds=0, fused_chunk_cells=50)
 
 
 @pytest.fixture
-def tile_everything(monkeypatch, plan_everything):
-    monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
-    for name in ("MIN_CELLS", "MIN_LOOP_ROWS", "MIN_NARROW_ROWS", "MIN_PRODUCT_ROWS"):
-        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", 2)
-    monkeypatch.setattr("dslc.lops.row_tiles.TALLNESS", 1.1)
-    for name, value in {"_COMPILED_TILE_BYTES": 600, "_NUMPY_TILE_BYTES": 900, "_BLAS_TILE_ROWS": 7}.items():
-        monkeypatch.setattr(f"dslc.backends.cpu.row_tiles.{name}", value)
+def tile_everything(thresholds, plan_everything):
+    thresholds(min_reordering_saving=0)
+    thresholds(min_tiled_cells=2, min_tiled_loop_rows=2, min_tiled_narrow_rows=2, min_tiled_product_rows=2)
+    thresholds(tiled_tallness=1.1, compiled_row_tile_bytes=600, numpy_row_tile_bytes=900, blas_tile_rows=7)
 
 
 def pytest_addoption(parser):

@@ -12,7 +12,12 @@ import dslc
 
 _PATIENCE = 60  # seconds
 # The bars appear at once, so that no test has to keep the machine busy for them.
-_MAIN = "import dslc.runtime.progress as p; p.DELAY_SECONDS = 0; from dslc.cli.main import main; main()"
+_MAIN = """
+from dslc.base.thresholds import THRESHOLDS
+from dslc.cli.main import main
+THRESHOLDS.progress_delay_seconds = 0
+main()
+"""
 
 
 class Terminal:

@@ -10,8 +10,9 @@ import numpy as np
 from dslc.api.importing import read_only
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
+from dslc.base.thresholds import THRESHOLDS
 from dslc.frontend.entries import Held
-from dslc.runtime.session import SMALL_CELLS, Session
+from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
@@ -78,7 +79,7 @@ class Exporter:
         while isinstance(whole.base, np.ndarray):
             whole = whole.base
         # A small one may be a literal, which compiled code keeps for its next call.
-        if cells.size < SMALL_CELLS or not cells.flags.writeable or id(whole) in self._given:
+        if cells.size < THRESHOLDS.small_cells or not cells.flags.writeable or id(whole) in self._given:
             return cells.copy(order="K")
         self._given[id(whole)] = whole
         return cells

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import platformdirs
 
-MAX_SECTION_BYTES = 200_000_000
-MAX_SECTION_ENTRIES = 2000
+from dslc.base.thresholds import THRESHOLDS
+
 _SCANS_PER_FILL = 10  # how often a section is measured while one process fills it
 _DIGEST_BYTES = 16
 _OUR_NAMES = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+)?")
@@ -95,7 +95,7 @@ def _draft_of(path: Path) -> Path:
 def _load(path: Path) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
         status = os.fstat(file.fileno())
-        if _is_private(status) and status.st_size <= MAX_SECTION_BYTES:
+        if _is_private(status) and status.st_size <= THRESHOLDS.max_cache_section_bytes:
             checksum, content = file.read(_DIGEST_BYTES), file.read()
             if checksum == digest(path.name.encode(), content):
                 with suppress(OSError):
@@ -105,7 +105,7 @@ def _load(path: Path) -> bytes | None:
 
 
 def _store(path: Path, content: bytes) -> None:
-    share = max(len(content) / MAX_SECTION_BYTES, 1 / MAX_SECTION_ENTRIES)
+    share = max(len(content) / THRESHOLDS.max_cache_section_bytes, 1 / THRESHOLDS.max_cache_section_entries)
     if share > 1 / 2:
         return
     draft = _draft_of(path)
@@ -133,5 +133,5 @@ def _make_room(section: Path, share: float) -> None:
     room, size = 1 - share - 1 / _SCANS_PER_FILL, 0
     for count, (_, own_size, name) in enumerate(sorted(entries, reverse=True), 1):
         size += own_size
-        if max(size / MAX_SECTION_BYTES, count / MAX_SECTION_ENTRIES) > room:
+        if max(size / THRESHOLDS.max_cache_section_bytes, count / THRESHOLDS.max_cache_section_entries) > room:
             Path(name).unlink(missing_ok=True)

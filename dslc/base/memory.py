@@ -16,11 +16,11 @@ from typing import Protocol
 from weakref import WeakSet
 
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 
 _RESERVE = 48 << 20  # for what is not counted, and for reporting the error
 _MAX_UNCHECKED = 256 << 20
 _FASTEST_GROWTH = 2 << 30  # bytes per second, in small steps
-_FIRST_PAUSE, _SHORTEST_PAUSE = 0.1, 0.01
 
 
 class Hoarder(Protocol):
@@ -109,15 +109,16 @@ class _Watch:
             self._stopped.set()
 
     def run(self) -> None:
-        pause, resident, start = _FIRST_PAUSE, math.inf, time.process_time()
+        first_pause = THRESHOLDS.first_memory_pause_seconds
+        pause, resident, start = first_pause, math.inf, time.process_time()
         with suppress(MemoryError, ImportError, OSError):  # under a hard limit, the run meets it by itself
             while not self._stopped.wait(pause):
-                if time.process_time() - start < _FIRST_PAUSE / 2:  # a short run on a busy machine imports nothing
+                if time.process_time() - start < first_pause / 2:  # a short run on a busy machine imports nothing
                     continue
                 import ctypes
 
                 free = free_bytes()
-                pause = max(free / _FASTEST_GROWTH, _SHORTEST_PAUSE)
+                pause = max(free / _FASTEST_GROWTH, THRESHOLDS.shortest_memory_pause_seconds)
                 # A run that has stopped growing is not to blame for what other processes take.
                 resident, before = _resident_bytes(), resident
                 if not free and resident > before and not _free_after_release():

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Work
 from dslc.ops.op import Op
-from dslc.runtime.session import SMALL_CELLS, Operand, Session
+from dslc.runtime.session import Operand, Session
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, Storage
 
@@ -61,7 +62,7 @@ def has_cells(matrix: Matrix) -> bool:
 
 
 def is_small(matrix: Matrix) -> bool:
-    return matrix.shape.cells <= SMALL_CELLS
+    return matrix.shape.cells <= THRESHOLDS.small_cells
 
 
 class _DryTape(Tape):
@@ -82,7 +83,8 @@ class DrySession(Session):
         self.tape = _DryTape()
         self.has_gpu = config.gpu or config.force_gpu
         self.offloads = config.force_gpu
-        self._at_once_below = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
+        small = THRESHOLDS.small_cells
+        self._at_once_below = min(small, config.gpu_threshold) if self.has_gpu else small
         self.small_cells = 0  # makes the base class record whatever it is given
         self.ops = 0
         self.waits = 0  # how often a real run would have stopped for a value

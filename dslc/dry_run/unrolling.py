@@ -7,19 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from dslc import ir
+from dslc.base.thresholds import THRESHOLDS
 from dslc.dry_run.session import DrySession, absent_matrix
 from dslc.dry_run.unknown import either, outline
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending
 from dslc.values.unknown import Unknown
-
-_MAX_STATEMENTS = 200_000
-_MAX_STATEMENTS_PER_LOOP = 60_000
-_MAX_SCALAR_STATEMENTS = 6_000  # of a loop that does no matrix work
-_MAX_ENTRIES_COPIED = 500_000  # a list that holds itself twice doubles with each turn
-_MAX_TURNS = 3
-_MAX_LIGHT_TURNS = 1000  # of a loop that goes through lists, or does no matrix work
 
 Variables: TypeAlias = dict[str, Lazy]
 
@@ -38,13 +32,13 @@ class Effort:
 
     @property
     def is_spent(self) -> bool:
-        return self.statements > _MAX_STATEMENTS
+        return self.statements > THRESHOLDS.dry_max_statements
 
 
 class Unrolling:
     def __init__(self, loop: ir.For | ir.While, count: int | None, effort: Effort, session: DrySession) -> None:
         self._loop = loop
-        self._is_short = count is None or count <= _MAX_LIGHT_TURNS
+        self._is_short = count is None or count <= THRESHOLDS.dry_max_light_turns
         self._effort = effort
         self._session = session
         self._names = ir.assigned_in([loop])
@@ -74,14 +68,23 @@ class Unrolling:
         is_new = effort.course not in self._courses
         self._courses.add(effort.course)
         statements = effort.statements - self._at_start.statements
-        if effort.is_spent or statements > _MAX_STATEMENTS_PER_LOOP or self._entries_copied > _MAX_ENTRIES_COPIED:
+        if (
+            effort.is_spent
+            or statements > THRESHOLDS.dry_max_loop_statements
+            or self._entries_copied > THRESHOLDS.dry_max_entries_copied
+        ):
             return False
-        if certain and self._is_short and self._session.waits == self._waits and self._taken < _MAX_LIGHT_TURNS:
+        if (
+            certain
+            and self._is_short
+            and self._session.waits == self._waits
+            and self._taken < THRESHOLDS.dry_max_light_turns
+        ):
             goes_through_lists = is_new and effort.list_steps > self._at_turn.list_steps
             is_on_scalars = self._session.ops == self._ops and effort.guessed_ops == self._at_turn.guessed_ops
-            if goes_through_lists or (is_on_scalars and statements < _MAX_SCALAR_STATEMENTS):
+            if goes_through_lists or (is_on_scalars and statements < THRESHOLDS.dry_max_scalar_statements):
                 return True
-        return is_new and self._taken < _MAX_TURNS
+        return is_new and self._taken < THRESHOLDS.dry_max_turns
 
     def finish(self, variables: Variables) -> None:
         self._effort.course = self._at_start.course

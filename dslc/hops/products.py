@@ -12,6 +12,7 @@ from functools import cache
 from typing import TypeAlias
 
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, in_order, matrix_input
 from dslc.hops.rewrite import RuleSet
 from dslc.ops import cell, linalg, reduce, reorg, structure
@@ -20,7 +21,6 @@ from dslc.values.matrix import Array
 
 PRODUCTS = RuleSet()
 
-MIN_SAVING = 100_000  # multiply-adds
 _COST_OF_A_CELL = 10  # read or written, in multiply-adds
 _MAX_FACTORS = 12
 
@@ -158,7 +158,8 @@ class _Chain:
         # The check needs the result and the factors whole, where the script's order might have stored none of them.
         checked = [self._last, *(each for each in factors if not _is_given(each))]
         new_cost += 2 * _COST_OF_A_CELL * sum(each.shape.cells for each in checked)
-        if not all(self._sides.values()) or old_cost < max(1.25 * new_cost, new_cost + MIN_SAVING):
+        pays_from = max(1.25 * new_cost, new_cost + THRESHOLDS.min_reordering_saving)
+        if not all(self._sides.values()) or old_cost < pays_from:
             return None
         result = self._build(best)
         operands = [result, *factors, *self._products[:-1]]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from dslc import ir
 from dslc.base.source import Place
+from dslc.base.thresholds import THRESHOLDS
 from dslc.compile.linker import Linker
 from dslc.compile.support import NO_VALUE
 from dslc.ir.units import Routine
@@ -22,11 +23,8 @@ from dslc.values.matrix import Matrix
 if TYPE_CHECKING:
     from dslc.hot_loops.native import NativeLoop
 
-HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
-_QUICK_LINES = 8_000  # of LLVM IR, up to which that holds
 _CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
-_COPIED_CELLS = 256  # for a unit of work. That understates a copy, as the interpreter may have needed it too
 _INNER_TURNS = 8  # a guess
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
 _MAX_LOSS = 600_000  # work that entries may cost beyond what they save
@@ -83,10 +81,10 @@ class HotLoop:
         self._work = 0  # interpreted since the last compilation
         self._gain = 0  # the native work, less the cost of the entries
         self._depth = 0  # of recursion
-        self._earned_lines = _QUICK_LINES  # the longest code that it need not wait for
+        self._earned_lines = THRESHOLDS.quick_loop_lines  # the longest code that it need not wait for
         self._wait = 1  # turns, until versions that did not fit are tried again
         self.countdown = f"countdown{len(linker.namespace)}"
-        self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
+        self._count_down(min(THRESHOLDS.hot_loop_work, 16))  # many loops end before their work need be estimated
 
     @cached_property
     def growing(self) -> dict[int, int]:
@@ -122,10 +120,10 @@ class HotLoop:
             self._count_down(_NEVER)
             return False
         work = self._work_so_far()
-        if work < HOT_WORK:
+        if work < THRESHOLDS.hot_loop_work:
             self._work = work
-            self._count_down((HOT_WORK - work) // self._turn_work)
-        return work >= HOT_WORK
+            self._count_down((THRESHOLDS.hot_loop_work - work) // self._turn_work)
+        return work >= THRESHOLDS.hot_loop_work
 
     def _work_so_far(self) -> int:
         return self._work + (self._turns + 1) * self._turn_work
@@ -172,7 +170,7 @@ class HotLoop:
         """
         if meter := self.linker.session.meter:
             meter.count_native_work(work)
-        cost = _ENTRY_WORK + copied_cells // _COPIED_CELLS
+        cost = _ENTRY_WORK + copied_cells // THRESHOLDS.copied_cells_per_work
         self._gain = min(self._gain + max(work - cost, -_MAX_ENTRY_LOSS), _MAX_LOSS)
         if self._gain < -_MAX_LOSS:
             self._versions, self._may_compile = [], False
@@ -184,7 +182,7 @@ class HotLoop:
         if (inputs := inputs_from(self.linker.session, values[: len(self._names)])) is not None:
             values[:] = inputs
             version = next((each for each in self._versions if each.accepts(values)), None)
-            if version is None and self._may_compile and self._work >= HOT_WORK:
+            if version is None and self._may_compile and self._work >= THRESHOLDS.hot_loop_work:
                 version = self._compile(values, turns_left)
         if version is None:
             self._account(0)
@@ -216,18 +214,18 @@ class HotLoop:
 
     def _puts_off(self, lines: int, turns_left: int) -> bool:
         """Long code takes much longer to compile, so it needs more work: still to come, or else done first."""
-        turns = int(HOT_WORK * (lines / _QUICK_LINES) ** 2) // self._whole_turn_work
+        turns = int(THRESHOLDS.hot_loop_work * (lines / THRESHOLDS.quick_loop_lines) ** 2) // self._whole_turn_work
         if lines <= self._earned_lines or turns_left >= turns:
             return False
         self._earned_lines = lines
-        self._work -= turns * self._turn_work // self.linker.session.haste - HOT_WORK
-        return self._work < HOT_WORK
+        self._work -= turns * self._turn_work // self.linker.session.haste - THRESHOLDS.hot_loop_work
+        return self._work < THRESHOLDS.hot_loop_work
 
     def _announce(self, lines: int) -> None:
         """To the loop around this one, and to the user."""
         if (outer := self._outer) and outer._may_compile and not outer._versions:
             # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
-            outer._work = HOT_WORK
+            outer._work = THRESHOLDS.hot_loop_work
             outer._count_down(lines // 2)
         if self.linker.session.config.explain:
             span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 from dslc.values.scalars import double_text
 
 NUMBER_CHARACTERS = "0123456789.-ENaInfity"  # all that a written number may have
-_WORTH_ARROW = 100_000  # numbers, below which importing it costs more than it saves
 
 
 def numerals(values: Array, whole: Array, ends: Sequence[str], end_of: Array, zero: str = "0") -> bytes:
@@ -24,7 +24,7 @@ def numerals(values: Array, whole: Array, ends: Sequence[str], end_of: Array, ze
     # Python and Arrow spell the others as Java does, but for the ".0" that Arrow leaves out.
     unusual = ~whole & ~((size >= 1e-3) & (size < 1e7)) & (values != 0)
     spelled = list(map(double_text, values[unusual].tolist()))
-    if len(values) >= _WORTH_ARROW and not (size[whole] >= 1e10).any():
+    if len(values) >= THRESHOLDS.arrow_formatting_numbers and not (size[whole] >= 1e10).any():
         return _with_arrow(values, whole, unusual, spelled, ends, end_of, zero)
     words = np.full((len(values), 2), zero, object)
     usual = ~whole & ~unusual & (values != 0)

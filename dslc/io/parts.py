@@ -13,10 +13,9 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 
 _COMPRESSORS = {".gz": "gzip", ".bz2": "bz2"}
-_FIRST_CHUNK_BYTES = 1 << 16
-_CHUNK_BYTES = 1 << 22
 _QUOTED_LENGTH = 60
 
 
@@ -114,7 +113,7 @@ class Chunk(NamedTuple):
 
 def chunks(path: Path) -> Iterator[Chunk]:
     """The text of all parts. The first chunk is short, for callers that only want to see how the data starts."""
-    size = _FIRST_CHUNK_BYTES
+    size = THRESHOLDS.first_text_chunk_bytes
     for part in part_files(path):
         start = Line(1, None if part is path else part.name)
         with open_bytes(part) as stream:
@@ -122,7 +121,7 @@ def chunks(path: Path) -> Iterator[Chunk]:
                 content += stream.readline()
                 yield Chunk(content, start)
                 line_ends = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))  # faster than bytes.count
-                start, size = start.after(int(line_ends)), _CHUNK_BYTES
+                start, size = start.after(int(line_ends)), THRESHOLDS.text_chunk_bytes
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[Line, str]]:

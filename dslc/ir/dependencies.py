@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Source, Span
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ir.liveness import liveness_of
 from dslc.ir.polynomial import Polynomial
 
@@ -32,7 +33,6 @@ _SCALAR_KINDS = ("int", "double", "boolean", "string", "scalar")
 _MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 12, 4, 2**63
 _ASSUMED_TURNS = 4  # of a loop whose length is not known
 _TURNS_TRIED, _INNER_TURNS_TRIED, _INNER_CHOICES_TRIED = 12, 2, 4
-_PAIRS_TRIED = 1024  # of the accesses to one variable, roughly
 _ONE = Polynomial(1)
 _HINT = "use for, or add check=0 if you know that the turns are independent"
 
@@ -268,7 +268,7 @@ def _replaced_in(block: ir.Block) -> set[str]:
 
 def _pairs(accesses: list[_Access]) -> Iterator[tuple[_Access, _Access]]:
     """All pairs, or where those are too many, the ones that stand closest in the script."""
-    reach = max(1, _PAIRS_TRIED // max(1, len(accesses)))
+    reach = max(1, THRESHOLDS.dependency_pairs_tried // max(1, len(accesses)))
     for position, access in enumerate(accesses):
         for other in accesses[max(0, position - reach) : position + reach + 1]:
             yield access, other

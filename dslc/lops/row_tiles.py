@@ -10,6 +10,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, after_their_inputs
 from dslc.lops.expressions import awaits_too_much
 from dslc.lops.fusion import Step
@@ -19,14 +20,6 @@ from dslc.lops.plan import Lop, Stage
 from dslc.ops import linalg, reorg
 from dslc.ops.op import CPU
 
-MIN_CELLS = 200_000  # in a group's widest matrix; anything smaller stays in cache as it is
-MIN_LOOP_ROWS = 64
-MIN_NARROW_ROWS = 256
-MIN_PRODUCT_ROWS = 2048
-TALLNESS = 4  # how many times longer than its other two sides the tiled side of a product must be
-FEW_COLUMNS = 24  # on one side of a product, for which BLAS is slow
-LONG_ROW = 256  # of a product's tall result, which BLAS writes faster
-_MAX_SMALL_CELLS = 200_000  # in the matrix of a narrow product that every tile meets
 _MAX_STAGES = 48
 _MAX_UNREAD = 4  # how many times wider than a stage its operand may be
 
@@ -37,7 +30,7 @@ def tile_rows(
     """The lops with each group in place of its stages. There is one step for each lop, and one hop for each slot."""
     slots = {hop: slot for slot, hop in enumerate(hops)}
     stages = [_as_stage(step, lop, slots, orders) for step, lop in zip(steps, lops, strict=True)]
-    if not any(stage and _widest(stage) >= MIN_CELLS for stage in stages):
+    if not any(stage and _widest(stage) >= THRESHOLDS.min_tiled_cells for stage in stages):
         return list(lops)
 
     units: list[Lop | list[Stage]] = []
@@ -75,7 +68,7 @@ def _column_stage(lop: Lop, orders: Orders) -> Stage | None:
     for each in (hop, *hop.inputs):
         if not each.shape.cols or orders[each] == "F":
             return None
-    return Stage(lop, rows, (True,) * len(lop.inputs), (True,)) if rows >= MIN_PRODUCT_ROWS else None
+    return Stage(lop, rows, (True,) * len(lop.inputs), (True,)) if rows >= THRESHOLDS.min_tiled_product_rows else None
 
 
 def _product_stage(lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | None:
@@ -92,18 +85,25 @@ def _product_stage(lop: Lop, slots: dict[Hop, int], orders: Orders) -> Stage | N
         along_depth = along_depth._replace(lop=direct)
     options = [(along_rows, depth, cols), (along_depth, rows, cols)]
 
+    few, tallness = THRESHOLDS.narrow_product_columns, THRESHOLDS.tiled_tallness
     # A narrow product is bound by memory, so it follows the layout however wide its other operand is.
     for stage, *sides in options:
-        narrow = min(sides) <= FEW_COLUMNS and math.prod(sides) <= _MAX_SMALL_CELLS
-        if narrow and stage.row_major and stage.rows >= max(MIN_NARROW_ROWS, TALLNESS * min(sides)):
+        narrow = min(sides) <= few and math.prod(sides) <= THRESHOLDS.max_narrow_operand_cells
+        if narrow and stage.row_major and stage.rows >= max(THRESHOLDS.min_tiled_narrow_rows, tallness * min(sides)):
             return stage
-    fitting = (stage for stage, *sides in options if stage.rows >= max(MIN_PRODUCT_ROWS, TALLNESS * max(sides)))
+    least_rows = THRESHOLDS.min_tiled_product_rows
+    fitting = (stage for stage, *sides in options if stage.rows >= max(least_rows, tallness * max(sides)))
     return next(fitting, None)
 
 
 def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
     axis = loop.first_axis
-    if rows < MIN_LOOP_ROWS or lop.is_write or len(loop.extents) > MIN_DEPTH or loop.extents[axis] % rows:
+    if (
+        rows < THRESHOLDS.min_tiled_loop_rows
+        or lop.is_write
+        or len(loop.extents) > MIN_DEPTH
+        or loop.extents[axis] % rows
+    ):
         return None
     tall_inputs, tall_results = (
         tuple(bool(strides[axis]) for strides in each) for each in (loop.load_strides, loop.store_strides)
@@ -126,15 +126,16 @@ def _loop_stage(lop: Lop, loop: Loop, rows: int) -> Stage | None:
 
 
 def _pays(stages: Sequence[Stage]) -> bool:
-    if max(map(_widest, stages), default=0) < MIN_CELLS:
+    if max(map(_widest, stages), default=0) < THRESHOLDS.min_tiled_cells:
         return False
     if len(stages) > 1:
         return True
     (stage,) = stages
     narrow, wide = min(stage.widths.values()), max(stage.widths.values())
-    if not (stage.is_product and stage.row_major) or (stage.tall_results[0] and stage.lop.shapes[1].cols > LONG_ROW):
+    few, long_row = THRESHOLDS.narrow_product_columns, THRESHOLDS.long_product_row
+    if not (stage.is_product and stage.row_major) or (stage.tall_results[0] and stage.lop.shapes[1].cols > long_row):
         return False
-    return narrow <= FEW_COLUMNS and (narrow > 1 or wide <= 2 * FEW_COLUMNS)  # BLAS is good at long rows times a vector
+    return narrow <= few and (narrow > 1 or wide <= 2 * few)  # BLAS is good at long rows times a vector
 
 
 def _widest(stage: Stage) -> int:

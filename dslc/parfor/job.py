@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dslc.base.errors import plural
 from dslc.base.memory import free_bytes
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library.dml.indexing import read_indexed
 from dslc.parfor.journal import Bounds, Outcome, bytes_in, journaled
 from dslc.parfor.merging import Merger, extent_of
@@ -29,13 +30,8 @@ from dslc.values.matrix import Matrix, constant_matrix
 if TYPE_CHECKING:
     from dslc.parfor.pace import ParallelLoop
 
-# In counted seconds.
-_BYTE_SENT, _CHANGE_MERGED = 2e-9, 1e-5
-_LEAST_MERGING = 0.1  # that is worth giving up for
-
 _MAX_HASTE = 32
 _WAVES_AHEAD = 4  # their outcomes wait in memory until all earlier ones are merged
-_WORKER_BYTES = 150 << 20
 _LIVE_MATRICES = 6  # a guess at how many of its largest a turn holds at once
 
 
@@ -156,10 +152,10 @@ class Job:
 
     def _affordable_workers(self, inputs: dict[str, Any], turns: int) -> int:
         size = sum(map(bytes_in, inputs.values()))
-        if 2 * size * _BYTE_SENT > turns * self._cost.serial_seconds:
+        if 2 * size * THRESHOLDS.parfor_seconds_per_byte > turns * self._cost.serial_seconds:
             return 0
         room = min(free_bytes(), self._session.config.memory or math.inf)
-        return int(room // (_WORKER_BYTES + size + _LIVE_MATRICES * 8 * self._cost.largest))
+        return int(room // (THRESHOLDS.parfor_worker_bytes + size + _LIVE_MATRICES * 8 * self._cost.largest))
 
     def _setting(self, threads: int, folder: str | None) -> Setting:
         config = self._session.config._replace(threads=threads, cluster=None, explain=False, stats=False, gpu=False)
@@ -176,8 +172,11 @@ class Job:
         return outcome
 
     def _is_too_costly(self, outcome: Outcome, reply: Any) -> bool:
-        merging = size_of(reply) * _BYTE_SENT + sum(map(len, outcome.changes.values())) * _CHANGE_MERGED
-        return merging > max(outcome.turns * self._cost.seconds / 2, _LEAST_MERGING)
+        merging = (
+            size_of(reply) * THRESHOLDS.parfor_seconds_per_byte
+            + sum(map(len, outcome.changes.values())) * THRESHOLDS.parfor_seconds_per_change
+        )
+        return merging > max(outcome.turns * self._cost.seconds / 2, THRESHOLDS.parfor_least_merging_seconds)
 
     def _as_sent(self, name: str) -> Any:
         value = settle(self._variables[name])

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from dslc import ir
 from dslc.base.source import Place
+from dslc.base.thresholds import THRESHOLDS
 from dslc.compile.linker import Linker
 from dslc.compile.support import NO_VALUE, turn_count
 from dslc.ir.units import Routine
@@ -19,13 +20,6 @@ from dslc.parfor.meter import Cost, Meter
 
 if TYPE_CHECKING:
     from dslc.parfor.job import Job
-
-# In counted seconds.
-WARM_UP = 0.35  # until then, hot loops and kernels may not have been compiled, so turns say little of later ones
-SAMPLE = 0.1  # of warm turns, from which the rest is judged
-LONG_TURN = 0.6  # a first turn that takes longer is not waited for
-LEAST_REST = 1.0  # pays for starting workers
-LEAST_TURN = 1e-4  # pays for merging a turn's results
 
 _LEAST_SERIAL_SHARE = 0.25
 _CLEARLY = 5  # if a fifth of a loop would pay, its workers start during the warm-up
@@ -60,7 +54,11 @@ class ParallelLoop:
         count = turn_count(turns) or 0
         self._runs += 1
         is_watched = self._runs < _WATCH_EVERY or self._runs % _WATCH_EVERY == 0
-        if count > 1 and isinstance(turns, Sequence) and (is_watched or 2 * count * self.cost.seconds >= LEAST_REST):
+        if (
+            count > 1
+            and isinstance(turns, Sequence)
+            and (is_watched or 2 * count * self.cost.seconds >= THRESHOLDS.parfor_least_rest_seconds)
+        ):
             return Pace(self, turns)
         return nullcontext((None, turns))
 
@@ -118,13 +116,14 @@ class Pace:
             self._job.close()
             self._job = None
         before, self._counted = self._counted, meter.seconds
-        if meter.ran_natively and meter.seconds - before >= LEAST_TURN:
+        if meter.ran_natively and meter.seconds - before >= THRESHOLDS.parfor_least_turn_seconds:
             self._put_off_compiling()
-        was_warm = self._site.metered >= WARM_UP
-        if self._job or meter.seconds >= (SAMPLE if was_warm else WARM_UP - self._site.metered):
+        warm_up, sample = THRESHOLDS.parfor_warm_up_seconds, THRESHOLDS.parfor_sample_seconds
+        was_warm = self._site.metered >= warm_up
+        if self._job or meter.seconds >= (sample if was_warm else warm_up - self._site.metered):
             self._end_metering(turn - self._metered_from)
             return self._job is not None or self._hands_out_from(turn, was_warm)
-        if before < SAMPLE <= meter.seconds:
+        if before < sample <= meter.seconds:
             cost = meter.cost(turn - self._metered_from)
             if self._pays(cost, (self._count - turn) // _CLEARLY):
                 self._start_workers()
@@ -136,7 +135,7 @@ class Pace:
         if not self._pays(cost, self._count - turn):
             self._rest_until(2 * turn)  # later turns may be longer
             return False
-        if was_warm or cost.seconds >= LONG_TURN:
+        if was_warm or cost.seconds >= THRESHOLDS.parfor_long_turn_seconds:
             return self._count - turn > 1
         self._start_workers()
         self._start_metering(turn)
@@ -186,7 +185,8 @@ class Pace:
             self._next = math.inf
             return
         # A loop whose turns were long the last time needs only to show that they are not trivial now.
-        alarm_at = SAMPLE / 4 if site.cost.seconds >= LONG_TURN else WARM_UP
+        were_long = site.cost.seconds >= THRESHOLDS.parfor_long_turn_seconds
+        alarm_at = THRESHOLDS.parfor_sample_seconds / 4 if were_long else THRESHOLDS.parfor_warm_up_seconds
         self._meter = Meter(self._session, math.inf if turn else alarm_at, self._on_alarm)
         self._metered_from, self._counted = turn, 0.0
         self._session.in_parallel_turn = True
@@ -205,11 +205,12 @@ class Pace:
         if meter is None or self._latest or self._session.observed:
             return
         cost = meter.cost(1)
-        if meter.seconds >= LONG_TURN:
+        if meter.seconds >= THRESHOLDS.parfor_long_turn_seconds:
             meter.stop()
         else:
-            meter.alarm_at = LONG_TURN  # an early alarm, which is trusted only if the loop's turns were long before
-            if site.cost.seconds < LONG_TURN:
+            # An early alarm, which is trusted only if the loop's turns were long before.
+            meter.alarm_at = THRESHOLDS.parfor_long_turn_seconds
+            if site.cost.seconds < THRESHOLDS.parfor_long_turn_seconds:
                 if self._pays(cost, self._count):
                     self._start_workers()
                 return
@@ -230,7 +231,9 @@ class Pace:
     def _pays(self, cost: Cost, turns: int) -> bool:
         on_cluster = self._session.config.cluster is not None
         gain = cost.seconds if on_cluster else cost.serial_seconds
-        is_enough = gain >= LEAST_TURN and (gain * turns >= LEAST_REST or cost.seconds >= LONG_TURN)
+        is_enough = gain >= THRESHOLDS.parfor_least_turn_seconds and (
+            gain * turns >= THRESHOLDS.parfor_least_rest_seconds or cost.seconds >= THRESHOLDS.parfor_long_turn_seconds
+        )
         return is_enough and gain >= _LEAST_SERIAL_SHARE * cost.seconds and (on_cluster or self._cores() > 1)
 
     def _start_workers(self) -> None:

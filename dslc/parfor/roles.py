@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from dslc import ir
 from dslc.base.source import Source, Span
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ir.units import Binding
 from dslc.library.builtin import Builtin
-from dslc.runtime.session import SMALL_CELLS
 from dslc.values.frames import Frame
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix
@@ -124,7 +124,7 @@ def _role(accesses: list[Access], value: Any, counter: str, counts_lines: bool) 
         if type(value) is not ListValue and all(_is_line(each.bounds[2:], counter) for each in accesses):
             return Role.OWN_COLUMNS
     if verbs == {ADDS} and type(value) is Matrix:
-        is_large = value.shape.cells > SMALL_CELLS
+        is_large = value.shape.cells > THRESHOLDS.small_cells
         if any(each.in_inner_loop or (is_large and not each.bounds) for each in accesses):
             return Role.SUMMED
     return Role.LOGGED

@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Entry, Hop, graph_of, in_order, matrix_input
 from dslc.lops.plan import Lop, Transfer
 from dslc.ops import linalg, nn
@@ -23,7 +24,6 @@ from dslc.runtime.statistics import instruction_name
 from dslc.values.matrix import Matrix
 from dslc.values.value_types import HostMatrix
 
-MAX_SLICES = 200_000  # when a trace has more, its shortest half goes
 _HEAVY_OPS = (linalg.matmul, nn.conv2d, nn.conv2d_bias)
 _COSTLY_WEIGHT = 6  # exp or log, against an addition
 _MULTIPLY_ADDS_PER_CELL = 16  # that a product does in the time of one addition from memory
@@ -96,10 +96,10 @@ class Clock:
         self.slices.append(piece)
         if not self.memory_readings or self.memory_readings[-1][1] != self._live.total:
             self.memory_readings.append((piece.start + piece.seconds, self._live.total))
-        if len(self.slices) > MAX_SLICES:
-            self._shortest = sorted(each.seconds for each in self.slices)[MAX_SLICES // 2]
+        if len(self.slices) > THRESHOLDS.max_trace_slices:
+            self._shortest = sorted(each.seconds for each in self.slices)[THRESHOLDS.max_trace_slices // 2]
             self.slices = [each for each in self.slices if each.seconds > self._shortest]
-        if len(self.memory_readings) > MAX_SLICES:
+        if len(self.memory_readings) > THRESHOLDS.max_trace_slices:
             pairs = zip(self.memory_readings[::2], self.memory_readings[1::2], strict=False)
             self.memory_readings = [max(pair, key=lambda reading: reading[1]) for pair in pairs]
 

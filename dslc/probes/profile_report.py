@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from dslc.base.memory import byte_count
+from dslc.base.thresholds import THRESHOLDS
 from dslc.io.access import writing
 from dslc.probes.call_tree import Context, Instruction, Point, Slice
 
 _ROWS = 15
-_NEGLIGIBLE = 0.001  # of the whole run
 _CODE_WIDTH = 60
 
 
@@ -72,7 +72,11 @@ def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) 
     _count_calls(contexts, lines, functions)
 
     def table(title: str, rows: Iterable[_Row], by: Callable[[_Row], float], name: Callable[[Point], str]) -> list[str]:
-        listed = [row for row in sorted(rows, key=by, reverse=True)[:_ROWS] if by(row) > _NEGLIGIBLE * elapsed]
+        listed = [
+            row
+            for row in sorted(rows, key=by, reverse=True)[:_ROWS]
+            if by(row) > THRESHOLDS.negligible_profile_share * elapsed
+        ]
         text = ["", f"{'share':>6} {'own s':>8} {'total s':>8} {'calls':>10} {'peak':>8} {'allocated':>9}  {title}"]
         for row in listed:
             calls = f"{row.calls:,}{'+' * row.is_compiled}"
@@ -83,7 +87,7 @@ def profile_table(contexts: Sequence[Context], elapsed: float, planning: float) 
     peak = max(row.peak for row in functions.values())
     before = max(elapsed - planning - sum(row.own for row in functions.values()), 0)
     mine = [row for row in lines.values() if not row.point.context.is_bundled]
-    calling = [row for row in mine if row.total - row.own > _NEGLIGIBLE * elapsed]
+    calling = [row for row in mine if row.total - row.own > THRESHOLDS.negligible_profile_share * elapsed]
     text = [
         f"profile: {elapsed:.3f} s, of which {before:.3f} s before the first line and {planning:.3f} s in planning;"
         f" at most {byte_count(peak)} in matrices",

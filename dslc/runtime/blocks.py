@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import reorg
 from dslc.runtime.session import Session
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Shape, Storage, constant_matrix, is_on_cluster
 
 _VIEW_FRACTION = 4  # a smaller block is copied, so that it does not keep the whole matrix alive
-_SPARSE_ZEROS_FROM = 1 << 24  # cells from which a matrix of zeros stays sparse under writes that are sparse too
-_SPARSE_ZEROS_ALWAYS = 1 << 30  # and under any writes
 
 
 def read_block(session: Session, matrix: Matrix, top: int, left: int, shape: Shape) -> Matrix:
@@ -101,9 +100,9 @@ def _stays_sparse(session: Session, matrix: Matrix, block: Matrix | float) -> bo
     storage, cells = session.storage(matrix), matrix.shape.cells
     if storage.constant != 0:
         return storage.is_sparse
-    if cells < _SPARSE_ZEROS_FROM or matrix.shape.is_vector:
+    if cells < THRESHOLDS.sparse_zeros_cells or matrix.shape.is_vector:
         return False
-    if not isinstance(block, Matrix) or block.shape == ONE_CELL or cells >= _SPARSE_ZEROS_ALWAYS:
+    if not isinstance(block, Matrix) or block.shape == ONE_CELL or cells >= THRESHOLDS.always_sparse_zeros_cells:
         return True
     if block.storage is not None and (block.storage.is_sparse or block.storage.constant == 0):
         return True

@@ -11,6 +11,7 @@ import dslc.backends.cuda  # noqa: F401  (placement depends on the kernels that 
 from dslc.backends.cpu.host import Host
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Work, graph_of, in_order
 from dslc.lops.placement import decide
 from dslc.lops.plan import Plan
@@ -25,10 +26,6 @@ from dslc.values.matrix import Matrix, Shape, Storage
 
 if TYPE_CHECKING:
     from dslc.runtime.residency import Residency
-
-UNPLANNED_CELLS = 250_000  # work on smaller matrices is planned only once it comes a second time
-_MAX_CACHED_ENTRIES = 200_000  # tape entries in all cached plans together
-_MAX_REMEMBERED = 10_000
 
 
 class Engine:
@@ -70,13 +67,13 @@ class Engine:
             ):
                 outputs = graph_of(work.entries, work.wanted)
                 hops = in_order(outputs)
-                if all(hop.shape.cells < UNPLANNED_CELLS for hop in hops):
+                if all(hop.shape.cells < THRESHOLDS.unplanned_cells for hop in hops):
                     return run_unplanned(work, outputs, hops, inputs, self.host)
             executable = self._plan(work, places)
         return executable.run(inputs)
 
     def _is_first_sighting(self, work: Work) -> bool:
-        if len(self._sighted) > _MAX_REMEMBERED:
+        if len(self._sighted) > THRESHOLDS.max_sighted_tapes:
             self._sighted.clear()
         known = len(self._sighted)
         self._sighted.add(hash(work))
@@ -90,7 +87,7 @@ class Engine:
         self.statistics.planning += time.perf_counter() - start
 
         self._cached_entries += len(work.entries)
-        while self._cached_entries > _MAX_CACHED_ENTRIES and self._plans:
+        while self._cached_entries > THRESHOLDS.max_cached_entries and self._plans:
             oldest = next(iter(self._plans))
             self._cached_entries -= len(oldest.entries)
             del self._plans[oldest]

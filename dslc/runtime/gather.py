@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import gather
 from dslc.runtime.blocks import exclusively_held, is_on_host, is_writable_on_host
 from dslc.runtime.session import Session
-from dslc.values import sparsity
 from dslc.values.matrix import TRACED, Array, Matrix, Shape, constant_matrix, share
 
 _FEW_ROWS = 8  # one in this many, up to which a matrix keeps only the rows that were added to
@@ -43,7 +43,7 @@ def write_lines(session: Session, matrix: Matrix, lines: Matrix, positions: Matr
 
 def scattered(session: Session, rows: Matrix, positions: Matrix, shape: Shape) -> Matrix:
     """A matrix of zeros, with each row added at its position."""
-    is_few = positions.shape.cells * _FEW_ROWS <= shape.rows and shape.cells >= sparsity.MIN_CELLS
+    is_few = positions.shape.cells * _FEW_ROWS <= shape.rows and shape.cells >= THRESHOLDS.min_sparse_cells
     is_plain = rows.slot != TRACED and (rows.storage is None or rows.storage.is_dense)
     if is_few and is_plain and session.takes_shortcuts:
         from dslc.runtime.sparse.few_rows import FewRows

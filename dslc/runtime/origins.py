@@ -10,9 +10,6 @@ from dslc.base.memory import out_of_memory
 from dslc.base.source import Place
 from dslc.hops.node import Entry, Hop
 
-# Finding an op's origin costs far less than computing this many cells, and smaller ops do not exhaust memory.
-VAST_CELLS = 1 << 24
-
 
 class Origin(NamedTuple):
     place: Place

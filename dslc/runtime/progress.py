@@ -17,12 +17,12 @@ from operator import length_hint
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from dslc.base.source import Place
+from dslc.base.thresholds import THRESHOLDS
 from dslc.runtime.progress_bars import Reading, bar_lines
 
 if TYPE_CHECKING:
     from dslc.runtime.session import Session
 
-DELAY_SECONDS = 1.5  # how long a loop runs before it gets a bar
 _TICK_SECONDS = 0.1
 _MAX_BARS = 3
 _ERASE = "\r\x1b[J"
@@ -83,7 +83,8 @@ class Progress:
         loops = self._loops.copy().items()
         self._watches = {key: self._watches.get(key) or _Watch(*loop, now) for key, loop in loops}
         readings = [watch.read(partial(self._turns_left, key), now) for key, watch in self._watches.items()]
-        return [each for each in readings if each.seconds >= DELAY_SECONDS and each.total != 1][:_MAX_BARS]
+        delay = THRESHOLDS.progress_delay_seconds
+        return [each for each in readings if each.seconds >= delay and each.total != 1][:_MAX_BARS]
 
     def _turns_left(self, cursor: Any) -> int:
         """The current turn counts as one."""

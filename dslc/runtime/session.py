@@ -12,10 +12,11 @@ from dslc.base.config import Config
 from dslc.base.interrupts import interruptibly
 from dslc.base.lazy import np
 from dslc.base.memory import free_bytes, require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
 from dslc.runtime.context import Context
-from dslc.runtime.origins import VAST_CELLS, LateError
+from dslc.runtime.origins import LateError
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage, is_on_cluster
 from dslc.values.sparsity import made_sparse
@@ -25,13 +26,6 @@ if TYPE_CHECKING:
 
 Operand: TypeAlias = Matrix | float
 
-SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
-_MAX_TAPE = 30_000
-_MAX_TAPE_ACROSS_TURNS = 6_000
-_MAX_RETAINED = 16 << 20  # bytes, across turns
-_FEW_TURNS = 40
-_NEVER_OUTGROWS = 256 << 20  # bytes, unless --memory says so
-_MAX_SHAPE_MEMOS = 20_000
 _NUMBER_ENTRY = (Form.NUMBER,)
 
 
@@ -46,7 +40,7 @@ class Session(Context):
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
-        small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
+        small = min(THRESHOLDS.small_cells, config.gpu_threshold) if self.has_gpu else THRESHOLDS.small_cells
         self.small_cells = math.inf if config.eager else small
 
     @property
@@ -74,7 +68,9 @@ class Session(Context):
         """Whether a matrix of this many bytes is partitioned. Half of --memory is left for what is made from it."""
         if self.config.eager:
             return False
-        return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
+        if self.config.memory:
+            return 2 * size > self.config.memory
+        return size > THRESHOLDS.never_partitioned_bytes and size > free_bytes()
 
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
         """Check the shapes now. Then run the op, if it is small and its operands are at hand, or else record it.
@@ -107,7 +103,7 @@ class Session(Context):
 
         tape = self.tape
         entries = tape.entries
-        if len(entries) > _MAX_TAPE:
+        if len(entries) > THRESHOLDS.max_tape:
             self.flush()
             return Session.apply(self, op, operands, params, plainly)  # an operand may be partitioned now
         if self.pinned and not entries:
@@ -158,10 +154,10 @@ class Session(Context):
             self._may_outgrow = self.outgrows(shape.cells * self.dtype.itemsize)
         if small:
             require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
-        elif any(each.cells >= VAST_CELLS for each in (shape, *shapes)):
+        elif any(each.cells >= THRESHOLDS.vast_cells for each in (shape, *shapes)):
             self.tape.origins[len(self.tape.entries)] = self.current_origin()
             return shape, small  # without a memo, so that every such op comes here
-        if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
+        if len(self._shape_memos) >= THRESHOLDS.max_shape_memos:
             self._shape_memos.clear()
         self._shape_memos[key] = shape, small
         return shape, small
@@ -316,12 +312,16 @@ class Session(Context):
         middle of a recording, such as one over a network's layers, is part of a larger step. It is cut only
         where the tape grows long, or keeps data alive that the script has dropped.
         """
-        joins_recording = self.tape.entries and (turns is None or turns < _FEW_TURNS)
+        joins_recording = self.tape.entries and (turns is None or turns < THRESHOLDS.few_turns)
         return self.tape.generation if joins_recording else -1
 
     def end_turn(self, token: int) -> None:
         tape = self.tape
-        if token != tape.generation or len(tape.entries) > _MAX_TAPE_ACROSS_TURNS or tape.retained > _MAX_RETAINED:
+        if (
+            token != tape.generation
+            or len(tape.entries) > THRESHOLDS.max_tape_across_turns
+            or tape.retained > THRESHOLDS.max_retained_bytes
+        ):
             self.flush()
 
     def pin(self, device: str | None) -> str | None:

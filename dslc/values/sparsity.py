@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import HUGE_CELLS, Matrix, Shape
-
-MIN_CELLS = 1 << 20  # below this, dense work costs less than loading SciPy
-SAVING, SAVING_IF_HUGE = 8, 2  # how many times smaller the sparse form must be
 
 
 def made_sparse(matrix: Matrix, density: float) -> Matrix:
@@ -16,5 +14,5 @@ def made_sparse(matrix: Matrix, density: float) -> Matrix:
 
 def prefers_sparse(shape: Shape, non_zeros: float) -> bool:
     """Whether CSR saves enough. Sizes are those of doubles at any precision, so that the choice is the same."""
-    saving = SAVING_IF_HUGE if shape.cells >= HUGE_CELLS else SAVING
-    return shape.cells >= MIN_CELLS and saving * (12 * non_zeros + 4 * shape.rows) <= 8 * shape.cells
+    saving = THRESHOLDS.sparse_saving_if_huge if shape.cells >= HUGE_CELLS else THRESHOLDS.sparse_saving
+    return shape.cells >= THRESHOLDS.min_sparse_cells and saving * (12 * non_zeros + 4 * shape.rows) <= 8 * shape.cells

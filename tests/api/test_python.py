@@ -113,8 +113,8 @@ STATEMENTS = [
 
 
 @given(st.lists(st.sampled_from(STATEMENTS), max_size=5), st.sampled_from("CF"))
-def test_no_script_changes_an_input_and_no_result_shares_memory(compile_everything, monkeypatch, statements, order):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+def test_no_script_changes_an_input_and_no_result_shares_memory(compile_everything, thresholds, statements, order):
+    thresholds(hot_loop_work=0)
     given = np.arange(36.0).reshape(6, 6).copy(order)
     script = "\n".join(["Y = X", *statements])
     results = api.run(script, {"X": given}, ["X", "Y"])

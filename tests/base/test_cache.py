@@ -88,9 +88,8 @@ def test_a_failed_write_leaves_nothing_behind(root, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [1, 300, 3000, 30_000])
-def test_a_section_stays_within_its_limits_and_spares_other_files(root, monkeypatch, size):
-    monkeypatch.setattr(cache, "MAX_SECTION_BYTES", 10_000)
-    monkeypatch.setattr(cache, "MAX_SECTION_ENTRIES", 40)
+def test_a_section_stays_within_its_limits_and_spares_other_files(root, thresholds, size):
+    thresholds(max_cache_section_bytes=10_000, max_cache_section_entries=40)
     (notes := cache.folder("section") / "notes.txt").touch()
     for number in range(100):
         fetch(bytes(size), cache.digest(bytes([number])))
@@ -99,8 +98,8 @@ def test_a_section_stays_within_its_limits_and_spares_other_files(root, monkeypa
     assert notes.exists() and (size > 10_000 or sizes)
 
 
-def test_concurrent_users_each_get_what_belongs_to_their_key(root, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_SECTION_ENTRIES", 6)
+def test_concurrent_users_each_get_what_belongs_to_their_key(root, thresholds):
+    thresholds(max_cache_section_entries=6)
     contents = [bytes([number % 8]) * 50_000 for number in range(200)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda content: fetch(content, cache.digest(content)), contents)) == contents

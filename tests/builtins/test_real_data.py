@@ -144,8 +144,8 @@ def test_least_squares(run, rng, name, kind, reg):
 
 
 @pytest.mark.parametrize("name", ["lmDS", "lmCG"])
-def test_timestamps_among_many_sparse_columns(dml, rng, name, monkeypatch):
-    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 10_000)
+def test_timestamps_among_many_sparse_columns(dml, rng, name, thresholds):
+    thresholds(min_sparse_cells=10_000)
     steps, others = np.arange(400.0), rng.normal(size=(400, 100)) * (rng.random((400, 100)) < 0.04)
     y = 0.5 * steps + others.sum(axis=1)
     B = dml(name, sparse.csr_array(np.c_[1.7e9 + steps, others, np.ones(400)]), y, reg=0, **QUIET)

@@ -26,8 +26,8 @@ def scattered(rng, rows, cols, count):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_the_format_does_not_matter(dml, rng, monkeypatch, name):
-    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 100_000)
+def test_the_format_does_not_matter(dml, rng, thresholds, name):
+    thresholds(min_sparse_cells=100_000)
     X, y = scattered(rng, 1500, 120, 4000), rng.integers(1, 4, size=1500)
     assert dml.builtins.session.matrix(X).storage.is_sparse
     assert_allclose(FITS[name](dml, X, y), FITS[name](dml, X.toarray(), y), atol=1e-6)

@@ -89,11 +89,11 @@ def test_growth_in_small_steps_is_stopped(dslc, little_memory, monkeypatch):
     assert error.startswith("main.dml:2:") and "out of memory: the run holds" in error
 
 
-def test_a_run_that_does_not_grow_goes_on_when_others_take_the_memory(monkeypatch):
+def test_a_run_that_does_not_grow_goes_on_when_others_take_the_memory(monkeypatch, thresholds):
     watch, looks = memory._Watch(memory.threading.get_ident()), []
     monkeypatch.setattr(memory, "_resident_bytes", lambda: 1000)
     monkeypatch.setattr(memory, "free_bytes", lambda: (looks.append(1), len(looks) == 4 and watch.stop(), 0)[-1])
-    monkeypatch.setattr(memory, "_FIRST_PAUSE", 0)
+    thresholds(first_memory_pause_seconds=0)
     watch.run()
     assert len(looks) == 4
 
@@ -164,8 +164,8 @@ def test_a_file_that_is_read_in_one_piece(dslc, little_memory, name, options):
     assert f"not enough memory for all of {name} at once" in dslc.refuses(script)
 
 
-def test_a_chain_of_sourced_files_has_a_limit(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.frontend.dml.loader.MAX_SOURCE_DEPTH", 3)
+def test_a_chain_of_sourced_files_has_a_limit(dslc, thresholds):
+    thresholds(max_source_depth=3)
     for number in range(4):
         Path(f"{number}.dml").write_text(f'source("{number + 1}.dml") as next' if number < 3 else "")
     assert dslc.prints('source("2.dml") as next') == []

@@ -65,8 +65,8 @@ def strided_writes(count):
 
 
 @pytest.mark.parametrize("script", [chain_of_functions, shift_register, strided_writes])
-def test_three_times_the_statements_take_three_times_the_work(monkeypatch, script):
-    monkeypatch.setattr("dslc.ir.dependencies._PAIRS_TRIED", 30)
+def test_three_times_the_statements_take_three_times_the_work(thresholds, script):
+    thresholds(dependency_pairs_tried=30)
     cost(script(1))
     assert cost(script(90))[0] < 3.5 * cost(script(30))[0]
 
@@ -159,8 +159,8 @@ def test_exists_keeps_no_matrix_alive():
     assert "engine" not in vars(module.session)  # nothing was left to compute
 
 
-def test_a_branch_on_a_pending_scalar_does_not_wait(monkeypatch):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+def test_a_branch_on_a_pending_scalar_does_not_wait(thresholds):
+    thresholds(small_cells=0)
     module = Module("""clipped = function(double limit) return (matrix[double] Y) {
       X = seq(3, 4); norm = sqrt(sum(X ^ 2)); scale = 1.0
       if (norm > limit & limit > 0) scale = limit / norm

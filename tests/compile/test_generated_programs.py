@@ -127,8 +127,8 @@ def unsigned_zeros(lines):
 @pytest.mark.parametrize("small_cells", [100, 0], ids=["at_once", "pending"])
 @settings(max_examples=100)
 @given(program=st.lists(statements, min_size=2, max_size=5), shown=st.sets(st.sampled_from("abc"), min_size=1))
-def test_scalar_programs(dslc, monkeypatch, small_cells, program, shown):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", small_cells)
+def test_scalar_programs(dslc, thresholds, small_cells, program, shown):
+    thresholds(small_cells=small_cells)
     program, printed, error = [*START, *program, *(("print", name) for name in sorted(shown))], [], ""
     try:
         execute(program, {}, printed)
@@ -181,8 +181,8 @@ matrices = st.sampled_from("XYZ")
 
 @pytest.mark.parametrize("small_cells", [100, 3, 0], ids=["at_once", "mixed", "recorded"])
 @given(steps=st.lists(st.tuples(st.sampled_from(list(STEPS)), matrices, matrices), min_size=5, max_size=14))
-def test_a_write_never_shows_through_another_name(dslc, monkeypatch, small_cells, steps):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", small_cells)
+def test_a_write_never_shows_through_another_name(dslc, thresholds, small_cells, steps):
+    thresholds(small_cells=small_cells)
     lines = ['X = matrix("1 2 3 4", 2, 2); X[1, 1] = 5; Y = X + 10; Y[2, 2] = 0; Z = matrix(0, 2, 2); L = list(Z)']
     values = {
         "X": np.array([[5, 2], [3, 4]]),

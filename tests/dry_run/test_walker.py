@@ -51,8 +51,8 @@ def test_eval_finds_a_function_beside_one_that_is_in_use(dslc):
     assert dslc.script(script, command="check").err.endswith("0 errors, 0 warnings\n")
 
 
-def test_a_list_that_doubles_is_not_followed_to_the_end(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.dry_run.unrolling._MAX_ENTRIES_COPIED", 1000)
+def test_a_list_that_doubles_is_not_followed_to_the_end(dslc, thresholds):
+    thresholds(dry_max_entries_copied=1000)
     assert dslc.script("L = list(1); for (i in 1:60) L = list(L, L); print(length(L))", command="check").status == 0
 
 

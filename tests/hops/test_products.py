@@ -51,8 +51,8 @@ def chains(draw):
 
 
 @given(chains())
-def test_any_chain_keeps_its_values_infinities_and_nans(plan_everything, monkeypatch, chain):
-    monkeypatch.setattr("dslc.hops.products.MIN_SAVING", 0)
+def test_any_chain_keeps_its_values_infinities_and_nans(plan_everything, thresholds, chain):
+    thresholds(min_reordering_saving=0)
     text, factors = chain
     (got,), (wanted,) = Module(text).call("f", *factors), Module(text, eager=True).call("f", *factors)
     np.testing.assert_allclose(got, wanted, atol=1e-10 * np.abs(wanted[np.isfinite(wanted)]).max(initial=1))

@@ -52,7 +52,7 @@ def watched(dslc, monkeypatch):
 
 
 @pytest.fixture
-def loops(watched, monkeypatch):
+def loops(watched, thresholds):
     """Every loop is hot from its first turn."""
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+    thresholds(hot_loop_work=0)
     return watched

@@ -239,9 +239,8 @@ def test_only_a_loop_with_much_work_is_compiled(watched):
     assert "main.dml:2: this loop is compiled whole" in watched.dslc.script(script, "--explain", "n=300000").err
 
 
-def test_long_code_is_compiled_only_for_more_work(watched, monkeypatch):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
-    monkeypatch.setattr("dslc.hot_loops.heat._QUICK_LINES", 4)
+def test_long_code_is_compiled_only_for_more_work(watched, thresholds):
+    thresholds(hot_loop_work=100, quick_loop_lines=4)
     for header in ("for (turn in 1:$n)", "while (i < $n)"):
         script = f"i = 0; s = 0\n{header} {{ i += 1; s = s + i %% 3 }}\nprint(s)"
         assert watched.agree(script, "n=300").out == "300\n"
@@ -254,8 +253,8 @@ def test_code_that_is_left_on_every_turn_is_given_up(loops):
     assert 0 < len(loops.runs) < 3000
 
 
-def test_code_that_copies_a_large_matrix_in_vain_is_given_up(loops, monkeypatch):
-    monkeypatch.setattr("dslc.hot_loops.heat._COPIED_CELLS", 1)
+def test_code_that_copies_a_large_matrix_in_vain_is_given_up(loops, thresholds):
+    thresholds(copied_cells_per_work=1)
     outcome = loops.agree("""
         clip = function(matrix[double] M, int k) return (matrix[double] M) {
           for (j in 1:20) if (as.scalar(M[k, j]) > 2) M[k, j] = 2

@@ -141,8 +141,8 @@ def test_debug_opens_the_failing_call_with_variables_that_are_no_longer_needed(f
     ]
 
 
-def test_debug_sees_into_a_loop_that_was_compiled(typed, monkeypatch):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+def test_debug_sees_into_a_loop_that_was_compiled(typed, thresholds):
+    thresholds(hot_loop_work=0)
     Path("main.dml").write_text("V = matrix(0, 50, 1)\nfor (i in 1:99) { square = i * i; V[i, 1] = square }")
     outcome = typed("i\nsquare\nmax(V)", "run", "--debug", "main.dml")
     assert outcome.out.splitlines()[2:] == ["51", "2601", "2500.0"]

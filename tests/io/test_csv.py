@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 from dslc.base.errors import ScriptError
-from dslc.io import parts
-from dslc.io.formats.csv import table
 from dslc.io.store import describe, load
 from tests.io.contents import plain, refusal
 
@@ -110,10 +108,8 @@ def test_the_size_of_a_file_without_metadata():
     assert describe(saved("1,2,3\n"), {"rows": 70})[:3] == ("matrix", 70, 3)
 
 
-def outcome(monkeypatch, options, chunk_bytes, worth_arrow):
-    monkeypatch.setattr(parts, "_FIRST_CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(parts, "_CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(table, "_WORTH_ARROW", worth_arrow)
+def outcome(thresholds, options, chunk_bytes, worth_arrow):
+    thresholds(first_text_chunk_bytes=chunk_bytes, text_chunk_bytes=chunk_bytes, arrow_parsing_bytes=worth_arrow)
     try:
         return plain(load("data.csv", options))
     except ScriptError:

@@ -128,8 +128,8 @@ def test_a_huge_sparse_matrix_stays_sparse(name):
 
 
 @pytest.mark.parametrize("worth_arrow", [0, math.inf])
-def test_numbers_are_exact_and_spelled_as_in_java(monkeypatch, worth_arrow):
-    monkeypatch.setattr(numerals, "_WORTH_ARROW", worth_arrow)
+def test_numbers_are_exact_and_spelled_as_in_java(thresholds, worth_arrow):
+    thresholds(arrow_formatting_numbers=worth_arrow)
     words = ["0.0", "-2.0", "0.001", "9.9E-4", "9999999.0", "1.0E7", "-1.2345E10", "1.0E300", "NaN", "-Infinity"]
     assert numerals.double_words(np.array(words, float)) == words
     random = np.random.default_rng(1)

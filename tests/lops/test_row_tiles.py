@@ -35,10 +35,9 @@ def test_generated_program_through_numpy(tile_everything, seed):
 
 
 @pytest.mark.parametrize("seed", range(120, 160))
-def test_generated_program_through_machine_code(tile_everything, compile_everything, monkeypatch, seed):
+def test_generated_program_through_machine_code(tile_everything, compile_everything, thresholds, seed):
     if seed % 4 == 0:  # leave the wider products to BLAS
-        monkeypatch.setattr("dslc.backends.cpu.tile_products.FEW_COLUMNS", 2)
-        monkeypatch.setattr("dslc.backends.cpu.tile_products._SMALL_CELLS", 0)
+        thresholds(narrow_product_columns=2, unpacked_product_cells=0)
     (TallProgram if seed % 5 else Program)(seed).check(threads=1 + seed % 2)
 
 

@@ -216,15 +216,14 @@ def test_run_at_once(seed, eager):
 
 
 @pytest.mark.parametrize("seed", range(200))
-def test_through_numpy_tiles(plan_everything, monkeypatch, seed):
-    monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 20)
-    monkeypatch.setattr("dslc.backends.cpu.tiled._TILE_CELLS", 30)
+def test_through_numpy_tiles(plan_everything, thresholds, seed):
+    thresholds(fused_chunk_cells=20, numpy_tile_cells=30)
     check(seed)
 
 
 @pytest.mark.parametrize("seed", range(200, 260))
-def test_replayed_or_partly_run_at_once(monkeypatch, seed):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0 if seed % 2 else 20)
+def test_replayed_or_partly_run_at_once(thresholds, seed):
+    thresholds(small_cells=0 if seed % 2 else 20)
     check(seed)
 
 
@@ -234,23 +233,21 @@ def test_through_machine_code(compile_everything, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_with_long_rows_and_row_tiles(compile_everything, monkeypatch, seed):
-    for name, value in {"MIN_CELLS": 1, "MIN_LOOP_ROWS": 2, "MIN_NARROW_ROWS": 2}.items():
-        monkeypatch.setattr(f"dslc.lops.row_tiles.{name}", value)
+def test_with_long_rows_and_row_tiles(compile_everything, thresholds, seed):
+    thresholds(min_tiled_cells=1, min_tiled_loop_rows=2, min_tiled_narrow_rows=2)
     views = Views(seed, sides=[4, 12, 144])
     views.check(Module(views.text(), threads=2))
 
 
 @pytest.mark.parametrize("seed", range(340, 400))
-def test_stored_sparse(monkeypatch, seed):
-    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1)
-    monkeypatch.setattr("dslc.values.sparsity.SAVING", 0)
+def test_stored_sparse(thresholds, seed):
+    thresholds(min_sparse_cells=1, sparse_saving=0)
     check(seed, stored=csr_array)
 
 
 @pytest.mark.parametrize("seed", range(400, 420))
-def test_in_a_compiled_loop(monkeypatch, capsys, seed):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+def test_in_a_compiled_loop(thresholds, capsys, seed):
+    thresholds(hot_loop_work=0)
     views = Views(seed, vectors=False)
     views.check(Module(views.text(in_a_loop=True), explain=True))
     assert "compiled whole" in capsys.readouterr().err or '"prod"' in views.text()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dslc.parfor import meter, pace
+from dslc.parfor import meter
 from dslc.parfor.processes import RESERVE
 
 
@@ -13,17 +13,15 @@ def end_workers():
 
 
 @pytest.fixture
-def spread(monkeypatch):
+def spread(monkeypatch, thresholds):
     """Each turn counts as a tenth of a second, and the first is a sufficient sample."""
     counted = meter.Meter.cost
     monkeypatch.setattr(meter.Meter, "cost", lambda *given: counted(*given)._replace(seconds=0.1, serial_seconds=0.1))
-    for name in ("WARM_UP", "SAMPLE", "LEAST_REST"):
-        monkeypatch.setattr(pace, name, 0)
-    monkeypatch.setattr("dslc.parfor.schedule.STRETCH", 0.2)
-    monkeypatch.setattr("dslc.parfor.job._WORKER_BYTES", 1)
+    thresholds(parfor_warm_up_seconds=0, parfor_sample_seconds=0, parfor_least_rest_seconds=0)
+    thresholds(parfor_stretch_seconds=0.2, parfor_worker_bytes=1)
 
 
 @pytest.fixture
-def spread_early(spread, monkeypatch):
+def spread_early(spread, thresholds):
     """The first op of the first turn shows that turns are long."""
-    monkeypatch.setattr(pace, "LONG_TURN", 0)
+    thresholds(parfor_long_turn_seconds=0)

@@ -23,9 +23,9 @@ parfor (i in 1:40) { X = matrix(i, 2, 2); while (i > 2 & sum(X) != 0) X = X + ra
 """
 DRIVER = f"""
 import sys
+from dslc.base.thresholds import THRESHOLDS
 from dslc.parfor import meter
-from dslc.parfor import pace
-pace.WARM_UP = pace.SAMPLE = 0
+THRESHOLDS.parfor_warm_up_seconds = THRESHOLDS.parfor_sample_seconds = 0
 meter.Meter.cost = lambda *given: meter.Cost(1, 1)
 import dslc
 dslc.run({ENDLESS!r}, threads=2)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library.builtin import Effects
 from dslc.library.dml import all_builtins
-from dslc.parfor import job, pace
 from dslc.parfor.schedule import waves
 from tests.parfor.comparing import like_for
 
@@ -169,19 +169,22 @@ def test_a_loop_with_too_few_turns_leaves_the_cores_to_an_inner_one(dslc, spread
 
 
 @pytest.mark.parametrize(
-    ("constant", "value", "reason"),
-    [("_WORKER_BYTES", 1 << 60, "its data is too large to copy"), ("_CHANGE_MERGED", 9, "sending its results back")],
+    ("cost", "reason"),
+    [
+        ({"parfor_worker_bytes": 1 << 60}, "its data is too large to copy"),
+        ({"parfor_seconds_per_change": 9}, "sending its results back"),
+    ],
 )
-def test_a_loop_stays_here_if_workers_cost_too_much(dslc, spread, monkeypatch, constant, value, reason):
-    monkeypatch.setattr(job, constant, value)
+def test_a_loop_stays_here_if_workers_cost_too_much(dslc, spread, thresholds, cost, reason):
+    thresholds(**cost)
     assert reason in like_for(dslc, SET_UP + INDEPENDENT["sums"] + SHOW)[-1]
 
 
 @pytest.mark.parametrize("body", ["sum(X %*% X + i)", "sum(solve(X, X[, 1] * i))", "sum(S %*% (S[, 1] * i))"])
-def test_the_meter_finds_the_loops_that_are_long_enough(dslc, monkeypatch, body):
-    for name in ("WARM_UP", "SAMPLE", "LEAST_REST"):
-        monkeypatch.setattr(pace, name, getattr(pace, name) / 100)
-    monkeypatch.setattr(job, "_WORKER_BYTES", 1)
+def test_the_meter_finds_the_loops_that_are_long_enough(dslc, thresholds, body):
+    for name in ("parfor_warm_up_seconds", "parfor_sample_seconds", "parfor_least_rest_seconds"):
+        thresholds(**{name: getattr(THRESHOLDS, name) / 100})
+    thresholds(parfor_worker_bytes=1)
     script = f"""X = rand(rows=100, cols=100, seed=1); S = rand(rows=2000, cols=2000, sparsity=0.001, seed=1)
     R = matrix(0, $n, 1); parfor (i in 1:$n) R[i] = round({body}); print(sum(R))"""
     assert like_for(dslc, script, "n=8") == []

@@ -61,8 +61,8 @@ def test_the_operands_are_summarised(dslc):
         ("s = 0", "for (i in 1:100000) s = s + 1 / (i - 90000)", '"/" makes Inf\n'),
     ],
 )
-def test_every_kind_of_op_is_trapped(dslc, monkeypatch, setup, culprit, said):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
+def test_every_kind_of_op_is_trapped(dslc, thresholds, setup, culprit, said):
+    thresholds(hot_loop_work=100)
     error = trapped(dslc, f"{setup}\n{culprit}")
     assert error.startswith("main.dml:2:") and said in error
 

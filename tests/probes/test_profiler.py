@@ -116,9 +116,8 @@ def test_recursion_counts_each_call_and_no_time_twice(dslc, clock, depth, turns)
     assert rows["main.dml:5"][1:3] == (2 * depth * turns, str(turns))
 
 
-def test_a_hot_loop_is_still_compiled_and_is_marked(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
-    monkeypatch.setattr("dslc.probes.profile_report._NEGLIGIBLE", 0)
+def test_a_hot_loop_is_still_compiled_and_is_marked(dslc, thresholds):
+    thresholds(hot_loop_work=100, negligible_profile_share=0)
     text = "s = 0\nfor (i in 1:100000) {\n  s = s + i\n  if (i == 5000) print(s)\n}\nprint(s)"
     status, out, err = dslc.script(text, "--profile")
     assert (status, out) == (0, "12502500\n5000050000\n")
@@ -145,8 +144,8 @@ def test_the_trace_nests_and_leads_instructions_to_their_stacks(dslc, clock):
     assert max(each["args"]["bytes"] for each in events if each["ph"] == "C") >= 2 * 600 * 600 * 8
 
 
-def test_a_long_trace_keeps_its_longest_slices(dslc, clock, monkeypatch):
-    monkeypatch.setattr("dslc.probes.clock.MAX_SLICES", 50)
+def test_a_long_trace_keeps_its_longest_slices(dslc, clock, thresholds):
+    thresholds(max_trace_slices=50)
     profile(dslc, "d = det(matrix(1, 1, 1))\nfor (i in 1:500)\n  d = d + 1", "--profile-trace", "trace.json")
     names = [each["name"] for each in json.loads(Path("trace.json").read_text())["traceEvents"]]
     assert len(names) < 60 and "main.dml:1" in names

@@ -35,8 +35,8 @@ print(s + " " + sum(R))
 
 
 @pytest.fixture
-def hot(monkeypatch):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 100)
+def hot(thresholds):
+    thresholds(hot_loop_work=100)
 
 
 def test_a_sound_run_prints_and_writes_once_and_draws_the_same_numbers(dslc):

@@ -26,12 +26,12 @@ GROWING = {
 
 @pytest.mark.parametrize("body", GROWING.values(), ids=GROWING)
 @pytest.mark.parametrize("path", ["interpreted", "compiled", "recorded", "planned", "device"])
-def test_a_matrix_grows_as_in_the_eager_run(dslc, request, monkeypatch, body, path):
-    monkeypatch.setattr("dslc.backends.cpu.growth._LEAST_SPARE", 1)
+def test_a_matrix_grows_as_in_the_eager_run(dslc, request, thresholds, body, path):
+    thresholds(least_spare_cells=1)
     if path == "compiled":
-        monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+        thresholds(hot_loop_work=0)
     elif path == "recorded":
-        monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+        thresholds(small_cells=0)
     elif path != "interpreted":
         request.getfixturevalue("plan_everything" if path == "planned" else "stand_in")
     script = f"""

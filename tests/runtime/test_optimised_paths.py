@@ -17,9 +17,8 @@ EDGE_VALUES = [0.0, -0.0, 1.0, -1.0, 0.1, 0.5, -2.5, 2.5, 7.0, -7.0, 3.0, 1e30, 
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_generated_program_through_numpy_tiles(plan_everything, monkeypatch, seed):
-    monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 200)
-    monkeypatch.setattr("dslc.backends.cpu.tiled._TILE_CELLS", 70)
+def test_generated_program_through_numpy_tiles(plan_everything, thresholds, seed):
+    thresholds(fused_chunk_cells=200, numpy_tile_cells=70)
     Program(seed).check()
 
 
@@ -29,18 +28,17 @@ def test_generated_program_through_machine_code(compile_everything, seed):
 
 
 @pytest.mark.parametrize("seed", range(230, 290))
-def test_generated_program_with_some_ops_run_at_once(monkeypatch, seed):
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 40)
+def test_generated_program_with_some_ops_run_at_once(thresholds, seed):
+    thresholds(small_cells=40)
     Program(seed, statements=25).check()
 
 
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("path", ["plan_everything", "compile_everything"])
 @pytest.mark.parametrize("kind", [EmptyProgram, SparseProgram])
-def test_generated_program_with_empty_or_sparse_matrices(request, monkeypatch, kind, path, seed):
+def test_generated_program_with_empty_or_sparse_matrices(request, thresholds, kind, path, seed):
     request.getfixturevalue(path)
-    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1)
-    monkeypatch.setattr("dslc.values.sparsity.SAVING", 1)
+    thresholds(min_sparse_cells=1, sparse_saving=1)
     kind(seed).check()
 
 
@@ -50,11 +48,9 @@ def test_convolution_and_pooling(plan_everything, monkeypatch, seed):
 
 
 @pytest.mark.parametrize("seed", range(60, 160))
-def test_compiled_convolution_and_pooling(compile_everything, monkeypatch, seed):
+def test_compiled_convolution_and_pooling(compile_everything, thresholds, seed):
     if seed % 2:
-        monkeypatch.setattr("dslc.backends.cpu.windows.direct._MIN_TILES_PER_BLOCK", 5)
-        monkeypatch.setattr("dslc.backends.cpu.windows.direct._BLOCK_BYTES", 1000)
-        monkeypatch.setattr("dslc.backends.cpu.windows.direct._PRODUCTS_PER_TILE", 50)
+        thresholds(direct_min_tiles_per_block=5, direct_block_bytes=1000, direct_products_per_tile=50)
     check_windows(seed)
 
 
@@ -103,10 +99,9 @@ def test_rule_fires_on_its_example_and_keeps_the_result(dslc, plan_everything, r
     assert outcome.out.splitlines() == dslc.prints(script, "--eager")
 
 
-def test_a_seeded_run_repeats_bit_for_bit(dslc, monkeypatch):
+def test_a_seeded_run_repeats_bit_for_bit(dslc, thresholds):
     """Its kernels are promoted to machine code on the way, and its threads finish in any order."""
-    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_WORK", 2_000_000)
-    monkeypatch.setattr("dslc.backends.cpu.heat.HOT_SECONDS", 0.004)
+    thresholds(hot_kernel_work=2_000_000, hot_family_seconds=0.004)
     script = """
         W = rand(rows=12, cols=8 * 9, pdf="normal")
         for (step in 1:8) {
@@ -121,8 +116,6 @@ def test_a_seeded_run_repeats_bit_for_bit(dslc, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_full_tapes_and_caches_change_no_result(plan_everything, monkeypatch, seed):
-    for limit in "session._MAX_TAPE", "session._MAX_SHAPE_MEMOS", "engine._MAX_CACHED_ENTRIES":
-        monkeypatch.setattr(f"dslc.runtime.{limit}", 7)
-    monkeypatch.setattr("dslc.backends.cpu.heat._MAX_KERNELS", 1)
+def test_full_tapes_and_caches_change_no_result(plan_everything, thresholds, seed):
+    thresholds(max_tape=7, max_shape_memos=7, max_cached_entries=7, max_tallied_kernels=1)
     Program(seed).check()

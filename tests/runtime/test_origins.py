@@ -24,8 +24,8 @@ def test_the_error_has_the_line_and_stack_of_the_op(dslc, product):
     assert [line for line in error.splitlines() if "called at" in line] == ["  in square, called at main.dml:6"]
 
 
-def test_a_cached_plan_blames_the_line_that_used_it_last(dslc, monkeypatch):
-    monkeypatch.setattr("dslc.runtime.session.VAST_CELLS", 250_000)
+def test_a_cached_plan_blames_the_line_that_used_it_last(dslc, monkeypatch, thresholds):
+    thresholds(vast_cells=250_000)
     monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
     outcomes = iter([False, True])
 

@@ -21,15 +21,13 @@ from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.process_state import ignoring_warnings
+from dslc.base.thresholds import THRESHOLDS
 
 if TYPE_CHECKING:
     from dslc.backends.cluster.local import LocalWorkers
 
 Future: TypeAlias = Any  # Dask's. As an argument of a task, or in a list that is one, it stands for its value
 
-CONNECT_SECONDS = 10
-SILENCE_SECONDS = 20  # after which a scheduler that does not answer counts as lost
-NO_WORKER_SECONDS = 60
 _POLL_SECONDS = 0.5
 
 
@@ -93,7 +91,7 @@ class Cluster:
             with ignoring_warnings():  # of versions, which are checked below
                 self._client = self._dask.Client(
                     self.address,
-                    timeout=CONNECT_SECONDS,
+                    timeout=THRESHOLDS.cluster_connect_seconds,
                     security=security,
                     set_as_default=False,
                     direct_to_workers=self.local is not None,
@@ -220,13 +218,13 @@ class Cluster:
             self._deserted_since = None
         elif self._deserted_since is None:
             self._deserted_since = time.monotonic()
-        elif time.monotonic() - self._deserted_since > NO_WORKER_SECONDS:
+        elif time.monotonic() - self._deserted_since > THRESHOLDS.cluster_no_worker_seconds:
             raise ScriptError(
                 f"the scheduler at {self.address} has no workers", f"start some with: dask worker {self.address}"
             )
 
     def _ask(self, question: Callable[[], Any]) -> Any:
-        answer, deadline = _in_background(question), time.monotonic() + SILENCE_SECONDS
+        answer, deadline = _in_background(question), time.monotonic() + THRESHOLDS.cluster_silence_seconds
         while not concurrent.futures.wait([answer], _POLL_SECONDS).done:
             self._require_scheduler()
             if time.monotonic() > deadline and not self.local:

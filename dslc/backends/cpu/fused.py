@@ -19,12 +19,11 @@ from dslc.backends.cpu.tiled import run_tiled
 from dslc.backends.cpu.writes import NO_MARGINS, BlockWrite
 from dslc.backends.llvm.jit import LONG_RUN, address_of
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
 
-_CHUNK_CELLS = 100_000
-_MAX_CHUNKS = 32
 _WORK_PER_CALL = 1 << 26  # cells times ops; Ctrl-C has to wait for a call
 _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
 
@@ -39,7 +38,7 @@ class FusedLoop:
         self._tally = host.heat.tally_of((loop.kernel, self._has_long_runs))
         self._reduced = [position for position, store in enumerate(loop.kernel.stores) if store.reduction]
 
-        count = min(_MAX_CHUNKS, max(1, loop.cells // _CHUNK_CELLS))
+        count = min(THRESHOLDS.max_fused_chunks, max(1, loop.cells // THRESHOLDS.fused_chunk_cells))
         count -= count % 2 if count > 1 else 0
         reduced_cells = lop.results[self._reduced[0]].shape.cells if self._reduced else 0
         # Chunks that meet in one cell of a reduction each need a copy of it.

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import reorg
 from dslc.ops.op import CPU, IN_PLACE, kernel_for
 from dslc.values.matrix import Array, Shape
-
-_LEAST_SPARE, _MOST_SPARE = 256, 1 << 27  # cells. Until they are used they take addresses, and no memory
 
 
 class _Room(np.ndarray):
@@ -30,7 +29,7 @@ def resized(cells: Array, axis: int, length: int, may_reuse: bool) -> Array:
     shape = Shape(cells.shape[0], length) if axis else Shape(length, cells.shape[1])
     reuses = may_reuse and 0 < length <= capacity(cells, axis)
     require_memory((shape.cells - cells.size * reuses) * cells.itemsize, f"a {shape} matrix")
-    spare = min(max(shape.cells, _LEAST_SPARE), _MOST_SPARE)
+    spare = min(max(shape.cells, THRESHOLDS.least_spare_cells), THRESHOLDS.most_spare_cells)
     room = cells.base if reuses else _Room(shape.cells + spare, cells.dtype)
     result = np.ndarray(shape, cells.dtype, room, order="F" if axis else "C")
     if not reuses:

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop
 
-HOT_SECONDS = 0.1
-HOT_WORK = 20_000_000  # cells times ops; NumPy needs about as long for this as compiling takes
-_FIRST_COMPILE_FACTOR = 4  # which also has to load the compiler
 _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
 _CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
-_MAX_KERNELS = 10_000
 
 
 def work_of(loop: Loop, calls: int = 1) -> int:
@@ -36,7 +33,7 @@ class Heat:
         self._seconds: defaultdict[str, float] = defaultdict(float)
 
     def tally_of(self, kernel: Hashable) -> Tally:
-        if len(self._tallies) > _MAX_KERNELS:
+        if len(self._tallies) > THRESHOLDS.max_tallied_kernels:
             self._tallies.clear()
         return self._tallies.setdefault(kernel, Tally())
 
@@ -44,10 +41,11 @@ class Heat:
         """Counts `work`, and tells whether it now pays to compile this many kernels."""
         tally.work += work
         self._total_work += work
-        pays = tally.work >= HOT_WORK * kernels and self._total_work >= HOT_WORK * _FIRST_COMPILE_FACTOR
+        hot = THRESHOLDS.hot_kernel_work
+        pays = tally.work >= hot * kernels and self._total_work >= hot * THRESHOLDS.first_compile_factor
         return pays or self._always_hot
 
     def family_is_hot(self, family: str, seconds: float) -> bool:
         """The same for a family of hand-written kernels, by its estimated time in NumPy."""
         self._seconds[family] += seconds
-        return self._seconds[family] >= HOT_SECONDS or self._always_hot
+        return self._seconds[family] >= THRESHOLDS.hot_family_seconds or self._always_hot

@@ -18,12 +18,10 @@ from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tile_products import is_swapped, tile_product
 from dslc.backends.cpu.tiled import run_tiled
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Lop, Stage
 from dslc.values.matrix import Array
 
-_COMPILED_TILE_BYTES = 96 << 10
-_NUMPY_TILE_BYTES = 1 << 20
-_BLAS_TILE_ROWS = 384  # for a wide product, as BLAS packs the small operand again for each tile
 _ROW_BLOCK = 24  # a multiple of the rows that any compiled product takes at once
 _CELLS_PER_SETUP = 20_000  # what it costs to start a chunk
 _MAX_CHUNKS = 64
@@ -49,9 +47,9 @@ class RowTiles:
 
         self._kernels = [stage.lop.loop.kernel if stage.lop.loop else tile_product(stage) for stage in lop.stages]
         by_blas = [min(stage.widths.values()) for stage in lop.stages if stage.is_product and not tile_product(stage)]
-        self._fewest_rows = min(_BLAS_TILE_ROWS, max(_ROW_BLOCK * 2, 4 * max(by_blas))) if by_blas else 1
+        self._fewest_rows = min(THRESHOLDS.blas_tile_rows, max(_ROW_BLOCK * 2, 4 * max(by_blas))) if by_blas else 1
         self._tally = host.heat.tally_of(tuple(self._kernels))
-        self._tile = self._tile_rows(_NUMPY_TILE_BYTES)
+        self._tile = self._tile_rows(THRESHOLDS.numpy_row_tile_bytes)
         tiles = -(-self._rows // self._tile)
         self._work = sum(
             work_of(stage.lop.loop, tiles) if stage.lop.loop else self._rows * sum(stage.widths.values())
@@ -78,7 +76,7 @@ class RowTiles:
 
         self._is_compiled, self._parts = True, []
         if None not in self._kernels:
-            self._tile = self._tile_rows(_COMPILED_TILE_BYTES)
+            self._tile = self._tile_rows(THRESHOLDS.compiled_row_tile_bytes)
         for by_numpy, run in groupby(zip(self._lop.stages, self._kernels, strict=True), lambda pair: pair[1] is None):
             stages = [stage for stage, _ in run]
             if by_numpy:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Stage
-from dslc.lops.row_tiles import FEW_COLUMNS, LONG_ROW
 
-_SMALL_CELLS = 8192  # of an operand or result that stays in the fastest caches without being packed
-_SYMMETRY_PAYS_FROM = 24  # columns; BLAS does half the work for t(X) %*% X
 _MIN_LANES = 4  # that are worth a vector; the choice is made before the processor is known
 
 
@@ -40,10 +38,10 @@ def tile_product(stage: Stage) -> TileProduct | None:
         return None
     folds, (first, second) = not stage.tall_results[0], stage.lop.inputs
     left, right = stage.widths[first], stage.lop.shapes[1].cols
-    if not stage.row_major or (first == second and left >= _SYMMETRY_PAYS_FROM):
+    if not stage.row_major or (first == second and left >= THRESHOLDS.symmetric_product_columns):
         return None
-    if not folds and right > LONG_ROW:
+    if not folds and right > THRESHOLDS.long_product_row:
         return None
-    if min(left, right) > FEW_COLUMNS and left * right > _SMALL_CELLS:
+    if min(left, right) > THRESHOLDS.narrow_product_columns and left * right > THRESHOLDS.unpacked_product_cells:
         return None
     return TileProduct(folds, right, left) if is_swapped(stage) else TileProduct(folds, left, right)

@@ -7,10 +7,9 @@ from itertools import product
 
 import numpy as np
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop, PerLoop
 from dslc.values.matrix import Array
-
-_TILE_CELLS = 12_288
 
 
 def _along_loops(array: Array, extents: PerLoop, strides: PerLoop, offset: int) -> Array:
@@ -21,7 +20,7 @@ def _along_loops(array: Array, extents: PerLoop, strides: PerLoop, offset: int) 
 
 
 def _tiles(chunk: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    room, axes = _TILE_CELLS, []
+    room, axes = THRESHOLDS.numpy_tile_cells, []
     for start, stop in zip(chunk[-3::-2], chunk[-2::-2], strict=True):
         step = max(1, min(room, stop - start))
         room //= step

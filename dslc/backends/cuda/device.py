@@ -11,11 +11,11 @@ from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
 from dslc.base.config import Config
+from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Lop, Runner
 from dslc.ops.op import GPU, IN_PLACE, Op
 from dslc.values.matrix import Array
 
-_SCRATCH_BYTES = 512 << 20
 _BLOCKS_PER_PROCESSOR = 8
 
 
@@ -25,7 +25,7 @@ class Device:
         self.dtype = np.dtype(config.precision)
         self.blas = Blas(cupy, self.dtype, config.tf32)
         self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
-        self.scratch_cells = min(_SCRATCH_BYTES, (config.gpu_memory or 2**62) // 8) // self.dtype.itemsize
+        self.scratch_cells = min(THRESHOLDS.gpu_scratch_bytes, (config.gpu_memory or 2**62) // 8) // self.dtype.itemsize
         self._kernels: dict[Any, Any] = {}
         self._library = cupy.RawModule(code=library_source(self.dtype.name), options=COMPILER_OPTIONS)
 

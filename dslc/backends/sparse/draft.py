@@ -9,10 +9,8 @@ import numpy as np
 
 from dslc.backends.sparse import csr, reorg
 from dslc.backends.sparse.csr import Csr
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array, Shape
-
-_EDIT_COST = 16  # handling one edit in Python costs as much as rebuilding this many cells or rows of an array
-_MIN_EDITS = 4096  # that may wait, however small the array
 
 
 class Draft:
@@ -25,7 +23,7 @@ class Draft:
     @property
     def is_due_for_merging(self) -> bool:
         """Edits wait until they are a fixed share of the array, so that merging them costs O(1) each."""
-        return self._edit_count > _MIN_EDITS and not self._is_small_job(self._edit_count)
+        return self._edit_count > THRESHOLDS.min_sparse_edits and not self._is_small_job(self._edit_count)
 
     def cell(self, row: int, column: int) -> float:
         if column in self.edits.get(row, ()):
@@ -86,7 +84,7 @@ class Draft:
             self.write_cell(top + row, left + column, value)
 
     def _is_small_job(self, edits: int) -> bool:
-        return edits * _EDIT_COST <= max(self.size, _MIN_EDITS)
+        return edits * THRESHOLDS.sparse_edit_cost <= max(self.size, THRESHOLDS.min_sparse_edits)
 
     def _edits_in(self, top: int, left: int, shape: Shape) -> list[tuple[int, int, float]]:
         return [

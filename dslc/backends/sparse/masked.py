@@ -10,11 +10,10 @@ import numpy as np
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.multiplier import Multiplier, Sampler, coordinates_in, row_ranges, stored_in
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, in_order
 from dslc.ops import linalg, reorg
 from dslc.ops.cell import CellOp
-
-_CHUNK = 1 << 16  # cells evaluated at a time, so that temporaries stay in cache
 
 Use: TypeAlias = tuple[Hop, bool]  # a hop, and whether it is read transposed
 
@@ -49,7 +48,7 @@ def apply_masked(op: CellOp, mask: Csr, root: Hop, leaves: Mapping[Hop, Any], mu
         stored = stored_in(mask, rows)
         result[stored] = op.formula(np, mask.data[stored], values[root, False])
 
-    multiplier.threads.map(evaluate, row_ranges(mask, -(-mask.nnz // _CHUNK)))
+    multiplier.threads.map(evaluate, row_ranges(mask, -(-mask.nnz // THRESHOLDS.masked_chunk_cells)))
     return csr.with_values(mask, result)
 
 

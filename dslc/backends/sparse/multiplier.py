@@ -16,12 +16,9 @@ from dslc.backends.llvm.jit import address_of, kernel
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.llvm_products import Loop, render
 from dslc.base.config import Config
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
-HOT_TERMS = 20_000_000  # SciPy and NumPy need about as long for these as loading the compiler takes
-_PART_TERMS = 500_000  # worth handing to another thread
-_MAX_PARTS = 16
-_PANEL = 32  # dense columns that the machine code keeps in registers
 _GATHERED = 1 << 16  # numbers that NumPy gathers from each factor at a time, so that they stay in cache
 
 Sampler = Callable[[range], Array]  # gives a value for each cell that some rows of a pattern store
@@ -46,7 +43,7 @@ def coordinates_in(cells: Csr, rows: range) -> tuple[Array, Array]:
 class Multiplier:
     def __init__(self, config: Config, threads: Threads) -> None:
         self.threads = threads
-        self._terms_until_hot = math.inf if config.eager else 0 if config.warm else HOT_TERMS
+        self._terms_until_hot = math.inf if config.eager else 0 if config.warm else THRESHOLDS.hot_sparse_terms
 
     def times(self, cells: Csr, dense: Array, transposed: bool) -> Array:
         """`cells @ dense`, or `cells.T @ dense`."""
@@ -55,7 +52,7 @@ class Multiplier:
         dense, values = np.ascontiguousarray(dense, cells.dtype), np.ascontiguousarray(cells.data)
         shape = cells.shape[transposed], dense.shape[1]
         run = _runner(Loop.SCATTER if transposed else Loop.GATHER, cells, shape[1])
-        parts = min(_MAX_PARTS, cells.nnz * shape[1] // _PART_TERMS)
+        parts = min(THRESHOLDS.max_sparse_parts, cells.nnz * shape[1] // THRESHOLDS.sparse_part_terms)
         if not transposed:
             result = np.zeros(shape, cells.dtype)
             self.threads.map(lambda rows: run(values.ctypes.data, result, dense, rows), row_ranges(cells, parts))
@@ -96,9 +93,10 @@ class Multiplier:
 def _runner(loop: Loop, cells: Csr, width: int) -> Callable[[int, Array, Array, range], None]:
     """Runs the loop over some rows, given the address of the value of the array's first cell."""
     starts, columns = np.ascontiguousarray(cells.indptr), np.ascontiguousarray(cells.indices, cells.indptr.dtype)
+    panel = THRESHOLDS.sparse_panel_columns
     panels = {
-        left * cells.dtype.itemsize: kernel(render, cells.dtype, loop, min(_PANEL, width - left), 8 * starts.itemsize)
-        for left in range(0, width, _PANEL)
+        left * cells.dtype.itemsize: kernel(render, cells.dtype, loop, min(panel, width - left), 8 * starts.itemsize)
+        for left in range(0, width, panel)
     }
 
     def run(values: int, by_row: Array, by_column: Array, rows: range) -> None:

@@ -12,13 +12,13 @@ from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.multiplier import Multiplier
 from dslc.backends.sparse.selection import take_lines, used_lines
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import linalg
 from dslc.ops.op import SPARSE, kernel_for
 from dslc.values.matrix import Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
 _MUCH_LARGER = 8  # a result so much larger than its factors is checked for being mostly empty rows
-_STRIP_TERMS = 1 << 24  # a product of two sparse matrices grows by at most so many cells between checks of memory
 
 
 def times_dense(cells: Csr, dense: Array, transposed: bool, multiplier: Multiplier) -> Csr | Array:
@@ -43,15 +43,16 @@ def times_sparse(left: Csr, right: Csr) -> Csr:
     )
     most = csr.starts_from(np.minimum(terms.sum(axis=1), shape.cols))  # cells before each row of the result
     require_memory(16 * shape.cols, f"a row of a {shape} product")
-    if most[-1] <= _STRIP_TERMS:
+    step = THRESHOLDS.sparse_strip_terms
+    if most[-1] <= step:
         return csr.tidied(left @ right)
 
     least = int(terms.max(axis=1).sum())
     require_memory(12 * least, f"a {shape} product with at least {least} non-zeros")
-    edges = np.unique([0, *np.searchsorted(most, range(_STRIP_TERMS, most[-1], _STRIP_TERMS)), shape.rows])
+    edges = np.unique([0, *np.searchsorted(most, range(step, most[-1], step)), shape.rows])
     strips, count = [], 0
     for top, bottom in pairwise(edges):
         strips.append(csr.tidied(left[top:bottom] @ right))
         count += strips[-1].nnz
-        require_memory(12 * (count + _STRIP_TERMS), f"a {shape} product with at least {count} non-zeros")
+        require_memory(12 * (count + step), f"a {shape} product with at least {count} non-zeros")
     return vstack(strips, format="csr")

@@ -10,13 +10,13 @@ import numpy as np
 
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import random
 from dslc.ops.generators import first_doubles
 from dslc.ops.random import BLOCK_SIDE, Block
 from dslc.values.matrix import Array, Shape
 
 _FEW_CELLS = 200  # blocks that expect fewer are drawn side by side, since a million of them is ordinary
-_MARGIN = 4  # standard deviations of a block's count that are allowed for then
 _BATCH = 2048  # blocks
 _MAX_BLOCKS = 1 << 27  # visiting more, when most of them are empty, would take minutes or years
 
@@ -102,7 +102,7 @@ def _draw_side_by_side(seeds: Array, cells: int, sparsity: float, normal: bool) 
     Gives whether that was enough for each block, and for the cells of those the block, the position and the value.
     """
     expected = sparsity * cells
-    count = 2 * int((expected + _MARGIN * math.sqrt(expected)) / 2) + 3
+    count = 2 * int((expected + THRESHOLDS.sparse_rand_margin * math.sqrt(expected)) / 2) + 3
     values = first_doubles(seeds, count + 1)
     if normal:
         random.box_muller(values, values)

@@ -7,9 +7,8 @@ from typing import Any
 from dslc.backends.sparse import csr
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.draft import Draft
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array, Shape, Storage
-
-_SCANS_PER_TRANSPOSE = 8  # what transposing an array costs
 
 
 class SparseStorage(Storage):
@@ -94,6 +93,6 @@ class SparseStorage(Storage):
             return
         self._wasted_scans += waste
         is_at_hand = not self._draft.edits and self._pair[self._side ^ (not self._by_column)] is not None
-        if is_at_hand or self._wasted_scans > _SCANS_PER_TRANSPOSE + cols / self._draft.size:
+        if is_at_hand or self._wasted_scans > THRESHOLDS.scans_per_transpose + cols / self._draft.size:
             self._merge()
             self._open_draft(not self._by_column)

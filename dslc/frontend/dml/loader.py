@@ -16,11 +16,11 @@ from dslc.base import cache as disk_cache
 from dslc.base import memory, resources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Place, Source
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.dml import all_builtins, find_builtin
 
 MAX_SCRIPT_BYTES = 20_000_000
-MAX_SOURCE_DEPTH = 200
 _SHAPE_THE_IR = ("ir/__init__.py", "base/source.py", "values/scalars.py")
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
@@ -86,8 +86,8 @@ class DmlLoader:
     def load(self, path: Path) -> Unit:
         key = path.resolve()
         if key not in self._units:
-            if self._depth >= MAX_SOURCE_DEPTH:
-                raise ScriptError(f"files source each other too deeply: the limit is {MAX_SOURCE_DEPTH}")
+            if self._depth >= THRESHOLDS.max_source_depth:
+                raise ScriptError(f"files source each other too deeply: the limit is {THRESHOLDS.max_source_depth}")
             source = read_source(path)
             self._units[key] = unit = Unit(source, lower(source), path.parent)
             self._depth += 1

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import cell, gather, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
@@ -18,7 +19,6 @@ from dslc.runtime.gather import scattered
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
-_MAX_FLOAT32_POSITION = 2**24
 _PLAIN: dict[Op, Op] = {cell.chain_multiply: cell.multiply, cell.chain_divide: cell.divide}
 
 
@@ -110,7 +110,7 @@ class Evaluation:
         return run_op(self._session, term.op, operands, term.params)
 
     def _require_exact_positions(self, shape: Shape) -> None:
-        if self._session.dtype == np.float32 and max(shape) > _MAX_FLOAT32_POSITION:
+        if self._session.dtype == np.float32 and max(shape) > THRESHOLDS.max_float32_position:
             raise ScriptError(
                 f"this gradient needs positions in a {shape} matrix, but float32 counts only to 2^24",
                 "run with --precision float64",

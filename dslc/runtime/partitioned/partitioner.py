@@ -18,6 +18,7 @@ from dslc.backends.cluster.connection import Future
 from dslc.base.errors import ScriptError
 from dslc.base.extras import optional_module
 from dslc.base.memory import byte_count, free_bytes
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Work
 from dslc.runtime.partitioned import tasks
 from dslc.runtime.partitioned.nodes import (
@@ -34,7 +35,6 @@ from dslc.runtime.partitioned.tasks import Bundle, Cells, Piece
 from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape, Storage
 
-MAX_DEPTH = 16  # passes of lineage, after which blocks are saved
 _MAX_UNSTORED = 100  # steps behind one node
 _MAX_AWAITED = 32
 _INLINE_BYTES = 32 << 10  # a smaller operand travels with each task
@@ -220,7 +220,7 @@ class Partitioner:
         """The scheduler remembers how every live block was made, so a long lineage is cut by saving the blocks."""
         cluster = self.session.cluster
         kept = [plan.blocks(futures, member) for member in range(len(plan.tall))]
-        if kept[0].depth > MAX_DEPTH and (cluster.folder or all(map(self.fits, plan.tall))):
+        if kept[0].depth > THRESHOLDS.max_lineage_passes and (cluster.folder or all(map(self.fits, plan.tall))):
             folder = cluster.folder and _Folder(cluster.folder)
             sources: list[Any]
             if folder:

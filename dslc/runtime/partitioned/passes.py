@@ -12,17 +12,15 @@ import numpy as np
 
 from dslc.backends.cluster.connection import Cluster, Future, Sealed
 from dslc.base.errors import plural
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import after_their_inputs
 from dslc.ops.random import BLOCK_SIDE
 from dslc.runtime.partitioned import tasks
 from dslc.runtime.partitioned.nodes import Aggregate, Blocks, Node, Whole
 from dslc.runtime.partitioned.tasks import Argument, Bundle, Cells, Piece, Recipe, Step
 
-_MAX_BLOCK_BYTES = 64 << 20
-MIN_BLOCK_BYTES = 1 << 20
 _BLOCKS_IN_MEMORY = 32  # a task holds several blocks' worth at once, and so does every other worker's
 _FEW_BLOCKS = 8
-_CRUMB = 64  # a piece this many times smaller than the smallest block is not worth a task
 _NARROW = 4  # a result this many times smaller than what it is made from is stored
 _MAX_RECOMPUTED = 12  # cheap steps
 _FAN_IN = 8
@@ -31,7 +29,7 @@ _MERGED_ON_DRIVER = 8 << 20  # bytes of all partial results together
 
 def block_bytes(memory: int | None, total: float = math.inf) -> int:
     share = memory / _BLOCKS_IN_MEMORY if memory else math.inf
-    return int(min(_MAX_BLOCK_BYTES, max(MIN_BLOCK_BYTES, min(share, total / _FEW_BLOCKS))))
+    return int(min(THRESHOLDS.max_block_bytes, max(THRESHOLDS.min_block_bytes, min(share, total / _FEW_BLOCKS))))
 
 
 def is_future(source: Any) -> bool:
@@ -96,7 +94,10 @@ class Pass:
         rows, row_bytes, target = self._rows, self._row_bytes, self._block_bytes
         edges = [rows.start]
         for edge in wanted:
-            if edge < rows.stop and (edge - edges[-1]) * row_bytes * _CRUMB >= MIN_BLOCK_BYTES:
+            if (
+                edge < rows.stop
+                and (edge - edges[-1]) * row_bytes * THRESHOLDS.crumbs_per_block >= THRESHOLDS.min_block_bytes
+            ):
                 edges.append(edge)
         height = max(1, int(target / row_bytes))
         if height > BLOCK_SIDE:  # random cells are drawn in squares of this side

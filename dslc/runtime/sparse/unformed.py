@@ -10,12 +10,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import ref
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, graph_of, in_order, literal, matrix_input
 from dslc.ops import linalg, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op, op
 from dslc.runtime.session import Operand, Session
-from dslc.values import sparsity
 from dslc.values.matrix import Array, Matrix, Shape, constant_matrix
 
 
@@ -108,7 +108,7 @@ def _sampleable(hops: Iterable[Hop]) -> dict[Hop, None]:
 
 
 def _is_large(shape: Shape) -> bool:
-    return shape.cells >= sparsity.MIN_CELLS and not shape.is_vector
+    return shape.cells >= THRESHOLDS.min_sparse_cells and not shape.is_vector
 
 
 def _is_leaf(hop: Hop) -> bool:

@@ -29,9 +29,9 @@ def cluster(running_cluster):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
+def small_blocks(thresholds):
     """Several blocks for matrices of a few hundred kilobytes."""
-    monkeypatch.setattr("dslc.runtime.partitioned.passes.MIN_BLOCK_BYTES", 100_000)
+    thresholds(min_block_bytes=100_000)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from dslc.backends.cluster import connection
 from dslc.backends.cluster.spill import SpillStore
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 
 
 def test_the_wait_for_a_worker_starts_when_none_is_found(cluster, monkeypatch):
@@ -17,7 +18,7 @@ def test_the_wait_for_a_worker_starts_when_none_is_found(cluster, monkeypatch):
         monkeypatch.setattr(cluster, name, value)
     now = 1e12  # the driver has been busy by itself for long
     cluster._check_health()
-    now += connection.NO_WORKER_SECONDS + 1
+    now += THRESHOLDS.cluster_no_worker_seconds + 1
     with pytest.raises(ScriptError, match="has no workers"):
         cluster._check_health()
 

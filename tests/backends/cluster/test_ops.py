@@ -25,9 +25,9 @@ CONVOLVED = f"conv2d(X, t(W), {FILTERS})"
 
 
 @pytest.fixture(autouse=True)
-def tiny_blocks(monkeypatch):
+def tiny_blocks(thresholds):
     """Passes keep the blocks as the operands are cut, however small."""
-    monkeypatch.setattr("dslc.runtime.partitioned.passes._CRUMB", 1 << 30)
+    thresholds(crumbs_per_block=1 << 30)
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def test_a_lost_scheduler_is_a_clear_error(machine):
     assert "Traceback" not in error
 
 
-def test_tls_and_a_scheduler_that_falls_silent(machine, monkeypatch):
+def test_tls_and_a_scheduler_that_falls_silent(machine, thresholds):
     import dask
     from distributed import Security
 
@@ -171,7 +171,7 @@ def test_tls_and_a_scheduler_that_falls_silent(machine, monkeypatch):
     settings = dask.config.set({f"distributed.comm.tls.{name}": str(file) for name, file in files.items()})
     with settings, closing(Cluster(Config(cluster=address))) as cluster:
         assert cluster.gather([cluster.submit(sum, cluster.share([1, 2]))]) == [3]
-        monkeypatch.setattr("dslc.backends.cluster.connection.SILENCE_SECONDS", 0)
+        thresholds(cluster_silence_seconds=0)
         scheduler.suspend()
         with pytest.raises(ScriptError, match="lost the connection"):
             cluster.gather([cluster.submit(sum, [1])])

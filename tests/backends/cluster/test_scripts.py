@@ -49,8 +49,8 @@ def test_an_algorithm_runs_unchanged(dslc, on_cluster, call):
         "seq(0.1, 4000, 0.1)",
     ],
 )
-def test_generated_cells_are_exactly_the_local_ones(cluster, monkeypatch, call):
-    monkeypatch.setattr("dslc.runtime.partitioned.passes.MIN_BLOCK_BYTES", 3_000_000 if "1010" in call else 120_000)
+def test_generated_cells_are_exactly_the_local_ones(cluster, thresholds, call):
+    thresholds(min_block_bytes=3_000_000 if "1010" in call else 120_000)
     text = function_of(f"R = {call}", [])
     module = OnCluster(cluster, text, memory=400_000, seed=5)
     np.testing.assert_array_equal(module.call("f")[0], Module(text, seed=5).call("f")[0])
@@ -128,8 +128,8 @@ def test_a_large_constant_is_never_formed_on_the_driver(dslc, on_cluster):
     assert outcome.out == "20.0\n"
 
 
-def test_without_a_budget_what_exceeds_the_free_memory_is_partitioned(dslc, cluster, monkeypatch):
-    monkeypatch.setattr("dslc.runtime.session._NEVER_OUTGROWS", 0)
+def test_without_a_budget_what_exceeds_the_free_memory_is_partitioned(dslc, cluster, monkeypatch, thresholds):
+    thresholds(never_partitioned_bytes=0)
     for free, is_partitioned in ((400_000, False), (380_000, True)):
         monkeypatch.setattr("dslc.runtime.session.free_bytes", lambda free=free: free)
         outcome = dslc.script(f"{DATA}print(sum(y))", "--cluster", cluster.address, "--explain")
@@ -148,8 +148,8 @@ def test_a_matrix_that_no_disk_could_hold_is_refused(dslc):
 
 
 @pytest.mark.parametrize("shares_files", [True, False])
-def test_a_long_loop_leaves_a_short_lineage(cluster, monkeypatch, shares_files):
-    monkeypatch.setattr(partitioner, "MAX_DEPTH", 2)
+def test_a_long_loop_leaves_a_short_lineage(cluster, monkeypatch, thresholds, shares_files):
+    thresholds(max_lineage_passes=2)
     if not shares_files:
         monkeypatch.setitem(vars(cluster), "folder", None)
     counts, keep = [], partitioner.Partitioner._keep

@@ -40,8 +40,8 @@ def test_in_numpy(plan_everything, settings, seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_compiled(compile_everything, monkeypatch, seed):
-    monkeypatch.setattr("dslc.backends.cpu.windows.depthwise._CELLS_PER_TASK", 50)
+def test_compiled(compile_everything, thresholds, seed):
+    thresholds(depthwise_task_cells=50)
     check(seed, *([1e-5] * (seed % 4 == 0)), precision="float64" if seed % 4 else "float32")
 
 

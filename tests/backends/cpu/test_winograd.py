@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from dslc.backends.cpu.windows import winograd
 from dslc.backends.cpu.windows.winograd_tiles import tiling_of
 from tests.running import Module
 
@@ -16,12 +15,11 @@ TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) ret
 
 
 @pytest.fixture(autouse=True)
-def always_winograd(compile_everything, monkeypatch):
+def always_winograd(compile_everything, monkeypatch, thresholds):
     monkeypatch.setattr(
         "dslc.backends.cpu.windows.convolution.tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1])
     )
-    monkeypatch.setattr(winograd, "_PATCHES_PER_BLOCK", 3)
-    monkeypatch.setattr(winograd, "_PATCHES_PER_GRADIENT_BLOCK", 3)
+    thresholds(winograd_block_patches=3, winograd_gradient_block_patches=3)
 
 
 def both_ways(images, channels, filters, size, taps, padding, spoil=lambda X, D: None, **settings):

@@ -76,9 +76,9 @@ def test_generated_program_split_between_devices(gpu, seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_convolution_and_pooling(gpu, monkeypatch, seed):
+def test_convolution_and_pooling(gpu, thresholds, seed):
     if seed % 2:
-        monkeypatch.setattr("dslc.backends.cuda.device._SCRATCH_BYTES", 20_000)
+        thresholds(gpu_scratch_bytes=20_000)
     check_windows(seed, force_gpu=True)
 
 

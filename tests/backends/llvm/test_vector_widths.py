@@ -71,8 +71,8 @@ def assert_all_equal(results, wanted):
 
 
 @pytest.mark.parametrize("cols", [29, 175])
-def test_fused_loops(compile_everything, monkeypatch, compiled, vector_bytes, precision, cols):
-    monkeypatch.setattr("dslc.backends.cpu.fused._CHUNK_CELLS", 500)
+def test_fused_loops(compile_everything, thresholds, compiled, vector_bytes, precision, cols):
+    thresholds(fused_chunk_cells=500)
     (x, y), module = whole_numbers((9, cols), (9, cols)), Module(FUSED, precision=precision)
     wanted = [x * y + 1, (x * y).sum(1, keepdims=True), (x - y).max(0, keepdims=True)]
     assert_all_equal(module.call("f", x, y), wanted)
@@ -91,8 +91,8 @@ def test_row_tiles(tile_everything, compile_everything, compiled, vector_bytes, 
     assert any("%tile" in text for text in compiled)
 
 
-def test_hot_loops(monkeypatch, compiled, vector_bytes, precision):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+def test_hot_loops(thresholds, compiled, vector_bytes, precision):
+    thresholds(hot_loop_work=0)
     x, w = whole_numbers((3, 143), (3, 3))
     results = Module(LOOP, precision=precision).call("f", x, w)
     sums = x.sum(1, keepdims=True)

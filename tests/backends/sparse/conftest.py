@@ -2,16 +2,13 @@ import pytest
 
 
 @pytest.fixture
-def always_sparse(monkeypatch):
+def always_sparse(thresholds):
     """Lets tiny matrices be sparse, and their dense work be recorded."""
-    monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1)
-    monkeypatch.setattr("dslc.values.sparsity.SAVING", 0)
-    monkeypatch.setattr("dslc.runtime.session.SMALL_CELLS", 0)
+    thresholds(min_sparse_cells=1, sparse_saving=0, small_cells=0)
 
 
 @pytest.fixture(params=["scipy", "compiled"])
-def either_multiplier(request, monkeypatch):
+def either_multiplier(request, thresholds):
     """Products with dense factors as they run at first, and as they run once hot, in several parts and panels."""
     if request.param == "compiled":
-        for name, value in (("HOT_TERMS", 0), ("_PART_TERMS", 5), ("_PANEL", 4)):
-            monkeypatch.setattr(f"dslc.backends.sparse.multiplier.{name}", value)
+        thresholds(hot_sparse_terms=0, sparse_part_terms=5, sparse_panel_columns=4)

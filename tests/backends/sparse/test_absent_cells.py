@@ -32,12 +32,12 @@ EXPRESSIONS = {
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 @pytest.mark.parametrize("path", ["at_once", "eager", "planned", "stored_sparse", "device"])
-def test_the_count_of_nan(dslc, request, monkeypatch, expression, path):
+def test_the_count_of_nan(dslc, request, thresholds, expression, path):
     options = {"eager": ["--eager"], "device": ["--force-gpu"]}.get(path, [])
     if fixture := {"planned": "compile_everything", "stored_sparse": "always_sparse", "device": "stand_in"}.get(path):
         request.getfixturevalue(fixture)
     if path == "stored_sparse":
-        monkeypatch.setattr("dslc.runtime.blocks._SPARSE_ZEROS_FROM", 1)
+        thresholds(sparse_zeros_cells=1)
     printed = dslc.prints(START.format(n=6) + f"print(sum(is.nan({expression})))", *options)
     assert printed == [f"{EXPRESSIONS[expression](6)}.0"]
 
@@ -49,8 +49,8 @@ def test_the_count_of_nan_in_a_large_matrix(dslc, expression):
 
 
 @pytest.mark.parametrize("expression", [each for each in EXPRESSIONS if "removeEmpty" not in each])
-def test_the_count_of_nan_in_a_compiled_loop(dslc, monkeypatch, expression):
-    monkeypatch.setattr("dslc.hot_loops.heat.HOT_WORK", 0)
+def test_the_count_of_nan_in_a_compiled_loop(dslc, thresholds, expression):
+    thresholds(hot_loop_work=0)
     loop = f"s = 0.0\nfor (i in 1:4) {{ s += sum(is.nan({expression})); if (i == 3) P = P + 0 }}"
     script = START.format(n=6) + loop + "\nprint(s); print(sum(is.nan(P %*% D)))"
     assert dslc.prints(script) == dslc.prints(script, "--eager")

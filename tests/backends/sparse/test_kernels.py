@@ -231,9 +231,8 @@ def test_products_leave_out_absent_cells_in_any_storage(seed):
 @pytest.mark.parametrize("index", [np.int32, np.int64])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("width", [1, 6, 35])
-def test_compiled_products(monkeypatch, index, dtype, width):
-    monkeypatch.setattr("dslc.backends.sparse.multiplier.HOT_TERMS", 0)
-    monkeypatch.setattr("dslc.backends.sparse.multiplier._PART_TERMS", 100)
+def test_compiled_products(thresholds, index, dtype, width):
+    thresholds(hot_sparse_terms=0, sparse_part_terms=100)
     random, multiplier = np.random.default_rng(3), Session(Config(threads=3)).multiplier
     cells = csr_array(random.random((300, 20), dtype) * (random.random((300, 20)) < 0.3))
     cells.indices, cells.indptr = cells.indices.astype(index), cells.indptr.astype(index)
@@ -244,8 +243,8 @@ def test_compiled_products(monkeypatch, index, dtype, width):
     np.testing.assert_allclose(sampled, (tall @ short)[100:][cells[100:].nonzero()], rtol=1e-5)
 
 
-def test_a_large_product_is_built_in_strips(monkeypatch):
-    monkeypatch.setattr("dslc.backends.sparse.products._STRIP_TERMS", 7)
+def test_a_large_product_is_built_in_strips(thresholds):
+    thresholds(sparse_strip_terms=7)
     cells = np.arange(144.0).reshape(12, 12) % 5 // 3
     run(Cases(0), linalg.matmul, [csr_array(cells), csr_array(cells)], (), cells @ cells)
 
@@ -253,11 +252,9 @@ def test_a_large_product_is_built_in_strips(monkeypatch):
 @pytest.mark.parametrize("impatient", [False, True])
 @settings(max_examples=40)
 @seeds
-def test_reads_and_writes_in_any_order(monkeypatch, impatient, seed):
+def test_reads_and_writes_in_any_order(thresholds, impatient, seed):
     if impatient:
-        monkeypatch.setattr("dslc.backends.sparse.storage._SCANS_PER_TRANSPOSE", 0)
-        monkeypatch.setattr("dslc.backends.sparse.draft._MIN_EDITS", 2)
-        monkeypatch.setattr("dslc.backends.sparse.draft._EDIT_COST", 4)
+        thresholds(scans_per_transpose=0, min_sparse_edits=2, sparse_edit_cost=4)
     cases, session = Cases(seed), Session(Config())
     wanted = cases.dense()
     matrix, kept = session.matrix(csr_array(wanted)), []

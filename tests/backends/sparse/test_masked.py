@@ -37,8 +37,8 @@ def function(body, results="matrix[double] R"):
 
 
 @pytest.fixture
-def operands(always_sparse, monkeypatch):
-    monkeypatch.setattr("dslc.backends.sparse.masked._CHUNK", 16)
+def operands(always_sparse, thresholds):
+    thresholds(masked_chunk_cells=16)
     random = np.random.default_rng(1)
     mask = random.random((17, 13)) * (random.random((17, 13)) < 0.2)
     return mask, random.random((17, 3)), random.random((3, 13)), random.random((17, 13))

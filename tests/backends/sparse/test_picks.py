@@ -30,9 +30,9 @@ EXPRESSIONS = [
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 @pytest.mark.parametrize(("spread", "path"), [(1, None), (30, "compile_everything"), (30, None), (30, "stand_in")])
-def test_it_gives_what_the_eager_run_gives(dslc, request, monkeypatch, expression, spread, path):
+def test_it_gives_what_the_eager_run_gives(dslc, request, thresholds, expression, spread, path):
     if spread > 1:
-        monkeypatch.setattr("dslc.values.sparsity.MIN_CELLS", 1000)
+        thresholds(min_sparse_cells=1000)
     if path:
         request.getfixturevalue(path)
     script = (

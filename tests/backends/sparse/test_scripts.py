@@ -137,8 +137,8 @@ def test_a_matrix_is_transposed_once():
     ],
 )
 @pytest.mark.parametrize("margin", [0, 4])
-def test_sparse_rand_draws_the_cells_of_dense_rand(monkeypatch, shape, sparsity, pdf, margin):
-    monkeypatch.setattr("dslc.backends.sparse.random._MARGIN", margin)
+def test_sparse_rand_draws_the_cells_of_dense_rand(thresholds, shape, sparsity, pdf, margin):
+    thresholds(sparse_rand_margin=margin)
     arguments = 7, -1.0, 3.0, sparsity, shape, pdf
     np.testing.assert_array_equal(sparse_rand(*arguments).toarray(), random.rand.kernel(np, *arguments))
 

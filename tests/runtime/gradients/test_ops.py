@@ -246,8 +246,8 @@ def test_many_quantiles_need_no_table_of_pairs():
     assert module.call("grad", "f", X, X)[1].sum() == pytest.approx(len(X))
 
 
-def test_positions_that_float32_cannot_hold_are_refused(monkeypatch, dslc):
-    monkeypatch.setattr("dslc.runtime.gradients.rules._MAX_FLOAT32_POSITION", 4)
+def test_positions_that_float32_cannot_hold_are_refused(thresholds, dslc):
+    thresholds(max_float32_position=4)
     script = """f = function(matrix[double] X) return (double y) { y = sum(cummax(X)) }
         [y, dX] = grad("f", seq(1, 5))
         print(sum(dX))"""

@@ -11,6 +11,7 @@ from dslc.backends.cpu.windows.gemm_tiles import tiles_of
 from dslc.backends.cpu.windows.register_tiles import RegisterTile, register_tile
 from dslc.backends.cpu.windows.views import by_input, by_output
 from dslc.backends.cpu.windows.winograd_tiles import tiling_that_pays
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import nn
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
@@ -96,7 +97,7 @@ def conv2d_backward_filter(
     if is_hot and (tile := _register_tile(host, filter_count, window.channels)):
         from dslc.backends.cpu.windows import direct
 
-        blocks = direct.gradient_blocks(window, len(images))
+        blocks = direct.gradient_blocks(window, len(images), THRESHOLDS.direct_products_per_tile)
         shares = min(shares, len(blocks))
 
         def partial_sum(channels: slice, share: int) -> Array:

@@ -9,6 +9,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.llvm_depthwise import render_correlation, render_gathering
 from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
 from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import depthwise as ops
 from dslc.ops.depthwise import by_input, by_output, by_tap
 from dslc.ops.op import CPU, kernel_for
@@ -16,7 +17,6 @@ from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
 _SECONDS_PER_PRODUCT = 3e-9
-_CELLS_PER_TASK = 50_000
 _VECTORS = 4  # side by side, so that no sum waits for the one before it
 
 
@@ -25,7 +25,7 @@ def _is_hot(host: Resources, map_cells: int, window: Window) -> bool:
 
 
 def _tasks(maps: Array) -> list[slice]:
-    return pieces(len(maps), min(16, maps.size // _CELLS_PER_TASK))
+    return pieces(len(maps), min(16, maps.size // THRESHOLDS.depthwise_task_cells))
 
 
 def _width(host: Resources, run: int) -> int:

@@ -20,13 +20,11 @@ from dslc.backends.cpu.windows.llvm_direct import TILE_FIELDS, render_tile_produ
 from dslc.backends.cpu.windows.register_tiles import RegisterTile, pack
 from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
 from dslc.backends.llvm.jit import kernel
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
-_BLOCK_BYTES = 220_000  # of packed images: with a panel of filters, they stay in the second-level cache
-_MIN_TILES_PER_BLOCK = 32  # that share each panel of filters once it has been fetched
 _MIN_TASKS = 8
-_PRODUCTS_PER_TILE = 448  # in the filters' gradient; a panel of that length stays in the first-level cache
 
 
 def _table(**fields: Array | int) -> Array:
@@ -46,15 +44,22 @@ def _block_sides(height: int, width: int, pixels: int) -> tuple[list[slice], lis
 
 @lru_cache(maxsize=256)
 def _gathering_blocks(
-    window: Window, backward: bool, channels: int, images: int, tile: RegisterTile, itemsize: int
+    window: Window,
+    backward: bool,
+    channels: int,
+    images: int,
+    tile: RegisterTile,
+    block_bytes: int,
+    min_tiles: int,
+    itemsize: int,
 ) -> tuple[list[int], list[int], list[_Block]]:
     """The order of the taps down and across, and the blocks. `channels` are those of the source."""
     down, across = reads_along(window.down, backward), reads_along(window.across, backward)
     height, width = len(down.counts), len(across.counts)
     source_pixels = window.out_pixels if backward else window.pixels
-    fitting = _BLOCK_BYTES / (channels * tile.width * itemsize) * height * width / source_pixels
+    fitting = block_bytes / (channels * tile.width * itemsize) * height * width / source_pixels
     all_tiles = height * width * -(-images // tile.width)
-    tiles_per_block = int(max(min(fitting, all_tiles / _MIN_TASKS), _MIN_TILES_PER_BLOCK))
+    tiles_per_block = int(max(min(fitting, all_tiles / _MIN_TASKS), min_tiles))
     # Two groups of images side by side use each fetched pair of cache lines fully.
     groups = min(-(-images // tile.width), max(2 if fitting > 100 else 1, tiles_per_block // (height * width)))
     batches = pieces(images, -(-images // (groups * tile.width)), tile.width)
@@ -95,7 +100,8 @@ def gather_and_multiply(
 ) -> None:
     """Images are channel x row x column x image; `weights` is target channel x source channel x tap x tap."""
     channels, images = len(source), source.shape[3]
-    down, across, blocks = _gathering_blocks(window, backward, channels, images, tile, source.itemsize)
+    limits = THRESHOLDS.direct_block_bytes, THRESHOLDS.direct_min_tiles_per_block
+    down, across, blocks = _gathering_blocks(window, backward, channels, images, tile, *limits, source.itemsize)
     weights = reordered(reordered(weights, 2, down), 3, across)
     parts = pieces(len(target), min(-(-_MIN_TASKS // len(blocks)), len(target) // (4 * tile.rows)), tile.rows)
     if weights.size > 100_000:
@@ -124,10 +130,10 @@ class GradientBlock(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def gradient_blocks(window: Window, images: int) -> list[GradientBlock]:
+def gradient_blocks(window: Window, images: int, products_per_tile: int) -> list[GradientBlock]:
     down, across = reads_along(window.down, False), reads_along(window.across, False)
-    batch = min(images, max(16, _PRODUCTS_PER_TILE // window.out_pixels))
-    sides = _block_sides(window.down.out, window.across.out, _PRODUCTS_PER_TILE // batch)
+    batch = min(images, max(16, products_per_tile // window.out_pixels))
+    sides = _block_sides(window.down.out, window.across.out, products_per_tile // batch)
     return [
         GradientBlock((rows, cols, some), (down.span(rows), across.span(cols), some))
         for rows, cols, some in product(*sides, pieces(images, -(-images // batch), 8))

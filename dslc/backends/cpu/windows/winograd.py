@@ -24,10 +24,9 @@ from dslc.backends.cpu.windows.outliers import has_outliers
 from dslc.backends.cpu.windows.register_tiles import pack
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
 from dslc.backends.llvm.jit import kernel
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
-_PATCHES_PER_BLOCK = 16
-_PATCHES_PER_GRADIENT_BLOCK = 32
 _OUTSIDE = -(1 << 48)
 _SHARES = 4
 _ROWS = 6  # of a register tile
@@ -118,7 +117,7 @@ def gather_and_multiply(
     writes = _patches(tiling, target.shape[1:3], target.shape[1:], None, transforms.lanes)
     filters = _transformed_filters(host, tiling, weights, backward)
     shifts = np.zeros(len(target), host.dtype) if bias is None else bias
-    blocks = pieces(len(reads), round(len(reads) / _PATCHES_PER_BLOCK / 2) * 2)
+    blocks = pieces(len(reads), round(len(reads) / THRESHOLDS.winograd_block_patches / 2) * 2)
     parts = pieces(len(target), 2 // len(blocks), _ROWS)
     of_inputs, to_outputs = transforms.of_inputs(), transforms.to_outputs()
     multiply = kernel(render_products, host.dtype, transforms.lanes, _ROWS)
@@ -145,7 +144,7 @@ def filter_gradient(host: Resources, tiling: Tiling, images: Array, maps: Array)
         return None
     reads = _patches(tiling, maps.shape[1:3], images.shape[1:], pads, transforms.lanes)
     writes = _patches(tiling, maps.shape[1:3], maps.shape[1:], None, transforms.lanes)
-    blocks = pieces(len(reads), round(len(reads) / _PATCHES_PER_GRADIENT_BLOCK / 2) * 2)
+    blocks = pieces(len(reads), round(len(reads) / THRESHOLDS.winograd_gradient_block_patches / 2) * 2)
     shares, weights = min(_SHARES, len(blocks)), _filter_transform(tiling, host.dtype)
     parts = pieces(len(maps), 2 // shares, 8)
 

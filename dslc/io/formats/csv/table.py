@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from dslc.base.errors import ScriptError, plural
+from dslc.base.thresholds import THRESHOLDS
 from dslc.io.fields import typed_column
 from dslc.io.formats.csv import formulas, hints
 from dslc.io.formats.csv.records import records
@@ -18,7 +19,6 @@ from dslc.values.matrix import Array
 from dslc.values.scalars import double_text, parse_number
 
 _BATCH_FIELDS = 1 << 17
-_WORTH_ARROW = 1 << 19  # bytes, below which importing it costs more than it saves
 _COLUMN_STATISTICS = ("#Meta·MV", "#Meta·ND")  # lines that SystemDS adds to the frames of transformencode
 _TOTALS_LABEL = re.compile(r"(grand )?totals?:?", re.I)
 
@@ -70,7 +70,7 @@ class Table:
         return typed_column(words, type_, self.settings.na_strings)
 
     def is_worth_arrow(self, chunk: Chunk) -> bool:
-        return self.width > 0 and len(chunk.content) >= _WORTH_ARROW and len(self.sep.encode()) == 1
+        return self.width > 0 and len(chunk.content) >= THRESHOLDS.arrow_parsing_bytes and len(self.sep.encode()) == 1
 
     def may_start_odd_row(self, field: str) -> bool:
         """Whether a line with this first field has to go through `batches`."""
