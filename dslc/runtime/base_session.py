@@ -12,19 +12,17 @@ from dslc.base.config import Config
 from dslc.base.interrupts import interruptibly
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
 from dslc.runtime.context import Context
-from dslc.runtime.origins import VAST_CELLS, LateError
+from dslc.runtime.origins import LateError
 from dslc.runtime.tape import Tape
 from dslc.values.matrix import ONE_CELL, TRACED, Array, Matrix, Pending, Shape, Storage
 from dslc.values.sparsity import made_sparse
 
 Operand: TypeAlias = Matrix | float
 
-SMALL_CELLS = 32_768  # below this, running an op costs less than planning it
-_MAX_TAPE = 30_000
-_MAX_SHAPE_MEMOS = 20_000
 _NUMBER_ENTRY = (Form.NUMBER,)
 
 
@@ -41,7 +39,7 @@ class BaseSession(Context):
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
-        small = min(SMALL_CELLS, config.gpu_threshold) if self.has_gpu else SMALL_CELLS
+        small = min(THRESHOLDS.small_cells, config.gpu_threshold) if self.has_gpu else THRESHOLDS.small_cells
         self.small_cells = math.inf if config.eager else small
 
     @property
@@ -93,7 +91,7 @@ class BaseSession(Context):
 
         tape = self.tape
         entries = tape.entries
-        if len(entries) > _MAX_TAPE:
+        if len(entries) > THRESHOLDS.max_tape:
             self.flush()
             return BaseSession.apply(self, op, operands, params, plainly)  # an operand may be partitioned now
         if self.pinned and not entries:
@@ -124,10 +122,10 @@ class BaseSession(Context):
             self._may_outgrow = self.outgrows(shape.cells * self.dtype.itemsize)
         if small:
             require_memory(shape.cells * self.dtype.itemsize, f"the {shape} result of {op.name}")
-        elif any(each.cells >= VAST_CELLS for each in (shape, *shapes)):
+        elif any(each.cells >= THRESHOLDS.vast_cells for each in (shape, *shapes)):
             self.tape.origins[len(self.tape.entries)] = self.current_origin()
             return shape, small  # without a memo, so that every such op comes here
-        if len(self._shape_memos) >= _MAX_SHAPE_MEMOS:
+        if len(self._shape_memos) >= THRESHOLDS.max_shape_memos:
             self._shape_memos.clear()
         self._shape_memos[key] = shape, small
         return shape, small

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dslc.base.memory import free_bytes
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Form, Work
 from dslc.ops.op import Op
 from dslc.runtime.base_session import Operand
@@ -15,11 +16,6 @@ from dslc.values.matrix import Matrix, Storage, is_on_cluster
 
 if TYPE_CHECKING:
     from dslc.runtime.partitioned.partitioner import Partitioner
-
-_MAX_TAPE_ACROSS_TURNS = 6_000
-_MAX_RETAINED = 16 << 20  # bytes, across turns
-_FEW_TURNS = 40
-_NEVER_OUTGROWS = 256 << 20  # bytes, unless --memory says so
 
 
 class Session(LocalSession):
@@ -34,7 +30,9 @@ class Session(LocalSession):
         """Half of --memory is left for what is made from it."""
         if self.config.eager:
             return False
-        return 2 * size > self.config.memory if self.config.memory else size > _NEVER_OUTGROWS and size > free_bytes()
+        if self.config.memory:
+            return 2 * size > self.config.memory
+        return size > THRESHOLDS.never_partitioned_bytes and size > free_bytes()
 
     def _by_storage(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Any:
         if not any(map(is_on_cluster, operands)):
@@ -65,12 +63,16 @@ class Session(LocalSession):
         middle of a recording, such as one over a network's layers, is part of a larger step. It is cut only
         where the tape grows long, or keeps data alive that the script has dropped.
         """
-        joins_recording = self.tape.entries and (turns is None or turns < _FEW_TURNS)
+        joins_recording = self.tape.entries and (turns is None or turns < THRESHOLDS.few_turns)
         return self.tape.generation if joins_recording else -1
 
     def end_turn(self, token: int) -> None:
         tape = self.tape
-        if token != tape.generation or len(tape.entries) > _MAX_TAPE_ACROSS_TURNS or tape.retained > _MAX_RETAINED:
+        if (
+            token != tape.generation
+            or len(tape.entries) > THRESHOLDS.max_tape_across_turns
+            or tape.retained > THRESHOLDS.max_retained_bytes
+        ):
             self.flush()
 
     def pin(self, device: str | None) -> str | None:
