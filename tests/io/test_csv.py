@@ -123,7 +123,7 @@ OPTIONS = [{}, {"default": 7}, {"fill": False}, {"naStrings": ["-9"]}, {"header"
 
 
 @pytest.mark.parametrize("column_type", [None, "STRING", "FP64"])
-def test_arrow_gives_what_the_careful_reader_gives(monkeypatch, column_type):
+def test_arrow_gives_what_the_careful_reader_gives(thresholds, column_type):
     pick = random.Random(1)
     for _ in range(150):
         width = pick.randint(1, 3)
@@ -135,8 +135,8 @@ def test_arrow_gives_what_the_careful_reader_gives(monkeypatch, column_type):
         if column_type:
             options = options | {"data_type": "frame", "schema": f"{column_type}," * width}
         saved(content)
-        careful = outcome(monkeypatch, options, 1000, math.inf)
-        assert outcome(monkeypatch, options, pick.choice([1, 9]), 0) == careful, (content, options)
+        careful = outcome(thresholds, options, 1000, math.inf)
+        assert outcome(thresholds, options, pick.choice([1, 9]), 0) == careful, (content, options)
 
 
 def test_a_fault_deep_in_a_large_file_has_its_line():
