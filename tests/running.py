@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dslc.base.config import Config
 from dslc.base.source import Source
 from dslc.cli.main import run_command
-from dslc.compile.program import Program
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.runtime.session import Session
 from dslc.values.kinds import settle
@@ -53,7 +53,7 @@ class Module:
         self.session = session or Session(Config(**settings))
         loader = DmlLoader()
         self._unit = loader.load_text(Source("test.dml", text))
-        self._program = Program(self.session, loader, {})
+        self._program = standard_program(self.session, loader, {})
 
     def call(self, name, /, *arguments, **named):
         """All results of the function, as a list."""

@@ -11,7 +11,7 @@ from dslc.base.source import Source
 from dslc.cli._arguments import script_arguments
 from dslc.cli._options import configuration, options
 from dslc.cli._script import require_dml
-from dslc.compile.program import Program
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.loading import ScriptLoader
 from dslc.runtime.session import Session
 
@@ -31,6 +31,6 @@ def gradcheck(layer: str, words: tuple[str, ...], **settings: Any) -> None:
     loader = ScriptLoader(config)
     unit = loader.load_module(layer, loader.load_text(Source("<gradcheck>", "")))
     session = Session(config)
-    program = Program(session, loader, {})
+    program = standard_program(session, loader, {})
     with closing(session), session.limiting_blas(), program.running(unit):
         program.call(unit, "gradcheck", [], script_arguments(words))

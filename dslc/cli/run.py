@@ -10,7 +10,7 @@ import click
 from dslc.cli._arguments import PASS_THROUGH
 from dslc.cli._probes import PROBE_OPTIONS, session_maker
 from dslc.cli._script import load_script, script_parameters
-from dslc.compile.program import Program
+from dslc.frontend.assembly import standard_program
 from dslc.runtime.session import Session
 
 
@@ -45,7 +45,7 @@ def run(text: str | None, progress: bool, **flags: Any) -> int:
 
         return run_then_prompt(session, script, _bars(session, progress), always=interactive, debug=debug)
     with closing(session), session.limiting_blas(), _bars(session, progress):
-        Program(session, script.loader, script.arguments).run(script.unit)
+        standard_program(session, script.loader, script.arguments).run(script.unit)
     if config.stats:
         session.note(session.engine.statistics.report())
     return 0

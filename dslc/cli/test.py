@@ -22,6 +22,7 @@ from dslc.cli._options import configuration, options
 from dslc.cli._probes import TRAP_OPTION, session_maker
 from dslc.cli._script import require_dml
 from dslc.compile.program import Program
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.loading import ScriptLoader
 from dslc.ir.units import Routine
 from dslc.runtime.session import Session
@@ -89,7 +90,7 @@ def _outcomes(
                 session = make_session(config._replace(data_folder=file.parent))
                 session.output = output = io.StringIO()
                 with closing(session), session.limiting_blas():
-                    failure = _failure(routine, Program(session, loader, {}))
+                    failure = _failure(routine, standard_program(session, loader, {}))
                 yield f"{file}::{name}", output.getvalue(), failure
 
 

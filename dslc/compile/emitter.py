@@ -10,20 +10,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dslc import ir
 from dslc.base.source import Place, Span
-from dslc.compile.linker import Linker
+from dslc.compile.linker import Linker, LoopCompiler, LoopParalleliser, Taken
 from dslc.compile.support import Unset
-from dslc.hot_loops.heat import HotLoop
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Routine
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values.kinds import DECLARED, SCALAR_TYPES, STORED, VALUE, Kind
-
-if TYPE_CHECKING:
-    from dslc.parfor.pace import ParallelLoop
 
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
 _MAX_PACED = 2  # parfor loops around each other. Python allows 20 nested blocks, and a script may use 18
@@ -46,8 +42,8 @@ class Emitter:
         self._types = linker.inference(routine)
         self._liveness = linker.liveness(routine)
         self._written = routine.written
-        self._enclosing: HotLoop | None = None
-        self._paced: dict[ir.Statement, ParallelLoop] = {}
+        self._enclosing: LoopCompiler | None = None
+        self._paced: dict[ir.Statement, LoopParalleliser] = {}
         self._site = Site(function.span)
         self._depth = 0
         self._renamed: dict[str, str] = {}
@@ -209,7 +205,7 @@ class Emitter:
         site, outer = self._site, self._enclosing
         with self._with_progress(loop, turns, cursor), self._suite(header):
             if not self._linker.session.config.eager:
-                self._enclosing = HotLoop(self._linker, self._routine, loop, self._local, outer)
+                self._enclosing = self._linker.plugins.compiler(self._linker, self._routine, loop, self._local, outer)
                 self._offer_to_workers(self._enclosing, cursor)
                 self._hand_over(self._enclosing, f", {turns}, {cursor}" if isinstance(loop, ir.For) else "")
             if isinstance(loop, ir.While):
@@ -239,26 +235,25 @@ class Emitter:
     @contextmanager
     def _pacing(self, loop: ir.For | ir.While) -> Iterator[None]:
         """Around a parfor that may go to workers."""
-        session, pace = self._linker.session, f"pace{len(self._paced)}"
+        session, paralleliser = self._linker.session, self._linker.plugins.paralleliser
+        pace = f"pace{len(self._paced)}"
         stays_here = session.config.eager or session.has_gpu or len(self._paced) == _MAX_PACED
-        if stays_here or not (isinstance(loop, ir.For) and loop.independent):
+        if stays_here or paralleliser is None or not (isinstance(loop, ir.For) and loop.independent):
             yield
             return
-        from dslc.parfor.pace import ParallelLoop
-
-        self._paced[loop] = parallel = ParallelLoop(self._linker, self._routine, loop, self._local)
+        self._paced[loop] = parallel = paralleliser(self._linker, self._routine, loop, self._local)
         self._site, turns = Site(loop.turns.span), self._atom(loop.turns)
         with self._suite(f"with {self._linker.constant(parallel.enter)}({turns}) as ({pace}, {turns})"):
             yield
         del self._paced[loop]
 
-    def _offer_to_workers(self, hot: HotLoop, cursor: str) -> None:
+    def _offer_to_workers(self, hot: LoopCompiler, cursor: str) -> None:
         if parallel := self._paced.get(hot.loop):
             pace, parallel.countdown = f"pace{len(self._paced) - 1}", hot.countdown
             offer = f"{pace} and {pace}.is_due({cursor}) and (taken := {pace}.take_over(locals(), {cursor}))"
             self._take_back(offer, list(map(self._local, parallel.outputs)))
 
-    def _hand_over(self, hot: HotLoop, turns: str) -> None:
+    def _hand_over(self, hot: LoopCompiler, turns: str) -> None:
         """Count the turn, and from time to time offer the rest of the loop to native code."""
         count, outputs = hot.countdown, [self._local(name) for _, name in hot.outputs]
         offer = f"{self._linker.constant(self._native_entry(hot))}(locals(){turns})"
@@ -266,7 +261,7 @@ class Emitter:
         is_due = f"({count} := {count} - 1) < 0 and not session.traces and {self._linker.constant(hot.is_due)}()"
         self._take_back(f"{is_due} and (taken := {offer})", outputs)
 
-    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+    def _native_entry(self, hot: LoopCompiler) -> Callable[..., Taken]:
         """What generated code calls to have a loop taken over. A probe puts its own work around it."""
         return hot.take_over
 

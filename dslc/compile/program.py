@@ -16,6 +16,7 @@ from dslc.base.errors import ScriptError, Stopped
 from dslc.base.process_state import deeper_recursion, ignoring_warnings
 from dslc.base.source import Place
 from dslc.compile.emitter import Emitter, Site
+from dslc.compile.linker import LoopPlugins
 from dslc.compile.support import Unset, namespace_for
 from dslc.ir.checker import Checker
 from dslc.ir.inference import Inference
@@ -58,10 +59,11 @@ class _Activation(NamedTuple):
 
 
 class Program:
-    def __init__(self, session: Session, loader: Loader, arguments: Mapping[str, Scalar]) -> None:
+    def __init__(self, session: Session, loader: Loader, arguments: Mapping[str, Scalar], plugins: LoopPlugins) -> None:
         self.session = session
         self.loader = loader
         self.arguments = arguments
+        self.plugins = plugins
         self._checker = Checker(loader, arguments)
         self.bindings = self._checker.bindings
         self.namespace = namespace_for(session)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
-from dslc.dry_run.session import DrySession, NeedsData, absent_matrix, has_cells, is_small
+from dslc.dry_run.absent import NeedsData, absent_matrix, has_cells
+from dslc.dry_run.session import DrySession, is_small
 from dslc.dry_run.unknown import hides_unknown, sized
 from dslc.io.store import describe
 from dslc.ir.units import Binding

@@ -8,23 +8,23 @@ from typing import NoReturn
 
 import numpy as np
 
-from dslc.dry_run.session import DrySession, NeedsData, absent_matrix
+from dslc.dry_run.absent import NeedsData, absent_matrix
 from dslc.runtime.partitioned.nodes import Aggregate, AwaitedStorage, Blocks, Node
 from dslc.runtime.partitioned.partitioner import Partitioner
 from dslc.runtime.partitioned.passes import Pass, block_bytes
 from dslc.runtime.partitioned.tasks import Cells, Piece
+from dslc.runtime.session import Session
 from dslc.values.matrix import Array, Matrix, Shape
 
 
 class DryPartitioner(Partitioner):
-    session: DrySession
-
-    def __init__(self, session: DrySession) -> None:
+    def __init__(self, session: Session, listener: Callable[[str], None]) -> None:
         super().__init__(session)
+        self._listener = listener
         self._handles: weakref.WeakKeyDictionary[AwaitedStorage, weakref.ref[Matrix]] = weakref.WeakKeyDictionary()
 
     def tell(self, line: str) -> None:
-        self.session.on_partitioned(line)
+        self._listener(line)
 
     def require_room(self, what: str, size: int) -> None:
         """The run may be meant for another machine."""

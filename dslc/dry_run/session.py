@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.dry_run.absent import AbsentStorage, NeedsData, absent_matrix, has_cells, is_in_flight
 from dslc.hops.node import Work
 from dslc.ops.op import Op
 from dslc.runtime.session import SMALL_CELLS, Operand, Session
@@ -25,41 +25,6 @@ Planner: TypeAlias = Callable[[Work, dict[int, str]], Sequence[bool]]
 _TINY_CELLS = 1024
 
 
-class NeedsData(Exception):
-    """Raised where a real run would look at cells."""
-
-
-class _AbsentCells:
-    flags = SimpleNamespace(c_contiguous=True)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise NeedsData
-
-
-class _AbsentStorage(Storage):
-    """It looks like a copy on the device, so builtins record their work on it and do not try it on the host."""
-
-    __slots__ = ("on_gpu",)
-
-    def __init__(self, on_gpu: bool) -> None:
-        super().__init__(device=_AbsentCells())
-        self.on_gpu = on_gpu
-
-
-def absent_matrix(shape: Shape, on_gpu: bool = False) -> Matrix:
-    return Matrix(shape, _AbsentStorage(on_gpu))
-
-
-def is_in_flight(matrix: Matrix) -> bool:
-    """Whether a real run would have to wait for its cells."""
-    storage = matrix.storage
-    return storage is None or storage.is_partitioned or (isinstance(storage, _AbsentStorage) and storage.on_gpu)
-
-
-def has_cells(matrix: Matrix) -> bool:
-    return not is_in_flight(matrix) and not isinstance(matrix.storage, _AbsentStorage)
-
-
 def is_small(matrix: Matrix) -> bool:
     return matrix.shape.cells <= SMALL_CELLS
 
@@ -67,7 +32,7 @@ def is_small(matrix: Matrix) -> bool:
 class _DryTape(Tape):
     def enter(self, matrix: Matrix, storage: Storage) -> int:
         slot = super().enter(matrix, storage)
-        if isinstance(storage, _AbsentStorage):
+        if isinstance(storage, AbsentStorage):
             self.entries[slot] = (*self.entries[slot][:-1], storage.on_gpu)
         return slot
 
@@ -98,7 +63,7 @@ class DrySession(Session):
         from dslc.dry_run.partitioner import DryPartitioner
 
         self._may_outgrow = True
-        return DryPartitioner(self)
+        return DryPartitioner(self, lambda line: self.on_partitioned(line))
 
     @property
     def takes_shortcuts(self) -> bool:
@@ -161,4 +126,4 @@ class DrySession(Session):
             return
         on_gpu = self._planner(work, places) if self._planner and waiting else [False] * len(waiting)
         for matrix, resident in zip(waiting, on_gpu, strict=True):
-            matrix.storage = _AbsentStorage(resident)
+            matrix.storage = AbsentStorage(resident)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from dslc.dry_run.session import absent_matrix, has_cells
+from dslc.dry_run.absent import absent_matrix, has_cells
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue

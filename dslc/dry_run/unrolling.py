@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from dslc import ir
-from dslc.dry_run.session import DrySession, absent_matrix
+from dslc.dry_run.absent import absent_matrix
+from dslc.dry_run.session import DrySession
 from dslc.dry_run.unknown import either, outline
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue

@@ -18,8 +18,9 @@ from dslc.base.errors import ScriptError
 from dslc.base.process_state import deeper_recursion
 from dslc.base.source import Place, Span
 from dslc.compile import support
+from dslc.dry_run.absent import NeedsData, is_in_flight
 from dslc.dry_run.calls import Passed, call_builtin, converted, passed
-from dslc.dry_run.session import DrySession, NeedsData, is_in_flight
+from dslc.dry_run.session import DrySession
 from dslc.dry_run.unknown import either
 from dslc.dry_run.unrolling import Effort, Unrolling, Variables
 from dslc.ir.checker import Checker

@@ -5,8 +5,7 @@ The unit of work is about what the interpreter needs for one statement on scalar
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
 from operator import length_hint
@@ -14,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from dslc import ir
 from dslc.base.source import Place
-from dslc.compile.linker import Linker
+from dslc.compile.linker import Linker, LocalName, LoopCompiler, Taken
 from dslc.compile.support import NO_VALUE
+from dslc.hot_loops.site import LoopSite
 from dslc.ir.units import Routine
 from dslc.values.matrix import Matrix
 
@@ -24,10 +24,8 @@ if TYPE_CHECKING:
 
 HOT_WORK = 2_000_000  # about as long as loading the compiler and compiling take
 _QUICK_LINES = 8_000  # of LLVM IR, up to which that holds
-_CALL_WORK = 30
 _ENTRY_WORK = 300  # going into native code and out again
 _COPIED_CELLS = 256  # for a unit of work. That understates a copy, as the interpreter may have needed it too
-_INNER_TURNS = 8  # a guess
 _MAX_TURN_WORK = 6_000  # a vast turn spends its time in inner loops, which ask for their outer loop themselves
 _MAX_LOSS = 600_000  # work that entries may cost beyond what they save
 _MAX_ENTRY_LOSS = _MAX_LOSS // 8  # so that a few copies of a vast matrix do not decide
@@ -38,44 +36,14 @@ _MAX_BOUND = 2**61
 _NEVER = 2**29  # Python counts fastest below 2^30
 
 
-def statement_work(on_scalars: bool) -> int:
-    return 2 if on_scalars else _CALL_WORK
-
-
-def _block_work(block: ir.Block, routine: Routine, linker: Linker, seen: dict[Routine, int]) -> int:
-    work, inlined = 0, linker.inference(routine).inlined
-    for statement in block:
-        if not isinstance(statement, ir.Assign):
-            parts = [_block_work(each, routine, linker, seen) for each in ir.blocks_in(statement)]
-            work += sum(parts) // 2 if isinstance(statement, ir.If) else sum(parts) * _INNER_TURNS
-        elif isinstance(statement.value, ir.Call):
-            work += statement_work(on_scalars=statement in inlined)
-            if isinstance(callee := linker.bindings[statement.value].callee, Routine):
-                if callee not in seen:
-                    seen[callee] = 0
-                    seen[callee] = _block_work(callee.function.body, callee, linker, seen)
-                work += seen[callee]
-    return work + 1
-
-
-class HotLoop:
+class HotLoop(LoopSite):
     """Generated code counts down a global at the start of each turn, and calls `take_over` once it is below zero."""
 
     def __init__(
-        self,
-        linker: Linker,
-        routine: Routine,
-        loop: ir.For | ir.While,
-        local: Callable[[str], str],
-        outer: HotLoop | None,
+        self, linker: Linker, routine: Routine, loop: ir.For | ir.While, local: LocalName, outer: LoopCompiler | None
     ) -> None:
-        self.linker, self.routine, self.loop = linker, routine, loop
-        self._changing = ir.assigned_in([loop])
-        liveness = linker.liveness(routine)
-        names = liveness.live_between_turns(loop, self._changing) | liveness.read_before_set(loop)
-        self._names = sorted(names | {loop.variable} if isinstance(loop, ir.For) else names)
+        super().__init__(linker, routine, loop)
         self._locals = list(map(local, self._names))
-        self.outputs = [(position, name) for position, name in enumerate(self._names) if name in self._changing]
         self._outer = outer
         self._versions: list[NativeLoop] = []
         self._may_compile = True
@@ -87,24 +55,6 @@ class HotLoop:
         self._wait = 1  # turns, until versions that did not fit are tried again
         self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(HOT_WORK, 16))  # many loops end before their work need be estimated
-
-    @cached_property
-    def growing(self) -> dict[int, int]:
-        """By position, the axis of each variable to which the loop only adds rows, or only columns."""
-        axes: defaultdict[str, set[int | None]] = defaultdict(set)
-        for statement in ir.walk([self.loop]):
-            if isinstance(statement, ir.For):
-                axes[statement.variable].add(None)
-            elif isinstance(statement, ir.Assign):
-                binding = self.linker.bindings[statement.value] if isinstance(statement.value, ir.Call) else None
-                for name in statement.targets:
-                    axes[name].add(binding.growth_axis(statement) if binding else None)
-        return {at: axis for at, name in self.outputs for axis in (0, 1) if axes[name] == {axis}}
-
-    @cached_property
-    def _whole_turn_work(self) -> int:
-        block = [each for part in ir.blocks_in(self.loop) for each in part]
-        return _block_work(block, self.routine, self.linker, {})
 
     @cached_property
     def _turn_work(self) -> int:
@@ -130,7 +80,7 @@ class HotLoop:
     def _work_so_far(self) -> int:
         return self._work + (self._turns + 1) * self._turn_work
 
-    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
+    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> Taken:
         """Run turns natively, if that pays. Gives whether the loop has ended, then the values of `outputs`."""
         values = [variables.get(local, NO_VALUE) for local in self._locals]
         variables.clear()  # Python holds on to this copy of the frame's variables, which would keep matrices alive
@@ -223,12 +173,16 @@ class HotLoop:
         self._work -= turns * self._turn_work // self.linker.session.haste - HOT_WORK
         return self._work < HOT_WORK
 
+    def inner_loop_compiled(self, lines: int) -> None:
+        if self._may_compile and not self._versions:
+            # All that compiling this one can still save is the entries, so the more code there is, the longer it waits.
+            self._work = HOT_WORK
+            self._count_down(lines // 2)
+
     def _announce(self, lines: int) -> None:
         """To the loop around this one, and to the user."""
-        if (outer := self._outer) and outer._may_compile and not outer._versions:
-            # All that compiling it can still save is the entries, so the more code there is, the longer it waits.
-            outer._work = HOT_WORK
-            outer._count_down(lines // 2)
+        if self._outer:
+            self._outer.inner_loop_compiled(lines)
         if self.linker.session.config.explain:
             span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
             self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")

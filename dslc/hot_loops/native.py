@@ -12,9 +12,9 @@ from dslc.backends.cpu.growth import capacity, resized
 from dslc.backends.cpu.whole_loops import code, signals
 from dslc.compile.support import NO_VALUE
 from dslc.hot_loops.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Exit, Word, guard_of
-from dslc.hot_loops.heat import HotLoop
 from dslc.hot_loops.matrices import ALIGNMENT
 from dslc.hot_loops.remainder import Remainders
+from dslc.hot_loops.site import LoopSite
 from dslc.hot_loops.specialiser import Specialiser
 from dslc.hot_loops.state import turns_variable
 from dslc.hot_loops.symbols import Entries, Growing, Mixed, Opaque, Symbol, Turns, View
@@ -27,14 +27,14 @@ from dslc.values.matrix import Matrix, Shape, Storage, share
 class NativeLoop:
     """Code for one combination of kinds and shapes, and for the values of the inputs that decide a shape."""
 
-    def __init__(self, hot: HotLoop, specialiser: Specialiser) -> None:
-        self._hot, self._session = hot, hot.linker.session
+    def __init__(self, site: LoopSite, specialiser: Specialiser) -> None:
+        self._site, self._session = site, site.linker.session
         values = specialiser.entry.values
         self._guards = self._guards_of(values)
         self._growing = specialiser.boundary.growing
         self._fixed = [(position, repr(values[position])) for position in specialiser.fixed]
         self._exits = specialiser.boundary.exits
-        self._remainders = Remainders(hot)
+        self._remainders = Remainders(site)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
         self.copied_cells = 0  # by the last run, of the matrices that it might write to
         self._function = code.compile_code(specialiser.code)
@@ -53,7 +53,7 @@ class NativeLoop:
         self._addresses = words.ctypes.data, self._arena.ctypes.data
 
     def _guards_of(self, values: Sequence[Any]) -> list[Any]:
-        return [guard_of(value, self._hot.growing.get(position)) for position, value in enumerate(values)]
+        return [guard_of(value, self._site.growing.get(position)) for position, value in enumerate(values)]
 
     def accepts(self, values: Sequence[Any]) -> bool:
         fits = self._guards_of(values) == self._guards
@@ -69,7 +69,7 @@ class NativeLoop:
 
         Gives the work that was done natively, whether the loop has ended, and the turns that are left.
         """
-        ints, loop = self._ints, self._hot.loop
+        ints, loop = self._ints, self._site.loop
         if turns is not None:
             for word, bound in enumerate((turns.start, turns[-1] + turns.step, turns.step), code.FIRST_FREE_WORD):
                 ints[word] = bound
@@ -82,7 +82,7 @@ class NativeLoop:
                 self.copied_cells += held.shape.cells
             ints[FIRST_INPUT_WORD + position] = values[position].storage.host.ctypes.data
         for position, first in self._growing.items():
-            cells, axis = values[position].storage.host, self._hot.growing[position]
+            cells, axis = values[position].storage.host, self._site.growing[position]
             if not (may_grow_in_place(values[position]) and capacity(cells, axis)):
                 values[position] = grown_matrix(cells := resized(cells, axis, cells.shape[axis], may_reuse=False))
                 self.copied_cells += cells.size
@@ -96,7 +96,7 @@ class NativeLoop:
             turns = variables.pop(turns_variable(loop)) if isinstance(loop, ir.For) else None
             variables, goes_on = self._remainders.run(number, taken.frames, frames)
             finished = not goes_on or (turns is not None and not turns)
-        for position, name in self._hot.outputs:
+        for position, name in self._site.outputs:
             values[position] = variables.get(name, NO_VALUE)
         return work, finished, turns
 

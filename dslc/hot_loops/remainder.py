@@ -8,7 +8,7 @@ from typing import Any
 
 from dslc import ir
 from dslc.compile.support import Unset
-from dslc.hot_loops.heat import HotLoop
+from dslc.hot_loops.site import LoopSite
 from dslc.hot_loops.state import Frame, LaterTurns, Rest, Step, Test, turns_variable
 from dslc.ir.units import Binding, Remainder
 
@@ -30,14 +30,14 @@ def _passed(depth: int, name: str) -> str:
 
 
 class Remainders:
-    def __init__(self, hot: HotLoop) -> None:
-        self._hot = hot
+    def __init__(self, site: LoopSite) -> None:
+        self._site = site
         self._functions: dict[Hashable, str] = {}
-        self._results = [_GOES_ON, *(name for _, name in hot.outputs)]
+        self._results = [_GOES_ON, *(name for _, name in site.outputs)]
 
     def run(self, key: int, frames: Sequence[Frame], values: Sequence[dict[str, Any]]) -> tuple[dict[str, Any], bool]:
         """Gives the loop's variables at the end of the turn, and whether it may go on."""
-        linker, names = self._hot.linker, tuple(map(tuple, values))
+        linker, names = self._site.linker, tuple(map(tuple, values))
         if (key, names) not in self._functions:
             self._functions[key, names] = linker.entry(self._routine(frames, names, 0))
         function = linker.namespace[self._functions[key, names]]
@@ -73,14 +73,14 @@ class Remainders:
         written = inlined.call.value
         arguments = tuple(ir.Var(name, written.span) for name in names)
         call = ir.Call(written.name, arguments, (None,) * len(names), written.span)
-        self._hot.linker.bindings[call] = Binding(callee, tuple(range(len(names))), (), {})
+        self._site.linker.bindings[call] = Binding(callee, tuple(range(len(names))), (), {})
         return ir.Assign(inlined.call.targets, call)
 
     def _statements(self, step: Step, is_outermost: bool) -> ir.Block:
         """Inner loops run to their end. Of the compiled loop itself, only the present turn is finished."""
         if isinstance(step, Rest):
             return step.block[step.start :]
-        is_compiled_loop = is_outermost and step.loop is self._hot.loop
+        is_compiled_loop = is_outermost and step.loop is self._site.loop
         match step:
             case Test(loop) if is_compiled_loop:
                 return [ir.If(loop.condition, loop.body, _stop(loop.condition))]

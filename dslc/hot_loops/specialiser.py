@@ -17,10 +17,10 @@ from dslc.compile.support import NO_VALUE
 from dslc.hot_loops import kernels  # noqa: F401  (it registers them)
 from dslc.hot_loops.boundary import CURRENT_TURN_WORD, Boundary, Entry
 from dslc.hot_loops.calls import Calls
-from dslc.hot_loops.heat import HotLoop, statement_work
 from dslc.hot_loops.joins import Join, Layouts, widen
 from dslc.hot_loops.matrices import Matrices
 from dslc.hot_loops.numbers import Numbers
+from dslc.hot_loops.site import LoopSite, statement_work
 from dslc.hot_loops.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
 from dslc.hot_loops.symbols import (
     Entries,
@@ -51,12 +51,12 @@ class _TooLarge(Exception):
     """The loop as a whole is not worth compiling."""
 
 
-def specialise(hot: HotLoop, entry: Entry) -> Specialiser | None:
+def specialise(site: LoopSite, entry: Entry) -> Specialiser | None:
     """The loop's code, or None if its turns cannot run natively."""
     fixed: frozenset[int] = frozenset()
     while True:
         try:
-            return Specialiser(hot, entry, fixed)
+            return Specialiser(site, entry, fixed)
         except NeedsConstants as need:
             fixed |= need.inputs
         except (Unsupported, _TooLarge, RecursionError):  # the last in a script that is itself near the limit
@@ -64,12 +64,12 @@ def specialise(hot: HotLoop, entry: Entry) -> Specialiser | None:
 
 
 class Specialiser:
-    def __init__(self, hot: HotLoop, entry: Entry, fixed: frozenset[int]) -> None:
-        session = hot.linker.session
+    def __init__(self, site: LoopSite, entry: Entry, fixed: frozenset[int]) -> None:
+        session = site.linker.session
         self.entry, self.fixed = entry, fixed  # the positions of the inputs whose values the code counts on
         self.code = Code()
-        self._hot = hot
-        self._state = State(hot.routine)
+        self._site = site
+        self._state = State(site.routine)
         self._numbers = Numbers(self.code, self._require)
         self.matrices = Matrices(self.code, self._numbers, session.dtype.name, session.small_cells)
         self._calls = Calls(self.code, self._numbers, self.matrices, self._state, entry.may_fix_sizes)
@@ -79,12 +79,12 @@ class Specialiser:
         self.boundary = Boundary(self.code, entry, fixed)
 
         self._state.restore(self.boundary.inputs)
-        self._loop(hot.loop, self.boundary.turns)
-        self.boundary.leave([Frame(hot.routine, None, self._state.variables, [])], finished=True)
+        self._loop(site.loop, self.boundary.turns)
+        self.boundary.leave([Frame(site.routine, None, self._state.variables, [])], finished=True)
 
     @property
     def _liveness(self) -> Liveness:
-        return self._hot.linker.liveness(self._state.frames[-1].routine)
+        return self._site.linker.liveness(self._state.frames[-1].routine)
 
     def _require(self, truth: str) -> None:
         with self.code.unless(truth):
@@ -265,7 +265,7 @@ class Specialiser:
         if isinstance(loop, ir.For):
             state.variables[turns_variable(loop)] = turns._replace(first=following)
             state.variables[loop.variable] = current
-            if loop is self._hot.loop and self._hot.linker.session.progress:
+            if loop is self._site.loop and self._site.linker.session.progress:
                 code.publish_word(CURRENT_TURN_WORD, current.name)
         with state.followed_by(LaterTurns(loop)):
             if not self._block(loop.body):
@@ -286,13 +286,13 @@ class Specialiser:
     def _assign(self, statement: ir.Assign) -> bool:
         value, read = statement.value, [variable.name for variable in ir.variables_in(statement.value)]
         if isinstance(value, ir.Call):
-            binding = self._hot.linker.bindings[value]
+            binding = self._site.linker.bindings[value]
             if isinstance(binding.callee, Routine):
                 return self._inline(statement, value, binding, binding.callee)
             return self._for_each_kind(read, partial(self._call_builtin, statement, value, binding))
         if isinstance(value, ir.Const | ir.Var):
             return self._for_each_kind(read, lambda: self._store(statement, [self._read(value)]))
-        arguments = self._hot.linker.arguments
+        arguments = self._site.linker.arguments
         if isinstance(value, ir.Given):
             return self._store(statement, [value.name in arguments])
         if isinstance(value, ir.Argument) and value.name in arguments:

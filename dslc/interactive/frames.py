@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from dslc import ir
@@ -11,12 +11,15 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.compile.program import Program
 from dslc.compile.support import NO_VALUE, Unset
+from dslc.frontend.assembly import STANDARD_PLUGINS
 from dslc.interactive.workspace import Workspace
 from dslc.ir.liveness import Liveness, liveness_of
-from dslc.ir.units import Routine, Unit
+from dslc.ir.units import Loader, Routine, Unit
 from dslc.library.dml.trees import leaves, map_leaves
+from dslc.runtime.session import Session
 from dslc.values.kinds import Lazy, Value, settle
 from dslc.values.matrix import Matrix, Pending, share, untraced
+from dslc.values.scalars import Scalar
 from dslc.values.value_types import ValueType
 
 
@@ -35,9 +38,16 @@ class FailedCall(NamedTuple):
 class WatchedProgram(Program):
     """Adds the calls that an error ends to a list, the innermost first."""
 
-    def __init__(self, failed: list[FailedCall], keeps_all: bool, *arguments: Any) -> None:
+    def __init__(
+        self,
+        failed: list[FailedCall],
+        keeps_all: bool,
+        session: Session,
+        loader: Loader,
+        arguments: Mapping[str, Scalar],
+    ) -> None:
         """Unless it `keeps_all`, only the top level keeps its variables beyond their last use."""
-        super().__init__(*arguments)
+        super().__init__(session, loader, arguments, STANDARD_PLUGINS)
         self._failed, self._keeps_all = failed, keeps_all
         self._keeping: dict[Routine, Liveness] = {}
 

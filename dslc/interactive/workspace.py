@@ -21,6 +21,7 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source
 from dslc.compile.program import Program
 from dslc.compile.support import Unset
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import read_source
 from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
 from dslc.frontend.languages import Language, language_for
@@ -59,7 +60,7 @@ class Workspace:
         self.language = language
         self.arguments = arguments or {}
         self.assigned: list[str] = []  # by the last entry
-        self._make_program: Callable[..., Program] = Program
+        self._make_program: Callable[..., Program] = standard_program
         self.reset()
 
     def reset(self) -> None:
@@ -154,7 +155,7 @@ class Workspace:
         try:
             yield
         finally:
-            self._make_program = Program
+            self._make_program = standard_program
             self.recompile()
 
     @contextmanager

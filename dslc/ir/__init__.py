@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from dslc.base.source import Span
 from dslc.values.scalars import Scalar
 
 if TYPE_CHECKING:
-    from dslc.ir.units import Callee
+    from dslc.library.builtin import Signature
 
 
 class Const(NamedTuple):
@@ -30,13 +30,20 @@ class Var(NamedTuple):
 Atom: TypeAlias = Const | Var
 
 
+class Resolved(Protocol):
+    """A builtin, or a function that is linked to its file."""
+
+    @property
+    def signature(self) -> Signature: ...
+
+
 @dataclass(eq=False, slots=True)
 class Call:
     name: str
     arguments: tuple[Atom, ...]
     labels: tuple[str | None, ...]  # the name under which each argument is passed
     span: Span
-    callee: Callee | None = None  # set by a front end that resolves its own names; `name` is then only for messages
+    callee: Resolved | None = None  # set by a front end that resolves its own names; `name` is then only for messages
 
 
 class Argument(NamedTuple):

@@ -11,6 +11,7 @@ from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Place, Span
 from dslc.ir.liveness import Liveness, liveness_of
 from dslc.ir.units import Binding, Loader, Routine, bind, resolve
+from dslc.library.builtin import Builtin
 
 # Each search for a similar name goes through all variables, so a script full of mistakes gets only so many.
 _MAX_SUGGESTIONS = 20
@@ -145,6 +146,7 @@ class _RoutineCheck:
         if isinstance(callee, Routine):
             self.callees.setdefault(callee, call)
         else:
+            assert isinstance(callee, Builtin)
             callee = callee.taking(len(statement.targets))
         self.checker.bindings[call] = bind(callee, call.name, call.labels)
         results = len(callee.signature.results)

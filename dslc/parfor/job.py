@@ -9,7 +9,7 @@ import pickle
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dslc.base.errors import plural
 from dslc.base.memory import free_bytes
@@ -22,12 +22,10 @@ from dslc.parfor.processes import LocalCrew
 from dslc.parfor.remote import ClusterCrew
 from dslc.parfor.roles import OWN, READS, MustRunInOrder, Role, accesses_in, require_own_reads, roles_in
 from dslc.parfor.schedule import waves
+from dslc.parfor.site import ParforSite
 from dslc.parfor.task import Code, Reply, Setting, Stretch
 from dslc.values.kinds import settle
 from dslc.values.matrix import Matrix, constant_matrix
-
-if TYPE_CHECKING:
-    from dslc.parfor.pace import ParallelLoop
 
 # In counted seconds.
 _BYTE_SENT, _CHANGE_MERGED = 2e-9, 1e-5
@@ -62,7 +60,7 @@ def _advanced(generator: Any, draws: int) -> Any:
 class Job:
     def __init__(
         self,
-        site: ParallelLoop,
+        site: ParforSite,
         variables: dict[str, Any],
         turns: Sequence[Any],
         first: int,
@@ -189,9 +187,11 @@ class Job:
         site, linker, roles = self._site, self._site.linker, self._roles
         kept = [name for name in site.outputs if roles[name] is not Role.LOGGED]
         scripts = linker.loader, linker.script or site.routine.unit, site.routine.unit, dict(linker.arguments)
+        plugins = linker.plugins._replace(paralleliser=None)  # a parfor inside a task runs in order
         loop = journaled(site.loop, self._logged)
+        code = Code(*scripts, plugins, loop, type(self._turns) is range, roles, [*site.locals], kept)
         try:
-            return pack(self._session, Code(*scripts, loop, type(self._turns) is range, roles, [*site.locals], kept))
+            return pack(self._session, code)
         except (pickle.PicklingError, AttributeError, TypeError):
             raise MustRunInOrder("its functions cannot be sent to another process") from None
 

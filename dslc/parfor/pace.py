@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from dslc import ir
-from dslc.base.source import Place
-from dslc.compile.linker import Linker
+from dslc.compile.linker import Taken
 from dslc.compile.support import NO_VALUE, turn_count
-from dslc.ir.units import Routine
 from dslc.parfor.meter import Cost, Meter
+from dslc.parfor.site import ParforSite
 
 if TYPE_CHECKING:
     from dslc.parfor.job import Job
@@ -29,30 +28,18 @@ LEAST_TURN = 1e-4  # pays for merging a turn's results
 
 _LEAST_SERIAL_SHARE = 0.25
 _CLEARLY = 5  # if a fifth of a loop would pay, its workers start during the warm-up
-_MAX_SETBACKS = 3
 _WATCH_EVERY = 16  # of the runs of a loop that has been too short so far
 _MAX_LISTED_TURNS = 100_000
 
 
-class ParallelLoop:
-    """A parfor in generated code, and what its runs so far have shown."""
+class ParallelLoop(ParforSite):
+    """Chooses the runs of a parfor that are worth metering."""
 
-    def __init__(self, linker: Linker, routine: Routine, loop: ir.For, local: Callable[[str], str]) -> None:
-        self.linker, self.routine, self.loop = linker, routine, loop
-        liveness = linker.liveness(routine)
-        self.outputs = sorted(liveness.live_between_turns(loop, ir.assigned_in([loop])) | {loop.variable})
-        self.locals = {name: local(name) for name in sorted({*self.outputs, *liveness.read_before_set(loop)})}
-        self.limit = _limit(loop.at_once, linker)
-        self.countdown = ""  # the global at whose end the loop is compiled whole
-        self.cost = Cost()  # of a turn, when one was last metered
-        self.metered = 0.0  # counted seconds, in all
-        self.setbacks = 0  # jobs in a row that ended early
-        self.longest_stretch = math.inf  # in turns
-        self._runs = 0
+    _runs = 0
 
     def enter(self, turns: Iterable[Any]) -> AbstractContextManager[tuple[Pace | None, Iterable[Any]]]:
         session = self.linker.session
-        if session.in_parallel_turn or session.observed or self.limit == 1 or self.setbacks >= _MAX_SETBACKS:
+        if session.in_parallel_turn or session.observed or self.limit == 1 or self.has_given_up:
             return nullcontext((None, turns))
         if not isinstance(turns, range):
             listed = list(islice(turns, _MAX_LISTED_TURNS))
@@ -64,24 +51,11 @@ class ParallelLoop:
             return Pace(self, turns)
         return nullcontext((None, turns))
 
-    def explain(self, text: str) -> None:
-        if self.linker.session.config.explain:
-            self.linker.session.note_once(f"{Place(self.routine.unit.source, self.loop.span)}: {text}")
-
-    def give_up(self, reason: str) -> None:
-        self.setbacks = _MAX_SETBACKS
-        self.explain(f"this parfor runs in order, as {reason}")
-
-
-def _limit(option: ir.Expression | None, linker: Linker) -> float:
-    given = linker.arguments.get(option.name) if isinstance(option, ir.Argument) else getattr(option, "value", None)
-    return int(given) if isinstance(given, int | float) and 1 <= given < math.inf else math.inf
-
 
 class Pace:
     """One run of a parfor. Generated code asks `is_due` at the start of each turn, and if so calls `take_over`."""
 
-    def __init__(self, site: ParallelLoop, turns: Sequence[Any]) -> None:
+    def __init__(self, site: ParforSite, turns: Sequence[Any]) -> None:
         self._site, self._turns = site, turns
         self._session = site.linker.session
         self._count = len(turns)
@@ -143,7 +117,7 @@ class Pace:
         self._put_off_compiling()
         return False
 
-    def take_over(self, frame: dict[str, Any], cursor: Iterator[Any]) -> list[Any] | None:
+    def take_over(self, frame: dict[str, Any], cursor: Iterator[Any]) -> Taken:
         """Gives whether the loop has ended, then the values of its outputs."""
         site = self._site
         variables = {name: frame[local] for name, local in site.locals.items() if frame.get(local) is not None}
@@ -178,7 +152,7 @@ class Pace:
         namespace[countdown] = max(namespace[countdown], 1)
 
     def _rest_until(self, turn: int) -> None:
-        self._next = turn if self._site.setbacks < _MAX_SETBACKS else math.inf
+        self._next = math.inf if self._site.has_given_up else turn
 
     def _start_metering(self, turn: int) -> None:
         site = self._site

@@ -14,6 +14,7 @@ import numpy as np
 from dslc import ir
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
+from dslc.compile.linker import LoopPlugins
 from dslc.compile.program import Program
 from dslc.ir.units import Callee, Loader, Routine, Unit
 from dslc.library.builtin import Builtin, Effects
@@ -38,6 +39,7 @@ class Code(NamedTuple):
     script: Unit
     unit: Unit
     arguments: Mapping[str, Scalar]
+    plugins: LoopPlugins
     loop: ir.For  # with calls that fill the journal
     counts_in_ints: bool
     roles: dict[str, Role]
@@ -89,7 +91,8 @@ class _Task:
         self._inputs = unpack(inputs, session)
         self._stretch = Stretch((), None, {}, {})
         self._script = copy.copy(code.script)
-        self._program = Program(session, _TaskLoader(code.loader, self._builtins(), self._journal), code.arguments)
+        loader = _TaskLoader(code.loader, self._builtins(), self._journal)
+        self._program = Program(session, loader, code.arguments, code.plugins)
         self._script.main = Routine(ir.Function("the script", (), (), self._main(), code.loop.span), code.unit)
 
     def run(self, packed: Parcel) -> Parcel:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import length_hint
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,18 +21,15 @@ from dslc import ir
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.compile.emitter import Emitter
-from dslc.compile.linker import Linker
+from dslc.compile.linker import Linker, LoopCompiler, Taken
 from dslc.compile.support import NO_VALUE, Unset
-from dslc.hot_loops.heat import HotLoop
 from dslc.ir.units import Remainder, Routine
 from dslc.library.builtin import Effects
 from dslc.probes.agreement import difference
+from dslc.probes.verdict import ComparingSession
 from dslc.values.kinds import Lazy, describe, settle
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, share
-
-if TYPE_CHECKING:
-    from dslc.probes.verifier import VerifyingSession
 
 _TRIAL_TURNS = 200
 _TURNS = "%trial turns"
@@ -43,11 +40,11 @@ class _Interpreted(Remainder):
 
 
 class TrialEmitter(Emitter):
-    def _hand_over(self, hot: HotLoop, turns: str) -> None:
+    def _hand_over(self, hot: LoopCompiler, turns: str) -> None:
         if not isinstance(self._routine, _Interpreted) and _is_repeatable(hot.loop, self._linker):
             super()._hand_over(hot, turns)
 
-    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+    def _native_entry(self, hot: LoopCompiler) -> Callable[..., Taken]:
         return _Trial(hot, self.locals).take_over
 
 
@@ -77,14 +74,14 @@ def _checksums(value: Lazy) -> Iterator[int]:
 
 
 class _Trial:
-    def __init__(self, hot: HotLoop, locals_: dict[str, str]) -> None:
+    def __init__(self, hot: LoopCompiler, locals_: dict[str, str]) -> None:
         self._hot, self._locals = hot, locals_
-        self._session = cast("VerifyingSession", hot.linker.session)
-        self._natively: Callable[..., list[Any] | None] = hot.take_over
+        self._session = cast(ComparingSession, hot.linker.session)
+        self._natively: Callable[..., Taken] = hot.take_over
         self._is_over = False
         self._entries = 0  # since the trial
 
-    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> list[Any] | None:
+    def take_over(self, variables: dict[str, Any], turns: Any = None, cursor: Any = None) -> Taken:
         if self._is_over:
             return self._sparing_others(variables, turns, cursor)
         if not (turns is None or isinstance(turns, range)):
@@ -104,7 +101,7 @@ class _Trial:
         variables.clear()
         return None
 
-    def _sparing_others(self, variables: dict[str, Any], turns: Any, cursor: Any) -> list[Any] | None:
+    def _sparing_others(self, variables: dict[str, Any], turns: Any, cursor: Any) -> Taken:
         """Checks ever fewer entries, as each check reads all cells."""
         self._entries += 1
         if self._entries.bit_count() > 2:

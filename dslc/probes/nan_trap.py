@@ -15,7 +15,7 @@ from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.compile.emitter import Emitter
-from dslc.hot_loops.heat import HotLoop
+from dslc.compile.linker import LoopCompiler
 from dslc.ir.units import Binding, Routine
 from dslc.ops import reorg
 from dslc.ops.op import Op
@@ -38,7 +38,7 @@ class _TrappingEmitter(Emitter):
         """It would compute the arm that is not taken too."""
         return False
 
-    def _hand_over(self, hot: HotLoop, turns: str) -> None:
+    def _hand_over(self, hot: LoopCompiler, turns: str) -> None:
         """Machine code has no checks, so only the loops that would have none anyway become that."""
         if _is_bundled(self._routine):
             super()._hand_over(hot, turns)

@@ -13,8 +13,7 @@ from dslc import ir
 from dslc.base.config import Config
 from dslc.base.source import Span
 from dslc.compile.emitter import Emitter
-from dslc.compile.linker import Linker
-from dslc.hot_loops.heat import HotLoop
+from dslc.compile.linker import Linker, LoopCompiler, Taken
 from dslc.ir.units import Routine
 from dslc.lops.plan import Lop, Transfer
 from dslc.probes import ProbeSession
@@ -96,12 +95,12 @@ class _ProfilingEmitter(Emitter):
         self._reach(branch.condition.span)
         super()._branch(branch)
 
-    def _hand_over(self, hot: HotLoop, turns: str) -> None:
+    def _hand_over(self, hot: LoopCompiler, turns: str) -> None:
         self._clocked_line = None
         self._reach(hot.loop.span if isinstance(hot.loop, ir.For) else hot.loop.condition.span)
         super()._hand_over(hot, turns)
 
-    def _native_entry(self, hot: HotLoop) -> Callable[..., list[Any] | None]:
+    def _native_entry(self, hot: LoopCompiler) -> Callable[..., Taken]:
         return self._clock.noting_native_runs(hot.take_over)
 
     def _expression(self, statement: ir.Assign) -> str:

@@ -7,7 +7,6 @@ cannot pile up from one flush to the next.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -15,27 +14,21 @@ from typing import Any, cast
 import numpy as np
 
 from dslc.base.config import Config
-from dslc.base.errors import ScriptError, plural
 from dslc.hops.node import Hop, Work, graph_of, in_order
 from dslc.ops.op import Op
-from dslc.probes import ProbeSession
-from dslc.probes.agreement import Difference, difference, noise_in, reference, rounding_of
+from dslc.probes.agreement import Difference, difference, noise_in, reference
 from dslc.probes.loop_trials import TrialEmitter
+from dslc.probes.verdict import ComparingSession
 from dslc.runtime.engine import Engine
 from dslc.runtime.origins import LateError
 from dslc.runtime.session import Operand, Session
 from dslc.values.matrix import HUGE_CELLS, TRACED, Array, Matrix, Storage
 
-_HINT = "this is a fault in dslc, unless the result hangs on rounding; --eager avoids it"
 
-
-class VerifyingSession(ProbeSession):
+class VerifyingSession(ComparingSession):
     emitter = TrialEmitter
 
     def __init__(self, config: Config) -> None:
-        self.verified: Counter[str] = Counter()  # by the noun for what was compared
-        self._has_differed = False
-        self.rounding = rounding_of(config)
         super().__init__(config)
         self._eager = Session(config._replace(eager=True, explain=False, stats=False))
 
@@ -47,16 +40,6 @@ class VerifyingSession(ProbeSession):
         if "partitioner" in vars(self):
             self.note("dslc: note: work on partitioned matrices is not verified")
         super().close()
-        if counts := ", ".join(plural(count, noun) for noun, count in self.verified.items() if count):
-            verdict = f"no difference from the eager run in {counts}"
-        else:
-            verdict = "there was no optimised work to verify"
-        if not self._has_differed:
-            self.note(f"dslc: {verdict}")
-
-    def mismatch(self, what: str, found: object) -> ScriptError:
-        self._has_differed = True
-        return ScriptError(f"{what} differs from the eager run: {found}", _HINT)
 
     def apply(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...] = (), plainly: bool = False) -> Matrix:
         result = (

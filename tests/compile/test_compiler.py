@@ -7,7 +7,7 @@ import pytest
 
 from dslc.base.config import Config
 from dslc.base.source import Source
-from dslc.compile.program import Program
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import DmlLoader
 from dslc.frontend.dml.statements import MAX_BLOCKS, MAX_LOOPS, MAX_PARENTHESES
 from dslc.runtime.session import Session
@@ -35,7 +35,7 @@ def cost(text):
     tracemalloc.start()
     sys.setprofile(count)
     try:
-        Program(Session(Config()), loader, {}).run(unit)
+        standard_program(Session(Config()), loader, {}).run(unit)
         return calls, tracemalloc.get_traced_memory()[1]
     finally:
         sys.setprofile(None)

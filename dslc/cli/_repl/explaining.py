@@ -5,7 +5,8 @@ from __future__ import annotations
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
 from dslc.cli.explain import explain_routine
-from dslc.dry_run.session import absent_matrix, is_small
+from dslc.dry_run.absent import absent_matrix
+from dslc.dry_run.session import is_small
 from dslc.interactive.workspace import Workspace
 from dslc.library.dml.trees import map_leaves
 from dslc.values.kinds import Value
