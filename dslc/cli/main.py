@@ -17,17 +17,17 @@ from dslc.base.interrupts import is_kernel_running
 from dslc.base.memory import out_of_memory
 
 _INTERRUPTED = 130
+_COMMANDS = ("check", "doctor", "examples", "explain", "gradcheck", "lsp", "repl", "run", "test")
 
 
 class _Commands(click.Group):
-    """Each public module beside this one defines the command of its name, and is imported only when asked for."""
+    """Each command is defined by the module of its name, which is imported only when asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        modules = (os.path.splitext(file) for file in os.listdir(os.path.dirname(__file__)))
-        return sorted(name for name, suffix in modules if suffix == ".py" and name[0] != "_" and name != "main")
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"dslc.cli.{cmd_name}"), cmd_name) if cmd_name in self.list_commands(ctx) else None
+        return getattr(import_module(f"dslc.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_Commands)

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from dslc import ir
-from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source, Span
 from dslc.compile.program import Program
-from dslc.frontend.languages import Language
 from dslc.frontend.loading import ScriptLoader
 from dslc.ir.units import Callee, Unit
 from dslc.values.kinds import Value
-from dslc.values.scalars import Scalar
 from dslc.values.value_types import ValueType
 
 Labels: TypeAlias = Sequence[str | None]  # the name under which each argument is passed
@@ -98,10 +94,6 @@ class EntryLoader(ScriptLoader, ABC):
     @abstractmethod
     def load_functions(self, source: Source, keys: Sequence[str], known: Known) -> Unit:
         """A unit that defines these functions again."""
-
-
-def entry_loader(language: Language, config: Config, arguments: Mapping[str, Scalar]) -> EntryLoader:
-    return import_module(f"dslc.frontend.{language.name}.entries").Entries(config, arguments)
 
 
 def call_entry(program: Program, unit: Unit, arguments: Sequence[Value]) -> tuple[Value, ...]:

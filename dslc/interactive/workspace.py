@@ -23,8 +23,8 @@ from dslc.compile.program import Program
 from dslc.compile.support import Unset
 from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import read_source
-from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
-from dslc.frontend.languages import Language, language_for
+from dslc.frontend.entries import EntryLoader, Held, Known, Loaded, call_entry, declared
+from dslc.frontend.languages import DAPHNE, Language, language_for
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
@@ -52,6 +52,17 @@ def _matrices_in(values: Iterable[Value]) -> Iterator[Matrix]:
         elif type(value) is ListValue and id(value) not in seen:
             seen.add(id(value))
             unvisited += value.entries
+
+
+def entry_loader(language: Language, config: Config, arguments: Mapping[str, Scalar]) -> EntryLoader:
+    """Loads only the front end that is asked for."""
+    if language is DAPHNE:
+        from dslc.frontend.daphne import entries as daphne
+
+        return daphne.Entries(config, arguments)
+    from dslc.frontend.dml import entries as dml
+
+    return dml.Entries(config, arguments)
 
 
 class Workspace:

@@ -53,7 +53,7 @@ class Terminal(Completer):
     def _load_compiler(self) -> None:
         for module in ("dslc.cli._repl.shell", "dslc.runtime.engine"):
             import_module(module)
-        from dslc.frontend.entries import entry_loader
+        from dslc.interactive.workspace import entry_loader
 
         entry_loader(self._language, Config(), {}).is_unfinished("")
 

@@ -37,7 +37,7 @@ _MAX_IMPORTS = 10_000  # each import runs its file anew, so a few files can ask 
 @cache
 def _parser_version() -> bytes:
     """Changes with any file that shapes the tree."""
-    own = [Path(__file__).with_name(f"{name}.py") for name in ("literals", "parser", "syntax", "tree")]
+    own = sorted(Path(__file__).parent.glob("*.py"))
     files = [resources.GRAMMAR / "daphne.lark", Path(types.__file__), Path(value_types.__file__), *own]
     return disk_cache.digest(*(file.read_bytes() for file in files))
 

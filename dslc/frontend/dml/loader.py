@@ -14,14 +14,15 @@ from pathlib import Path
 from dslc import ir
 from dslc.base import cache as disk_cache
 from dslc.base import memory, resources
+from dslc.base import source as sources
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Place, Source
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.dml import all_builtins, find_builtin
+from dslc.values import scalars
 
 MAX_SCRIPT_BYTES = 20_000_000
 MAX_SOURCE_DEPTH = 200
-_SHAPE_THE_IR = ("ir/__init__.py", "base/source.py", "values/scalars.py")
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
 
@@ -29,8 +30,7 @@ _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
 @cache
 def _lowering_version() -> bytes:
     """Changes with any file that shapes the IR."""
-    package = Path(ir.__file__).parent.parent
-    files = [resources.GRAMMAR / "dml.lark", *(package / name for name in _SHAPE_THE_IR)]
+    files = [resources.GRAMMAR / "dml.lark", *map(Path, (ir.__file__, sources.__file__, scalars.__file__))]
     files += sorted(Path(__file__).parent.glob("*.py"))
     return disk_cache.digest(*(file.read_bytes() for file in files))
 
