@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from dslc import ir
 from dslc.base.thresholds import THRESHOLDS
-from dslc.dry_run.session import DrySession, absent_matrix
+from dslc.dry_run.absent import absent_matrix
+from dslc.dry_run.session import DrySession
 from dslc.dry_run.unknown import either, outline
 from dslc.values.kinds import SCALAR_TYPES, Lazy
 from dslc.values.lists import ListValue

@@ -21,9 +21,10 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source
 from dslc.compile.program import Program
 from dslc.compile.support import Unset
+from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import read_source
-from dslc.frontend.entries import Held, Known, Loaded, call_entry, declared, entry_loader
-from dslc.frontend.languages import Language, language_for
+from dslc.frontend.entries import EntryLoader, Held, Known, Loaded, call_entry, declared
+from dslc.frontend.languages import DAPHNE, Language, language_for
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
@@ -53,13 +54,24 @@ def _matrices_in(values: Iterable[Value]) -> Iterator[Matrix]:
             unvisited += value.entries
 
 
+def entry_loader(language: Language, config: Config, arguments: Mapping[str, Scalar]) -> EntryLoader:
+    """Loads only the front end that is asked for."""
+    if language is DAPHNE:
+        from dslc.frontend.daphne import entries as daphne
+
+        return daphne.Entries(config, arguments)
+    from dslc.frontend.dml import entries as dml
+
+    return dml.Entries(config, arguments)
+
+
 class Workspace:
     def __init__(self, session: Session, language: Language, arguments: Mapping[str, Scalar] | None = None) -> None:
         self.session = session
         self.language = language
         self.arguments = arguments or {}
         self.assigned: list[str] = []  # by the last entry
-        self._make_program: Callable[..., Program] = Program
+        self._make_program: Callable[..., Program] = standard_program
         self.reset()
 
     def reset(self) -> None:
@@ -154,7 +166,7 @@ class Workspace:
         try:
             yield
         finally:
-            self._make_program = Program
+            self._make_program = standard_program
             self.recompile()
 
     @contextmanager
