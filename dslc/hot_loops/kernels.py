@@ -28,7 +28,7 @@ def _reshape(matrices: Matrices, shape: Shape, cells: View, _: Shape) -> View:
 
 @kernel_for(LOOP, reorg.window)
 def _window(matrices: Matrices, shape: Shape, cells: View, top: Symbol, left: Symbol, _: Shape) -> View:
-    return matrices.read_block(cells, *(matrices.numbers.name(each, int) for each in (top, left)), shape)
+    return matrices.read_block(cells, matrices.numbers.name(top, int), matrices.numbers.name(left, int), shape)
 
 
 @kernel_for(LOOP, axes.move_axes)

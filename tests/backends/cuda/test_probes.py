@@ -20,8 +20,8 @@ def test_the_trap_sees_device_results(dslc, gpu):
 def test_the_device_is_held_against_the_eager_run(dslc, gpu, monkeypatch):
     status, _, err = dslc.script(SCRIPT, "--force-gpu", "--verify")
     assert status == 0 and "recorded ops" in err and "unplanned GPU op" in err
-    sound = linalg.matmul.tuned["gpu"]
-    monkeypatch.setitem(linalg.matmul.tuned, "gpu", lambda device, left, right: sound(device, left, left))
+    sound = linalg.matmul.kernels["gpu"]
+    monkeypatch.setitem(linalg.matmul.kernels, "gpu", lambda device, left, right: sound(device, left, left))
     assert dslc.refuses(SCRIPT, "--force-gpu", "--verify").startswith("main.dml:2:5: error: matmul differs")
 
 

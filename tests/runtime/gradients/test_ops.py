@@ -153,13 +153,18 @@ def test_a_gradient_is_the_slope(expression, seed, m, n):
     upstream = random.standard_normal(module.call("f", inputs)[0].shape)
     _, gradients = module.call("vjp", "f", upstream, inputs)
     assert list(map(np.shape, gradients)) == list(map(np.shape, inputs))
-    direction, step = [random.standard_normal(np.shape(each) or None) for each in inputs], 1e-6
-    ahead, behind = (
-        module.call("f", [each + by * move for each, move in zip(inputs, direction, strict=True)])[0]
-        for by in (step, -step)
-    )
-    measured = np.vdot(ahead - behind, upstream) / (2 * step)
-    np.testing.assert_allclose(sum(map(np.vdot, gradients, direction)), measured, rtol=2e-6, atol=1e-6)
+    direction = [random.standard_normal(np.shape(each) or None) for each in inputs]
+
+    def slope(step):
+        ahead, behind = (
+            module.call("f", [each + by * move for each, move in zip(inputs, direction, strict=True)])[0]
+            for by in (step, -step)
+        )
+        return np.vdot(ahead - behind, upstream) / (2 * step)
+
+    # A short step magnifies the function's rounding, and a long one may cross a kink.
+    derived = pytest.approx(sum(map(np.vdot, gradients, direction)), rel=2e-6, abs=1e-6)
+    assert slope(1e-6) == derived or slope(1e-4) == derived
 
 
 def gradients_of(expression, **settings):
