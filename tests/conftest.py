@@ -46,14 +46,15 @@ def plan_everything(thresholds):
 @pytest.fixture
 def compile_everything(thresholds, plan_everything):
     """Fused loops would go through NumPy until they are hot, and in one chunk unless they are large."""
-    thresholds(hot_kernel_work=0, hot_family_seconds=0, fused_chunk_cells=50)
+    thresholds(hot_kernel_work=0, hot_family_seconds=0, native_chunk_work=3)
+    thresholds(unpacked_rows=3, product_run_bytes=128, product_block_bytes=8000)
 
 
 @pytest.fixture
 def tile_everything(thresholds, plan_everything):
     thresholds(min_reordering_saving=0)
     thresholds(min_tiled_cells=2, min_tiled_loop_rows=2, min_tiled_narrow_rows=2, min_tiled_product_rows=2)
-    thresholds(tiled_tallness=1.1, compiled_row_tile_bytes=600, numpy_row_tile_bytes=900, blas_tile_rows=7)
+    thresholds(tiled_tallness=1.1, quadratic_ratio=2, row_tile_bytes=600, wide_tile_rows=7)
 
 
 def pytest_addoption(parser):

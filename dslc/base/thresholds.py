@@ -29,8 +29,17 @@ class Thresholds:
     first_compile_factor: int = 4  # times the work, as the first kernel also has to load the compiler
     max_tallied_kernels: int = 10_000  # whose work is counted at one time
 
+    # Machine code.
+    native_chunk_work: int = 4_000  # nanoseconds, worth handing to a thread that is watching for them
+    batch_bytes: int = 16 << 20  # in the results of the lops that run in one call
+
+    # Products.
+    unpacked_rows: int = 16  # on the left, up to which the right operand is read where it lies
+    product_run_bytes: int = 2048  # of a row of the left operand in one block; a tile's rows stay in first-level cache
+    product_block_bytes: int = 400_000  # of the right operand, for second-level cache; half without AVX-512
+
     # Fused loops and growing matrices.
-    fused_chunk_cells: int = 100_000  # worth handing to another thread
+    fused_chunk_cells: int = 100_000  # worth handing to another thread in NumPy
     max_fused_chunks: int = 32  # of one loop
     numpy_tile_cells: int = 12_288  # that NumPy evaluates at a time, so that temporaries stay in cache
     least_spare_cells: int = 256  # of room behind a matrix that grows
@@ -42,14 +51,12 @@ class Thresholds:
     min_tiled_narrow_rows: int = 256  # of a narrow product that does
     min_tiled_product_rows: int = 2048  # of any other product
     tiled_tallness: float = 4  # how many times longer than its other two sides a product's tiled side must be
-    narrow_product_columns: int = 24  # on one side of a product, for which BLAS is slow
-    long_product_row: int = 256  # cells in a row of a tall result, beyond which BLAS writes it faster
+    quadratic_ratio: int = 8  # how many times both long sides of a product must exceed its third, as in attention
+    narrow_product_columns: int = 24  # on one side of a product, which is then bound by memory
     max_narrow_operand_cells: int = 200_000  # in the matrix of a narrow product that every tile meets
-    unpacked_product_cells: int = 8192  # of a matrix that stays in the fastest caches without being packed
-    symmetric_product_columns: int = 24  # from which t(X) %*% X is left to BLAS, which does half the work
-    compiled_row_tile_bytes: int = 96 << 10  # so that a tile stays in cache from stage to stage
-    numpy_row_tile_bytes: int = 1 << 20  # larger, as each call of NumPy has its cost
-    blas_tile_rows: int = 384  # for a wide product, as BLAS packs the small operand again for each tile
+    row_tile_bytes: int = 96 << 10  # so that a tile stays in cache from stage to stage
+    wide_tile_rows: int = 192  # for a wide product, as each tile reads all of its other operand
+    max_untiled_cells: int = 1 << 22  # that a group may store, before it is compiled, where tiles would do
 
     # Convolution.
     direct_block_bytes: int = 220_000  # of packed images; with a filter panel they stay in second-level cache

@@ -2,44 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 
-from dslc.hops.node import Hop
 from dslc.lops.plan import Lop, Stage
-from dslc.ops import linalg, reorg
 from dslc.ops.op import CPU, IN_PLACE
 from dslc.ops.reduce import Reduction
-
-
-def share_windows(lops: Sequence[Lop], outputs: Collection[int], slots: dict[Hop, int]) -> None:
-    """A block that only matrix products read is not copied, as BLAS takes it where it lies."""
-    readers: defaultdict[int, list[Lop]] = defaultdict(list)
-    for lop in lops:
-        for slot in lop.inputs:
-            readers[slot].append(lop)
-
-    def goes_to_blas(slot: int) -> bool:
-        return slot not in outputs and all(
-            lop.device == CPU
-            and not (lop.loop or lop.stages)
-            and (
-                lop.results[0].op is linalg.matmul
-                or (lop.results[0].op is reorg.transpose and goes_to_blas(lop.outputs[0]))
-            )
-            for lop in readers[slot]
-        )
-
-    for lop in lops:
-        hop = lop.results[0]
-        if lop.loop and lop.device == CPU and lop.hops == [hop] and hop.op is reorg.window:
-            is_written = any(
-                each.is_write or each.results[0].op.kernels.get(IN_PLACE[CPU]) for each in readers[lop.inputs[0]]
-            )
-            if goes_to_blas(lop.outputs[0]) and not is_written:
-                lop.loop, lop.moved = None, frozenset()
-                lop.hops = lop.results = [hop.derive(reorg.window_in_place, hop.inputs, *hop.params)]
-                lop.numbers, slots[lop.results[0]] = [slots[each] for each in hop.inputs[1:]], slots[hop]
 
 
 class Buffers:
@@ -104,7 +72,7 @@ def _reuse(lop: Lop, dying: list[int]) -> None:
 
 def _reads_in_step(stage: Stage, slot: int) -> bool:
     is_moved = any(stage.lop.inputs[position] == slot for position in stage.lop.moved)
-    return stage.row_major and not stage.flipped and slot in stage.widths and not is_moved
+    return slot in stage.widths and not is_moved
 
 
 def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
@@ -112,8 +80,8 @@ def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
     for number, stage in enumerate(lop.stages):
         # A loop reads each cell before it writes there, which a product does not.
         later = {slot for each in lop.stages[number + bool(stage.lop.loop) :] for slot in each.lop.inputs}
-        for slot, hop, tall in zip(stage.lop.outputs, stage.lop.results, stage.tall_results, strict=True):
-            if not tall or slot not in lop.outputs or isinstance(hop.op, Reduction):
+        for slot, hop in zip(stage.lop.outputs, stage.lop.results, strict=True):
+            if slot not in stage.widths or slot not in lop.outputs or isinstance(hop.op, Reduction):
                 continue
             for position in dying:
                 source = lop.inputs[position]

@@ -71,27 +71,55 @@ class Loop(NamedTuple):
     load_strides: tuple[PerLoop, ...]  # in cells
     store_strides: tuple[PerLoop, ...]
     shift_strides: tuple[int, ...] = ()
+    rows: int = 0  # of the matrix whose cells it goes through, if it does so row by row
 
     @property
     def cells(self) -> int:
         return math.prod(self.extents)
 
     @property
-    def first_axis(self) -> int:
-        """The outermost loop that turns more than once."""
-        return next((axis for axis, extent in enumerate(self.extents) if extent > 1), len(self.extents) - 1)
+    def shifts(self) -> tuple[Shift, ...]:
+        return self.kernel.shifts
 
     @property
     def all_strides(self) -> list[int]:
         """As compiled code takes them."""
         return [*(stride for each in self.load_strides + self.store_strides for stride in each), *self.shift_strides]
 
-    def offsets(self, numbers: Sequence[float]) -> list[int]:
-        """Where each array starts."""
-        offsets = [0] * (len(self.load_strides) + len(self.store_strides))
-        for (array, number), stride in zip(self.kernel.shifts, self.shift_strides, strict=True):
-            offsets[array] += int(numbers[number]) * stride
-        return offsets
+
+class Product(NamedTuple):
+    """A stack of matrix products. Its loops are those of the stack, then the rows, the columns and the depth."""
+
+    extents: PerLoop
+    load_strides: tuple[PerLoop, ...]  # of the left and the right operand, in cells
+    store_strides: tuple[PerLoop, ...]
+    shifts: tuple[Shift, ...] = ()
+    shift_strides: tuple[int, ...] = ()
+
+    @property
+    def cells(self) -> int:
+        """Its multiply-adds."""
+        return math.prod(self.extents)
+
+
+Nest: TypeAlias = Loop | Product
+
+
+def offsets_of(nest: Nest, numbers: Sequence[float]) -> list[int]:
+    """Where each array starts."""
+    offsets = [0] * (len(nest.load_strides) + len(nest.store_strides))
+    for (array, number), stride in zip(nest.shifts, nest.shift_strides, strict=True):
+        offsets[array] += int(numbers[number]) * stride
+    return offsets
+
+
+def finishes_rows(loop: Loop) -> bool:
+    """Whether it has reductions, and each run of the inner loop gives cells of them that no other adds to."""
+    for store in loop.kernel.stores:
+        if store.reduction:
+            *outer, inner = store.motion
+            return not inner and all(how or extent == 1 for how, extent in zip(outer, loop.extents, strict=False))
+    return False
 
 
 def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop, list[Term], list[Hop]]:
@@ -136,7 +164,8 @@ def build_loop(step: Step, results: Sequence[Hop], orders: Orders) -> tuple[Loop
         tuple(Shift(array, numbers.index(number)) for array, number, _ in shifts),
     )
     shift_strides = tuple(stride for *_, stride in shifts)
-    loop = Loop(kernel, extents, tuple(strides[: len(loads)]), tuple(strides[len(loads) :]), shift_strides)
+    rows = 0 if step.order == "F" else step.domain.rows
+    loop = Loop(kernel, extents, tuple(strides[: len(loads)]), tuple(strides[len(loads) :]), shift_strides, rows)
     return loop, list(loads), numbers
 
 

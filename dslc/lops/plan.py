@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from dslc.hops.node import Hop
-from dslc.lops.loops import Loop
-from dslc.ops import linalg
+from dslc.lops.loops import Loop, PerLoop, Product
 from dslc.values.matrix import Array, Shape
 
 # What a back end makes of a lop: it takes the input arrays and the numbers, and gives the results.
@@ -33,6 +32,7 @@ class Lop:
     overwrites: dict[int, int] = field(default_factory=dict)  # which result may take which input's memory, by position
     frees: list[int] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
+    product: Product | None = None
     moved: frozenset[int] = frozenset()  # the positions of the inputs that a loop reads through a move
     runners: dict[str, Runner] = field(default_factory=dict)  # by device, once it has been prepared
 
@@ -49,28 +49,33 @@ class Lop:
 class Stage(NamedTuple):
     """A fused loop, a product, or a join of columns, that can run on any range of `rows`.
 
-    A matrix with those rows is called tall. A product is either `tall %*% small`, or `t(tall) %*% tall`, whose first
-    input is the matrix under the `t`.
+    A matrix that it takes row by row, in step with those, is called tall. It reads any other whole. A result that
+    is not tall is a sum over rows, or lies in another order.
     """
 
     lop: Lop
     rows: int
-    tall_inputs: tuple[bool, ...]
-    tall_results: tuple[bool, ...]
-    row_major: bool = True  # all that is tall
-    flipped: bool = False  # the first input comes transposed already
-
-    @property
-    def is_product(self) -> bool:
-        return self.lop.results[0].op is linalg.matmul
+    axes: PerLoop  # the loops that count the rows, the outermost first
+    run: int  # the rows in one pass of the last of them
+    tall: tuple[tuple[int, int], ...]
 
     @property
     def widths(self) -> dict[int, int]:
         """The cells in one row of each tall slot."""
-        lop = self.lop
-        shapes = [*lop.shapes, *(hop.shape for hop in lop.results)]
-        described = zip([*lop.inputs, *lop.outputs], shapes, self.tall_inputs + self.tall_results, strict=True)
-        return {slot: shape.cells // self.rows for slot, shape, tall in described if tall}
+        return dict(self.tall)
+
+    @property
+    def sums_depth(self) -> bool:
+        """Whether it is a product whose depth is the rows."""
+        return self.lop.product is not None and self.axes[-1] == len(self.lop.product.extents) - 1
+
+    @property
+    def copied(self) -> int:
+        """The cells of its sums over rows, times the rows that add to each. Every chunk of those needs a copy."""
+        if self.lop.product is not None:
+            return self.lop.results[0].shape.cells * self.run * self.sums_depth
+        results = zip(self.lop.outputs, self.lop.results, strict=True)
+        return sum(hop.shape.cells for slot, hop in results if slot not in self.widths) * self.rows
 
 
 class Transfer(NamedTuple):

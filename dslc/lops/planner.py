@@ -10,13 +10,14 @@ from dslc.hops import contractions, rules  # noqa: F401  (it adds a rule)
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
 from dslc.hops.products import PRODUCTS, reorder_chains
 from dslc.hops.rewrite import rewrite
-from dslc.lops.buffers import Buffers, share_windows
+from dslc.lops.buffers import Buffers
 from dslc.lops.expressions import Term, is_write
 from dslc.lops.fusion import Step, fuse
 from dslc.lops.layout import Orders, assign_orders
 from dslc.lops.loops import build_loop
 from dslc.lops.placement import Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
+from dslc.lops.products import lower_products
 from dslc.lops.row_tiles import tile_rows
 from dslc.ops.op import GPU
 
@@ -36,9 +37,9 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     steps = fuse(hops, outputs, placements, orders)
     slots = {hop: slot for slot, hop in enumerate(hops)}
     lops = _lower(steps, outputs, orders, slots)
+    lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders)
     if not use_gpu:
-        lops = tile_rows(steps, lops, hops, orders, [slots[hop] for hop in outputs])
-    share_windows(lops, [slots[hop] for hop in outputs], slots)
+        lops = tile_rows(lops, hops, orders, [slots[hop] for hop in outputs])
 
     donated = set(work.donated)
     borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}

@@ -103,7 +103,15 @@ def _described(instruction: Lop | Transfer) -> Any:
     results = tuple((hop.op, hop.params, hop.shape, *(each.shape for each in hop.inputs)) for hop in lop.results)
     stages = tuple((stage.rows, _described(stage.lop)) for stage in lop.stages)
     repeats = tuple(map(lop.inputs.index, lop.inputs))
-    return lop.device, lop.loop, results, stages, repeats, (*lop.shapes, *lop.orders, *lop.overwrites.items())
+    return (
+        lop.device,
+        lop.loop,
+        lop.product,
+        results,
+        stages,
+        repeats,
+        (*lop.shapes, *lop.orders, *lop.overwrites.items()),
+    )
 
 
 def _sizes_in(value: Any) -> Iterator[bool]:
@@ -132,5 +140,5 @@ def _resolved(value: Any, values: Sequence[Any]) -> Any:
         parts: dict[str, Any] = {
             name: [_resolved(each, values) for each in getattr(value, name)] for name in ("results", "shapes", "stages")
         }
-        return replace(value, loop=loop, runners={}, **parts)
+        return replace(value, loop=loop, product=_resolved(value.product, values), runners={}, **parts)
     return value

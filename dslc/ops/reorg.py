@@ -63,12 +63,6 @@ def window(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
     return cells[top : top + shape.rows, left : left + shape.cols].copy(order="K")
 
 
-@op(given_shape, view=True)
-def window_in_place(xp: Array, cells: Array, top: int, left: int, shape: Shape) -> Array:
-    """As `window`, without the copy. Its rows may have gaps between them, which only BLAS allows for."""
-    return cells[top : top + shape.rows, left : left + shape.cols]
-
-
 @op(same_shape, portable=True, orders=("", LIKE_FIRST))
 def insert(xp: Array, cells: Array, block: Array, top: int, left: int) -> Array:
     """`cells` with `block` written at (top, left). The caller checks the bounds."""

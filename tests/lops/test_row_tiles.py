@@ -36,8 +36,8 @@ def test_generated_program_through_numpy(tile_everything, seed):
 
 @pytest.mark.parametrize("seed", range(120, 160))
 def test_generated_program_through_machine_code(tile_everything, compile_everything, thresholds, seed):
-    if seed % 4 == 0:  # leave the wider products to BLAS
-        thresholds(narrow_product_columns=2, unpacked_product_cells=0)
+    if seed % 4 == 0:
+        thresholds(narrow_product_columns=2)
     (TallProgram if seed % 5 else Program)(seed).check(threads=1 + seed % 2)
 
 

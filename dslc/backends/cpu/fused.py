@@ -5,118 +5,146 @@ The chunks depend on the sizes alone, so a seeded run repeats exactly.
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, zip_longest
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dslc.backends.cpu.heat import work_of
+from dslc.backends.cpu.llvm_loops import compile_loop
+from dslc.backends.cpu.native.batch import Batch, Member
+from dslc.backends.cpu.native.jobs import Call, Job, Native, Word, table_of, turns_for
+from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.runners import CompilingRunner
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
-from dslc.backends.cpu.writes import NO_MARGINS, BlockWrite
-from dslc.backends.llvm.jit import LONG_RUN, address_of
+from dslc.backends.cpu.writes import BlockWrite
+from dslc.backends.llvm.jit import LONG_RUN
+from dslc.backends.llvm.vectors import cell_of
 from dslc.base.errors import ScriptError
 from dslc.base.thresholds import THRESHOLDS
-from dslc.lops.loops import Loop
+from dslc.lops.loops import Loop, finishes_rows
 from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
 
-_WORK_PER_CALL = 1 << 26  # cells times ops; Ctrl-C has to wait for a call
 _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
+_COSTLY = 6  # times a plain op
 
 
-class FusedLoop:
+def native_work(loop: Loop) -> float:
+    """In nanoseconds, roughly."""
+    ops = sum(_COSTLY if op.costly else 1 for op, _ in loop.kernel.code)
+    arrays = len(loop.load_strides) + len(loop.store_strides)
+    return (loop.cells + 16 * loop.cells // loop.extents[-1]) * (0.02 * ops + 0.06 * arrays)
+
+
+class _Chunks(NamedTuple):
+    bounds: list[list[int]]  # the start and stop of each loop
+    meet: bool  # in the cells of a reduction, of which each then needs a copy
+
+
+def _chunks_of(loop: Loop, count: int, reduced_cells: int) -> _Chunks:
+    count = max(1, min(THRESHOLDS.max_fused_chunks, count) // 2 * 2)
+    axes = range(len(loop.extents))
+    reduced = [
+        strides for store, strides in zip(loop.kernel.stores, loop.store_strides, strict=True) if store.reduction
+    ]
+    meet = [bool(reduced) and not reduced[0][axis] for axis in axes]
+    suitable = [
+        axis
+        for axis in axes
+        if loop.extents[axis] >= 2 * count and not (meet[axis] and reduced_cells * count * 16 > loop.cells)
+    ]
+    axis = suitable[0] if suitable else max(axes, key=loop.extents.__getitem__)
+    whole = [bound for extent in loop.extents for bound in (0, extent)]
+    parts = pieces(loop.extents[axis], count, 16 if axis == axes[-1] else 1)
+    return _Chunks([[*whole[: 2 * axis], part.start, part.stop, *whole[2 * axis + 2 :]] for part in parts], meet[axis])
+
+
+class FusedLoop(CompilingRunner):
     def __init__(self, host: Resources, lop: Lop, loop: Loop) -> None:
         if loop.cells > _MAX_CELLS:
             raise ScriptError(f"this work is too large: it has {loop.cells:.3g} dense cells, and the limit is 1e13")
-        self._host, self._lop, self._loop = host, lop, loop
         # Only float32 has vectors that are too wide for short runs.
-        self._has_long_runs = host.dtype == np.float32 and loop.extents[-1] >= LONG_RUN
-        self._tally = host.heat.tally_of((loop.kernel, self._has_long_runs))
-        self._reduced = [position for position, store in enumerate(loop.kernel.stores) if store.reduction]
+        super().__init__(
+            host, lop, (loop.kernel, host.dtype == np.float32 and loop.extents[-1] >= LONG_RUN), work_of(loop)
+        )
+        self._loop, self.uses_blas = loop, False
+        self._reduced = {at: store.reduction for at, store in enumerate(loop.kernel.stores) if store.reduction}
+        self._reduced_cells = max((lop.results[at].shape.cells for at in self._reduced), default=0)
+        self._write = BlockWrite(lop, loop) if lop.is_write else None
+        self._batches: dict[bool, Batch] = {}  # for a write that is in place only for some numbers, by whether it is
 
-        count = min(THRESHOLDS.max_fused_chunks, max(1, loop.cells // THRESHOLDS.fused_chunk_cells))
-        count -= count % 2 if count > 1 else 0
-        reduced_cells = lop.results[self._reduced[0]].shape.cells if self._reduced else 0
-        # Chunks that meet in one cell of a reduction each need a copy of it.
-        axes = range(len(loop.extents))
-        meet = [bool(self._reduced) and not loop.store_strides[self._reduced[0]][axis] for axis in axes]
-        suitable = [
-            axis
-            for axis in axes
-            if loop.extents[axis] >= 2 * count and not (meet[axis] and reduced_cells * count * 16 > loop.cells)
-        ]
-        axis = suitable[0] if suitable else max(axes, key=loop.extents.__getitem__)
-        parts = pieces(loop.extents[axis], count, 16 if axis == axes[-1] else 1)
-        self._chunks = []
-        for number, part in enumerate(parts):
-            bounds = [(part.start, part.stop) if each == axis else (0, loop.extents[each]) for each in axes]
-            self._chunks.append((*chain.from_iterable(bounds), number * reduced_cells if meet[axis] else 0))
-        self._calls_per_chunk = work_of(loop) // len(parts) // _WORK_PER_CALL
-        self._suits_crew = len(parts) > 1 and host.threads.count > 1 and work_of(loop) <= _WORK_PER_CALL
-        self._job = b""
-        self._partial_shape = (len(parts) if meet[axis] else 1, reduced_cells)
-
-        strides, arrays = loop.all_strides, len(loop.load_strides) + len(loop.store_strides)
-        self._strides = struct.pack(f"{len(strides)}q", *strides)
-        self._pack = struct.Struct(f"{arrays}Q{loop.kernel.numbers}d{len(NO_MARGINS)}q").pack
-        has_whole_runs = (axis != axes[-1] or len(parts) == 1) and self._calls_per_chunk <= 1
-        self._write = BlockWrite(host, lop, loop, has_whole_runs) if lop.is_write else None
+    @cached_property
+    def _numpy_chunks(self) -> _Chunks:
+        return _chunks_of(self._loop, self._loop.cells // THRESHOLDS.fused_chunk_cells, self._reduced_cells)
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-        lop, loop = self._lop, self._loop
-        results, margins, compiled = [], NO_MARGINS, self._tally.compiled or self._compiled_if_hot()
+        if self._batches and self._write:
+            return self._batches[self._write.is_in_place(numbers)](arrays, numbers)
+        host, lop, loop, (bounds, meet) = self.host, self.lop, self._loop, self._numpy_chunks
+        results = []
         for position, (hop, store) in enumerate(zip(lop.results, loop.kernel.stores, strict=True)):
             if store.reduction:
-                results.append(np.full(self._partial_shape, store.reduction.identity, np.float64))
+                shape = (len(bounds) if meet else 1, self._reduced_cells)
+                results.append(np.full(shape, store.reduction.identity, np.float64))
             elif self._write:
                 *arrays, target = arrays
-                result, margins = self._write.memory(target, numbers, compiled is not None)
-                results.append(result)
+                results.append(target if self._write.is_in_place(numbers) else target.copy(order="K"))
             elif position in lop.overwrites:
                 results.append(arrays[lop.overwrites[position]])
             else:
-                results.append(self._host.empty(hop.shape, lop.orders[position]))
+                results.append(host.empty(hop.shape, lop.orders[position]))
 
-        if compiled is None:
-            self._each_chunk(lambda chunk: run_tiled(loop, arrays, numbers, results, chunk, self._host.dtype))
-        else:
-            values = self._pack(*map(address_of, arrays), *map(address_of, results), *numbers, *margins)
-            if self._suits_crew:
-                crew = self._host.threads.crew
-                self._job = self._job or crew.job(compiled, self._strides, self._chunks)
-                crew.run(self._job, values, len(self._chunks))
-            else:
-                self._each_chunk(lambda chunk: compiled(values, self._strides, *chunk))
-
+        chunks = [(*each, number * self._reduced_cells * meet) for number, each in enumerate(bounds)]
+        host.threads.map(lambda chunk: run_tiled(loop, arrays, numbers, results, chunk, host.dtype), chunks)
         for position in self._reduced:
             partials, hop = results[position], lop.results[position]
             folded = getattr(partials, hop.op.name)(axis=0) if len(partials) > 1 else partials
-            results[position] = folded.astype(self._host.dtype, copy=False).reshape(hop.shape)
+            results[position] = folded.astype(host.dtype, copy=False).reshape(hop.shape)
         return results
 
-    def _compiled_if_hot(self) -> Callable[..., None] | None:
-        if self._host.heat.kernel_is_hot(self._tally, work_of(self._loop)):
-            from dslc.backends.cpu.llvm_loops import compile_loop
+    def compile(self) -> Native | None:
+        native, write, lop = self._compile_loop(), self._write, self.lop
+        if write is None:
+            return native._replace(aliases=lop.overwrites)
+        in_place = native._replace(aliases={0: len(lop.inputs) - 1})
+        if write.is_always_in_place:
+            return in_place
+        copy, work = write.copy_around(self.first_result, self.host.dtype.itemsize)
+        spare = native._replace(jobs=[copy, *native.jobs], work=native.work + work)
+        if not write.may_be_in_place:
+            return spare
+        for is_in_place, variant in enumerate((spare, in_place)):
+            self._batches[bool(is_in_place)] = Batch(self.host, [Member.alone(lop, variant)])
+        return None
 
-            self._tally.compiled = compile_loop(self._loop.kernel, self._host.dtype.name, self._has_long_runs)
-        return self._tally.compiled
-
-    def _each_chunk(self, run: Callable[[tuple[int, ...]], None]) -> None:
-        if self._calls_per_chunk > 1:
-            for turn in zip_longest(*[_cut(chunk, self._calls_per_chunk) for chunk in self._chunks]):
-                self._host.threads.map(run, filter(None, turn))
-        elif len(self._chunks) == 1:
-            run(self._chunks[0])
-        else:
-            self._host.threads.map(run, self._chunks)
-
-
-def _cut(chunk: tuple[int, ...], count: int) -> Iterator[tuple[int, ...]]:
-    """Parts of a chunk's longest loop."""
-    at = max(range(0, len(chunk) - 1, 2), key=lambda start: chunk[start + 1] - chunk[start])
-    for part in pieces(chunk[at + 1] - chunk[at], count, 16):
-        yield (*chunk[:at], chunk[at] + part.start, chunk[at] + part.stop, *chunk[at + 2 :])
+    def _compile_loop(self) -> Native:
+        lop, loop, cell, work = self.lop, self._loop, cell_of(self.host.dtype.name), native_work(self._loop)
+        bounds, meet = _chunks_of(loop, int(work // THRESHOLDS.native_chunk_work), self._reduced_cells)
+        turns, meet = turns_for(work / self.host.threads.count), meet and len(bounds) > 1
+        longest = max(range(len(loop.extents)), key=lambda axis: bounds[0][2 * axis + 1] - bounds[0][2 * axis])
+        whole_rows = finishes_rows(loop) and not meet and turns == 1
+        partials = {
+            position: Partials(
+                self.first_temporary + number, len(bounds) if meet else 1, self._reduced_cells, "double", op
+            )
+            for number, (position, op) in enumerate(self._reduced.items())
+            if not whole_rows
+        }
+        results = [partials[at].operand if at in partials else self.first_result + at for at in range(len(lop.results))]
+        operands = [*range(len(loop.load_strides)), *results, *range(len(lop.inputs), self.first_result)]
+        pitch = next(iter(partials.values())).pitch if meet else 0
+        call = Call(
+            compile_loop(loop.kernel, cell, whole_rows, loop.extents[-1]),
+            table_of(loop.all_strides),
+            [Word(operand) for operand in operands],
+            [(*each, number * pitch) for number, each in enumerate(bounds)],
+            longest,
+        )
+        job = Job([call], [range(each[2 * longest], each[2 * longest + 1]) for each in bounds], turns=turns)
+        folds = [each.folding(self.first_result + position, cell) for position, each in partials.items()]
+        jobs = [*(each.setting() for each in partials.values()), job, *folds]
+        return Native(jobs, work, temporaries=[each.size for each in partials.values()])

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop
 
+WORK_PER_LOP = 15_000  # what it costs to run a lop through Python. A unit of work is about a nanosecond
 _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
 _CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
 
 
-def work_of(loop: Loop, calls: int = 1) -> int:
+def work_of(loop: Loop) -> int:
     runs, ops = loop.cells // loop.extents[-1], len(loop.kernel.code) + len(loop.kernel.stores)
-    return (loop.cells + runs * _CELLS_PER_RUN + calls * _CELLS_PER_CALL) * ops
+    return (loop.cells + runs * _CELLS_PER_RUN + _CELLS_PER_CALL) * ops + WORK_PER_LOP
 
 
 class Tally:
@@ -22,7 +23,6 @@ class Tally:
 
     def __init__(self) -> None:
         self.work = 0
-        self.compiled: Callable[..., None] | None = None
 
 
 class Heat:
@@ -37,10 +37,12 @@ class Heat:
             self._tallies.clear()
         return self._tallies.setdefault(kernel, Tally())
 
-    def kernel_is_hot(self, tally: Tally, work: int, kernels: int = 1) -> bool:
-        """Counts `work`, and tells whether it now pays to compile this many kernels."""
+    def count(self, tally: Tally, work: int) -> None:
         tally.work += work
         self._total_work += work
+
+    def is_hot(self, tally: Tally, kernels: int) -> bool:
+        """Whether it pays to compile this many kernels."""
         hot = THRESHOLDS.hot_kernel_work
         pays = tally.work >= hot * kernels and self._total_work >= hot * THRESHOLDS.first_compile_factor
         return pays or self._always_hot

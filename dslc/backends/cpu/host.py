@@ -1,48 +1,72 @@
-"""The CPU back end: turns a lop into a function of host arrays."""
+"""The CPU back end: turns lops into functions of host arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import count
 
-import numpy as np
-
-from dslc.backends.cpu import gather, growth, products, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu import gather, growth, sampling  # noqa: F401  (they register kernels)
 from dslc.backends.cpu.fused import FusedLoop
+from dslc.backends.cpu.joins import JoinRunner
+from dslc.backends.cpu.native.batch import Batch, Member, in_batches
+from dslc.backends.cpu.products.runner import ProductRunner
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.row_tiles import RowTiles
+from dslc.backends.cpu.runners import OpRunner, ViewRunner
 from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
-from dslc.base.interrupts import interruptibly
-from dslc.base.memory import require_memory
-from dslc.lops.plan import Lop, Runner
+from dslc.lops.plan import Lop
 from dslc.ops import reorg
-from dslc.ops.op import CPU, IN_PLACE
-from dslc.values.matrix import Array
+from dslc.ops.op import CPU
+from dslc.values.matrix import Shape
+
+_MIN_SHARERS = 3  # products for which one packing pays, although it does not stay in the cache of its core
 
 
 class Host(Resources):
-    def prepare(self, lop: Lop) -> Runner:
+    def runner_of(self, lop: Lop) -> OpRunner:
+        if CPU not in lop.runners:
+            lop.runners[CPU] = self._prepare(lop)
+        return lop.runners[CPU]  # type: ignore[return-value]
+
+    def _prepare(self, lop: Lop) -> OpRunner:
         if lop.stages:
-            return RowTiles(self, lop)
+            return RowTiles(self, lop, [self.runner_of(stage.lop) for stage in lop.stages])
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
-        hop, order = lop.results[0], lop.orders[0]
-        path = IN_PLACE[CPU] if lop.overwrites else CPU
-        tuned = hop.op.kernels.get(path) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
-        if hop.op in (reorg.transpose, reorg.window_in_place):  # which keep their operand's strides
-            return lambda arrays, numbers: [hop.op.kernel(np, *arrays, *numbers, *hop.params)]
-        # Only a cell op on empty matrices gets here with a number before a matrix.
-        which_are_numbers = [operand.is_number for operand in hop.inputs]
-        cells = 0 if hop.op.view else max(each.shape.cells for each in (hop, *hop.inputs))
+        if lop.product is not None:
+            return ProductRunner(self, lop, lop.product)
+        hop = lop.results[0]
+        if all(each.shape.cells for each in (hop, *hop.inputs)):
+            if hop.op in (reorg.transpose, reorg.reshape):
+                return ViewRunner(self, lop)
+            if hop.op in (reorg.join_rows, reorg.join_columns) and lop.orders == ["C"] and not lop.overwrites:
+                return JoinRunner(self, lop)
+        return OpRunner(self, lop)
 
-        def run(arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-            if tuned:
-                return [np.asarray(tuned(self, *arrays, *numbers, *hop.params), order=order)]  # type: ignore[call-overload]
-            if not hop.op.view:
-                require_memory(hop.shape.cells * self.dtype.itemsize, f"the {hop.shape} result of {hop.op.name}")
-            sources = iter(arrays), iter(numbers)
-            operands = [next(sources[is_number]) for is_number in which_are_numbers]
-            result = interruptibly(cells, hop.op.kernel, np, *operands, *hop.params)
-            return [np.asarray(result, self.dtype, order)]  # type: ignore[call-overload]
+    def batches(self, lops: Sequence[Lop]) -> Iterator[tuple[Sequence[Lop], Batch]]:
+        """For consecutive lops that are all compiled."""
+        runners = [self.runner_of(lop) for lop in lops]
+        natives = [runner.native for runner in runners if runner.native]
+        for span in in_batches(lops, natives, self.dtype.itemsize):
+            members = [Member.of(lops[at], natives[at]) for at in span]
+            yield (
+                lops[span.start : span.stop],
+                Batch(self, self._packing_once(members, runners[span.start : span.stop])),
+            )
 
-        return run
+    def _packing_once(self, members: Sequence[Member], runners: Sequence[OpRunner]) -> list[Member]:
+        """Weights that several products share, as the steps of a recurrent layer do, are packed before the first."""
+        keys = [
+            (member.inputs[1], runner.packed_form) if isinstance(runner, ProductRunner) and runner.packed_form else None
+            for member, runner in zip(members, runners, strict=True)
+        ]
+        uses, panels, spare_slots, changed = Counter(keys), dict[Hashable, int](), count(-1, -1), []
+        for member, runner, key in zip(members, runners, keys, strict=True):
+            if key and uses[key] >= _MIN_SHARERS and isinstance(runner, ProductRunner):
+                if key not in panels:
+                    panels[key], shape = next(spare_slots), Shape(1, runner.packed_bytes // self.dtype.itemsize)
+                    changed.append(Member(runner.packing(), [key[0]], [], [panels[key]], [(shape, "C")], [panels[key]]))
+                member = member._replace(native=runner.on_panels, inputs=[member.inputs[0], panels[key]])
+            changed.append(member)
+        return changed

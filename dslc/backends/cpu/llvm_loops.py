@@ -6,20 +6,17 @@ So no optimiser has to run, and no fast-math flag is needed to vectorise a sum.
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 
+from dslc.backends.cpu.native.jobs import PARAMETERS
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Function, Integer
-from dslc.backends.llvm.vectors import CELL_BYTES, Vectors, cell_of
+from dslc.backends.llvm.vectors import CELL_BYTES, Vectors
 from dslc.lops.loops import UNIT, Kernel, PerLoop, Store
 
 _AHEAD = 2048  # bytes
-
-
-def parameters(depth: int) -> str:
-    ranges = ", ".join(f"i64 %start{axis}, i64 %stop{axis}" for axis in range(depth))
-    return f"ptr %values, ptr %strides, {ranges}, i64 %offset"
+_VAST_RUN = 4096  # cells, whose sum in float32 is still as good as a pairwise one, as each lane has its own
 
 
 def _level(motion: PerLoop) -> int:
@@ -28,13 +25,14 @@ def _level(motion: PerLoop) -> int:
 
 
 class _LoopRenderer:
-    """Reductions accumulate in doubles, whatever the precision."""
+    """Reductions accumulate in doubles, whatever the precision, except along one run that is not vast."""
 
-    def __init__(self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int]) -> None:
+    def __init__(self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int], is_vast: bool) -> None:
         self.whole_rows, self.lanes = whole_rows, lanes
-        self.kernel, self.cell, self.f = kernel, cell, Function(cell, parameters(kernel.depth))
+        self.kernel, self.cell, self.f = kernel, cell, Function(cell, PARAMETERS)
+        self.summing = "double" if is_vast else cell
         self.inner = kernel.depth - 1
-        self.start, self.stop = f"%start{self.inner}", f"%stop{self.inner}"
+        *self.bounds, self.start, self.stop, self.offset = self.f.words("%bounds", 2 * kernel.depth + 1)
         self.one = Vectors(self.f, 1)
         self.motions = [*kernel.loads, *(store.motion for store in kernel.stores)]
         self.types = [cell] * len(kernel.loads)
@@ -57,13 +55,13 @@ class _LoopRenderer:
     def _read_arguments(self) -> None:
         f, arrays, depth = self.f, len(self.motions), self.kernel.depth
         self.addresses = f.words("%values", arrays, "ptr")
-        self.strides = [f.words("%strides", depth, first=depth * array) for array in range(arrays)]
+        self.strides = [f.words("%table", depth, first=depth * array) for array in range(arrays)]
         for position, (array, number) in enumerate(self.kernel.shifts, depth * arrays):
             count = f.convert(f.word("%values", arrays + number, float), float, int)
-            self.addresses[array] = f.at(self.addresses[array], count, f.word("%strides", position), self.types[array])
+            self.addresses[array] = f.at(self.addresses[array], count, f.word("%table", position), self.types[array])
         for array, store in self.stores.items():
             if store.reduction:
-                self.addresses[array] = f.at(self.addresses[array], "%offset", kind=self.types[array])
+                self.addresses[array] = f.at(self.addresses[array], self.offset, kind=self.types[array])
         for value, double in enumerate(f.words("%values", self.kernel.numbers, float, arrays), len(self.kernel.loads)):
             self.values[value] = self.one.cast(double, "double", self.cell)
 
@@ -83,7 +81,7 @@ class _LoopRenderer:
                 values[value] = vectors.apply(op, [values[operand] for operand in operands])
 
     def _outer_loop(self, axis: int, addresses: Sequence[str]) -> None:
-        with self.f.loop(f"%stop{axis}", start=f"%start{axis}") as index:
+        with self.f.loop(self.bounds[2 * axis + 1], start=self.bounds[2 * axis]) as index:
             addresses = self._advanced(addresses, axis, index)
             self._compute(axis, self.one, self.values, addresses)
             if axis + 1 < self.inner:
@@ -93,27 +91,20 @@ class _LoopRenderer:
 
     def _inner_loops(self, addresses: Sequence[str]) -> None:
         """Each takes what the one before it left, in shorter vectors."""
-        first, sums = self.start, Vectors(self.f, self.lanes[0], "double")
+        first, sums = self.start, Vectors(self.f, self.lanes[0], self.summing)
         totals = [sums.constant(reduction.identity) for reduction in self.in_registers.values()]
         if self.kernel.fills_runs:
-            self._copy_margins(addresses[-1])
             first = self._first_aligned(addresses[-1])
             self._inner_loop(self.start, first, 1, [], addresses)
         for lanes in self.lanes:
             first, totals = self._inner_loop(first, self.stop, lanes, self._narrowed(totals, sums, lanes), addresses)
-            sums = Vectors(self.f, lanes, "double")
+            sums = Vectors(self.f, lanes, self.summing)
         for array, total in zip(self.in_registers, self._narrowed(totals, sums, 1), strict=True):
+            total = self.one.cast(total, self.summing, self.types[array])
             if self.whole_rows:
-                self.one.store(self.one.cast(total, "double", self.cell), addresses[array])
+                self.one.store(total, addresses[array])
             else:
                 _accumulate(Vectors(self.f, 1, "double"), self.stores[array], total, addresses[array])
-
-    def _copy_margins(self, run: str) -> None:
-        """After the numbers come the bytes from the result to the old matrix, and those to copy at each end."""
-        f = self.f
-        distance, before, after = f.words("%values", 3, first=len(self.motions) + self.kernel.numbers)
-        for start, size in ((f.at(run, f.integer("-", 0, before), kind="i8"), before), (f.at(run, self.stop), after)):
-            f.copy_bytes(start, f.at(start, distance, kind="i8"), size)
 
     def _first_aligned(self, run: str) -> str:
         """Where the vectors of a run start. Stores that straddle cache lines are slower."""
@@ -127,7 +118,7 @@ class _LoopRenderer:
         self, first: str, stop: str, lanes: int, so_far: Sequence[str], addresses: Sequence[str]
     ) -> tuple[str, list[str]]:
         """Gives where it stopped, and the totals."""
-        f, vectors, sums = self.f, Vectors(self.f, lanes), Vectors(self.f, lanes, "double")
+        f, vectors, sums = self.f, Vectors(self.f, lanes), Vectors(self.f, lanes, self.summing)
         values, totals = {value: vectors.spread(name) for value, name in self.values.items()}, sums.carried(so_far)
         with f.loop(stop, totals, first, lanes) as index:
             addresses = self._advanced(addresses, self.inner, index)
@@ -140,12 +131,13 @@ class _LoopRenderer:
                 if store.reduction is None:
                     vectors.store(values[store.value], addresses[array], self._step(array, self.inner))
                     continue
-                value = vectors.cast(values[store.value], self.cell, "double")
+                kind = self.summing if array in self.in_registers else "double"
+                value = vectors.cast(values[store.value], self.cell, kind)
                 if array in self.in_registers:
                     position = list(self.in_registers).index(array)
                     totals[position] = sums.apply(store.reduction.combine, [totals[position], value])
                 else:
-                    _accumulate(sums, store, value, addresses[array])
+                    _accumulate(Vectors(f, lanes, kind), store, value, addresses[array])
         return index, totals
 
     def _narrowed(self, totals: Sequence[str], sums: Vectors, lanes: int) -> list[str]:
@@ -158,22 +150,21 @@ def _accumulate(sums: Vectors, store: Store, value: str, address: str) -> None:
     sums.store(sums.apply(store.reduction.combine, [sums.load(address), value]), address)
 
 
-def render_loop(kernel: Kernel, cell: str, whole_rows: bool, inner: int | None) -> str:
-    """The function takes the addresses and numbers, the strides, the range of each loop, and a chunk's offset.
+@cache
+def _entry(kernel: Kernel, cell: str, whole_rows: bool, lanes: tuple[int, ...], is_vast: bool) -> int:
+    return jit.entry_of(_LoopRenderer(kernel, cell, whole_rows, lanes, is_vast).f.text())
+
+
+def compile_loop(kernel: Kernel, cell: str, whole_rows: bool, inner: int, is_fixed: bool = False) -> int:
+    """Its bounds end with the offset of a chunk's copy of the reductions. The inner loop has up to `inner` turns.
 
     With `whole_rows`, each run of the inner loop finishes its reductions, and writes them like any other result.
-    If the inner loop always has the length `inner`, then short rows get vectors that fit them. A long length only
-    chooses the widest vectors, and the function still serves any.
+    If that length `is_fixed`, then short rows get vectors that fit them.
     """
-    widest = jit.loop_lanes(cell, inner is not None and inner >= jit.LONG_RUN)
+    widest = jit.loop_lanes(cell, is_fixed or inner >= jit.LONG_RUN)
     lanes = [widest, 1]
-    if inner is not None and inner < jit.LONG_RUN:
+    if is_fixed and inner < jit.LONG_RUN:
         rest = [1 << power for power in reversed(range(widest.bit_length())) if inner % widest & 1 << power]
         lanes = [widest] * (inner >= widest) + rest
-    return _LoopRenderer(kernel, cell, whole_rows, lanes).f.text()
-
-
-def compile_loop(kernel: Kernel, precision: str, has_long_runs: bool) -> Callable[..., None]:
-    prototype = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * (2 * kernel.depth + 1))
-    text = render_loop(kernel, cell_of(precision), False, jit.LONG_RUN if has_long_runs else None)
-    return prototype(jit.entry_of(text))
+    folds_runs = any(store.reduction and not store.motion[-1] for store in kernel.stores)
+    return _entry(kernel, cell, whole_rows, tuple(lanes), folds_runs and cell == "float" and inner > _VAST_RUN)

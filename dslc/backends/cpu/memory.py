@@ -14,7 +14,7 @@ from dslc.base.alignment import aligned_bytes
 from dslc.base.memory import hoarders, require_memory
 from dslc.values.matrix import Array
 
-_POOLED_FROM = 128 << 10
+_POOLED_FROM = 32 << 10
 _SLACK = 1.6  # the pool may hold this much times the most that was ever in use at once
 
 
@@ -29,7 +29,8 @@ class BufferPool:
         self._dtype = dtype
         self._lock = threading.RLock()
         self._idle: dict[int, list[Array]] = {}  # by size, least recently wanted first
-        self._returned: deque[Array] = deque()  # finalizers may run at any time, so they only append here
+        self._lent: dict[int, tuple[object, Array]] = {}  # a weak reference to each array and its buffer, by its id
+        self._returned: deque[object] = deque()  # those references may die at any time, so they only append here
         self._held = self._in_use = self._peak = 0
         hoarders.add(self)
 
@@ -41,7 +42,8 @@ class BufferPool:
             buffer = self._take(_size_class(cells * self._dtype.itemsize), shape)
         # Every view of this array has it as its base, so it dies only after the last of them.
         flat = np.frombuffer(buffer.data, self._dtype, cells)
-        weakref.finalize(flat, self._returned.append, buffer).atexit = False
+        loan = weakref.ref(flat, self._returned.append)
+        self._lent[id(loan)] = loan, buffer
         return flat.reshape(shape, order=order)  # type: ignore[call-overload]
 
     def release_idle(self) -> None:
@@ -56,7 +58,7 @@ class BufferPool:
 
     def _gather_returned(self) -> None:
         while self._returned:
-            buffer = self._returned.popleft()
+            _, buffer = self._lent.pop(id(self._returned.popleft()))
             self._idle.setdefault(buffer.size, []).append(buffer)
             self._in_use -= buffer.size
 

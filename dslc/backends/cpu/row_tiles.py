@@ -1,179 +1,186 @@
 """Runs the stages of a group on one tile of rows after another, with chunks of tiles spread over the threads.
 
-At first every stage goes through NumPy. Once the group is hot, its loops and narrow products become machine code, and
-a compiled driver walks the tiles without the GIL. Chunks and tiles depend on the sizes alone, so a run repeats exactly.
+Until the group is hot, each stage runs on whole matrices. Chunks and tiles depend on the sizes alone, so a run repeats
+exactly.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import groupby
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import numpy as np
-
-from dslc.backends.cpu.heat import work_of
+from dslc.backends.cpu.fused import native_work
+from dslc.backends.cpu.joins import copies_of
+from dslc.backends.cpu.llvm_loops import compile_loop
+from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Native, Word, in_lines, table_of, turns_for
+from dslc.backends.cpu.native.partials import Partials
+from dslc.backends.cpu.products.llvm_multiply import mirroring
+from dslc.backends.cpu.products.multiplication import DEPTH, ROWS, Multiplication, Ranges
+from dslc.backends.cpu.products.runner import is_symmetric, kind_of, ranges
 from dslc.backends.cpu.resources import Resources
-from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.tile_products import is_swapped, tile_product
-from dslc.backends.cpu.tiled import run_tiled
+from dslc.backends.cpu.runners import CompilingRunner, OpRunner
+from dslc.backends.llvm.vectors import cell_of
 from dslc.base.thresholds import THRESHOLDS
+from dslc.lops.loops import Loop, Product
 from dslc.lops.plan import Lop, Stage
+from dslc.ops import reduce
 from dslc.values.matrix import Array
 
 _ROW_BLOCK = 24  # a multiple of the rows that any compiled product takes at once
 _CELLS_PER_SETUP = 20_000  # what it costs to start a chunk
 _MAX_CHUNKS = 64
 
-Values: TypeAlias = dict[int, Any]  # an array or a number for each slot
-# Given the values of one chunk and its first row, gives what runs some stages on a range of its rows.
-Part: TypeAlias = Callable[[Values, int], Callable[[int, int], None]]
 
+class RowTiles(CompilingRunner):
+    def __init__(self, host: Resources, lop: Lop, parts: Sequence[OpRunner]) -> None:
+        """`parts` run the stages' own lops."""
+        lops = [stage.lop for stage in lop.stages]
+        kernels = tuple(each.loop.kernel if each.loop else each.product and kind_of(each.product) for each in lops)
+        work = sum(part.work for part in parts if isinstance(part, CompilingRunner))
+        super().__init__(host, lop, kernels, work, len(kernels))
+        self._parts, self.uses_blas = parts, any(part.uses_blas for part in parts)
 
-class RowTiles:
-    def __init__(self, host: Resources, lop: Lop) -> None:
-        self._host, self._lop, self._rows = host, lop, lop.stages[0].rows
-        self._widths = {slot: width for stage in lop.stages for slot, width in stage.widths.items()}
-        self._scratch, self._scratch_width = _lay_out_scratch(lop)
-        self._folded = {
-            slot: (stage, position)
-            for stage in lop.stages
-            for position, slot in enumerate(stage.lop.outputs)
-            if not stage.tall_results[position]
-        }
-        whole_width = sum(width for slot, width in self._widths.items() if slot not in self._scratch)
-        self._row_bytes = (whole_width + self._scratch_width) * host.dtype.itemsize
-
-        self._kernels = [stage.lop.loop.kernel if stage.lop.loop else tile_product(stage) for stage in lop.stages]
-        by_blas = [min(stage.widths.values()) for stage in lop.stages if stage.is_product and not tile_product(stage)]
-        self._fewest_rows = min(THRESHOLDS.blas_tile_rows, max(_ROW_BLOCK * 2, 4 * max(by_blas))) if by_blas else 1
-        self._tally = host.heat.tally_of(tuple(self._kernels))
-        self._tile = self._tile_rows(THRESHOLDS.numpy_row_tile_bytes)
-        tiles = -(-self._rows // self._tile)
-        self._work = sum(
-            work_of(stage.lop.loop, tiles) if stage.lop.loop else self._rows * sum(stage.widths.values())
-            for stage in lop.stages
-        )
-        self._is_compiled = False
-        self._parts: list[Part] = [self._through_numpy(stage) for stage in lop.stages]
-
-        cells = self._rows * max(self._widths.values())
-        count = min(_MAX_CHUNKS, math.isqrt(cells // _CELLS_PER_SETUP), self._rows // self._fewest_rows)
-        # Each chunk has its own copy of whatever is folded over the rows.
-        folded_cells = sum(stage.lop.results[position].shape.cells for stage, position in self._folded.values())
-        count = max(2, min(count, cells // (8 * folded_cells + 1)) // 2 * 2)
-        self._chunks = pieces(self._rows, count, 8)
-
-    def _tile_rows(self, size: int) -> int:
-        rows = max(size // self._row_bytes, self._fewest_rows)
-        narrow_sides = [min(stage.widths.values()) for stage in self._lop.stages if stage.is_product]
-        block = _ROW_BLOCK if rows >= _ROW_BLOCK or max(narrow_sides, default=0) > 1 else 4 if narrow_sides else 1
-        return max(1, rows // block) * block
-
-    def _compile(self) -> None:
-        from dslc.backends.cpu.compiled_stages import CompiledStages
-
-        self._is_compiled, self._parts = True, []
-        if None not in self._kernels:
-            self._tile = self._tile_rows(THRESHOLDS.compiled_row_tile_bytes)
-        for by_numpy, run in groupby(zip(self._lop.stages, self._kernels, strict=True), lambda pair: pair[1] is None):
-            stages = [stage for stage, _ in run]
-            if by_numpy:
-                self._parts += map(self._through_numpy, stages)
-            else:
-                self._parts.append(CompiledStages(stages, self._scratch, self._tile, self._host.dtype))
+    def is_hot(self) -> bool:
+        unstored = (hop for stage in self.lop.stages for hop in stage.lop.results if hop not in self.lop.results)
+        return super().is_hot() or sum(hop.shape.cells for hop in unstored) > THRESHOLDS.max_untiled_cells
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-        host, lop = self._host, self._lop
-        if (
-            not self._is_compiled
-            and any(self._kernels)
-            and host.heat.kernel_is_hot(self._tally, self._work, len(lop.stages))
-        ):
-            self._compile()
-        values: Values = dict(zip([*lop.inputs, *lop.numbers], [*arrays, *numbers], strict=True))
-        for position, (slot, hop) in enumerate(zip(lop.outputs, lop.results, strict=True)):
-            if slot not in self._folded:
-                values[slot] = arrays[lop.overwrites[position]] if position in lop.overwrites else host.empty(hop.shape)
-        partials = {slot: self._partials(*source) for slot, source in self._folded.items()}
+        values = dict(zip([*self.lop.inputs, *self.lop.numbers], [*arrays, *numbers], strict=True))
+        for stage, part in zip(self.lop.stages, self._parts, strict=True):
+            results = part(*([values[slot] for slot in slots] for slots in (stage.lop.inputs, stage.lop.numbers)))
+            values.update(zip(stage.lop.outputs, results, strict=True))
+        return [values[slot] for slot in self.lop.outputs]
 
-        def run_chunk(number: int) -> None:
-            self._run(values | {slot: copies[number] for slot, copies in partials.items()}, self._chunks[number])
+    def compile(self) -> Native:
+        return _Tiling(self.host, self.lop).native
 
-        host.threads.map(run_chunk, range(len(self._chunks)))
-        for slot, (stage, position) in self._folded.items():
-            hop = stage.lop.results[position]
-            if stage.lop.loop:
-                folded = getattr(partials[slot], hop.op.name)(axis=0)
-            else:
-                folded = partials[slot].sum(axis=0).T if is_swapped(stage) else partials[slot].sum(axis=0)
-            values[slot] = np.ascontiguousarray(folded, host.dtype)
-        return [values[slot] for slot in lop.outputs]
 
-    def _partials(self, stage: Stage, position: int) -> Array:
-        count, (rows, cols) = len(self._chunks), stage.lop.results[position].shape
-        if stage.lop.loop is None:
-            shape, dtype, identity = (cols, rows) if is_swapped(stage) else (rows, cols), self._host.dtype, 0.0
-        else:
-            reduction = stage.lop.loop.kernel.stores[position].reduction
-            assert reduction is not None
-            shape, dtype, identity = (rows, cols), np.dtype(np.float64), reduction.identity
-        # The gap keeps two threads from writing to one cache line.
-        return np.full((count, rows * cols + 32), identity, dtype)[:, : rows * cols].reshape(count, *shape)
+class _Tiling:
+    def __init__(self, host: Resources, lop: Lop) -> None:
+        self._dtype, self._cell, self._size = host.dtype, cell_of(host.dtype.name), host.dtype.itemsize
+        self._operands = {slot: at for at, slot in enumerate([*lop.inputs, *lop.numbers, *lop.outputs])}
+        self._widths = {slot: width for stage in lop.stages for slot, width in stage.widths.items()}
+        self._run = min(stage.run for stage in lop.stages)
+        starts, scratch_width = _lay_out_scratch(lop)
+        stored_width = sum(width for slot, width in self._widths.items() if slot not in starts)
+        self._tile, fewest = _tile_rows(lop.stages, (stored_width + scratch_width) * self._size)
+        self._chunks = self._cut(lop.stages, fewest)
+        self._tile = min(self._tile, max(map(len, self._chunks)))
+        self._starts = {slot: start * self._tile * self._size for slot, start in starts.items()}
+        self._tiles_bytes = in_lines(scratch_width * self._tile * self._size)
 
-    def _run(self, values: Values, chunk: slice) -> None:
-        tile = self._tile
-        scratch = self._host.empty((self._scratch_width * tile,))
-        for slot, start in self._scratch.items():
-            values[slot] = scratch[start * tile : (start + self._widths[slot]) * tile].reshape(tile, -1)
-        calls = [part(values, chunk.start) for part in self._parts]
-        stride = self._rows if self._is_compiled and None not in self._kernels else tile
-        for start in range(chunk.start, chunk.stop, stride):
-            for call in calls:
-                call(start, min(start + stride, chunk.stop))
+        self._before: list[Job] = []
+        self._after: list[Job] = []
+        self._temporaries: list[int] = []
+        self._work, self._scratch = 0.0, 0
+        calls = [call for stage in lop.stages for call in self._calls(stage)]
+        job = Job(calls, self._chunks, self._tile, turns_for(self._work / 2))
+        jobs = [*self._before, job, *self._after]
+        self.native = Native(jobs, self._work, lop.overwrites, self._temporaries, self._tiles_bytes + self._scratch)
 
-    def _through_numpy(self, stage: Stage) -> Part:
-        lop, dtype = stage.lop, self._host.dtype
-        slots, tall = [*lop.inputs, *lop.outputs], stage.tall_inputs + stage.tall_results
-        swapped = stage.is_product and is_swapped(stage)
+    def _cut(self, stages: Sequence[Stage], fewest: int) -> list[range]:
+        """No chunk crosses from one run of rows into the next."""
+        rows, run = stages[0].rows, self._run
+        cells = rows * max(self._widths.values())
+        count = min(_MAX_CHUNKS, math.isqrt(cells // _CELLS_PER_SETUP), rows // fewest)
+        count = max(2, min(count, cells * rows // (8 * sum(stage.copied for stage in stages) + 1)) // 2 * 2)
+        parts = ranges(run, -(-count * run // rows), 8)
+        return [range(start + part.start, start + part.stop) for start in range(0, rows, run) for part in parts]
 
-        def prepare(values: Values, first_row: int) -> Callable[[int, int], None]:
-            arrays = [values[slot] for slot in slots]
-            arrays[0] = arrays[0].T if stage.flipped else arrays[0]
-            numbers = [values[slot] for slot in lop.numbers]
+    def _word(self, slot: int, offset: int = 0) -> Word:
+        """Kernels count from the very first row, so a tile in scratch memory gets the address that this would have."""
+        if slot in self._starts:
+            return Word(SCRATCH, self._starts[slot] + offset, -self._widths[slot] * self._size)
+        return Word(self._operands[slot], offset)
 
-            def run(start: int, stop: int) -> None:
-                tiles = [
-                    (array[: stop - start] if slot in self._scratch else array[start:stop]) if is_tall else array
-                    for slot, array, is_tall in zip(slots, arrays, tall, strict=True)
-                ]
-                if lop.loop:
-                    _run_loop(stage, stop - start, tiles, numbers, dtype)
-                elif not stage.is_product:
-                    tiles[-1][...] = lop.results[0].op.kernel(np, *tiles[:-1], *numbers, *lop.results[0].params)
-                elif stage.tall_results[0]:
-                    np.matmul(tiles[0], tiles[1], out=tiles[2])
+    def _temporary(self, size: int) -> int:
+        self._temporaries.append(size)
+        return len(self._operands) + len(self._temporaries) - 1
+
+    def _partials(self, slot: int, count: int, cells: int, kind: str, reduction: reduce.Reduction) -> Partials:
+        partials = Partials(len(self._operands) + len(self._temporaries), count, cells, kind, reduction)
+        self._temporary(partials.size)
+        self._after.append(partials.folding(self._operands[slot], self._cell))
+        return partials
+
+    def _calls(self, stage: Stage) -> Iterator[Call]:
+        lop = stage.lop
+        if lop.product:
+            yield self._product_call(stage, lop.product)
+        elif lop.loop:
+            words, pitch = list(map(self._word, lop.inputs)), 0
+            for slot, hop, store in zip(lop.outputs, lop.results, lop.loop.kernel.stores, strict=True):
+                if store.reduction and slot not in stage.widths:
+                    partials = self._partials(slot, len(self._chunks), hop.shape.cells, "double", store.reduction)
+                    self._before.append(partials.setting())
+                    words, pitch = [*words, Word(partials.operand)], partials.pitch
                 else:
-                    tiles[2] += tiles[1].T @ tiles[0] if swapped else tiles[0].T @ tiles[1]
+                    words.append(self._word(slot))
+            yield self._loop_call(stage, lop.loop, [*words, *map(self._word, lop.numbers)], pitch)
+        else:
+            for slot, (loop, start) in zip(lop.inputs, copies_of(lop), strict=True):
+                yield self._loop_call(
+                    stage, loop, [self._word(slot), self._word(lop.outputs[0], start * self._size)], 0
+                )
 
-            return run
+    def _loop_call(self, stage: Stage, loop: Loop, words: Sequence[Word], pitch: int) -> Call:
+        """With a `pitch`, each chunk has its copy of the reductions."""
+        *outer, last = stage.axes
+        per_row, bounds = loop.extents[last] // stage.run, []
+        for number, chunk in enumerate(self._chunks):
+            spans = [bound for extent in loop.extents for bound in (0, extent)]
+            rest, spans[2 * last] = chunk.start // stage.run, chunk.start % stage.run * per_row
+            for axis in reversed(outer):
+                rest, digit = divmod(rest, loop.extents[axis])
+                spans[2 * axis : 2 * axis + 2] = digit, digit + 1
+            bounds.append([*spans, number * pitch])
+        whole_rows = not pitch and any(store.reduction for store in loop.kernel.stores)
+        is_fixed = last < len(loop.extents) - 1
+        function = compile_loop(
+            loop.kernel, self._cell, whole_rows, loop.extents[-1] if is_fixed else self._tile * per_row, is_fixed
+        )
+        self._work += native_work(loop)
+        return Call(function, table_of(loop.all_strides), words, bounds, last, per_row)
 
-        return prepare
+    def _product_call(self, stage: Stage, product: Product) -> Call:
+        lop, (rows, cols, depth), sums = stage.lop, product.extents[-3:], stage.sums_depth
+        plan = Multiplication(product, self._dtype, sums and is_symmetric(lop, product), 0 if sums else self._tile)
+        words, packed = list(map(self._word, (*lop.inputs, *lop.outputs, *lop.numbers))), None
+        copies, pitch = len(self._chunks) * stage.run // stage.rows if sums else 1, 0
+        if copies > 1:
+            partials = self._partials(lop.outputs[0], copies, lop.results[0].shape.cells, self._cell, reduce.total)
+            words[2], pitch = Word(partials.operand), partials.pitch * self._size
+        if plan.is_symmetric:
+            self._after.append(mirroring(self._operands[lop.outputs[0]], cols, self._cell))
+        if plan.gains_by_packing and not (sums or plan.is_flipped):
+            packed = Word(self._temporary(plan.packed_bytes))
+            self._before.append(plan.packing(words[1], words[3:], packed))
+        chunks = []
+        for number, chunk in enumerate(self._chunks):
+            item, first = divmod(chunk.start, stage.run)
+            own = range(first, first + len(chunk))
+            sides = (range(rows), range(cols), own) if sums else (own, range(cols), range(depth))
+            chunks.append(Ranges(*sides, range(item, item + 1), number % copies * pitch))
+        self._work, self._scratch = self._work + plan.work, max(self._scratch, plan.scratch)
+        return plan.call(words, chunks, DEPTH if sums else ROWS, self._tiles_bytes, packed)
 
 
-def _run_loop(stage: Stage, rows: int, tiles: Sequence[Array], numbers: Sequence[Any], dtype: np.dtype) -> None:
-    loop = stage.lop.loop
-    assert loop is not None
-    outer, middle, inner = (
-        extent // stage.rows * rows if axis == loop.first_axis else extent for axis, extent in enumerate(loop.extents)
-    )
-    arrays, results = tiles[: len(stage.tall_inputs)], tiles[len(stage.tall_inputs) :]
-    for store, result, tall in zip(loop.kernel.stores, results, stage.tall_results, strict=True):
-        if store.reduction and tall:
-            result.fill(store.reduction.identity)
-    chunk = (0, outer, 0, middle, 0, inner, 0)
-    run_tiled(loop._replace(extents=(outer, middle, inner)), arrays, numbers, results, chunk, dtype)
+def _tile_rows(stages: Sequence[Stage], row_bytes: int) -> tuple[int, int]:
+    """How many a tile has, and how many of them its products need to be efficient."""
+    narrow_sides = [
+        min(cols, rows if stage.sums_depth else depth)
+        for stage in stages
+        if stage.lop.product
+        for rows, cols, depth in [stage.lop.product.extents[-3:]]
+    ]
+    side, most = max(narrow_sides, default=0), THRESHOLDS.wide_tile_rows
+    fewest = min(side, 4) * 2 or 1
+    if side > THRESHOLDS.narrow_product_columns:
+        fewest = min(most, 4 * side, max(most // 4, 8 * THRESHOLDS.row_tile_bytes // row_bytes))
+    rows = max(THRESHOLDS.row_tile_bytes // row_bytes, fewest)
+    block = _ROW_BLOCK if rows >= _ROW_BLOCK else 4 if side else 1
+    return max(1, rows // block) * block, fewest
 
 
 def _lay_out_scratch(lop: Lop) -> tuple[dict[int, int], int]:
@@ -185,7 +192,7 @@ def _lay_out_scratch(lop: Lop) -> tuple[dict[int, int], int]:
     for number, stage in enumerate(lop.stages):
         widths = stage.widths
         for slot in stage.lop.outputs:
-            if slot in widths and slot not in lop.outputs:
+            if slot not in lop.outputs:
                 if idle.get(widths[slot]):
                     starts[slot] = idle[widths[slot]].pop()
                 else:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from dslc.backends.cpu.crew import Crew
+    from dslc.backends.cpu.native.crew import Crew
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -65,7 +65,7 @@ class Threads:
 
     @cached_property
     def crew(self) -> Crew:
-        from dslc.backends.cpu.crew import Crew
+        from dslc.backends.cpu.native.crew import Crew
 
         return Crew(self.count, lambda *call: self._workers.submit(*call))
 

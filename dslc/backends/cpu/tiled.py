@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from dslc.base.thresholds import THRESHOLDS
-from dslc.lops.loops import Loop, PerLoop
+from dslc.lops.loops import Loop, PerLoop, offsets_of
 from dslc.values.matrix import Array
 
 
@@ -41,7 +41,7 @@ def run_tiled(
     dtype: np.dtype,
 ) -> None:
     """`chunk` is the start and stop of each loop, then the offset of this chunk's copy of the reductions."""
-    kernel, offsets, scalars = loop.kernel, iter(loop.offsets(numbers)), list(map(dtype.type, numbers))
+    kernel, offsets, scalars = loop.kernel, iter(offsets_of(loop, numbers)), list(map(dtype.type, numbers))
     loads = [
         _along_loops(array, loop.extents, strides, next(offsets))
         for array, strides in zip(arrays, loop.load_strides, strict=True)

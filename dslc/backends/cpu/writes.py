@@ -1,47 +1,74 @@
-"""Finds the memory that a loop fills when it writes a block into a matrix."""
+"""Finds the memory that a loop fills when it writes a block into a matrix.
+
+That is the target, if it dies and the loop reads no cell of it but the one that it writes. Otherwise it is a spare
+buffer, which gets the cells around the block. A line is a row or a column, whichever is contiguous.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
-from dslc.backends.cpu.resources import Resources
-from dslc.backends.llvm.jit import address_of
-from dslc.lops.loops import Loop
+from dslc.backends.cpu.native.jobs import PARAMETERS, Call, Job, Word, table_of
+from dslc.backends.cpu.threads import pieces
+from dslc.backends.llvm import jit
+from dslc.backends.llvm.function import Function, Integer
+from dslc.base.thresholds import THRESHOLDS
+from dslc.lops.loops import Loop, offsets_of
 from dslc.lops.plan import Lop
-from dslc.values.matrix import Array
 
-NO_MARGINS = (0, 0, 0)
+_SHORT_LINE = 32  # cells of the block in a line, which are not worth leaving out
+
+
+@cache
+def _copying_around() -> int:
+    """Sizes are in bytes. The block starts at the sum of some numbers times their strides."""
+    f = Function("i8", PARAMETERS)
+    (old, new), (start, stop) = f.words("%values", 2, "ptr"), f.words("%bounds", 2)
+    pitch, lines, length, shifts = f.words("%table", 4)
+    first = f.slot(int)
+    f.put(first, 0)
+    with f.loop(shifts) as shift:
+        number = f.convert(f.word(f.word_at("%values", 2), shift, float), float, int)
+        f.put(first, f.index(number, f.word(f.word_at("%table", 4), shift), f.get(first)))
+    top, left = f.integer("u/", f.get(first), pitch), f.integer("u%", f.get(first), pitch)
+    top, bottom = (f.least(f.greatest(line, start), stop) for line in (top, f.integer("+", top, lines)))
+    copied = f.slot(int)
+    f.put(copied, f.integer("*", start, pitch))
+
+    def copy_until(end: Integer) -> None:
+        offset = f.get(copied)
+        f.copy_bytes(f.at(new, offset), f.at(old, offset), f.integer("-", end, offset))
+
+    with f.loop(bottom, start=top) as line:
+        copy_until(gap := f.index(line, pitch, left))
+        f.put(copied, f.integer("+", gap, length))
+    copy_until(f.integer("*", stop, pitch))
+    return jit.entry_of(f.text())
 
 
 class BlockWrite:
-    """A line is a row or a column, whichever is contiguous."""
-
-    def __init__(self, host: Resources, lop: Lop, loop: Loop, has_whole_runs: bool) -> None:
-        self._host, self._loop, self._order = host, loop, lop.orders[0]
-        self._may_overwrite = bool(lop.overwrites)
+    def __init__(self, lop: Lop, loop: Loop) -> None:
+        self._lop, self._loop = lop, loop
         self._rereads = [at for at, slot in enumerate(lop.inputs[:-1]) if slot == lop.inputs[-1]]
-        (hop,), way = lop.results, 1 if self._order == "C" else -1
-        (self._lines, self._length), self._pitch = hop.inputs[1].shape[::way], hop.shape[::way][1]
-        self._runs_are_lines = has_whole_runs and loop.kernel.fills_runs and loop.extents[-1] == self._length
+        reads_in_step = all(loop.load_strides[at] == loop.store_strides[0] for at in self._rereads)
+        self.may_be_in_place = bool(lop.overwrites) and reads_in_step
+        self.is_always_in_place = self.may_be_in_place and not self._rereads
 
-    def memory(self, target: Array, numbers: Sequence[float], is_compiled: bool) -> tuple[Array, tuple[int, int, int]]:
-        """The target, if it dies and the loop reads no cell of it but the one that it writes. Else a spare buffer.
+    def is_in_place(self, numbers: Sequence[float]) -> bool:
+        offsets = offsets_of(self._loop, numbers)
+        return self.may_be_in_place and all(offsets[at] == offsets[-1] for at in self._rereads)
 
-        That gets the cells around the block, except the margins that compiled code is to copy while they are in cache.
-        """
-        loop, offsets = self._loop, self._loop.offsets(numbers)
-        first, strides = offsets[-1], loop.store_strides[0]
-        if self._may_overwrite and all(
-            offsets[at] == first and loop.load_strides[at] == strides for at in self._rereads
-        ):
-            return target, NO_MARGINS
-        spare, pitch, length = self._host.empty(target.shape, self._order), self._pitch, self._length
-        old, new, left = target.ravel("K"), spare.ravel("K"), first % pitch
-        top, bottom = first - left, first - left + self._lines * pitch
-        new[:top], new[bottom:] = old[:top], old[bottom:]
-        if is_compiled and self._runs_are_lines:
-            size = spare.itemsize
-            return spare, (address_of(target) - address_of(spare), left * size, (pitch - left - length) * size)
-        for margin in (slice(left), slice(left + length, None)):
-            new[top:bottom].reshape(-1, pitch)[:, margin] = old[top:bottom].reshape(-1, pitch)[:, margin]
-        return spare, NO_MARGINS
+    def copy_around(self, result: int, itemsize: int) -> tuple[Job, float]:
+        """With its work."""
+        lop, loop = self._lop, self._loop
+        (hop,), way = lop.results, 1 if lop.orders[0] == "C" else -1
+        (count, pitch), (lines, length) = hop.shape[::way], hop.inputs[1].shape[::way]
+        lines = lines if length >= _SHORT_LINE else 0
+        shifts = zip(loop.shifts, loop.shift_strides, strict=True)
+        strides = [(number, stride * itemsize) for (array, number), stride in shifts if array == len(loop.load_strides)]
+        words = [Word(len(lop.inputs) - 1), Word(result), *(Word(len(lop.inputs) + number) for number, _ in strides)]
+        table = table_of([pitch * itemsize, lines, length * itemsize, len(strides), *(each for _, each in strides)])
+        work = 0.2 * (hop.shape.cells - lines * length) + 20 * lines
+        parts = pieces(count, min(int(work // THRESHOLDS.native_chunk_work), THRESHOLDS.max_fused_chunks) // 2 * 2)
+        return Job([Call(_copying_around(), table, words, [(part.start, part.stop) for part in parts])]), work

@@ -24,6 +24,7 @@ _CONVERSIONS = {
     ("i32", "i64"): "zext i32 {} to i64",
     ("i64", "i32"): "trunc i64 {} to i32",
     ("ptr", "i64"): "ptrtoint ptr {} to i64",
+    ("i64", "ptr"): "inttoptr i64 {} to ptr",
     ("double", "i1"): "fcmp une double {}, 0.0",
     ("i64", "i1"): "icmp ne i64 {}, 0",
 }
@@ -216,6 +217,9 @@ class Function:
     def least(self, left: Integer, right: Integer) -> str:
         return self.select(self.integer("<", left, right), int, left, right)
 
+    def greatest(self, left: Integer, right: Integer) -> str:
+        return self.select(self.integer(">", left, right), int, left, right)
+
     def within(self, value: str, lowest: int, highest: int) -> str:
         return self.integer("u<=", self.integer("-", value, lowest), highest - lowest)
 
@@ -245,6 +249,10 @@ class Function:
         flag = "inbounds " * self.stays_in_bounds
         return self.let(f"getelementptr {flag}{_type(kind or self.cell)}, ptr {address}, i64 {offset}")
 
+    def past(self, address: str, index: Integer, stride: Integer = 1) -> str:
+        """As `at`, in bytes."""
+        return self.at(address, index, stride, "i8")
+
     def load(self, kind: Kind, address: str) -> str:
         return self.let(f"load {_type(kind)}, ptr {address}")
 
@@ -260,9 +268,9 @@ class Function:
             return ""
         return self.let(f"atomicrmw {operation} ptr {address}, {_type(kind)} {value} {order}")
 
-    def prefetch(self, address: str) -> None:
-        """Any address will do."""
-        self.call("void", "@llvm.prefetch.p0", ("ptr", address), ("i32", 0), ("i32", 2), ("i32", 1))
+    def prefetch(self, address: str, cache: int = 2) -> None:
+        """Into the cache of that level. Any address will do."""
+        self.call("void", "@llvm.prefetch.p0", ("ptr", address), ("i32", 0), ("i32", 4 - cache), ("i32", 1))
 
     def copy_bytes(self, target: str, source: str, size: Integer) -> None:
         self.call("void", "@llvm.memcpy.p0.p0.i64", ("ptr", target), ("ptr", source), (int, size), (bool, 0))

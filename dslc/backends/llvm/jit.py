@@ -38,6 +38,11 @@ def vector_bytes() -> int:
         return _machine().vector_bytes
 
 
+def vector_registers() -> int:
+    """How many of those the registers hold."""
+    return 32 if vector_bytes() >= 64 else 16
+
+
 def vector_lanes(dtype: np.dtype) -> int:
     return vector_bytes() // dtype.itemsize
 

@@ -108,6 +108,19 @@ class Vectors:
         half = Vectors(self._f, self.lanes // 2, self.cell)
         return half.fold(half.apply(op, [self.part(vector, first, half.lanes) for first in (0, half.lanes)]), op, lanes)
 
+    def transposed(self, square: Sequence[str]) -> list[str]:
+        """Of as many vectors as each has lanes. Every round swaps the blocks off the diagonal, at twice the size."""
+        square, lanes = list(square), range(self.lanes)
+        for size in (1 << power for power in range(self.lanes.bit_length() - 1)):
+            lower = _listed("i32", (lane + (self.lanes - size) * bool(lane & size) for lane in lanes))
+            upper = _listed("i32", (lane + (self.lanes if lane & size else size) for lane in lanes))
+            for row in (row for row in lanes if not row & size):
+                pair = f"{self.type} {square[row]}, {self.type} {square[row + size]}, <{self.lanes} x i32>"
+                square[row], square[row + size] = (
+                    self._f.let(f"shufflevector {pair} {each}") for each in (lower, upper)
+                )
+        return square
+
     def first_lanes(self, count: Integer) -> str:
         """A mask: truth values that hold in so many lanes."""
         if isinstance(count, int):
@@ -157,5 +170,8 @@ class Vectors:
         with f.when(f.integer("!=", count, self.lanes)):
             mask = self.first_lanes(count)
             for vector, address in stores:
-                arguments = (self.type, vector), ("ptr", address), ("i32", 4), (self._truths, mask)
-                f.call("void", f"@llvm.masked.store.{self._suffix}.p0", *arguments)
+                self.store_masked(vector, address, mask)
+
+    def store_masked(self, vector: str, address: str, mask: str) -> None:
+        arguments = (self.type, vector), ("ptr", address), ("i32", 4), (self._truths, mask)
+        self._f.call("void", f"@llvm.masked.store.{self._suffix}.p0", *arguments)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from dslc.backends.cpu import llvm_loops
 from dslc.backends.llvm import jit
 from tests.running import Module
 
@@ -45,6 +46,7 @@ def precision(request):
 @pytest.fixture(params=[16, 32, 64, 128])
 def vector_bytes(request, monkeypatch):
     monkeypatch.setattr(jit, "vector_bytes", lambda: request.param)
+    llvm_loops._entry.cache_clear()
     return request.param
 
 
@@ -71,8 +73,7 @@ def assert_all_equal(results, wanted):
 
 
 @pytest.mark.parametrize("cols", [29, 175])
-def test_fused_loops(compile_everything, thresholds, compiled, vector_bytes, precision, cols):
-    thresholds(fused_chunk_cells=500)
+def test_fused_loops(compile_everything, compiled, vector_bytes, precision, cols):
     (x, y), module = whole_numbers((9, cols), (9, cols)), Module(FUSED, precision=precision)
     wanted = [x * y + 1, (x * y).sum(1, keepdims=True), (x - y).max(0, keepdims=True)]
     assert_all_equal(module.call("f", x, y), wanted)
@@ -84,11 +85,11 @@ def test_fused_loops(compile_everything, thresholds, compiled, vector_bytes, pre
 
 
 @pytest.mark.parametrize("widths", [(13, 13), (135, 1), (24, 57)], ids=str)
-def test_row_tiles(tile_everything, compile_everything, compiled, vector_bytes, precision, widths):
+def test_row_tiles(tile_everything, compile_everything, capsys, vector_bytes, precision, widths):
     x, w = (each - 1 for each in whole_numbers((157, widths[0]), widths))
-    results = Module(TILED, precision=precision).call("f", x, w)
+    results = Module(TILED, precision=precision, explain=True).call("f", x, w)
     assert_all_equal(results, [x @ w, x.T @ (x @ w * x.sum(1, keepdims=True))])
-    assert any("%tile" in text for text in compiled)
+    assert "row tiles" in capsys.readouterr().err
 
 
 def test_hot_loops(thresholds, compiled, vector_bytes, precision):

@@ -1,0 +1,1 @@
+"""Runs compiled kernels from tables, so that no Python stands between the lops of a plan."""

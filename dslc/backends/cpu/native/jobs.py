@@ -1,0 +1,83 @@
+"""A lop as calls of compiled kernels.
+
+Every kernel takes three tables of 64-bit words: its addresses and numbers, its constants, and the start and stop of
+each of its loops. A job is cut into chunks, which threads may take in any order.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+PARAMETERS = "ptr %values, ptr %table, ptr %bounds"
+SCRATCH = -1  # in place of an operand: the memory that each thread has to itself
+CACHE_LINE = 64
+JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length")
+CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row")
+
+
+def table_of(words: Iterable[int]) -> array[int]:
+    return array("q", words)
+
+
+def start_of(table: array[int]) -> int:
+    return table.buffer_info()[0]
+
+
+def in_lines(size: int) -> int:
+    """Rounded up to whole cache lines."""
+    return -(-size // CACHE_LINE) * CACHE_LINE
+
+
+class Word(NamedTuple):
+    """An address or a number. A lop's operands are its inputs, its numbers, its results, then its temporaries."""
+
+    operand: int
+    offset: int = 0  # in bytes
+    per_row: int = 0  # bytes by which it moves on with the first row of a tile
+
+
+class Call(NamedTuple):
+    function: int
+    table: array[int]
+    words: Sequence[Word]
+    bounds: Sequence[Sequence[int]]  # for each chunk
+    moving: int | None = None  # the loop that takes the rows of one tile, counted from its start in `bounds`
+    per_row: int = 1  # turns of that loop
+
+
+class Job:
+    """For each chunk, makes all calls on one tile of its rows after another.
+
+    Ctrl-C has to wait for machine code, so long work comes in `turns`, each with a share of every chunk's rows.
+    """
+
+    def __init__(self, calls: Sequence[Call], rows: Sequence[range] = (), tile: int = 1 << 48, turns: int = 1) -> None:
+        self.chunks, self.turns = len(calls[0].bounds), turns
+        spans = [(each.start, len(each)) for each in rows] or [(0, 1)] * self.chunks
+        records = table_of(chain.from_iterable(chain.from_iterable(zip(spans, *(call.bounds for call in calls)))))  # noqa: B905
+        self._tables = [records]  # which `table` points to
+        described, position, room = [], 2, 0
+        for call in calls:
+            self._tables += [call.table, words := table_of(chain.from_iterable(call.words))]
+            count = len(call.bounds[0])
+            described += [call.function, start_of(call.table), start_of(words), len(call.words), position, count]
+            described += [count if call.moving is None else 2 * call.moving, call.per_row]
+            position, room = position + count, max(room, len(call.words), count + 2)
+        self.table = table_of([self.chunks, len(calls), tile, turns, room, start_of(records), position, *described])
+
+
+class Native(NamedTuple):
+    """A compiled lop."""
+
+    jobs: Sequence[Job]
+    work: float = 0  # roughly, in nanoseconds of one core
+    aliases: Mapping[int, int] = {}  # the results that lie in the memory of an input, by their positions
+    temporaries: Sequence[int] = ()  # the bytes of each
+    scratch: int = 0  # bytes for each thread
+
+
+def turns_for(work: float) -> int:
+    return int(work // 3e8) + 1

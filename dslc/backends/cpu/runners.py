@@ -1,0 +1,81 @@
+"""What runs a lop on the host: at first NumPy, and for some lops machine code once they are hot."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dslc.backends.cpu.native.jobs import Native
+from dslc.backends.cpu.resources import Resources
+from dslc.base.interrupts import interruptibly
+from dslc.base.memory import require_memory
+from dslc.lops.plan import Lop
+from dslc.ops.op import CPU, IN_PLACE
+from dslc.values.matrix import Array
+
+
+class OpRunner:
+    """Calls the op's own kernel for the host, or else its reference kernel."""
+
+    def __init__(self, host: Resources, lop: Lop) -> None:
+        self.host, self.lop = host, lop
+        self.native: Native | None = None
+        self.is_cold = False  # it may yet be compiled
+        hop = lop.results[0]
+        path = IN_PLACE[CPU] if lop.overwrites else CPU
+        self._tuned = hop.op.kernels.get(path) if all(each.shape.cells for each in (hop, *hop.inputs)) else None
+        self.uses_blas = self._tuned is not None and hop.op.multiply_adds is not None
+
+    def count(self) -> None:
+        """Takes note of one run that is to come."""
+
+    def compile_if_hot(self) -> None:
+        """Ends `is_cold` if that pays."""
+
+    def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
+        host, hop, order = self.host, self.lop.results[0], self.lop.orders[0]
+        if self._tuned:
+            return [np.asarray(self._tuned(host, *arrays, *numbers, *hop.params), order=order)]  # type: ignore[call-overload]
+        cells = 0 if hop.op.view else max([each.shape.cells for each in (hop, *hop.inputs)])
+        if cells:
+            require_memory(hop.shape.cells * host.dtype.itemsize, f"the {hop.shape} result of {hop.op.name}")
+        # Only a cell op on empty matrices gets here with a number before a matrix.
+        sources = iter(arrays), iter(numbers)
+        operands = [next(sources[each.is_number]) for each in hop.inputs]
+        result = interruptibly(cells, hop.op.kernel, np, *operands, *hop.params)
+        return [np.asarray(result, host.dtype, order)]  # type: ignore[call-overload]
+
+
+class ViewRunner(OpRunner):
+    """A transpose or a reshape needs no code to be part of a batch."""
+
+    def __init__(self, host: Resources, lop: Lop) -> None:
+        super().__init__(host, lop)
+        self.native = Native([], aliases={0: 0})
+
+
+class CompilingRunner(OpRunner):
+    """Lops with the same `kernel` share their machine code, and so their heat. `work` is that of one run in NumPy."""
+
+    def __init__(self, host: Resources, lop: Lop, kernel: Hashable, work: int, kernel_count: int = 1) -> None:
+        super().__init__(host, lop)
+        self.is_cold, self.work = True, work
+        self._tally, self._kernel_count = host.heat.tally_of(kernel), kernel_count
+        self.first_result = len(lop.inputs) + len(lop.numbers)  # among the operands
+        self.first_temporary = self.first_result + len(lop.outputs)
+
+    def count(self) -> None:
+        self.host.heat.count(self._tally, self.work)
+
+    def is_hot(self) -> bool:
+        return self.host.heat.is_hot(self._tally, self._kernel_count)
+
+    def compile_if_hot(self) -> None:
+        if self.is_cold and self.is_hot():
+            self.native = self.compile()
+            self.is_cold = self.uses_blas = False
+
+    def compile(self) -> Native | None:
+        raise NotImplementedError
