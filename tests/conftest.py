@@ -46,7 +46,7 @@ def plan_everything(thresholds):
 @pytest.fixture
 def compile_everything(thresholds, plan_everything):
     """Fused loops would go through NumPy until they are hot, and in one chunk unless they are large."""
-    thresholds(hot_kernel_work=0, hot_family_seconds=0, native_chunk_work=3)
+    thresholds(hot_kernel_work=0, hot_family_seconds=0, native_chunk_work=3, min_held_line_cells=2, min_held_bytes=0)
     thresholds(unpacked_rows=3, product_run_bytes=128, product_block_bytes=8000)
 
 

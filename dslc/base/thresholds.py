@@ -42,6 +42,8 @@ class Thresholds:
     fused_chunk_cells: int = 100_000  # worth handing to another thread in NumPy
     max_fused_chunks: int = 32  # of one loop
     numpy_tile_cells: int = 12_288  # that NumPy evaluates at a time, so that temporaries stay in cache
+    min_held_line_cells: int = 200  # from which a stencil pays for a call on each line, and works in place
+    min_held_bytes: int = 12 << 20  # a smaller matrix and its spare stay in cache, which beats copying each line
     least_spare_cells: int = 256  # of room behind a matrix that grows
     most_spare_cells: int = 1 << 27  # until they are used they take addresses, and no memory
 

@@ -74,16 +74,19 @@ class FusedLoop(CompilingRunner):
         self._loop, self.uses_blas = loop, False
         self._reduced = {at: store.reduction for at, store in enumerate(loop.kernel.stores) if store.reduction}
         self._reduced_cells = max((lop.results[at].shape.cells for at in self._reduced), default=0)
-        self._write = BlockWrite(lop, loop) if lop.is_write else None
-        self._batches: dict[bool, Batch] = {}  # for a write that is in place only for some numbers, by whether it is
+        self._write = BlockWrite(lop, loop, host.dtype.itemsize) if lop.is_write else None
+        self._batches: dict[int | None, Batch] = {}  # for a write whose method depends on the numbers, by its reach
 
     @cached_property
     def _numpy_chunks(self) -> _Chunks:
         return _chunks_of(self._loop, self._loop.cells // THRESHOLDS.fused_chunk_cells, self._reduced_cells)
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
-        if self._batches and self._write:
-            return self._batches[self._write.is_in_place(numbers)](arrays, numbers)
+        if self._write and self._write.depends_on_numbers and not self.is_cold:
+            if (reach := self._write.reach(numbers)) not in self._batches:
+                native = self._write.adapt(*self._compile_loop(), reach)
+                self._batches[reach] = Batch(self.host, [Member.alone(self.lop, native)])
+            return self._batches[reach](arrays, numbers)
         host, lop, loop, (bounds, meet) = self.host, self.lop, self._loop, self._numpy_chunks
         results = []
         for position, (hop, store) in enumerate(zip(lop.results, loop.kernel.stores, strict=True)):
@@ -92,7 +95,7 @@ class FusedLoop(CompilingRunner):
                 results.append(np.full(shape, store.reduction.identity, np.float64))
             elif self._write:
                 *arrays, target = arrays
-                results.append(target if self._write.is_in_place(numbers) else target.copy(order="K"))
+                results.append(target if self._write.reach(numbers) == 0 else target.copy(order="K"))
             elif position in lop.overwrites:
                 results.append(arrays[lop.overwrites[position]])
             else:
@@ -107,21 +110,13 @@ class FusedLoop(CompilingRunner):
         return results
 
     def compile(self) -> Native | None:
-        native, write, lop = self._compile_loop(), self._write, self.lop
-        if write is None:
-            return native._replace(aliases=lop.overwrites)
-        in_place = native._replace(aliases={0: len(lop.inputs) - 1})
-        if write.is_always_in_place:
-            return in_place
-        copy, work = write.copy_around(self.first_result, self.host.dtype.itemsize)
-        spare = native._replace(jobs=[copy, *native.jobs], work=native.work + work)
-        if not write.may_be_in_place:
-            return spare
-        for is_in_place, variant in enumerate((spare, in_place)):
-            self._batches[bool(is_in_place)] = Batch(self.host, [Member.alone(lop, variant)])
-        return None
+        if self._write is None:
+            return self._compile_loop()[0]._replace(aliases=self.lop.overwrites)
+        return (
+            None if self._write.depends_on_numbers else self._write.adapt(*self._compile_loop(), self._write.reach(()))
+        )
 
-    def _compile_loop(self) -> Native:
+    def _compile_loop(self) -> tuple[Native, Call]:
         lop, loop, cell, work = self.lop, self._loop, cell_of(self.host.dtype.name), native_work(self._loop)
         bounds, meet = _chunks_of(loop, int(work // THRESHOLDS.native_chunk_work), self._reduced_cells)
         turns, meet = turns_for(work / self.host.threads.count), meet and len(bounds) > 1
@@ -147,4 +142,4 @@ class FusedLoop(CompilingRunner):
         job = Job([call], [range(each[2 * longest], each[2 * longest + 1]) for each in bounds], turns=turns)
         folds = [each.folding(self.first_result + position, cell) for position, each in partials.items()]
         jobs = [*(each.setting() for each in partials.values()), job, *folds]
-        return Native(jobs, work, temporaries=[each.size for each in partials.values()])
+        return Native(jobs, work, temporaries=[each.size for each in partials.values()]), call

@@ -126,7 +126,7 @@ class _LoopRenderer:
             if lanes >= jit.MIN_LANES and self.kernel.fills_runs:  # the processor loses track of so many close streams
                 for array, motion in enumerate(self.motions):
                     if motion[self.inner] == UNIT:
-                        f.prefetch(f.at(addresses[array], _AHEAD, kind="i8"))
+                        f.prefetch(f.at(addresses[array], _AHEAD, kind="i8"), cache=1)
             for array, store in self.stores.items():
                 if store.reduction is None:
                     vectors.store(values[store.value], addresses[array], self._step(array, self.inner))

@@ -18,7 +18,9 @@ STEP_WORDS = 3  # a job, where its operands are listed, and how many. Each is a 
 _MICROSECONDS_OF_WATCH = 1000  # of the process's own time, which all its threads add to
 # Reads of the board before a thread offers its core to another. The leader holds on, as all depends on it.
 _LOOKS, _LOOKS_OF_LEADER = 2_000, 1_000_000
-_JOB, _POSTED, _INSIDE, _DISMISSED = range(0, 32, 8)  # the words of the board, each in a cache line of its own
+_JOB, _POSTED, _INSIDE, _LEADING, _DISMISSED = range(
+    0, 40, 8
+)  # the words of the board, each in a cache line of its own
 _POSTING = ("job", "operands", "turn", "scratch", "scratch_size", "members")  # then comes a byte for each chunk
 
 
@@ -114,9 +116,11 @@ def _step() -> Function:
 
 def _render_lead() -> str:
     f = Function(parameters="ptr %board, ptr %steps, i64 %count, ptr %frame, i64 %turn, i64 %members")
+    f.atomic("store", f.word_at("%board", _LEADING), 1)
     with f.loop("%count") as number:
         step = f.word_at("%steps", number, STEP_WORDS)
         f.call("void", "@step", ("ptr", "%board"), ("ptr", step), ("ptr", "%frame"), (int, "%turn"), (int, "%members"))
+    f.atomic("store", f.word_at("%board", _LEADING), 0)
     return f.text(_chunk(), _work(), _step())
 
 
@@ -135,7 +139,11 @@ def _render_watch() -> str:
 
         def leave_if_idle() -> None:
             now = f.call(int, "@clock")
-            f.put(since, f.select(f.integer("==", f.get(since), 0), int, now, f.get(since)))
+            is_wanted = f.integer("!=", f.atomic("load", f.word_at("%board", _LEADING)), 0)
+            f.put(
+                since,
+                f.select(f.integer("|", is_wanted, f.integer("==", f.get(since), 0), bool), int, now, f.get(since)),
+            )
             stay_if(f.integer("<", f.integer("-", now, f.get(since)), _MICROSECONDS_OF_WATCH))
             stay_if(f.integer("==", f.atomic("load", dismissed), 0))
 

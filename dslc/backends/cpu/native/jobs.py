@@ -46,6 +46,7 @@ class Call(NamedTuple):
     bounds: Sequence[Sequence[int]]  # for each chunk
     moving: int | None = None  # the loop that takes the rows of one tile, counted from its start in `bounds`
     per_row: int = 1  # turns of that loop
+    keeps: object = None  # whatever its table points to
 
 
 class Job:
@@ -58,10 +59,10 @@ class Job:
         self.chunks, self.turns = len(calls[0].bounds), turns
         spans = [(each.start, len(each)) for each in rows] or [(0, 1)] * self.chunks
         records = table_of(chain.from_iterable(chain.from_iterable(zip(spans, *(call.bounds for call in calls)))))  # noqa: B905
-        self._tables = [records]  # which `table` points to
+        self._tables: list[object] = [records]  # which `table` points to
         described, position, room = [], 2, 0
         for call in calls:
-            self._tables += [call.table, words := table_of(chain.from_iterable(call.words))]
+            self._tables += [call.table, call.keeps, words := table_of(chain.from_iterable(call.words))]
             count = len(call.bounds[0])
             described += [call.function, start_of(call.table), start_of(words), len(call.words), position, count]
             described += [count if call.moving is None else 2 * call.moving, call.per_row]
