@@ -21,6 +21,8 @@ class Thresholds:
     max_cached_entries: int = 200_000  # tape entries in all cached plans together
     max_sighted_tapes: int = 10_000  # that are remembered as having come once
     min_reordering_saving: int = 100_000  # multiply-adds, for which a chain of products is bracketed anew
+    summed_product_depth: int = 1024  # up to which shallow products that are added up become one
+    min_recomputed_cells: int = 1 << 20  # of a matrix of pairs; a smaller one is kept for its later use
     max_float32_position: int = 2**24  # rows or columns, beyond which float32 skips whole numbers
 
     # Compiling CPU kernels.

@@ -17,7 +17,7 @@ from dslc.base.source import Place, Span
 from dslc.compile.linker import Linker, LoopCompiler, LoopParalleliser, Taken
 from dslc.compile.support import Unset
 from dslc.ir.liveness import Liveness
-from dslc.ir.units import Routine
+from dslc.ir.units import Callee, Routine
 from dslc.library.builtin import Builtin, Parameter
 from dslc.values.kinds import DECLARED, SCALAR_TYPES, STORED, VALUE, Kind
 
@@ -212,13 +212,16 @@ class Emitter:
                 self._block(loop.prelude)
                 self._line(f"if not {self._test(loop)}: break")
                 site = self._site
-            self._block(loop.body)
+            self._turn(loop)
             self._site = site
             self._line(f"if recorded: end_turn({token})")
             if isinstance(loop, ir.For) and loop.until:
                 self._line(f"if {self._atom(loop.until)}: break")
         self._enclosing = outer
         self._release(self._liveness.dead_after[loop])
+
+    def _turn(self, loop: ir.For | ir.While) -> None:
+        self._block(loop.body)
 
     @contextmanager
     def _with_progress(self, loop: ir.For | ir.While, turns: str, cursor: str) -> Iterator[None]:
@@ -273,14 +276,15 @@ class Emitter:
             self._line("if taken: break")
 
     def _assign(self, statement: ir.Assign) -> None:
-        value, targets = statement.value, statement.targets
-        self._site = Site(value.span, value)
+        self._site = Site((value := statement.value).span, value)
         callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
-        count = len(callee.signature.results) if callee else 1
+        if not (isinstance(callee, Builtin) and callee.joins_text and self._adds_to_text(statement, callee)):
+            self._store(statement, callee)
+            self._share_and_release(statement)
 
-        if isinstance(callee, Builtin) and callee.joins_text and self._adds_to_text(statement, callee):
-            return
-        code = self._expression(statement)
+    def _store(self, statement: ir.Assign, callee: Callee | None) -> None:
+        code, targets = self._expression(statement), statement.targets
+        count = len(callee.signature.results) if callee else 1
         if count > 1 and targets:
             code = code if count == len(targets) else f"{code}[:{len(targets)}]"
             self._line(f"{', '.join(map(self._local, targets))}, = {code}")
@@ -289,7 +293,6 @@ class Emitter:
 
         if isinstance(callee, Routine):
             self._refuse_unset(targets, callee)
-        self._share_and_release(statement)
 
     def _adds_to_text(self, statement: ir.Assign, join: Builtin) -> bool:
         """Python's `+=` grows a string in place if nothing else holds it, so a string that dies is moved along."""

@@ -17,12 +17,13 @@ from dslc.base.process_state import deeper_recursion, ignoring_warnings
 from dslc.base.source import Place
 from dslc.compile.emitter import Emitter, Site
 from dslc.compile.linker import LoopPlugins
+from dslc.compile.memo_emitter import MemoEmitter
 from dslc.compile.support import Unset, namespace_for
 from dslc.ir.checker import Checker
 from dslc.ir.inference import Inference
 from dslc.ir.liveness import Liveness, liveness_of
 from dslc.ir.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
-from dslc.library.builtin import Signature
+from dslc.library.builtin import Effects, Signature
 from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
@@ -160,6 +161,7 @@ class Program:
             result = self._checked_entry(callee)(*ordered)
         else:
             first = _Scope(self, unit, self.session) if callee.wants_scope else self.session
+            self.session.effects += callee.effects > Effects.RECORDS
             result = callee.function(first, *ordered, **labelled)
         results = (result,) if len(callee.signature.results) == 1 else tuple(result or ())
         for each in results:
@@ -224,11 +226,7 @@ class Program:
 def _emitter_for(session: Session) -> type[Emitter]:
     if hasattr(session, "emitter"):  # a probe brings its own
         return session.emitter
-    if session.has_gpu and not session.config.explain:
-        from dslc.compile.memo_emitter import MemoEmitter
-
-        return MemoEmitter
-    return Emitter
+    return Emitter if session.config.eager or session.config.explain else MemoEmitter
 
 
 def _stack_of(calls: Sequence[_Activation]) -> list[str]:

@@ -39,6 +39,7 @@ def _is_short_list(value: Any) -> bool:
 def inputs_from(session: Session, variables: Sequence[Any]) -> list[Any] | None:
     """The values of the variables, then the entries of the lists among them, all computed. None for too many."""
     inputs = list(variables)
+    session.effects += 1  # machine code sees the cells
     for position, value in enumerate(inputs):
         if type(value) is Pending:
             inputs[position] = value.value()

@@ -37,7 +37,8 @@ class Inference:
         self.operands: dict[ir.Statement, tuple[type | None, ...]] = {}
         self.results: dict[ir.Assign, tuple[type | None, ...]] = {}
         self.inlined: dict[ir.Assign, Inline] = {}
-        self.set_before: dict[ir.If, set[str]] = {}  # among the variables that the branch itself mentions
+        self.set_before: dict[ir.Statement, set[str]] = {}  # among the variables that a branch or a loop mentions
+        self._mentioned: dict[ir.Statement, set[str]] = {}
         self._varying: dict[ir.Statement, set[str]] = {}  # remembered, or nested loops would take exponential time
 
         self.at_exit: Types = {}
@@ -60,6 +61,9 @@ class Inference:
                 case ir.Pinned():
                     self._block(statement.body, types)
                 case _:
+                    if statement not in self._mentioned:
+                        self._mentioned[statement] = ir.mentioned_in([statement])
+                    self.set_before[statement] = set(_part(types, self._mentioned[statement]))
                     self._loop(statement, types)
 
     def _branch(self, branch: ir.If, types: Types) -> None:

@@ -108,6 +108,7 @@ class Builtin:
         unwraps: bool = False,
         stores: bool = False,
         walks_list: bool = False,
+        differentiates: bool = False,
         casts_to: type | None = None,
         bit_operator: str | None = None,
     ) -> None:
@@ -126,6 +127,7 @@ class Builtin:
         self.unwraps = unwraps  # given a list of one, it works on the entry
         self.stores = stores  # where it gives a list, it puts values into it without looking at them
         self.walks_list = walks_list  # given a list, it takes, adds or replaces entries, as a loop over layers does
+        self.differentiates = differentiates  # it has no effects but those of the function that it calls
         self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
         self.bit_operator = bit_operator  # the Python operator that it applies to two ints
 
@@ -141,7 +143,7 @@ class Builtin:
                 raise ScriptError(f"{self.name} gives {plural(len(results), 'result')} here, but {count} are taken")
             return results[:count] if count > 1 else results[0]
 
-        fitted = Builtin(self.name, function, effects=self.effects)
+        fitted = Builtin(self.name, function, effects=self.effects, differentiates=self.differentiates)
         fitted.signature = self.signature._replace(results=(None,) * max(count, 1))
         return fitted
 

@@ -65,6 +65,12 @@ class Stage(NamedTuple):
         return dict(self.tall)
 
     @property
+    def touched(self) -> dict[int, int]:
+        """Those of them that it reads or writes, roughly."""
+        nest = self.lop.loop or self.lop.product
+        return {slot: min(width, nest.cells // self.rows) if nest else width for slot, width in self.tall}
+
+    @property
     def sums_depth(self) -> bool:
         """Whether it is a product whose depth is the rows."""
         return self.lop.product is not None and self.axes[-1] == len(self.lop.product.extents) - 1

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from dslc.base.config import Config
 from dslc.hops import contractions, rules  # noqa: F401  (it adds a rule)
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
+from dslc.hops.product_sums import join_summed_products
 from dslc.hops.products import PRODUCTS, reorder_chains
+from dslc.hops.recomputing import recompute_pairs
 from dslc.hops.rewrite import rewrite
 from dslc.lops.buffers import Buffers
 from dslc.lops.expressions import Term, is_write
@@ -31,6 +33,7 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = rewrite(outputs, rules.ABSORB, fired)
     if not use_gpu:
         outputs = reorder_chains(rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired), fired)
+        outputs = recompute_pairs(join_summed_products(outputs, fired), fired)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
     placements = place(hops, config, use_gpu)

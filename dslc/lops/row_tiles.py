@@ -42,7 +42,7 @@ def tile_rows(lops: Sequence[Lop], hops: Sequence[Hop], orders: Orders, outputs:
 
 def _widest(stage: Stage) -> int:
     """The cells of its largest tall matrix, or 0 if there are only columns, which tiles do little for."""
-    return max((stage.rows * width for width in stage.widths.values() if width > 1), default=0)
+    return max((stage.rows * width for width in stage.touched.values() if width > 1), default=0)
 
 
 class _Group:

@@ -22,12 +22,12 @@ from dslc.ops.op import Op
 from dslc.probes import ProbeSession
 from dslc.probes.finiteness import Finding, newly_non_finite, summary_of
 from dslc.runtime.base_session import Operand
+from dslc.runtime.gradients.totals import Totals
 from dslc.runtime.gradients.trace import Statement, Trace
 from dslc.runtime.origins import LateError, Origin
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.lists import ListValue
-from dslc.values.matrix import Matrix
 
 _EXEMPTION = "allow-nan"
 _ALWAYS_FINITE = (int, bool, str, range, tuple, Frame)
@@ -78,7 +78,7 @@ class _TrappingTrace(Trace):
         self._origins[len(self._steps)] = self._trap.current_origin()
         return super()._record(op, operands, params, result)
 
-    def _step_back(self, step: Any, totals: dict[int, Matrix]) -> None:
+    def _step_back(self, step: Any, totals: Totals) -> None:
         before = [totals.get(number) for number in step.operands]
         super()._step_back(step, totals)
         if self._trap.spoilt_gradient or step.op in (reorg.insert, reorg.window):  # these only move cells, in place

@@ -34,6 +34,7 @@ class BaseSession(Context):
         self.tape = Tape()
         self.traces = 0  # calls of `grad` that are recording
         self.effects = 0  # counts what a call memo would not repeat, such as learning something of the cells
+        self.watched = False  # a memo is being made, so ops are recorded that would have run at once
         self.pinned: str | None = None  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
@@ -86,7 +87,7 @@ class BaseSession(Context):
         key = tuple(signature)
         shape, small = self._shape_memos.get(key) or self._infer(key)
 
-        if at_hand and small and not self.offloads:
+        if at_hand and small and not (self.offloads or self.watched):
             return self._run_at_once(op, operands, params, shape)
 
         tape = self.tape
@@ -219,6 +220,8 @@ class BaseSession(Context):
     def peek(self, matrix: Matrix) -> Array:
         """As `array`, for a caller that keeps no view of the cells."""
         storage = matrix.storage or self.storage(matrix)
+        if self.watched and storage.constant is None:
+            self.watched = False
         if storage.host is None:
             if storage.is_partitioned:
                 self._collect(matrix)
@@ -227,7 +230,6 @@ class BaseSession(Context):
             if storage.sparse is not None:
                 return storage.sparse.toarray()
             if storage.constant is None:
-                self.effects += 1
                 self.engine.download(storage)
             else:
                 storage.host = np.full(matrix.shape, storage.constant, self.dtype)
@@ -244,6 +246,7 @@ class BaseSession(Context):
 
     def flush(self) -> None:
         """Compute every recorded matrix that the script can still see."""
+        self.watched = False
         if not self.tape.entries:
             return
         places, self.tape.places = self.tape.places, {}

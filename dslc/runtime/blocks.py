@@ -26,7 +26,10 @@ def _read(session: BaseSession, matrix: Matrix, top: int, left: int, shape: Shap
         from dslc.runtime.sparse.blocks import read_sparse_block
 
         return read_sparse_block(session, matrix, top, left, shape)
-    if storage is None or storage.host is None or (storage.device is not None and shape.cells >= session.small_cells):
+    is_away = (
+        storage is None or storage.host is None or (storage.device is not None and shape.cells >= session.small_cells)
+    )
+    if storage is None or is_away or session.watched:
         return session.apply(reorg.window, (matrix, top, left), (shape,))
     block = storage.host[top : top + shape.rows, left : left + shape.cols]
     is_shareable = block.flags.forc and not matrix.exclusive
@@ -58,7 +61,11 @@ def _written(session: BaseSession, matrix: Matrix, block: Matrix | float, top: i
             from dslc.runtime.sparse.blocks import write_sparse_block
 
             return write_sparse_block(session, matrix, block, top, left)
-    if is_writable_on_host(session, matrix) and (not isinstance(block, Matrix) or is_on_host(block)):
+    if (
+        not session.watched
+        and is_writable_on_host(session, matrix)
+        and (type(block) is not Matrix or is_on_host(block))
+    ):
         matrix = exclusively_held(session, matrix)
         cells = session.storage(matrix).host
         if isinstance(block, Matrix):

@@ -1,7 +1,8 @@
-"""Repeats what a call recorded, without running the function again. A GPU would otherwise wait for the recording.
+"""Repeats what a call or a turn of a loop recorded, without running its code again.
 
-A call that sees no cells and has no effect can depend only on its scalars, on the sizes and slots of its matrices,
-and on the length of the tape. In a training loop, all of these are the same in every step.
+One that sees no cells and has no effect can depend only on its scalars, on the sizes and slots of its matrices, and on
+the length of the tape. In a training loop, all of these are the same in every step. While it is watched, even small
+ops are recorded, and whatever needs cells ends the watch.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _MAX_KEY = 20_000  # items, which bounds the time for a long or deep list
 _MAX_DEPTH = 16  # of lists in lists
 _MAX_ENTRIES = 100_000  # in all memos of one function
 # A miss costs one credit, and a function without any is left alone from then on.
-_CREDITS, _CREDITS_PER_HIT = 400, 4
+_CREDITS, _CREDITS_PER_HIT, _CREDITS_PER_FAILURE = 400, 4, 50
 _PLAIN = (int, bool, str, type(None))
 
 
@@ -33,6 +34,7 @@ class _Handle(NamedTuple):
     """Stands for a matrix in a memo's results, by its position among the arguments' matrices and then the new ones."""
 
     position: int
+    exclusive: bool
 
 
 class _NewMatrix(NamedTuple):
@@ -58,6 +60,7 @@ class Start(NamedTuple):
     inputs: int
     leaves: int
     history: tuple[int, ...]
+    was_watched: bool
 
 
 class CallMemos:
@@ -71,8 +74,10 @@ class CallMemos:
 
     def enter(self, *arguments: Any) -> list[Any] | Start | None:
         """A list of the results if the call was repeated. Otherwise it must run, and give the rest to `leave`."""
-        tape = self._session.tape
-        items: list[Any] = [len(tape.entries), self._session.pinned]
+        session, tape = self._session, self._session.tape
+        if session.meter is not None:
+            return None
+        items: list[Any] = [len(tape.entries), session.pinned]
         positions: dict[Matrix, int] = {}
         try:
             _describe(arguments, items, positions, 0)
@@ -83,15 +88,24 @@ class CallMemos:
             self.credits = min(self.credits + _CREDITS_PER_HIT, _CREDITS)
             return self._repeat(memo, list(positions))
         self.credits -= 1
-        return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history())
+        was_watched = session.watched
+        if not (was_watched or any(_is_recorded(each, session) for each in positions)):
+            return None
+        session.watched = True
+        session.effects += not was_watched  # so that a watch around this one, which has ended, stays so
+        return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history(), was_watched)
 
     def leave(self, start: Start, *results: Any) -> None:
-        entries = self._session.tape.entries[start.key[0] :]
-        if not entries or start.history != self._history() or self._session.unverified:
+        session = self._session
+        is_unbroken = session.watched and start.history == self._history() and not session.unverified
+        session.watched &= start.was_watched
+        if not (is_unbroken and (entries := session.tape.entries[start.key[0] :])):
+            self.credits -= _CREDITS_PER_FAILURE
             return
         try:
             memo = self._memo_of(start, entries, results)
         except _Unfit:
+            self.credits -= _CREDITS_PER_FAILURE
             return
         if self._entries > _MAX_ENTRIES:
             self._memos, self._entries = {}, 0
@@ -145,14 +159,22 @@ class CallMemos:
         for each in patterns:
             kind = type(each)
             if kind is _Handle:
+                matrices[each.position].exclusive = each.exclusive
                 each = matrices[each.position]
-                each.exclusive = False
             elif kind is ListValue:
                 each = ListValue(self._filled(each.buffer, matrices), each.names)
             elif kind is Pending:
                 each = Pending(self._filled([each.cell], matrices)[0], each.boolean, each.fetch)
             values.append(each)
         return values
+
+
+def _is_recorded(matrix: Matrix, session: Session) -> bool:
+    """Whether work on it would be recorded in any case."""
+    storage = matrix.storage
+    return (
+        storage is None or storage.device is not None or session.offloads or matrix.shape.cells >= session.small_cells
+    )
 
 
 def _is_constant(storage: Storage) -> bool:
@@ -173,15 +195,23 @@ def _describe(values: Iterable[Any], items: list[Any], positions: dict[Matrix, i
         kind = type(value)
         if kind is Matrix:
             storage = value.storage
-            if storage is None and value.slot != TRACED:
-                form = None
-            elif storage is not None and storage.host is None and storage.device is not None:
-                form = storage.device.flags.c_contiguous
-            elif storage is not None and _is_constant(storage):
+            form: object = None
+            if storage is None:
+                if value.slot == TRACED:
+                    raise _Unfit
+            elif _is_constant(storage):
                 form = repr(storage.constant)
-            else:
+            elif not storage.is_dense:
                 raise _Unfit
-            items += (value.shape, value.slot, form, value.absent_zeros, positions.setdefault(value, len(positions)))
+            elif storage.picks:
+                form = storage.picks.axis, storage.device is None, "picks"
+            else:
+                form = (
+                    (storage.host if storage.device is None else storage.device).flags.c_contiguous,
+                    storage.device is None,
+                )
+            position = positions.setdefault(value, len(positions))
+            items += (value.shape, value.slot, form, value.absent_zeros, value.exclusive, position)
         elif kind is float:
             items += (kind, value.hex())  # which tells -0.0 from 0.0
         elif kind in _PLAIN:
@@ -210,7 +240,7 @@ def _matrices_in(values: Iterable[Any], depth: int) -> Iterable[Matrix]:
 def _pattern(value: Any, positions: dict[Matrix, int]) -> Any:
     """The value with a `_Handle` for each matrix."""
     if type(value) is Matrix:
-        return _Handle(positions[value])
+        return _Handle(positions[value], value.exclusive)
     if type(value) is Pending:
         return Pending(_pattern(value.cell, positions), value.boolean, value.fetch)
     if type(value) is ListValue:

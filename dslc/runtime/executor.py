@@ -76,6 +76,7 @@ class Executable:
 
     def _warm_up(self) -> None:
         """The whole plan is counted before it runs, so that a kernel which it uses often is compiled at once."""
+        self._host.heat.flushes += 1
         for runner in self._cold:
             runner.count()
         for runner in self._cold:

@@ -23,7 +23,7 @@ def grown_matrix(cells: Array) -> Matrix:
 
 def grow(join: Callable[..., Any], axis: int, session: Session, *parts: Any) -> Any:
     """`join` is the builtin, which gets all but plain dense matrices that fit."""
-    at_hand = not session.offloads
+    at_hand = not (session.offloads or session.watched)
     for part in parts:
         if type(part) is not Matrix or part.slot == TRACED or part.absent_zeros:
             return share(join(session, *parts))

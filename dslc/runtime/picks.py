@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.base.memory import require_memory
-from dslc.ops import gather, linalg, reorg
+from dslc.base.thresholds import THRESHOLDS
+from dslc.ops import cell, gather, linalg, reorg
 from dslc.ops.op import Op
 from dslc.runtime.base_session import BaseSession, Operand
 from dslc.runtime.gather import scattered
@@ -96,6 +97,15 @@ def picking_table(session: Recorder, operands: Sequence[Any], size: Sequence[int
             if choices >= max(MIN_CHOICES, int(highest)):
                 return _matrix_of(session, Picks(share(pair[1 - axis]), gather.offsets_of(positions), choices, axis))
     return None
+
+
+def as_comparison(session: BaseSession, matrix: Matrix) -> Matrix | None:
+    """The cells of a picking matrix as recorded work on two vectors, which fuses. None for any other matrix."""
+    picks = matrix.storage and matrix.storage.picks
+    if not picks or picks.choices > THRESHOLDS.max_float32_position:
+        return None
+    sides = picks.offsets[:, None], np.arange(picks.choices)[None]
+    return session.apply(cell.equal, [session.matrix(side.T if picks.axis else side) for side in sides])
 
 
 def by_index_vector(session: BaseSession, op: Op, operands: Sequence[Any]) -> Matrix | None:

@@ -35,7 +35,7 @@ def require_within(session: Recorder, cells: Matrix, low: float, high: float, re
     """The range must hold 0. NaN passes."""
     if not isinstance(session, Session):
         return leave_unless_within(session, cells, low, high)
-    host = None if cells.storage is None else cells.storage.host
+    host = None if cells.storage is None or session.watched else cells.storage.host
     if host is not None and host.size < session.small_cells:
         outside = host < low if high == math.inf else (host < low) | (host > high)
         if outside.any():

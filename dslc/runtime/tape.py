@@ -38,8 +38,6 @@ class Tape:
             cells = storage.host if storage.device is None else storage.device
             order = "C" if cells.flags.c_contiguous else "F"
             self.entries.append((Form.DENSE, matrix.shape, order, storage.device is not None))
-            if not storage.from_plan and storage.host is not None and cells.nbytes > _NEGLIGIBLE_BYTES:
-                self._watched.append(ref(matrix, partial(self._retain, cells.nbytes)))
         else:
             self.entries.append((Form.CONSTANT if storage.constant else Form.ZERO, matrix.shape))
         return slot
@@ -53,6 +51,9 @@ class Tape:
         assert storage is not None
         self.inputs[slot] = storage if storage.constant is None else storage.constant
         self.leaves.append((slot, ref(matrix)))
+        is_from_outside = not storage.from_plan and storage.constant is None and storage.host is not None
+        if is_from_outside and storage.host.nbytes > _NEGLIGIBLE_BYTES:
+            self._watched.append(ref(matrix, partial(self._retain, storage.host.nbytes)))
 
     def take(self) -> tuple[Work, dict[int, Any], list[Matrix]]:
         """Empty the tape. Gives the work, its inputs, and the handles that await its results."""

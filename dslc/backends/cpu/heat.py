@@ -9,6 +9,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop
 
 WORK_PER_LOP = 15_000  # what it costs to run a lop through Python. A unit of work is about a nanosecond
+_EXPECTED_REPEATS = 10
 _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
 _CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop
 
@@ -23,12 +24,14 @@ class Tally:
 
     def __init__(self) -> None:
         self.work = 0
+        self.first_flush = -1
 
 
 class Heat:
     def __init__(self, always_hot: bool) -> None:
         self._always_hot = always_hot
         self._tallies: dict[Hashable, Tally] = {}
+        self.flushes = 0  # that had anything to count
         self._total_work = 0
         self._seconds: defaultdict[str, float] = defaultdict(float)
 
@@ -38,7 +41,10 @@ class Heat:
         return self._tallies.setdefault(kernel, Tally())
 
     def count(self, tally: Tally, work: int) -> None:
-        tally.work += work
+        """Work that has come in two flushes is likely to be part of a loop, and to come many more times."""
+        if not tally.work:
+            tally.first_flush = self.flushes
+        tally.work += work if tally.first_flush == self.flushes else work * _EXPECTED_REPEATS
         self._total_work += work
 
     def is_hot(self, tally: Tally, kernels: int) -> bool:

@@ -63,7 +63,8 @@ class _Tiling:
         self._widths = {slot: width for stage in lop.stages for slot, width in stage.widths.items()}
         self._run = min(stage.run for stage in lop.stages)
         starts, scratch_width = _lay_out_scratch(lop)
-        stored_width = sum(width for slot, width in self._widths.items() if slot not in starts)
+        touched = dict(sorted(each for stage in lop.stages for each in stage.touched.items()))
+        stored_width = sum(width for slot, width in touched.items() if slot not in starts)
         self._tile, fewest = _tile_rows(lop.stages, (stored_width + scratch_width) * self._size)
         self._chunks = self._cut(lop.stages, fewest)
         self._tile = min(self._tile, max(map(len, self._chunks)))

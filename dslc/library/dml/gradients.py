@@ -11,10 +11,10 @@ from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.trees import is_weight, leaves, map_leaves, require_same_structure
 from dslc.runtime.gradients.trace import Statement, Trace
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Lazy, Stored, describe
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import ONE_CELL, Matrix, Pending, share, untraced
+from dslc.values.matrix import ONE_CELL, Matrix, Pending, constant_matrix, share, untraced
 
 if TYPE_CHECKING:
     Results = tuple[Lazy, ...]
@@ -44,10 +44,13 @@ def with_pullback(scope: Scope, call: Callable[[Lazy], Results], argument: Lazy)
         watched = map_leaves(lambda leaf: on_cells(trace.watch, share(leaf)) if is_weight(leaf) else leaf, argument)
         results = call(watched)
 
+    def as_upstream(given: Lazy) -> Matrix:
+        return constant_matrix(ONE_CELL, given) if type(given) is float else as_matrix(session, given)
+
     def pullback(upstream: Sequence[Lazy]) -> Lazy:
         pairs = zip(leaves(list_of(results)), leaves(list_of(upstream)), strict=False)
         gradient_of = trace.gradients(
-            [(as_matrix(session, result), as_matrix(session, given)) for result, given in pairs if is_weight(result)]
+            [(as_matrix(session, result), as_upstream(given)) for result, given in pairs if is_weight(result)]
         )
         return map_leaves(lambda leaf: on_cells(gradient_of, leaf) if is_weight(leaf) else 0.0, watched)
 
@@ -66,7 +69,7 @@ def _differentiate(
     return results, pullback
 
 
-@builtin("grad")
+@builtin("grad", differentiates=True)
 def grad(scope: Scope, function: str, weights: Lazy, /, *arguments: Lazy, **named: Lazy) -> tuple[Lazy, ...]:
     """Call `function(weights, ...)`, whose first result is a scalar. Gives that, its gradient, and the other results.
 
@@ -81,7 +84,7 @@ def grad(scope: Scope, function: str, weights: Lazy, /, *arguments: Lazy, **name
     return loss, pullback([1.0]), *others
 
 
-@builtin("vjp")
+@builtin("vjp", differentiates=True)
 def vjp(
     scope: Scope, function: str, upstream: Stored, weights: Lazy, /, *arguments: Lazy, **named: Lazy
 ) -> tuple[Lazy, ...]:
@@ -98,7 +101,7 @@ def vjp(
     return results[0], pullback(given), *results[1:]
 
 
-@builtin("stopGradient")
-def stop_gradient(session: Session, target: Lazy) -> Lazy:
+@builtin("stopGradient", effects=Effects.PURE, sizes=lambda target: target)
+def stop_gradient(session: Recorder, target: Lazy) -> Lazy:
     """The same matrix, scalar or list, which grad treats as a constant."""
     return map_leaves(untraced, target)

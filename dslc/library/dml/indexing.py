@@ -87,7 +87,7 @@ def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
 
 @builtin("[]", sizes=sizes.indexed, walks_list=True)
 def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
-    if bottom is None and right is None and _is_cell(target, top, left):
+    if bottom is None and right is None and _is_cell(target, top, left) and not session.watched:
         left = left or 1
         return Matrix(ONE_CELL, Storage(target.storage.host[top - 1 : top, left - 1 : left].copy()))
     if type(target) is ListValue:

@@ -13,7 +13,7 @@ from dslc.values.kinds import Lazy, Stored, describe, is_double, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix
 
-builtin = Family(Effects.REPEATABLE)
+builtin = Family(Effects.RECORDS)
 
 
 def is_weight(value: Lazy) -> bool:

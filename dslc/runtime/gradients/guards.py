@@ -41,6 +41,21 @@ class Masks:
         self._session = session
         self._masked: set[int | None] = set()
         self._blocks: dict[int | None, set[tuple[int, int, Shape]]] = {}
+        self._sources: dict[int | None, int | None] = {}  # of each value that cell ops make from a single other one
+
+    def leaves_out(self, op: Op, operands: Sequence[Operand], numbers: Numbers, result: int) -> bool:
+        """Whether the op may drop NaN cells. An arm of -Inf masks scores for a softmax, which is no such case.
+
+        Nor is a choice between two functions of one matrix, as in a leaky ReLU, since either passes its cell on.
+        """
+        if op is cell.select and None in numbers[1:]:
+            return -float("inf") not in operands[1:]
+        if isinstance(op, cell.CellOp) and op is not cell.replace:
+            sources = {self._sources.get(each, each) for each in numbers[op is cell.select :] if each is not None}
+            if len(sources) == 1:
+                self._sources[result] = sources.pop()
+                return False
+        return op in (cell.select, cell.replace, selection.keep_marked, gather.take)
 
     def add(self, numbers: Iterable[int | None]) -> None:
         self._masked.update(numbers)
@@ -71,13 +86,6 @@ class Masks:
             return apply(reduce.total, [sizes], (reduce.ALL,))
         onto_factor = einsum.Equation((form, equation.result), form)
         return apply(einsum.contract, [constant_matrix(factor.shape, 1.0), sizes], (onto_factor,))
-
-
-def leaves_out(op: Op, operands: Sequence[Operand]) -> bool:
-    """Whether the op may drop NaN cells. An arm of -Inf masks scores for a softmax, which is no such case."""
-    if op is cell.select:
-        return -float("inf") not in operands[1:]
-    return op in (cell.replace, selection.keep_marked, gather.take)
 
 
 class Squares:

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.ops import cell, reorg
+from dslc.ops import reorg
 from dslc.ops.op import Op
-from dslc.ops.terms import Term
 from dslc.runtime.base_session import Operand
-from dslc.runtime.blocks import read_block, write_block
-from dslc.runtime.gradients.guards import Masks, Squares, leaves_out
+from dslc.runtime.blocks import write_block
+from dslc.runtime.gradients.guards import Masks, Squares
 from dslc.runtime.gradients.rules import Evaluation, Rule, rule_for, run_op
+from dslc.runtime.gradients.totals import Totals
 from dslc.runtime.session import Session
 from dslc.values.matrix import ONE_CELL, TRACED, Matrix, Shape, constant_matrix, share
 
@@ -125,16 +125,17 @@ class Trace:
         kept = {position: share(self.value_of(given[position])) for position in rule.reads}
         handles = tuple(map(self.watch, results))
         made = tuple([(each.traced.number, each.shape) for each in handles])
-        self._steps.append(_Step(op, params, rule, kept, numbers, made, leaves_out(op, operands)))
+        leaves_out = self._masks.leaves_out(op, operands, numbers, made[0][0])
+        self._steps.append(_Step(op, params, rule, kept, numbers, made, leaves_out))
         self._squares.note(op, operands, numbers, made[0][0])
         return handles if isinstance(result, tuple) else handles[0]
 
     def gradients(self, upstream: Iterable[tuple[Matrix, Matrix]]) -> Callable[[Matrix], Matrix]:
         """Given results with their gradients, gives the gradient of any watched argument. The trace is used up."""
-        totals: dict[int, Matrix] = {}
+        totals = Totals(self._session)
         for result, gradient in upstream:
             if (number := self.number_of(result)) is not None:
-                self._add(totals, number, share(gradient))
+                totals.add(number, share(gradient))
                 if result.shape != ONE_CELL:  # the caller of vjp may leave rows out
                     self._masks.add([number])
         while self._steps:
@@ -145,11 +146,11 @@ class Trace:
                 raise ScriptError(f"the gradient of {step.op.name} does not exist here: a matrix is singular") from None
         return lambda handle: share(totals.get(handle.traced.number)) or constant_matrix(handle.shape, 0.0)
 
-    def _step_back(self, step: _Step, totals: dict[int, Matrix]) -> None:
+    def _step_back(self, step: _Step, totals: Totals) -> None:
         if not any(number in totals for number, _ in step.results):
             return
         for position, (number, shape) in enumerate(step.results, len(step.operands) + len(step.results)):
-            gradient = totals.pop(number, None) or constant_matrix(shape, 0.0)
+            gradient = totals.pop(number) or constant_matrix(shape, 0.0)
             step.kept[position] = gradient if step.op is reorg.insert else share(gradient)
         is_masked = any(self._masks.is_masked(*result) for result in step.results)
         if is_masked:
@@ -163,19 +164,10 @@ class Trace:
         for position, term in reversed(step.rule.parts):
             target = step.operands[position]
             assert target is not None
-            if step.op is reorg.window and target in totals:
-                totals[target] = self._add_block(totals[target], term, evaluate)
+            if step.op is reorg.window:
+                totals.add_block(target, term.shape, *map(evaluate, term.operands[1:]))
             else:
-                self._add(totals, target, evaluate(term))
-
-    def _add(self, totals: dict[int, Matrix], number: int, part: Matrix) -> None:
-        totals[number] = self._session.apply(cell.add, (totals[number], part)) if number in totals else part
-
-    def _add_block(self, total: Matrix, block_in_zeros: Term, evaluate: Evaluation) -> Matrix:
-        """A loop that reads a matrix row by row then costs one pass over it, and not one for each row."""
-        block, top, left = map(evaluate, block_in_zeros.operands[1:])
-        block = self._session.apply(cell.add, (read_block(self._session, total, top, left, block.shape), block))
-        return write_block(self._session, total, block, top, left)
+                totals.add(target, evaluate(term))
 
 
 def _innermost(operands: Sequence[Operand]) -> Trace:

@@ -18,11 +18,12 @@ from dslc.ops.absence import has_absent
 from dslc.ops.cell import CellOp
 from dslc.ops.op import SPARSE, Op
 from dslc.runtime.base_session import BaseSession, Operand
+from dslc.runtime.picks import as_comparison
 from dslc.runtime.sparse import unformed
 from dslc.runtime.sparse.few_rows import on_the_rows
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
 from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, ROWS, report
-from dslc.values.matrix import ONE_CELL, Matrix, Shape
+from dslc.values.matrix import HUGE_CELLS, ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
 
@@ -118,7 +119,8 @@ def _require_dense_room(session: BaseSession, op: Op, operands: Sequence[Operand
 def _dense_copies(session: BaseSession, operands: Sequence[Operand]) -> list[Operand]:
     """Large copies are only recorded, so that a mask which follows, as in `X * log(X)`, can do without them."""
     copies = {
-        each: session.apply(unformed.densify, (sparse_storage(session, each).sparse,), (each.shape,))
+        each: as_comparison(session, each)
+        or session.apply(unformed.densify, (sparse_storage(session, each).sparse,), (each.shape,))
         for each in dict.fromkeys(operands)
         if type(each) is Matrix and counts_as_sparse(each)
     }
@@ -144,6 +146,8 @@ def _cell_op(session: BaseSession, op: CellOp, operands: Sequence[Operand], shap
         return FALLBACK, NotImplemented
     waiting = {each for matrix in dense for each in unformed.unformed_ops(session, matrix)}
     at = next(position for position, each in enumerate(operands) if counts_as_sparse(each))
+    if linalg.matmul not in waiting and _are_labels_for(operands[at], dense):
+        return RECORDED, session.apply(op, _dense_copies(session, operands))
     absorbs = at in ABSORBING.get(op, ())
     if waiting and (absorbs or op is cell.multiply or (op is cell.divide and at == 0)):
         mask, other = operands[at], operands[1 - at]
@@ -156,6 +160,12 @@ def _cell_op(session: BaseSession, op: CellOp, operands: Sequence[Operand], shap
     if op in ADDITIVE and any(matrix.shape == shape for matrix in dense):
         return FALLBACK, NotImplemented
     return KERNEL, apply_cells(op, kernel_arguments(session, operands), shape)
+
+
+def _are_labels_for(sparse: Any, dense: Sequence[Matrix]) -> bool:
+    """One-hot labels fuse with the recorded scores that they meet, which then need not be stored."""
+    meets_scores = any(each.shape == sparse.shape and each.storage is None for each in dense)
+    return bool(sparse.storage.picks) and meets_scores and sparse.shape.cells < HUGE_CELLS
 
 
 def _leaves_zeros(op: CellOp, bounds: tuple[float, float] | None) -> bool:

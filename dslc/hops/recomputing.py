@@ -1,0 +1,80 @@
+"""Computes a matrix of all pairs a second time where it is needed much later, as in the backward pass of attention.
+
+Both uses then run in row tiles, and the matrix never exists whole. Its sums and extremes by row are kept.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from dslc.base.thresholds import THRESHOLDS
+from dslc.hops.node import Hop, in_order
+from dslc.ops import einsum, linalg, reduce
+from dslc.ops.axes import size_of
+from dslc.ops.cell import CellOp
+
+_MAX_RECOMPUTED = 24  # hops, among them one product
+
+
+def _pairs_up(hop: Hop) -> bool:
+    """Whether it is a product that is far larger than its operands."""
+    if hop.op is linalg.matmul:
+        (rows, cols), depth = hop.shape, hop.inputs[0].shape.cols
+    elif hop.op is einsum.stacked_product:
+        rows, cols, depth = map(size_of, einsum.product_axes(hop.params[0])[1:])
+    else:
+        return False
+    return min(rows, cols) >= THRESHOLDS.quadratic_ratio * depth and hop.shape.cells >= THRESHOLDS.min_recomputed_cells
+
+
+class _Pairs:
+    """A hop's phase counts how often the way to it has left the matrices of pairs."""
+
+    def __init__(self, hops: Sequence[Hop], outputs: set[Hop]) -> None:
+        self.phases: dict[Hop, int] = {}
+        self.sources: dict[Hop, set[Hop]] = {}  # of each matrix of pairs, all such that it is made from
+        self._uses: defaultdict[Hop, set[int]] = defaultdict(set)
+        for hop in hops:
+            wide = [each for each in hop.inputs if each in self.sources]
+            stays = isinstance(hop.op, CellOp) or (
+                isinstance(hop.op, reduce.Reduction) and hop.params[0] == reduce.EACH_ROW
+            )
+            phase = self.phase_of_operands(hop)
+            self.phases[hop] = phase + bool(wide and not stays)
+            for operand in wide:
+                self._uses[operand].add(phase)
+            if hop not in outputs and ((wide and isinstance(hop.op, CellOp)) or (not wide and _pairs_up(hop))):
+                found = {hop}.union(*(self.sources[each] for each in wide))
+                if len(found) <= _MAX_RECOMPUTED:
+                    self.sources[hop] = found
+
+    def phase_of_operands(self, hop: Hop) -> int:
+        return max((self.phases[each] for each in hop.inputs), default=0)
+
+    def is_recomputed(self, hop: Hop, phase: int) -> bool:
+        """One that many phases use, as a kernel matrix in a solver, is cheaper to keep."""
+        if hop not in self.sources or self.phases[hop] == phase:
+            return False
+        products = sum(not isinstance(each.op, CellOp) for each in self.sources[hop])
+        return products == 1 and all(self._uses[each] <= {self.phases[hop], phase} for each in self.sources[hop])
+
+
+def recompute_pairs(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
+    hops = in_order(outputs)
+    if not any(map(_pairs_up, hops)):
+        return list(outputs)
+    pairs, rebuilt, twins = _Pairs(hops, set(outputs)), dict[Hop, Hop](), dict[Hop, Hop]()
+
+    def twin(hop: Hop, user: Hop) -> Hop:
+        if hop not in twins:
+            inputs = [twin(each, user) if each in pairs.sources else rebuilt[each] for each in hop.inputs]
+            twins[hop] = user.derive(hop.op, inputs, *hop.params)
+            fired["recompute_pairs"] += not isinstance(hop.op, CellOp)
+        return twins[hop]
+
+    for hop in hops:
+        phase = pairs.phase_of_operands(hop)
+        inputs = [twin(each, hop) if pairs.is_recomputed(each, phase) else rebuilt[each] for each in hop.inputs]
+        rebuilt[hop] = hop.with_inputs(tuple(inputs))
+    return [rebuilt[hop] for hop in outputs]
