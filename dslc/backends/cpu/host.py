@@ -15,6 +15,7 @@ from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.row_tiles import RowTiles
 from dslc.backends.cpu.runners import OpRunner, ViewRunner
 from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
+from dslc.backends.cpu.windows.runner import CONVOLUTIONS, ConvolutionRunner
 from dslc.lops.plan import Lop
 from dslc.ops import reorg
 from dslc.ops.op import CPU
@@ -38,6 +39,8 @@ class Host(Resources):
             return ProductRunner(self, lop, lop.product)
         hop = lop.results[0]
         if all(each.shape.cells for each in (hop, *hop.inputs)):
+            if hop.op in CONVOLUTIONS:
+                return ConvolutionRunner(self, lop)
             if hop.op in (reorg.transpose, reorg.reshape):
                 return ViewRunner(self, lop)
             if hop.op in (reorg.join_rows, reorg.join_columns) and lop.orders == ["C"] and not lop.overwrites:

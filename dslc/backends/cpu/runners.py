@@ -75,7 +75,7 @@ class CompilingRunner(OpRunner):
     def compile_if_hot(self) -> None:
         if self.is_cold and self.is_hot():
             self.native = self.compile()
-            self.is_cold = self.uses_blas = False
+            self.is_cold, self.uses_blas = False, self.uses_blas and self.native is None
 
     def compile(self) -> Native | None:
         raise NotImplementedError

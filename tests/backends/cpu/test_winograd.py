@@ -19,6 +19,7 @@ def always_winograd(compile_everything, monkeypatch, thresholds):
     monkeypatch.setattr(
         "dslc.backends.cpu.windows.convolution.tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1])
     )
+    monkeypatch.setattr("dslc.backends.cpu.windows.runner.ConvolutionRunner.compile", lambda runner: None)
     thresholds(winograd_block_patches=3, winograd_gradient_block_patches=3)
 
 

@@ -27,6 +27,7 @@ BLOCK_PARAMETERS = {
     "cols": "i64",
     "depth": "i64",
     "adds": "i1",  # to what the result holds
+    "bias": "ptr",  # a cell for each row, from which its sums start; or null
     "diagonal": "i64",  # the column before which the first row may leave out its cells
     "ahead": "i64",  # how far on from its cells the operand that streams from memory is fetched
 }
@@ -41,11 +42,17 @@ def _clamped(f: Function, band: str, count: int, stop: Integer) -> list[str]:
     return [f.least(f.index(band, count, each), last) for each in range(count)]
 
 
-def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, fetches: bool) -> str:
-    """For whole panels, or for the one at the edge, whose last vector may have fewer lanes."""
+def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, fetches: str) -> str:
+    """For whole panels, or for the one at the edge, whose last vector may have fewer lanes.
+
+    It `fetches` the next rows of the "left" operand, or the "right" one ahead, or nothing.
+    """
     f = _function(cell)
     v, width = Vectors(f, lanes), lanes * vectors
     mask = v.first_lanes(f.integer("-", "%cols", width - lanes)) if is_edge else ""
+
+    has_bias = f.integer("!=", "%bias", "null", "ptr")
+    bias, bias_step = f.select(has_bias, "ptr", "%bias", f.zeroed_bytes(8)), f.convert(has_bias, bool, int)
 
     def load_row(start: str) -> list[str]:
         *whole, last = (f.at(start, each * lanes) for each in range(vectors))
@@ -62,6 +69,7 @@ def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, 
     with f.loop(f.runs("%rows", rows)) as band:
         numbers = _clamped(f, band, rows, "%rows")
         lefts = [f.past("%left", row, "%left_row") for row in numbers]
+        following = f.past(lefts[0], rows, "%left_row")
         first = 0 if is_edge else f.integer("u/", f.greatest(f.integer("+", numbers[0], "%diagonal"), 0), width)
         with f.loop(1 if is_edge else f.integer("u/", "%cols", width), start=first) as panel:
             right, corner = f.past("%right", panel, "%right_panel"), f.at("%result", panel, width)
@@ -70,14 +78,16 @@ def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, 
             for target in targets * (rows > 1):
                 for line in lines:
                     f.prefetch(f.at(target, line), cache=1)
-            sums = v.carried([v.constant(0)] * (rows * vectors))
+            sums = v.carried(start for row in numbers for start in [v.load(f.at(bias, row, bias_step), 0)] * vectors)
             with f.loop("%depth", sums) as step:
                 factors, offset = (
                     load_row(along := f.past(right, step, "%right_depth")),
                     f.integer("*", step, "%left_depth"),
                 )
-                for line in lines if fetches else ():
+                for line in lines if fetches == "right" else ():
                     f.prefetch(f.at(f.past(along, "%ahead"), line))
+                if fetches == "left":
+                    f.prefetch(f.past(f.past(following, f.integer("&", step, 7), "%left_row"), offset))
                 for row, left in enumerate(lefts):
                     scale = v.load(f.past(left, offset), 0)
                     for number, factor in enumerate(factors, row * vectors):

@@ -19,7 +19,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Carried, Function, Integer
 
-ARRAYS = ("left", "right", "result", "panels", "band")  # the last two are what the right and the left are packed into
+ARRAYS = ("left", "right", "result", "panels", "band", "bias")  # the right is packed into panels, the left into a band
 _NO_DIAGONAL = -(1 << 60)
 
 
@@ -50,6 +50,7 @@ class Recipe(NamedTuple):
     right_table: int = 0  # the address of another table for the packer
     band_depth: int = 0
     band_row: int = 0
+    bias_row: int = 0  # 0 if there is none
     ahead: int = 0
     is_symmetric: int = 0  # then the cells below the diagonal may be left out
     loops: int = 0
@@ -118,6 +119,8 @@ class _Renderer:
                 )
                 corner = f.at(f.at(result, row, r.result_row), col, r.result_col)
                 diagonal = f.select(is_symmetric, int, f.integer("-", row, col), _NO_DIAGONAL)
+                starts = f.all_of(f.negation(adds), f.integer("!=", r.bias_row, 0))
+                bias = f.select(starts, "ptr", f.at(f.word("%values", 5, "ptr"), row, r.bias_row), "null")
                 for function, first, count in ((r.whole, 0, whole), (r.edge, whole, rest)):
                     theirs = f.at(block, f.integer("u/", first, r.width), r.panel_stride), r.panel_stride, r.panel_depth
                     target = f.at(corner, first, r.result_col), r.result_row, r.result_col
@@ -132,6 +135,7 @@ class _Renderer:
                             count,
                             depth,
                             adds,
+                            bias,
                             diagonal,
                             r.ahead,
                         )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Word, in_lines, table_of
+from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Word, in_lines, start_of, table_of
 from dslc.backends.cpu.products.llvm_blocks import render_dots, render_tiles
 from dslc.backends.cpu.products.llvm_multiply import ARRAYS, Recipe, multiplying
 from dslc.backends.cpu.products.llvm_packing import render_copying, render_turning
@@ -63,16 +64,29 @@ class Ranges(NamedTuple):
 
 
 class Multiplication:
-    def __init__(self, product: Product, dtype: np.dtype, is_symmetric: bool = False, rows_at_once: int = 0) -> None:
-        """`rows_at_once` is given if a call has fewer than all."""
+    def __init__(
+        self,
+        product: Product,
+        dtype: np.dtype,
+        is_symmetric: bool = False,
+        rows_at_once: int = 0,
+        in_tiles: bool = False,
+        is_unfolded: bool = False,
+    ) -> None:
+        """`rows_at_once` is given if a call has fewer than all. Only a product `in_tiles` can have a bias.
+
+        The right operand `is_unfolded` if it exists only once a packer of the caller's has made it.
+        """
         self._product, self._size, self._cell = product, dtype.itemsize, cell_of(dtype.name)
         self._lanes = lanes = jit.vector_lanes(dtype)
         *self.stack, rows, cols, depth = product.extents
         (left_row, _, left_depth), (_, right_col, right_depth) = (each[-3:] for each in product.load_strides)
         result_row, result_col, _ = product.store_strides[0][-3:]
-        self.by_dots = left_depth == right_depth == 1 and min(rows, cols) <= _FEW_DOTS and depth >= lanes
+        self.by_dots = (
+            left_depth == right_depth == 1 and min(rows, cols) <= _FEW_DOTS and depth >= lanes and not in_tiles
+        )
         # Computing the transpose gives dots their many rows, and vectors their many lanes.
-        self.is_flipped = rows < cols if self.by_dots else cols == 1 and left_row == result_row == 1
+        self.is_flipped = rows < cols if self.by_dots else cols == 1 and left_row == result_row == 1 and not in_tiles
         if self.is_flipped:
             rows, cols, result_row, result_col = cols, rows, result_col, result_row
             left_row, left_depth, right_col, right_depth = right_col, right_depth, left_row, left_depth
@@ -85,7 +99,10 @@ class Multiplication:
         self.width = self._vectors * lanes or 1
         self._is_turned = right_col > 1 and not self.by_dots
         has_gaps = cols > self.width or right_depth > 2 * self.width
-        self.gains_by_packing = self._is_turned or (not self.by_dots and has_gaps and rows > THRESHOLDS.unpacked_rows)
+        self._unfolding: tuple[int, list[array[int]]] | None = None
+        self.gains_by_packing = (
+            is_unfolded or self._is_turned or (not self.by_dots and has_gaps and rows > THRESHOLDS.unpacked_rows)
+        )
         self._packs_left = left_row == 1 and left_depth * self._size > 256 and rows >= _BAND_ROWS and cols > self.width
         self._padded_depth = -(-depth // lanes) * lanes
 
@@ -135,9 +152,10 @@ class Multiplication:
             whole, edge = compiled(render_dots, cell, lanes, self.height, min(self.cols, _FEW_DOTS)), 0
             ahead = left_row * self.height * max(1, 4096 // (self.height * self.depth * size))
         else:
+            fetches = "right" if self._streams else "left" if self._strides[2] == size else ""
             counts = self._vectors * (self.cols >= width), -(-(self.cols % width) // lanes)
             whole, edge = (
-                count and compiled(render_tiles, cell, lanes, self.height, count, is_edge, self._streams)
+                count and compiled(render_tiles, cell, lanes, self.height, count, is_edge, fetches)
                 for is_edge, count in zip((False, True), counts, strict=True)
             )
             ahead = right_depth * self.block_depth
@@ -147,6 +165,10 @@ class Multiplication:
             pack = compiled(render_copying, cell, lanes, -(-_BAND_ROWS // lanes))
             recipe = recipe._replace(pack_left=pack, band_depth=-(-_BAND_ROWS // lanes) * lanes * size, band_row=size)
         return recipe
+
+    def unfold_with(self, packer: int, tables: list[array[int]]) -> None:
+        """The first of the tables is the packer's own."""
+        self._unfolding = packer, tables
 
     def _packer(self) -> int:
         return compiled(render_turning if self._is_turned else render_copying, self._cell, self._lanes, self._vectors)
@@ -161,8 +183,8 @@ class Multiplication:
             table += [self.stack[axis], *strides, strides[1] if is_direct else item * is_prepacked]
             item *= self.stack[axis]
         shifts = []
-        for (array, number), stride in zip(product.shifts, product.shift_strides, strict=True):
-            arrays = [0] if array == self.is_flipped else [1, 3] if is_direct else [1]
+        for (operand, number), stride in zip(product.shifts, product.shift_strides, strict=True):
+            arrays = [0] if operand == self.is_flipped else [1, 3] if is_direct else [1]
             shifts += [word for each in arrays for word in (each, len(ARRAYS) + number, stride * size)]
         recipe = recipe._replace(loops=len(self.stack), shifts=len(shifts) // 3)
         bounds = []
@@ -172,16 +194,26 @@ class Multiplication:
         return Call(multiplying(), table_of([*recipe, *table, *shifts]), words, bounds)
 
     def call(
-        self, words: Sequence[Word], chunks: Sequence[Ranges], moving: int, scratch: int = 0, packed: Word | None = None
+        self,
+        words: Sequence[Word],
+        chunks: Sequence[Ranges],
+        moving: int,
+        scratch: int = 0,
+        packed: Word | None = None,
+        bias: Word | None = None,
     ) -> Call:
         """`words` are the operands, the result and the numbers. Its scratch memory starts at that offset."""
         (left, right), result, numbers = words[:2][:: -1 if self.is_flipped else 1], words[2], words[3:]
         recipe, panels = self._recipe(packed is not None), packed or right
-        if packed is None and self.gains_by_packing:
+        if self._unfolding:
+            packer, (table, *_) = self._unfolding
+            recipe, panels = recipe._replace(pack_right=packer, right_table=start_of(table)), Word(SCRATCH, scratch)
+        elif packed is None and self.gains_by_packing:
             recipe, panels = recipe._replace(pack_right=self._packer()), Word(SCRATCH, scratch)
-        words = [left, right, result, panels, Word(SCRATCH, scratch + self._block_bytes), *numbers]
+        recipe = recipe._replace(bias_row=self._size if bias else 0)
+        words = [left, right, result, panels, Word(SCRATCH, scratch + self._block_bytes), bias or left, *numbers]
         axis = moving if moving == DEPTH or not self.is_flipped else 1 - moving
-        return self._call(recipe, words, packed is not None, chunks)._replace(moving=axis)
+        return self._call(recipe, words, packed is not None, chunks)._replace(moving=axis, keeps=self._unfolding)
 
     def packing(self, right: Word, numbers: Sequence[Word], packed: Word) -> Job:
         """Packs all of the right operand, for calls that are then given `packed`."""
@@ -192,4 +224,4 @@ class Multiplication:
             for cols in pieces(self.cols, count // items, self.width)
         ]
         recipe = self._recipe(True)._replace(pack_right=self._packer())
-        return Job([self._call(recipe, [right, right, right, packed, right, *numbers], True, chunks)])
+        return Job([self._call(recipe, [right, right, right, packed, right, right, *numbers], True, chunks)])

@@ -14,7 +14,7 @@ from dslc.backends.cpu.heat import WORK_PER_LOP
 from dslc.backends.cpu.native.jobs import Job, Native, Word, turns_for
 from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.products.llvm_multiply import mirroring
-from dslc.backends.cpu.products.multiplication import COLS, DEPTH, ROWS, Multiplication, Ranges
+from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication, Ranges
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.runners import CompilingRunner
 from dslc.backends.cpu.threads import pieces
@@ -53,11 +53,11 @@ def ranges(size: int, count: int, multiple: int = 1) -> list[range]:
     return [range(part.start, part.stop) for part in pieces(size, count, multiple)]
 
 
-def chunks_of(plan: Multiplication, threads: int) -> list[Ranges]:
+def chunks_of(plan: Multiplication, threads: int, cuts_depth: bool = True) -> list[Ranges]:
     """Each packs its own columns, so those are shared out first. A `copy` is the number of a part of the depth."""
     rows, cols, depth, items = plan.rows, plan.cols, plan.depth, math.prod(plan.stack)
     worth = int(plan.work // THRESHOLDS.native_chunk_work)
-    parts = min(worth, _MAX_PARTIAL_SUMS, depth // (4 * max(rows, cols))) // 2 * 2 if items == 1 else 0
+    parts = min(worth, _MAX_PARTIAL_SUMS, depth // (4 * max(rows, cols))) // 2 * 2 if items == 1 and cuts_depth else 0
     depths = ranges(depth, parts, 16)
     wanted = 1 if threads == 1 else min(worth, threads * _CHUNKS_PER_THREAD)
     stacks = ranges(items, wanted if wanted < threads else wanted // threads * threads)
@@ -74,6 +74,22 @@ def chunks_of(plan: Multiplication, threads: int) -> list[Ranges]:
         Ranges(*((col, row) if plan.is_flipped else (row, col)), part, stack, number)
         for stack, (number, part), row, col in combinations(stacks, enumerate(depths), down, across)
     ]
+
+
+def multiplying_all(
+    host: Resources, plan: Multiplication, operands: Sequence[int], result: int, cells: int, is_prepacked: bool = False
+) -> Native:
+    """`operands` are the left, the right and the numbers, and the result is the last of the lop's."""
+    chunks, cell = chunks_of(plan, host.threads.count), cell_of(host.dtype.name)
+    copies = max(chunk.copy for chunk in chunks) + 1
+    partials = Partials(result + 1, copies, cells, cell, reduce.total)
+    chunks = [chunk._replace(copy=chunk.copy * partials.pitch * host.dtype.itemsize) for chunk in chunks]
+    words = [*map(Word, (*operands[:2], partials.operand if copies > 1 else result, *operands[2:]))]
+    call = plan.call(words, chunks, DEPTH, packed=words[1] if is_prepacked else None)
+    jobs = [Job([call], [chunk.depth for chunk in chunks], turns=turns_for(plan.work / host.threads.count))]
+    jobs += [partials.folding(result, cell)] if copies > 1 else []
+    jobs += [mirroring(result, plan.cols, cell)] if plan.is_symmetric else []
+    return Native(jobs, plan.work, temporaries=[partials.size] * (copies > 1), scratch=plan.scratch)
 
 
 class ProductRunner(CompilingRunner):
@@ -125,16 +141,5 @@ class ProductRunner(CompilingRunner):
         return self._native(is_prepacked=True)
 
     def _native(self, is_prepacked: bool) -> Native:
-        plan, dtype, threads = self._plan, self.host.dtype, self.host.threads.count
-        chunks, cell, result = chunks_of(plan, threads), cell_of(dtype.name), self.first_result
-        copies = max(chunk.copy for chunk in chunks) + 1
-        partials = Partials(self.first_temporary, copies, self.lop.results[0].shape.cells, cell, reduce.total)
-        chunks = [chunk._replace(copy=chunk.copy * partials.pitch * dtype.itemsize) for chunk in chunks]
-        words = [*map(Word, (0, 1, partials.operand if copies > 1 else result, *range(2, result)))]
-        moving = DEPTH if copies > 1 else COLS if plan.is_flipped and plan.by_dots else ROWS
-        call = plan.call(words, chunks, moving, packed=Word(1) if is_prepacked else None)
-        turns = 1 if plan.is_flipped and not plan.by_dots and copies == 1 else turns_for(plan.work / threads)
-        jobs = [Job([call], [chunk[moving] for chunk in chunks], turns=turns)]  # type: ignore[misc]
-        jobs += [partials.folding(result, cell)] if copies > 1 else []
-        jobs += [mirroring(result, plan.cols, cell)] if plan.is_symmetric else []
-        return Native(jobs, plan.work, temporaries=[partials.size] * (copies > 1), scratch=plan.scratch)
+        result, cells = self.first_result, self.lop.results[0].shape.cells
+        return multiplying_all(self.host, self._plan, range(result), result, cells, is_prepacked)

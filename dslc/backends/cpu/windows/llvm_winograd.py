@@ -110,7 +110,7 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
     return f.text()
 
 
-def render_products(cell: str, width: int, rows: int) -> str:
+def render_products(cell: str, width: int, rows: int, side_by_side: int) -> str:
     """Takes filters as panel x point x channel x row, then two blocks, and the numbers of the first block's points,
     patches and channels, of panels, and the strides of the blocks' patches.
     """
@@ -118,15 +118,22 @@ def render_products(cell: str, width: int, rows: int) -> str:
     vectors = Vectors(f, width)
     filters, source, target = f.arguments(3, "ptr")
     points, patches, channels, panels, source_stride, target_stride = f.arguments(6)
-    with f.loop(points) as point, f.loop(panels) as panel, f.loop(patches) as patch:
+    with f.loop(points) as point, f.loop(panels) as panel, f.loop(f.runs(patches, side_by_side)) as group:
         left = f.at(filters, f.index(panel, points, point), f.integer("*", channels, rows))
-        number = f.index(point, patches, patch)
-        right, out = f.at(source, number, source_stride), f.at(f.at(target, number, target_stride), panel, rows * width)
-        sums = vectors.carried([vectors.constant(0)] * rows)
+        last = f.integer("-", patches, 1)  # which stands in for those past it
+        numbers = [
+            f.index(point, patches, f.least(f.index(group, side_by_side, each), last)) for each in range(side_by_side)
+        ]
+        rights = [f.at(source, number, source_stride) for number in numbers]
+        sums = vectors.carried([vectors.constant(0)] * (rows * side_by_side))
         with f.loop(channels, sums) as channel:
-            factors, lanes = f.at(left, channel, rows), vectors.load(f.at(right, channel, width))
+            factors, lines = f.at(left, channel, rows), [vectors.load(f.at(right, channel, width)) for right in rights]
+            f.prefetch(f.at(factors, f.integer("*", channels, points), rows))
             for row in range(rows):
-                sums[row] = vectors.emit("fmuladd", (vectors.load(f.at(factors, row), 0), lanes, sums[row]))
-        for row, total in enumerate(sums):
-            vectors.store(total, f.at(out, row, width))
+                factor = vectors.load(f.at(factors, row), 0)
+                for place, line in enumerate(lines, row * side_by_side):
+                    sums[place] = vectors.emit("fmuladd", (factor, line, sums[place]))
+        for place, total in enumerate(sums):
+            out = f.at(f.at(target, numbers[place % side_by_side], target_stride), panel, rows * width)
+            vectors.store(total, f.at(out, place // side_by_side, width))
     return f.text()

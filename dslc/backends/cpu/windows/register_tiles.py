@@ -8,10 +8,8 @@ import numpy as np
 
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.windows.llvm_direct import render_packing
-from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.llvm.jit import kernel, vector_lanes, vector_registers
 from dslc.values.matrix import Array
-
-_ACCUMULATORS = 12  # vector registers; the other four hold the operands
 
 
 class RegisterTile(NamedTuple):
@@ -25,8 +23,8 @@ def register_tile(dtype: np.dtype, rows: int, cols: int) -> RegisterTile | None:
     def busy(tile: RegisterTile) -> float:
         return rows / (-(-rows // tile.rows) * tile.rows) * cols / (-(-cols // tile.width) * tile.width)
 
-    lanes = vector_lanes(dtype)
-    wide, narrow = RegisterTile(_ACCUMULATORS // 2, 2 * lanes), RegisterTile(_ACCUMULATORS * 2 // 3, lanes)
+    lanes, registers = vector_lanes(dtype), vector_registers()
+    wide, narrow = RegisterTile(8 if registers == 32 else 6, 2 * lanes), RegisterTile(8, lanes)
     # A narrow tile needs more loads for each multiplication.
     best = wide if busy(wide) >= 0.85 * busy(narrow) else narrow
     return best if busy(best) >= 0.7 else None

@@ -12,6 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from dslc.backends.cpu.products.arrays import multiply
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.llvm_winograd import (
@@ -23,7 +24,7 @@ from dslc.backends.cpu.windows.llvm_winograd import (
 from dslc.backends.cpu.windows.outliers import has_outliers
 from dslc.backends.cpu.windows.register_tiles import pack
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
-from dslc.backends.llvm.jit import kernel
+from dslc.backends.llvm.jit import kernel, vector_registers
 from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
@@ -99,7 +100,8 @@ def _transformed_filters(host: Resources, tiling: Tiling, filters: Array, flippe
 
     def transform(part: slice) -> None:
         taps = pack(host, filters[part.start * _ROWS : part.stop * _ROWS], _ROWS, (2, 3, 1))
-        np.matmul(weights, taps.reshape(len(taps), tiling.window.area, -1), out=result[part])
+        stacked = np.broadcast_to(weights, (len(taps), *weights.shape))
+        multiply(host, stacked, taps.reshape(len(taps), tiling.window.area, -1), result[part])
 
     host.threads.map(transform, pieces(len(result), filters[..., 0, 0].size // _WEIGHTS_PER_TASK))
     return result
@@ -117,10 +119,13 @@ def gather_and_multiply(
     writes = _patches(tiling, target.shape[1:3], target.shape[1:], None, transforms.lanes)
     filters = _transformed_filters(host, tiling, weights, backward)
     shifts = np.zeros(len(target), host.dtype) if bias is None else bias
-    blocks = pieces(len(reads), round(len(reads) / THRESHOLDS.winograd_block_patches / 2) * 2)
+    blocks = pieces(
+        len(reads), round(len(reads) / THRESHOLDS.winograd_block_patches / 2) * 2, 4 if len(reads) > 4 else 1
+    )
     parts = pieces(len(target), 2 // len(blocks), _ROWS)
     of_inputs, to_outputs = transforms.of_inputs(), transforms.to_outputs()
-    multiply = kernel(render_products, host.dtype, transforms.lanes, _ROWS)
+    side_by_side = 4 if vector_registers() == 32 else 1
+    multiply_points = kernel(render_products, host.dtype, transforms.lanes, _ROWS, side_by_side)
 
     def compute(task: tuple[slice, slice]) -> bool:
         block, part = task
@@ -128,7 +133,7 @@ def gather_and_multiply(
         cells, products = transforms.block(count, len(source)), transforms.block(count, len(panels) * _ROWS)
         of_inputs(source, cells, reads[block])
         strides = [each.strides[1] // each.itemsize for each in (cells, products)]
-        multiply(panels, cells, products, *cells.shape[:3], len(panels), *strides)
+        multiply_points(panels, cells, products, *cells.shape[:3], len(panels), *strides)
         return to_outputs(target[part], products, writes[block], shifts[part])
 
     return all(host.threads.map(compute, [(block, part) for block in blocks for part in parts]))
@@ -157,15 +162,14 @@ def filter_gradient(host: Resources, tiling: Tiling, images: Array, maps: Array)
         return block.reshape(tiling.points, len(source), -1)
 
     def partial_sum(task: tuple[slice, int]) -> Array:
-        (part, share), total = task, None
-        for block in blocks[share::shares]:
+        part, share = task
+        products = host.empty((tiling.points, part.stop - part.start, len(images)))
+        for number, block in enumerate(blocks[share::shares]):
             cells = by_channel(of_inputs, images, reads[block])
             spread = by_channel(of_gradients, maps[part], writes[block])
-            products = np.matmul(spread, cells.swapaxes(1, 2), out=host.empty((*spread.shape[:2], len(images))))
-            flat = products.reshape(tiling.points, -1).T
-            taps = np.matmul(flat, weights, out=host.empty((len(flat), window.area)))
-            total = taps if total is None else np.add(total, taps, out=total)
-        return total
+            multiply(host, spread, cells.swapaxes(1, 2), products, adds=number > 0)
+        flat = products.reshape(tiling.points, -1).T
+        return multiply(host, flat, weights, host.empty((len(flat), window.area)))
 
     totals = host.threads.map(partial_sum, [(part, share) for part in parts for share in range(shares)])
     result = host.empty((len(maps), len(images) * window.area))

@@ -80,18 +80,28 @@ def tiling_of(window: Window, itemsize: int) -> Tiling | None:
     return Tiling(window, *(_transform(count, axis.taps) for count, axis in zip(outputs, axes, strict=True)))
 
 
+def taps_met(window: Window) -> int:
+    """By all windows of one channel of one image."""
+    axes = (window.down, window.across)
+    return math.prod(sum(len(forward_taps(axis, target)) for target in range(axis.out)) for axis in axes)
+
+
+def cost_of(tiling: Tiling, channels: int, filters: int, images: int, itemsize: int) -> float:
+    """In products of the direct method."""
+    pairs, lanes = ((tiling.window.down, tiling.down), (tiling.window.across, tiling.across)), LINE_BYTES // itemsize
+    columns = math.prod(-(-axis.out // each.outputs) for axis, each in pairs) * -(-images // lanes) * lanes
+    per_column = _PRODUCT_COST * channels * filters + _CELL_COST * (channels + filters)
+    return tiling.points * (columns * per_column + _WEIGHT_COST * channels * filters)
+
+
 @lru_cache(maxsize=1024)
 def tiling_that_pays(
     window: Window, channels: int, filters: int, images: int, of_filters: bool, itemsize: int
 ) -> Tiling | None:
     if (tiling := tiling_of(window, itemsize)) is None:
         return None
-    pairs, lanes = ((window.down, tiling.down), (window.across, tiling.across)), LINE_BYTES // itemsize
-    taps_met = math.prod(sum(len(forward_taps(axis, target)) for target in range(axis.out)) for axis, _ in pairs)
-    columns = math.prod(-(-axis.out // each.outputs) for axis, each in pairs) * -(-images // lanes) * lanes
-    per_column = _PRODUCT_COST * channels * filters + _CELL_COST * (channels + filters)
-    cost = tiling.points * (columns * per_column + _WEIGHT_COST * channels * filters)
     per_tap = channels * filters + (_DIRECT_GRADIENT_CELL_COST if of_filters else _DIRECT_CELL_COST) * (
         channels + filters
     )
-    return tiling if cost < 0.9 * taps_met * images * per_tap else None
+    cost = cost_of(tiling, channels, filters, images, itemsize)
+    return tiling if cost < 0.9 * taps_met(window) * images * per_tap else None
