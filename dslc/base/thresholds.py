@@ -82,7 +82,8 @@ class Thresholds:
     hot_sparse_terms: int = 20_000_000  # SciPy and NumPy need about as long for these as loading the compiler
     sparse_part_terms: int = 500_000  # of a product, worth handing to another thread
     max_sparse_parts: int = 16  # of one product
-    sparse_panel_columns: int = 32  # dense columns that the machine code keeps in registers
+    sparse_panel_bytes: int = 256  # of a dense row, that the machine code keeps in registers
+    transposing_width: int = 16  # dense columns, from which a product may convert its sparse factor
     sparse_strip_terms: int = 1 << 24  # by which a product of two sparse matrices grows between memory checks
     masked_chunk_cells: int = 1 << 16  # evaluated at a time, so that temporaries stay in cache
     scans_per_transpose: int = 8  # what transposing a sparse array costs

@@ -8,9 +8,10 @@ from typing import Any
 
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid, Grids
-from dslc.backends.llvm.elementary import VECTORISED
+from dslc.backends.llvm.elementary import LANE_BY_LANE
 from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.symbols import Buffer, Number, Symbol, Unsupported, View, room_for, varies_in_size
+from dslc.lops.formulas import primitives_of
 from dslc.ops import absence, linalg, reduce, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import LOOP, Op
@@ -112,7 +113,7 @@ class Matrices:
         if any(map(varies_in_size, operands)):
             self._check_extents(op, [each for each in operands if isinstance(each, View)])
         if isinstance(op, CellOp):
-            if op.costly and op.name not in VECTORISED and room_for(shape).cells > _MAX_COSTLY_CELLS:
+            if not set(LANE_BY_LANE).isdisjoint(primitives_of(op)) and room_for(shape).cells > _MAX_COSTLY_CELLS:
                 raise Unsupported
             self.grids.apply(self.grid(result := self.new(shape)), op, [self._operand(each) for each in operands])
             return result

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from inspect import signature
 from typing import Literal, NamedTuple
 
 from dslc.ops.cell import CellOp
@@ -40,6 +42,14 @@ class Renderer(NamedTuple):
     def call(self, primitive: str, *operands: _Symbol | float) -> _Symbol:
         names = [each.name if isinstance(each, _Symbol) else self.constant(each) for each in operands]
         return _Symbol(self, self.emit(primitive, names), primitive in COMPARISONS or primitive in CONNECTIVES)
+
+
+@cache
+def primitives_of(op: CellOp) -> tuple[str, ...]:
+    used: list[str] = []
+    renderer = Renderer(lambda primitive, _: used.append(primitive) or "", lambda _: "")  # type: ignore[func-returns-value]
+    renderer.apply(op, [""] * (len(signature(op.formula).parameters) - 1))
+    return tuple(used)
 
 
 def _infix(primitive: str, swapped: bool = False) -> Callable[..., _Symbol]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from dslc.base.errors import ShapeError
-from dslc.ops import division
+from dslc.ops import division, error_function
 from dslc.ops.op import Gradient, Kernel, Op, stepwise
 from dslc.ops.terms import OPERATORS, Term
 from dslc.values.matrix import Array, Shape
@@ -131,6 +133,7 @@ atan = CellOp("atan", lambda xp, a: xp.arctan(a), lambda g, y, a: [g / (1.0 + sq
 sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], costly=True)
 cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
 tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - square(y))], costly=True)
+erf = CellOp("erf", error_function.erf, lambda g, y, a: [g * (2 / math.sqrt(math.pi) * exp(-square(a)))], costly=True)
 
 OPERATORS.update({"+": add, "-": subtract, "*": chain_multiply, "/": chain_divide, "unary -": negate})
 OPERATORS.update({">": greater, ">=": greater_equal, "<": less, "<=": less_equal})

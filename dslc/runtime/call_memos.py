@@ -217,7 +217,7 @@ def _describe(values: Iterable[Any], items: list[Any], positions: dict[Matrix, i
         elif kind in _PLAIN:
             items += (kind, value)
         elif kind is ListValue and depth < _MAX_DEPTH and len(items) + value.length < _MAX_KEY:
-            items += (kind, value.length, value.names and tuple(value.names))
+            items += (kind, value.length, None if value.names is None else tuple(value.names))
             _describe(value.entries, items, positions, depth + 1)
         elif kind is Pending:
             items += (kind, value.boolean)

@@ -82,7 +82,7 @@ class Context:
     def multiplier(self) -> Multiplier:
         from dslc.backends.sparse.multiplier import Multiplier
 
-        return Multiplier(self.config, self.engine.host.threads)
+        return Multiplier(self.config, self.engine.host)
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dslc.backends.cpu.products.runner import ProductRunner
 from dslc.ops import linalg, nn, solvers
 
 ROW = re.compile(r" *[\d.]+% +([\d.]+) +([\d.]+) +([\d,+]+) +(\S+ \w*B) +(\S+ \w*B)  (.*)")
@@ -48,9 +49,10 @@ def clock(monkeypatch):
 
     monkeypatch.setattr("time.perf_counter", read)
     monkeypatch.setattr("dslc.probes.clock.perf_counter", read)
-    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
-    for op in (linalg.matmul, nn.conv2d_bias):
-        monkeypatch.setitem(op.kernels, "cpu", taking(1, op.kernels["cpu"]))
+    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda lops, *_: lops)
+    monkeypatch.setattr("dslc.backends.cpu.runners.CompilingRunner.is_hot", lambda runner: False)
+    monkeypatch.setattr(ProductRunner, "__call__", taking(1, ProductRunner.__call__))
+    monkeypatch.setitem(nn.conv2d_bias.kernels, "cpu", taking(1, nn.conv2d_bias.kernels["cpu"]))
     monkeypatch.setattr(linalg.matmul, "kernel", taking(1, linalg.matmul.kernel))
     monkeypatch.setattr(solvers.determinant, "kernel", taking(2, solvers.determinant.kernel))
 

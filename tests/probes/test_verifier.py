@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from dslc.backends.cpu.fused import FusedLoop
+from dslc.backends.cpu.products.runner import ProductRunner
 from dslc.backends.sparse import masked
 from dslc.hot_loops.native import NativeLoop
-from dslc.ops import cell, linalg
+from dslc.ops import cell
 
 CHAIN = """\
 layer = function(matrix[double] X) return (matrix[double] Y) {
@@ -56,7 +57,7 @@ def test_a_fault_inside_a_fused_group_is_traced_to_its_line(dslc, plan_everythin
         prepare(self, host, lop, loop)
         self.error = 1e-3 * any(hop.op is cell.tanh for hop in lop.hops)
 
-    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
+    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda lops, *_: lops)
     monkeypatch.setattr(FusedLoop, "__init__", noting_tanh)
     monkeypatch.setattr(FusedLoop, "__call__", lambda self, *given: [each + self.error for each in run(self, *given)])
     error = dslc.refuses(CHAIN, "--verify")
@@ -65,13 +66,15 @@ def test_a_fault_inside_a_fused_group_is_traced_to_its_line(dslc, plan_everythin
 
 
 def test_one_wrong_cell_is_found(dslc, plan_everything, monkeypatch):
-    def product(host, left, right, *rest):
-        result = left @ right
-        result[4, 2] = float("nan")
-        return result
+    sound = ProductRunner.__call__
 
-    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
-    monkeypatch.setitem(linalg.matmul.kernels, "cpu", product)
+    def product(*arguments):
+        (result,) = sound(*arguments)
+        result[4, 2] = float("nan")
+        return [result]
+
+    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda lops, *_: lops)
+    monkeypatch.setattr(ProductRunner, "__call__", product)
     error = dslc.refuses(CHAIN, "--verify")
     assert error.startswith("main.dml:8:5: error: matmul differs") and "row 5, column 3: NaN in place of" in error
 

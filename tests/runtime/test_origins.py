@@ -2,7 +2,7 @@
 
 import pytest
 
-from dslc.ops import linalg
+from dslc.backends.cpu.products.runner import ProductRunner
 
 SCRIPT = """\
 square = function(matrix[double] v) return (matrix[double] P) {{
@@ -26,14 +26,14 @@ def test_the_error_has_the_line_and_stack_of_the_op(dslc, product):
 
 def test_a_cached_plan_blames_the_line_that_used_it_last(dslc, monkeypatch, thresholds):
     thresholds(vast_cells=250_000)
-    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda steps, lops, *_: lops)
-    outcomes = iter([False, True])
+    monkeypatch.setattr("dslc.lops.planner.tile_rows", lambda lops, *_: lops)
+    outcomes, sound = iter([False, True]), ProductRunner.__call__
 
-    def product(host, left, right):
+    def product(*arguments):
         if next(outcomes):
             raise MemoryError
-        return left @ right
+        return sound(*arguments)
 
-    monkeypatch.setitem(linalg.matmul.kernels, "cpu", product)
+    monkeypatch.setattr(ProductRunner, "__call__", product)
     text = "X = rand(rows=500, cols=500); t = time()\n" + "P = X %*% X\nprint(max(P))\n" * 2 + "print(nrow(X))"
     assert dslc.refuses(text).startswith("main.dml:4:5: error: out of memory")

@@ -22,7 +22,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.tiled import run_tiled
 from dslc.backends.cpu.writes import BlockWrite
 from dslc.backends.llvm.jit import LONG_RUN
-from dslc.backends.llvm.vectors import cell_of
+from dslc.backends.llvm.vectors import cell_of, cost_of
 from dslc.base.errors import ScriptError
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop, finishes_rows
@@ -30,12 +30,11 @@ from dslc.lops.plan import Lop
 from dslc.values.matrix import Array
 
 _MAX_CELLS = 10**13  # a loop that stores nothing is not bounded by memory, and this takes hours
-_COSTLY = 6  # times a plain op
 
 
 def native_work(loop: Loop) -> float:
     """In nanoseconds, roughly."""
-    ops = sum(_COSTLY if op.costly else 1 for op, _ in loop.kernel.code)
+    ops = sum(cost_of(op) for op, _ in loop.kernel.code)
     arrays = len(loop.load_strides) + len(loop.store_strides)
     return (loop.cells + 16 * loop.cells // loop.extents[-1]) * (0.02 * ops + 0.06 * arrays)
 
@@ -120,7 +119,7 @@ class FusedLoop(CompilingRunner):
         lop, loop, cell, work = self.lop, self._loop, cell_of(self.host.dtype.name), native_work(self._loop)
         bounds, meet = _chunks_of(loop, int(work // THRESHOLDS.native_chunk_work), self._reduced_cells)
         turns, meet = turns_for(work / self.host.threads.count), meet and len(bounds) > 1
-        longest = max(range(len(loop.extents)), key=lambda axis: bounds[0][2 * axis + 1] - bounds[0][2 * axis])
+        cut = max(range(len(loop.extents)), key=lambda axis: min(bounds[0][2 * axis + 1] - bounds[0][2 * axis], turns))
         whole_rows = finishes_rows(loop) and not meet and turns == 1
         partials = {
             position: Partials(
@@ -137,9 +136,9 @@ class FusedLoop(CompilingRunner):
             table_of(loop.all_strides),
             [Word(operand) for operand in operands],
             [(*each, number * pitch) for number, each in enumerate(bounds)],
-            longest,
+            cut,
         )
-        job = Job([call], [range(each[2 * longest], each[2 * longest + 1]) for each in bounds], turns=turns)
+        job = Job([call], [range(each[2 * cut], each[2 * cut + 1]) for each in bounds], turns=turns)
         folds = [each.folding(self.first_result + position, cell) for position, each in partials.items()]
         jobs = [*(each.setting() for each in partials.values()), job, *folds]
         return Native(jobs, work, temporaries=[each.size for each in partials.values()]), call

@@ -1,4 +1,4 @@
-"""exp, log and tanh on whole vectors, within a few units in the last place. The C library takes one lane at a time."""
+"""exp, log, tanh and pow on whole vectors, within a few last places. The C library takes one lane at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import NamedTuple
 from dslc.backends.llvm.function import Function, in_every_lane, vector_type
 from dslc.lops.formulas import Renderer
 
-VECTORISED = ("exp", "log", "tanh")
+VECTORISED = {"exp": 20, "log": 30, "tanh": 30, "pow": 100}  # with about how many plain primitives each takes
+LANE_BY_LANE = ("sin", "cos", "tan", "sinh", "cosh", "asin", "acos", "atan")
 
 
 class _Format(NamedTuple):
@@ -35,11 +36,17 @@ class Elementary:
         self._rounder = 1.5 * 2.0**self._format.fraction
 
     def exp(self, x: str) -> str:
+        exponent, growth = self._split_exp(self._within_range(x))
+        return self._scaled(self._do("+", growth, 1), exponent)
+
+    def _within_range(self, x: str) -> str:
         limit = (self._format.bias + self._format.fraction + 2) * math.log(2)
-        exponent, growth = self._split_exp(self._clamp(">", self._clamp("<", x, -limit), limit))
-        # Two factors, since one would overflow or underflow before the result does.
+        return self._clamp(">", self._clamp("<", x, -limit), limit)
+
+    def _scaled(self, fraction: str, exponent: str) -> str:
+        """By two factors, since one would overflow or underflow before the result does."""
         half = self._rounded_product(exponent, 0.5)
-        scaled = self._do("*", self._do("+", growth, 1), self._power_of_two(half))
+        scaled = self._do("*", fraction, self._power_of_two(half))
         return self._do("*", scaled, self._power_of_two(self._do("-", exponent, half)))
 
     def tanh(self, x: str) -> str:
@@ -50,9 +57,9 @@ class Elementary:
         excess = self._do("fmuladd", power, growth, self._do("-", power, 1))
         return self._do("copysign", self._do("/", excess, self._do("+", excess, 2)), x)
 
-    def log(self, x: str) -> str:
-        """With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s)."""
-        do, (_, fraction, bias, (high, low), _, terms) = self._do, self._format
+    def _split_log(self, x: str) -> tuple[str, str]:
+        """A whole k and a small f, such that x is 2^k (1 + f)."""
+        do, (_, fraction, bias, *_) = self._do, self._format
         subnormal = do("<", x, 2.0 ** (1 - bias))
         bits = self._as_bits(do("select", subnormal, do("*", x, 2.0**fraction), x))
         root_half = ((bias - 1) << fraction) + int((math.sqrt(2) - 1) * 2**fraction)
@@ -60,15 +67,73 @@ class Elementary:
         f = do("-", self._as_number(self._on_bits("+", self._on_bits("&", bits, 2**fraction - 1), root_half)), 1)
         shifted = self._on_bits("|", self._on_bits("u>>", bits, fraction), (bias + fraction) << fraction)
         offset = 2.0**fraction + bias
-        k = do("-", self._as_number(shifted), do("select", subnormal, offset + fraction, offset))
+        return do("-", self._as_number(shifted), do("select", subnormal, offset + fraction, offset)), f
 
+    def log(self, x: str) -> str:
+        """With s = f / (2 + f), log(1 + f) is 2 atanh(s)."""
+        do, (high, low), terms, (k, f) = self._do, self._format.ln2, self._format.log_terms, self._split_log(x)
         s = do("/", f, do("+", f, 2))
         s_squared, half_square = do("*", s, s), do("*", do("*", f, f), 0.5)
         series = self._polynomial(s_squared, [2 / (2 * n + 3) for n in range(terms)])
         small = do("fmuladd", s, do("fmuladd", series, s_squared, half_square), do("*", k, low))
         result = do("fmuladd", k, high, do("-", f, do("-", half_square, small)))
-        result = do("select", do("<", x, math.inf), result, x)
+        return self._unless_special(x, result)
+
+    def _unless_special(self, x: str, logarithm: str) -> str:
+        do = self._do
+        result = do("select", do("<", x, math.inf), logarithm, x)
         return do("select", do(">", x, 0), result, do("select", do("==", x, 0), -math.inf, math.nan))
+
+    def pow(self, x: str, y: str, is_for_floats: bool = False) -> str:
+        """In doubles. For those, the logarithm has two parts, so that a power which a double can hold is exact."""
+        do, size = self._do, self._do("fabs", x)
+        result = self.exp(do("*", y, self.log(size))) if is_for_floats else self._long_exp(y, *self._long_log(size))
+        result = do("select", do("&", do("==", size, 1), do("|", do("==", y, y), do(">", x, 0))), 1, result)
+        is_whole, half = do("==", do("trunc", y), y), do("*", y, 0.5)
+        result = do("select", do("&", is_whole, do("!=", do("trunc", half), half)), do("copysign", result, x), result)
+        has_no_root = do("&", do("!=", do("trunc", y), y), do("&", do("<", x, 0), do(">", x, -math.inf)))
+        return do("select", do("==", y, 0), 1, do("select", has_no_root, math.nan, result))
+
+    def _long_sum(self, larger: str | float, smaller: str) -> tuple[str, str]:
+        """The rounded sum, and what the rounding took."""
+        total = self._do("+", larger, smaller)
+        return total, self._do("+", self._do("-", larger, total), smaller)
+
+    def _long_product(self, a: str, b: str | float) -> tuple[str, str]:
+        product = self._do("*", a, b)
+        return product, self._do("fma", a, b, self._do("negate", product))
+
+    def _long_log(self, x: str) -> tuple[str, str]:
+        do, (high, low), (k, f) = self._do, self._format.ln2, self._split_log(x)
+        divisor, divisor_rest = self._long_sum(2, f)
+        inverse = do("/", 1, divisor)
+        s = do("*", f, inverse)
+        minus_s = do("negate", s)
+        s_rest = do("*", do("fma", minus_s, divisor_rest, do("fma", minus_s, divisor, f)), inverse)
+        square, square_rest = self._long_product(s, s)
+        cube, cube_rest = self._long_product(square, s)
+        third, third_rest = self._long_product(cube, 2 / 3)
+        series = self._polynomial(square, [2 / (2 * n + 5) for n in range(self._format.log_terms + 1)])
+        rest = do("fma", do("fma", square_rest, s, cube_rest), 2 / 3, do("fma", cube, 2.0**-53 / 3, third_rest))
+        rest = do("fma", s_rest, do("fma", square, 2, 2), do("fma", k, low, rest))
+        total = do("*", k, high)
+        for term in (do("+", s, s), third, do("*", do("*", cube, square), series)):
+            total, lost = self._long_sum(total, term)
+            rest = do("+", rest, lost)
+        total, rest = self._long_sum(total, rest)
+        return self._unless_special(x, total), rest
+
+    def _long_exp(self, factor: str, x: str, x_rest: str) -> str:
+        do, (high, low) = self._do, self._format.ln2
+        product, lost = self._long_product(factor, x)
+        within = self._within_range(product)
+        lost = do("select", do("==", within, product), do("fma", factor, x_rest, lost), 0)
+        exponent = self._rounded_product(within, 1 / math.log(2))
+        rest, lost = self._long_sum(do("fma", exponent, -high, within), do("fma", exponent, -low, lost))
+        series = self._polynomial(rest, [1 / math.factorial(n) for n in range(2, self._format.exp_terms + 2)])
+        near, taken = self._long_sum(1, rest)
+        small = do("fma", do("*", rest, rest), series, do("fma", lost, near, taken))
+        return self._scaled(do("+", near, small), exponent)
 
     def _split_exp(self, x: str) -> tuple[str, str]:
         """A whole n and a small g, such that exp(x) is 2^n (1 + g)."""

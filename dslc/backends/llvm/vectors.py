@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
-from dslc.backends.llvm.elementary import VECTORISED, Elementary
+from dslc.backends.llvm.elementary import LANE_BY_LANE, VECTORISED, Elementary
 from dslc.backends.llvm.function import Carried, Function, Integer, in_every_lane, vector_type
-from dslc.lops.formulas import CONNECTIVES, Renderer
+from dslc.lops.formulas import CONNECTIVES, Renderer, primitives_of
 from dslc.ops.cell import CellOp
 
 CELL_BYTES = {"double": 8, "float": 4}
@@ -21,13 +22,19 @@ def cell_of(precision: str) -> str:
     return "float" if precision == "float32" else "double"
 
 
+@cache
+def cost_of(op: CellOp) -> int:
+    """In plain primitives on whole vectors."""
+    return sum(1000 if each in LANE_BY_LANE else VECTORISED.get(each, 1) for each in primitives_of(op))
+
+
 def _listed(kind: str, values: Iterable[int]) -> str:
     return f"<{', '.join(f'{kind} {value}' for value in values)}>"
 
 
 class Vectors:
     def __init__(self, function: Function, lanes: int, cell: str | None = None, c_library: bool = False) -> None:
-        """With `c_library`, exp, log and tanh call it. Otherwise they give the same at any number of lanes."""
+        """With `c_library`, exp, log, tanh and pow call it. Otherwise they give the same at any number of lanes."""
         self._f, self.lanes, self.cell, self._c_library = function, lanes, cell or function.cell, c_library
         self.type, self._truths = vector_type(lanes, self.cell), vector_type(lanes, "i1")
         self._suffix = f"v{lanes}" * (lanes > 1) + f"f{8 * CELL_BYTES[self.cell]}"
@@ -57,6 +64,10 @@ class Vectors:
             return self.cast(self.cast(operands[0], self.cell, "float"), "float", self.cell)
         if primitive == "fmod":
             return self._remainder(*operands)
+        if primitive == "pow" and self.cell == "float" and not self._c_library:
+            base, exponent = (self.cast(each, "float", "double") for each in operands)
+            doubles = Elementary(f, self.lanes, "double", Vectors(f, self.lanes, "double")._renderer)
+            return self.cast(doubles.pow(base, exponent, is_for_floats=True), "double", "float")
         if primitive in VECTORISED and not self._c_library:
             return getattr(Elementary(f, self.lanes, self.cell, self._renderer), primitive)(*operands)
         return f.call(self.type, f"@llvm.{primitive}.{self._suffix}", *[(self.type, each) for each in operands])

@@ -10,11 +10,13 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from dslc.backends.llvm.function import Function
-from dslc.backends.llvm.vectors import Vectors
+from dslc.backends.llvm.vectors import CELL_BYTES, Vectors
+
+_AHEAD = 12  # stored cells, whose dense rows are fetched before their turn
 
 
 class Loop(Enum):
-    GATHER = auto()  # by_row += cells @ by_column
+    GATHER = auto()  # by_row = cells @ by_column
     SCATTER = auto()  # by_column += cells.T @ by_row
     SAMPLE = auto()  # values += (by_row @ by_column.T) at the stored cells
 
@@ -28,12 +30,17 @@ def render(cell: str, loop: Loop, width: int, index_bits: int) -> str:
     def index(table: str, position: str) -> str:
         return f.convert(f.load(index_type, f.at(table, position, kind=index_type)), index_type, int)
 
+    last = f.integer("-", index(starts, bottom), 1)
     with f.loop(bottom, start=top) as row:
         start, stop, own_at = index(starts, row), index(starts, f.integer("+", row, 1)), f.at(by_row, row, stride)
-        own = vectors.carried([vectors.load(own_at)])
+        own = vectors.carried([vectors.constant(0) if loop is Loop.GATHER else vectors.load(own_at)])
         with f.loop(stop, own if loop is Loop.GATHER else None, start) as stored:
             other_at, value_at = f.at(by_column, index(columns, stored), stride), f.at(values, stored)
             other = vectors.load(other_at)
+            if width >= 8:  # narrower rows mostly stay in cache
+                coming = f.at(by_column, index(columns, f.least(f.integer("+", stored, _AHEAD), last)), stride)
+                for line in range(0, width, 64 // CELL_BYTES[cell]):
+                    f.prefetch(f.at(coming, line), cache=1)
             if loop is Loop.GATHER:
                 own[0] = vectors.emit("fmuladd", [vectors.load(value_at, 0), other, own[0]])
             elif loop is Loop.SCATTER:

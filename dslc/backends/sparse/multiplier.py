@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dslc.backends.cpu.threads import Threads
+from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm.jit import address_of, kernel
 from dslc.backends.sparse.csr import Csr
 from dslc.backends.sparse.llvm_products import Loop, render
@@ -41,8 +41,8 @@ def coordinates_in(cells: Csr, rows: range) -> tuple[Array, Array]:
 
 
 class Multiplier:
-    def __init__(self, config: Config, threads: Threads) -> None:
-        self.threads = threads
+    def __init__(self, config: Config, host: Resources) -> None:
+        self.threads, self._empty = host.threads, host.empty
         self._terms_until_hot = math.inf if config.eager else 0 if config.warm else THRESHOLDS.hot_sparse_terms
 
     def times(self, cells: Csr, dense: Array, transposed: bool) -> Array:
@@ -54,12 +54,12 @@ class Multiplier:
         run = _runner(Loop.SCATTER if transposed else Loop.GATHER, cells, shape[1])
         parts = min(THRESHOLDS.max_sparse_parts, cells.nnz * shape[1] // THRESHOLDS.sparse_part_terms)
         if not transposed:
-            result = np.zeros(shape, cells.dtype)
+            result = self._empty(shape)
             self.threads.map(lambda rows: run(values.ctypes.data, result, dense, rows), row_ranges(cells, parts))
             return result
 
         def partial_product(rows: range) -> Array:
-            partial = np.zeros(shape, cells.dtype)
+            (partial := self._empty(shape)).fill(0)
             run(values.ctypes.data, dense, partial, rows)
             return partial
 
@@ -93,7 +93,7 @@ class Multiplier:
 def _runner(loop: Loop, cells: Csr, width: int) -> Callable[[int, Array, Array, range], None]:
     """Runs the loop over some rows, given the address of the value of the array's first cell."""
     starts, columns = np.ascontiguousarray(cells.indptr), np.ascontiguousarray(cells.indices, cells.indptr.dtype)
-    panel = THRESHOLDS.sparse_panel_columns
+    panel = THRESHOLDS.sparse_panel_bytes // cells.dtype.itemsize
     panels = {
         left * cells.dtype.itemsize: kernel(render, cells.dtype, loop, min(panel, width - left), 8 * starts.itemsize)
         for left in range(0, width, panel)

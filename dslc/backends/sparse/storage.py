@@ -39,6 +39,14 @@ class SparseStorage(Storage):
         is_transpose = prefer_transpose != (self._pair[self._side ^ prefer_transpose] is None)
         return self._array(is_transpose), is_transpose
 
+    def for_product(self, transposed: bool, width: int) -> tuple[Csr, bool]:
+        """As `at_hand`. Threads can share a long result only by its rows, so a wide product pays for converting."""
+        cells, is_transpose = self.at_hand(prefer_transpose=transposed)
+        is_long = cells.nnz < 32 * cells.shape[is_transpose != transposed]
+        if width >= THRESHOLDS.transposing_width and is_long and cells.nnz > max(cells.shape):
+            self._array(transposed)
+        return self.at_hand(prefer_transpose=transposed)
+
     def view(self, transposed: bool = False) -> SparseStorage:
         """Another storage with the same cells, or their transpose, which later writes to this one do not reach."""
         self._merge()

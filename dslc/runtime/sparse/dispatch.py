@@ -129,12 +129,11 @@ def _dense_copies(session: BaseSession, operands: Sequence[Operand]) -> list[Ope
     return [copies.get(each, each) if type(each) is Matrix else each for each in operands]
 
 
-def _product_with_dense(session: BaseSession, left: Operand, right: Operand) -> Any:
-    """Neither `t(X) %*% D` nor `D %*% X` transposes X."""
+def _product_with_dense(session: BaseSession, left: Any, right: Any) -> Any:
     if counts_as_sparse(left):
-        cells, is_transpose = sparse_storage(session, left).at_hand()
+        cells, is_transpose = sparse_storage(session, left).for_product(False, right.shape.cols)
         return products.times_dense(cells, kernel_arguments(session, [right])[0], is_transpose, session.multiplier)
-    cells, is_transpose = sparse_storage(session, right).at_hand(prefer_transpose=True)
+    cells, is_transpose = sparse_storage(session, right).for_product(True, left.shape.rows)
     (dense,) = kernel_arguments(session, [left])
     return csr.flipped(products.times_dense(cells, dense.T, not is_transpose, session.multiplier))
 

@@ -11,4 +11,4 @@ def always_sparse(thresholds):
 def either_multiplier(request, thresholds):
     """Products with dense factors as they run at first, and as they run once hot, in several parts and panels."""
     if request.param == "compiled":
-        thresholds(hot_sparse_terms=0, sparse_part_terms=5, sparse_panel_columns=4)
+        thresholds(hot_sparse_terms=0, sparse_part_terms=5, sparse_panel_bytes=32)

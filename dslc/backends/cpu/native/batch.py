@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from dslc.backends.cpu.native.crew import STEP_WORDS
-from dslc.backends.cpu.native.jobs import Native, in_lines, start_of, table_of
+from dslc.backends.cpu.native.jobs import MAX_WORK, Native, in_lines, start_of, table_of
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm.jit import address_of
 from dslc.base.thresholds import THRESHOLDS
@@ -18,7 +18,6 @@ from dslc.values.matrix import Array, Shape
 
 _SCRATCH, _SCRATCH_SIZE, _ARENA, _FIRST_NUMBER = range(4)  # the words of a frame; the arrays follow the numbers
 _WORTH_WAKING = 60_000  # nanoseconds of work that threads can share
-_MAX_WORK = 3e8  # nanoseconds, as Ctrl-C has to wait
 
 
 class Member(NamedTuple):
@@ -48,7 +47,7 @@ def in_batches(lops: Sequence[Lop], natives: Sequence[Native], itemsize: int) ->
     for position, (lop, native) in enumerate(zip(lops, natives, strict=True)):
         made = sum(hop.shape.cells for at, hop in enumerate(lop.results) if at not in native.aliases)
         cells, work = cells + made, work + native.work
-        if position > first and (cells * itemsize > THRESHOLDS.batch_bytes or work > _MAX_WORK):
+        if position > first and (cells * itemsize > THRESHOLDS.batch_bytes or work > MAX_WORK):
             yield range(first, position)
             first, cells, work = position, made, native.work
     yield range(first, len(lops))

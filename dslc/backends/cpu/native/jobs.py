@@ -14,6 +14,7 @@ from typing import NamedTuple
 PARAMETERS = "ptr %values, ptr %table, ptr %bounds"
 SCRATCH = -1  # in place of an operand: the memory that each thread has to itself
 CACHE_LINE = 64
+MAX_WORK = 1e8  # nanoseconds in one call of machine code, for which Ctrl-C has to wait
 JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length")
 CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row")
 
@@ -81,4 +82,4 @@ class Native(NamedTuple):
 
 
 def turns_for(work: float) -> int:
-    return int(work // 3e8) + 1
+    return int(work // MAX_WORK) + 1

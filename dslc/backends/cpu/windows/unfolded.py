@@ -152,7 +152,7 @@ def convolving(host: Resources, window: Window, images: int, filters: int, opera
 
 def turned_round(window: Window, filters: int) -> Window:
     """For a stride of 1, the convolution that gives the gradient of the images."""
-    down, across = (Axis(axis.out, axis.taps, 1, axis.taps - 1 - axis.pad, axis.size) for axis in window[1:])  # type: ignore[misc]
+    down, across = (Axis(axis.out, axis.taps, 1, axis.taps - 1 - axis.pad, axis.size) for axis in window[1:])
     return Window(filters, down, across)
 
 
