@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--threads", type=int)
     host = Host(Config(**vars(parser.parse_args())))
-    host.heat.family_is_hot("convolution", float("inf"))
+    host.heat.family_is_hot("convolution", 1000)
     print("images channels filters side taps | ms: one product | direct: forward, images, filters | Winograd | chosen")
     for images, channels, filters, side, taps in LAYERS:
         window = Window(channels, *[sliding(side, taps, 1, taps // 2)] * 2)

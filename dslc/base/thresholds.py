@@ -17,6 +17,7 @@ class Thresholds:
     max_tape_across_turns: int = 6_000  # entries, beyond which the end of any turn flushes it
     max_retained_bytes: int = 16 << 20  # that the tape may keep alive across turns
     few_turns: int = 40  # a shorter loop that starts in mid-recording is part of a larger step
+    few_repeated_turns: int = 200  # and so is a shorter one in a call that comes again, such as a recurrent layer's
     max_shape_memos: int = 20_000  # remembered results of shape rules
     max_cached_entries: int = 200_000  # tape entries in all cached plans together
     max_sighted_tapes: int = 10_000  # that are remembered as having come once

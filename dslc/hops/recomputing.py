@@ -28,36 +28,39 @@ def _pairs_up(hop: Hop) -> bool:
     return min(rows, cols) >= THRESHOLDS.quadratic_ratio * depth and hop.shape.cells >= THRESHOLDS.min_recomputed_cells
 
 
+def _stays_in_rows(hop: Hop) -> bool:
+    return isinstance(hop.op, CellOp) or (isinstance(hop.op, reduce.Reduction) and hop.params[0] == reduce.EACH_ROW)
+
+
 class _Pairs:
-    """A hop's phase counts how often the way to it has left the matrices of pairs."""
+    """A hop's phase counts how often the way to it has left the matrices of pairs, unless it is needed only later."""
 
     def __init__(self, hops: Sequence[Hop], outputs: set[Hop]) -> None:
-        self.phases: dict[Hop, int] = {}
         self.sources: dict[Hop, set[Hop]] = {}  # of each matrix of pairs, all such that it is made from
-        self._uses: defaultdict[Hop, set[int]] = defaultdict(set)
+        self.phases: dict[Hop, int] = {}
+        after: dict[Hop, int] = {}  # the first phase that can use each
         for hop in hops:
             wide = [each for each in hop.inputs if each in self.sources]
-            stays = isinstance(hop.op, CellOp) or (
-                isinstance(hop.op, reduce.Reduction) and hop.params[0] == reduce.EACH_ROW
-            )
-            phase = self.phase_of_operands(hop)
-            self.phases[hop] = phase + bool(wide and not stays)
-            for operand in wide:
-                self._uses[operand].add(phase)
+            self.phases[hop] = max((after[each] for each in hop.inputs), default=0)
+            after[hop] = self.phases[hop] + bool(wide and not _stays_in_rows(hop))
             if hop not in outputs and ((wide and isinstance(hop.op, CellOp)) or (not wide and _pairs_up(hop))):
                 found = {hop}.union(*(self.sources[each] for each in wide))
                 if len(found) <= _MAX_RECOMPUTED:
                     self.sources[hop] = found
-
-    def phase_of_operands(self, hop: Hop) -> int:
-        return max((self.phases[each] for each in hop.inputs), default=0)
+        self._uses: defaultdict[Hop, set[int]] = defaultdict(set)
+        for hop in reversed(hops):
+            is_inside = hop in self.sources or (_stays_in_rows(hop) and hop.inputs[0] in self.sources)
+            if is_inside and hop not in outputs:
+                self.phases[hop] = min(self._uses[hop])
+            for operand in hop.inputs:
+                self._uses[operand].add(self.phases[hop])
 
     def is_recomputed(self, hop: Hop, phase: int) -> bool:
         """One that many phases use, as a kernel matrix in a solver, is cheaper to keep."""
         if hop not in self.sources or self.phases[hop] == phase:
             return False
         products = sum(not isinstance(each.op, CellOp) for each in self.sources[hop])
-        return products == 1 and all(self._uses[each] <= {self.phases[hop], phase} for each in self.sources[hop])
+        return products == 1 and len({phase}.union(*(self._uses[each] for each in self.sources[hop]))) == 2
 
 
 def recompute_pairs(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
@@ -74,7 +77,7 @@ def recompute_pairs(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
         return twins[hop]
 
     for hop in hops:
-        phase = pairs.phase_of_operands(hop)
+        phase = pairs.phases[hop]
         inputs = [twin(each, hop) if pairs.is_recomputed(each, phase) else rebuilt[each] for each in hop.inputs]
         rebuilt[hop] = hop.with_inputs(tuple(inputs))
     return [rebuilt[hop] for hop in outputs]

@@ -35,6 +35,7 @@ class BaseSession(Context):
         self.traces = 0  # calls of `grad` that are recording
         self.effects = 0  # counts what a call memo would not repeat, such as learning something of the cells
         self.watched = False  # a memo is being made, so ops are recorded that would have run at once
+        self.repeats = False  # of a call whose last watch was broken
         self.pinned: str | None = None  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}

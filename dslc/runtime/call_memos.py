@@ -70,7 +70,7 @@ class CallMemos:
         self.credits = _CREDITS
         self._session = session
         self._memos: dict[tuple[Any, ...], _Memo] = {}
-        self._entries = 0
+        self._entries, self._was_broken = 0, False
 
     def enter(self, *arguments: Any) -> list[Any] | Start | None:
         """A list of the results if the call was repeated. Otherwise it must run, and give the rest to `leave`."""
@@ -91,7 +91,7 @@ class CallMemos:
         was_watched = session.watched
         if not (was_watched or any(_is_recorded(each, session) for each in positions)):
             return None
-        session.watched = True
+        session.watched, session.repeats = True, self._was_broken or (was_watched and session.repeats)
         session.effects += not was_watched  # so that a watch around this one, which has ended, stays so
         return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history(), was_watched)
 
@@ -99,6 +99,7 @@ class CallMemos:
         session = self._session
         is_unbroken = session.watched and start.history == self._history() and not session.unverified
         session.watched &= start.was_watched
+        self._was_broken |= not is_unbroken
         if not (is_unbroken and (entries := session.tape.entries[start.key[0] :])):
             self.credits -= _CREDITS_PER_FAILURE
             return

@@ -46,6 +46,7 @@ class Executable:
     def run(self, inputs: dict[int, Any]) -> list[Storage]:
         """Takes over `inputs`, so that each can be freed at its last use."""
         plan, slots = self._plan, self._initial.copy()
+        self._host.heat.flushes += 1
         if self._cold:
             self._warm_up()
         if self._steps is None:
@@ -76,7 +77,6 @@ class Executable:
 
     def _warm_up(self) -> None:
         """The whole plan is counted before it runs, so that a kernel which it uses often is compiled at once."""
-        self._host.heat.flushes += 1
         for runner in self._cold:
             runner.count()
         for runner in self._cold:

@@ -61,18 +61,19 @@ class Session(LocalSession):
 
         Flushing at the end of each turn makes every turn ask for the same plan. But a short loop that starts in the
         middle of a recording, such as one over a network's layers, is part of a larger step, and so is any under
-        `grad`. It is cut only where the tape grows long, or keeps data alive that the script has dropped.
+        `grad`, and a longer one in a call that comes again. It is cut only where the tape grows long, or keeps data
+        alive that the script has dropped.
         """
-        joins_recording = self.traces or (self.tape.entries and (turns is None or turns < THRESHOLDS.few_turns))
+        few = THRESHOLDS.few_repeated_turns if self.watched and self.repeats else THRESHOLDS.few_turns
+        joins_recording = self.traces or ((self.tape.entries or self.watched) and (turns is None or turns < few))
         return self.tape.generation if joins_recording else -1
 
     def end_turn(self, token: int) -> None:
         tape = self.tape
-        if (
-            token != tape.generation
-            or (len(tape.entries) > THRESHOLDS.max_tape_across_turns and not self.traces)
-            or tape.retained > THRESHOLDS.max_retained_bytes
-        ):
+        is_long = len(tape.entries) > THRESHOLDS.max_tape_across_turns and not (
+            self.traces or (self.watched and self.repeats)
+        )
+        if token != tape.generation or is_long or tape.retained > THRESHOLDS.max_retained_bytes:
             self.flush()
 
     def pin(self, device: str | None) -> str | None:

@@ -31,9 +31,9 @@ class Heat:
     def __init__(self, always_hot: bool) -> None:
         self._always_hot = always_hot
         self._tallies: dict[Hashable, Tally] = {}
-        self.flushes = 0  # that had anything to count
+        self.flushes = 0
         self._total_work = 0
-        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._families: defaultdict[str, Tally] = defaultdict(Tally)
 
     def tally_of(self, kernel: Hashable) -> Tally:
         if len(self._tallies) > THRESHOLDS.max_tallied_kernels:
@@ -55,5 +55,6 @@ class Heat:
 
     def family_is_hot(self, family: str, seconds: float) -> bool:
         """The same for a family of hand-written kernels, by its estimated time in NumPy."""
-        self._seconds[family] += seconds
-        return self._seconds[family] >= THRESHOLDS.hot_family_seconds or self._always_hot
+        self.count(tally := self._families[family], int(seconds * 1e9))
+        least = THRESHOLDS.hot_family_seconds * 1e9
+        return min(tally.work, self._total_work) >= least or self._always_hot

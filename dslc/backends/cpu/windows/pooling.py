@@ -12,7 +12,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.llvm_pooling import render_max_pooling
 from dslc.backends.cpu.windows.taps import reads_along
 from dslc.backends.cpu.windows.views import by_input, by_output
-from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.llvm.jit import MIN_LANES, kernel, vector_lanes
 from dslc.ops import nn
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
@@ -53,9 +53,11 @@ def _compiled_max_pooling(host: Resources, window: Window, matrices: Sequence[Ar
     slabs, windows = [matrix.T.reshape(window.channels, -1) for matrix in matrices], _windows(window)
     strides = (window.pixels * images, window.across.size * images, images)
     passes, first = [], 0
-    for width in (wide, wide // 2, 1):
+    for width in dict.fromkeys((wide, wide // 2, 4, 1)):
         if groups := (images - first) // width:
-            passes.append((kernel(render_max_pooling, host.dtype, width, backward, rectified), first, groups))
+            by_channel = width == 1 and not backward and window.channels >= MIN_LANES
+            options = (MIN_LANES if by_channel else width, backward, rectified, by_channel)
+            passes.append((kernel(render_max_pooling, host.dtype, *options), first, groups))
             first += groups * width
 
     def pool(channels: slice) -> None:
@@ -65,7 +67,8 @@ def _compiled_max_pooling(host: Resources, window: Window, matrices: Sequence[Ar
             arrays = [*(slab[channels, first:] for slab in slabs), 0, 0][:4]
             run(*arrays, windows, channels.stop - channels.start, len(windows), groups, *strides)
 
-    host.threads.map(pool, pieces(window.channels, matrices[0].size // _TILE_CELLS))
+    most = window.channels // MIN_LANES if images % 4 else window.channels
+    host.threads.map(pool, pieces(window.channels, min(matrices[0].size // _TILE_CELLS, most)))
 
 
 @kernel_for(CPU, nn.max_pool)
