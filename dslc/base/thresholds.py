@@ -4,10 +4,7 @@ Tests set them, so that small data meets the paths of large data. Read a field w
 in a default argument. Each process has its own: a worker starts with these values.
 """
 
-from dataclasses import dataclass
 
-
-@dataclass(slots=True, eq=False, repr=False)
 class Thresholds:
     # Recording and planning.
     small_cells: int = 32_768  # cells, below which running an op costs less than planning it
