@@ -96,4 +96,5 @@ def main() -> None:
     status = run_command(sys.argv[1:])
     if status == _INTERRUPTED and is_kernel_running():
         os._exit(status)  # BLAS would wait for that kernel as it shuts down
+    gc.freeze()  # or Python would search all its objects for cycles as it ends
     sys.exit(status)
