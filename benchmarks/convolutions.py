@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
@@ -12,27 +13,41 @@ import numpy as np
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.native.batch import Batch, Member
-from dslc.backends.cpu.threads import blas_threads
-from dslc.backends.cpu.windows import convolution
-from dslc.backends.cpu.windows.unfolded import Operands, convolving
-from dslc.backends.cpu.windows.winograd_tiles import tiling_of, tiling_that_pays
+from dslc.backends.cpu.windows import methods
+from dslc.backends.cpu.windows.winograd_tiles import tiling_of
 from dslc.base.config import Config
 from dslc.ops.windows import Window, sliding
 from dslc.values.matrix import Shape
 
-# Images, channels, filters, the side of a map and that of a filter.
+# Images, channels, filters, the side of a map, that of a filter, and the stride.
 _STAGES = [(64, 56), (128, 28), (256, 14), (512, 7)]
 LAYERS = [
-    *((images, channels, channels, side, 3) for images in (1, 8, 16) for channels, side in _STAGES),
-    *((512, channels, channels, side, 3) for channels, side in [(64, 7), (128, 4), (256, 2)]),
-    *((64, channels, channels, side, 3) for channels, side in [(16, 32), (64, 32), (256, 8)]),
-    *((64, 32, 64, 14, 5), (64, 8, 16, 32, 3), (64, 3, 32, 32, 3), (64, 1, 32, 28, 5)),
+    *((images, channels, channels, side, 3, 1) for images in (1, 8, 16) for channels, side in _STAGES),
+    *((512, channels, channels, side, 3, 1) for channels, side in [(64, 7), (128, 4), (256, 2)]),
+    *((64, channels, channels, side, 3, 1) for channels, side in [(16, 32), (64, 32), (256, 8)]),
+    *((64, 32, 64, 14, 5, 1), (64, 8, 16, 32, 3, 1), (64, 3, 32, 32, 3, 1), (64, 1, 32, 28, 5, 1)),
+    *((512, 3, 64, 28, 7, 2), (512, 64, 128, 7, 3, 2), (512, 64, 128, 7, 1, 2), (32, 64, 128, 32, 3, 2)),
 ]
+# What each method overrides in the choice.
+METHODS: dict[str, dict[str, object]] = {
+    "chosen": {},
+    "product": {"tiling_that_pays": lambda *_: None, "_LEAST_MET": 0},
+    "direct": {
+        "tiling_that_pays": lambda *_: None,
+        "_LEAST_MET": 2,
+        "_LEAST_BUSY": 0,
+        "is_best_as_product": lambda *_: False,
+    },
+    "Winograd": {
+        "tiling_that_pays": lambda window, *sizes: tiling_of(window, sizes[-1]),
+        "is_best_as_product": lambda *_: False,
+    },
+}
 
 
 def best_milliseconds(works: list[Callable[[], object]]) -> list[float]:
     """They take turns, so that a busy moment falls on all alike."""
-    times = np.zeros((4, len(works)))
+    times = np.zeros((5, len(works)))
     for turn, number in np.ndindex(times.shape):
         start = time.perf_counter()
         works[number]()
@@ -40,9 +55,25 @@ def best_milliseconds(works: list[Callable[[], object]]) -> list[float]:
     return list(1000 * times.min(axis=0))
 
 
-def by_method(tiling: object, work: Callable[[], object]) -> None:
-    with mock.patch.object(convolution, "tiling_that_pays", lambda *_: tiling):
-        work()
+def passes(host: Host, layer: tuple[int, ...]) -> list[Callable[[], object]]:
+    images, channels, filters, side, taps, stride = layer
+    window = Window(channels, *[sliding(side, taps, stride, taps // 2)] * 2)
+    X, dout = Shape(images, channels * side**2), Shape(images, filters * window.out_pixels)
+    W = Shape(filters, channels * taps**2)
+
+    def work(build: Callable[..., object], operands: list[Shape], result: Shape, *params: int) -> Callable[[], object]:
+        if (native := build(host, *operands, *params, window)) is None:
+            return lambda: None
+        arrays = [host.empty(shape) for shape in operands]
+        for cells in arrays:
+            np.random.default_rng(1).standard_normal(dtype=host.dtype, out=cells)
+        return partial(Batch(host, [Member(native, [0, 1], [], [2], [(result, "C")], [])]), arrays, [])
+
+    return [
+        work(methods.forward, [X, W], dout),
+        work(methods.image_gradient, [W, dout], X),
+        work(methods.filter_gradient, [X, dout], W, filters),
+    ]
 
 
 def main() -> None:
@@ -50,34 +81,19 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--threads", type=int)
     host = Host(Config(**vars(parser.parse_args())))
-    host.heat.family_is_hot("convolution", 1000)
-    print("images channels filters side taps | ms: one product | direct: forward, images, filters | Winograd | chosen")
-    for images, channels, filters, side, taps in LAYERS:
-        window = Window(channels, *[sliding(side, taps, 1, taps // 2)] * 2)
-        sizes = [(channels * side**2, images), (filters * side**2, images), (filters, channels * taps**2)]
-        X, dout, W = (np.random.default_rng(1).standard_normal(size, host.dtype) for size in sizes)
-        passes = [
-            partial(convolution.conv2d, host, X.T, W, window),
-            partial(convolution.conv2d_backward_data, host, W, dout.T, window),
-            partial(convolution.conv2d_backward_filter, host, X.T, dout.T, filters, window),
-        ]
-        product = Member(
-            convolving(host, window, images, filters, Operands(0, 1, None, 2)),
-            [0, 1],
-            [],
-            [2],
-            [(Shape(*dout.T.shape), "F")],
-            [],
-        )
-        works: list[Callable[[], object]] = [partial(Batch(host, [product]), [X, W], [])]
-        works += [
-            partial(by_method, tiling, each) for tiling in (None, tiling_of(window, X.itemsize)) for each in passes
-        ]
-        with blas_threads(1):
-            times = "{:6.1f} |{:6.1f}{:6.1f}{:6.1f} |{:6.1f}{:6.1f}{:6.1f}".format(*best_milliseconds(works))
-        chosen = [tiling_that_pays(window, channels, filters, images, each, X.itemsize) for each in (False, True)]
-        layer = " ".join(f"{size:4}" for size in (images, channels, filters, side, taps))
-        print(layer, "|", times, "|", *("Winograd" if tiling else "other" for tiling in chosen))
+    print(
+        "Milliseconds forward, for the images and for the filters. A method that does not apply gives way to another."
+    )
+    print("images channels filters side taps stride |", " | ".join(METHODS))
+    for layer in LAYERS:
+        works = []
+        for overrides in METHODS.values():
+            with ExitStack() as patches:
+                for name, value in overrides.items():
+                    patches.enter_context(mock.patch.object(methods, name, value))
+                works += passes(host, layer)
+        times = ("|{:6.2f}{:6.2f}{:6.2f} " * len(METHODS)).format(*best_milliseconds(works))
+        print(*(f"{size:4}" for size in layer), times)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ _Kernel = TypeVar("_Kernel", bound=Kernel)
 # The keys of an op's table of kernels.
 CPU, GPU = "cpu", "gpu"  # kernel(back end, *operands, *parameters), in a plan
 IN_PLACE = {CPU: "cpu, in place", GPU: "gpu, in place"}  # likewise, where the first operand dies and may be changed
+COMPILED = "compiled"  # kernel(host, *shapes, *parameters) gives its jobs once it is hot; see backends/cpu/runners.py
 SPARSE = "sparse"  # kernel(*operands, *parameters); see backends/sparse/kernels.py
 PARTITIONED = "partitioned"  # kernel(call); see runtime/partitioned/calls.py
 LOOP = "loop"  # writes code for a hot loop; see hot_loops/kernels.py

@@ -13,12 +13,11 @@ from dslc.backends.cpu.native.batch import Batch, Member, in_batches
 from dslc.backends.cpu.products.runner import ProductRunner
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.row_tiles import RowTiles
-from dslc.backends.cpu.runners import OpRunner, ViewRunner
-from dslc.backends.cpu.windows import convolution, depthwise, pooling  # noqa: F401  (likewise)
-from dslc.backends.cpu.windows.runner import CONVOLUTIONS, ConvolutionRunner
+from dslc.backends.cpu.runners import CompiledOpRunner, OpRunner, ViewRunner
+from dslc.backends.cpu.windows import convolution, cropping, depthwise, pooling  # noqa: F401  (likewise)
 from dslc.lops.plan import Lop
 from dslc.ops import reorg
-from dslc.ops.op import CPU
+from dslc.ops.op import COMPILED, CPU
 from dslc.values.matrix import Shape
 
 _MIN_SHARERS = 3  # products for which one packing pays, although it does not stay in the cache of its core
@@ -39,8 +38,8 @@ class Host(Resources):
             return ProductRunner(self, lop, lop.product)
         hop = lop.results[0]
         if all(each.shape.cells for each in (hop, *hop.inputs)):
-            if hop.op in CONVOLUTIONS:
-                return ConvolutionRunner(self, lop)
+            if COMPILED in hop.op.kernels:
+                return CompiledOpRunner(self, lop)
             if hop.op in (reorg.transpose, reorg.reshape):
                 return ViewRunner(self, lop)
             if hop.op in (reorg.join_rows, reorg.join_columns) and lop.orders == ["C"] and not lop.overwrites:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
 import numpy as np
 
 from dslc.backends.cpu.heat import Heat
@@ -12,6 +15,9 @@ from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
+_Built = TypeVar("_Built")
+_MAX_BUILT = 500
+
 
 class Resources:
     def __init__(self, config: Config) -> None:
@@ -20,6 +26,15 @@ class Resources:
         self.empty = BufferPool(self.dtype).empty
         self.heat = Heat(always_hot=config.warm)
         self._workspace = aligned_bytes(0)
+        self._built: dict[Hashable, Any] = {}
+
+    def built(self, build: Callable[..., _Built], *arguments: Hashable) -> _Built:
+        """`build(self, *arguments)`, which equal layers share."""
+        if (key := (build, *arguments)) not in self._built:
+            if len(self._built) > _MAX_BUILT:
+                self._built.clear()
+            self._built[key] = build(self, *arguments)
+        return self._built[key]
 
     def workspace(self, size: int) -> Array:
         """Bytes for one call of machine code. They are the same each time, and so likely to be in cache."""

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from dslc.backends.cpu.heat import WORK_PER_LOP
 from dslc.backends.cpu.native.jobs import Native
 from dslc.backends.cpu.resources import Resources
 from dslc.base.interrupts import interruptibly
 from dslc.base.memory import require_memory
 from dslc.lops.plan import Lop
-from dslc.ops.op import CPU, IN_PLACE
+from dslc.ops.op import COMPILED, CPU, IN_PLACE, Op
 from dslc.values.matrix import Array
+
+_Build = TypeVar("_Build", bound=Callable[..., Native | None])
 
 
 class OpRunner:
@@ -79,3 +82,37 @@ class CompilingRunner(OpRunner):
 
     def compile(self) -> Native | None:
         raise NotImplementedError
+
+
+class _Compiler(NamedTuple):
+    build: Callable[..., Native | None]
+    family: str
+    work: Callable[..., int]
+    kernel_count: int
+
+    def __call__(self, host: Resources, *arguments: Hashable) -> Native | None:
+        return host.built(self.build, *arguments)
+
+
+def compiled_for(op: Op, family: str, work: Callable[..., int], kernel_count: int = 1) -> Callable[[_Build], _Build]:
+    """Enters the builder of an op's jobs in its table. The ops of a family share their heat.
+
+    `work(bytes of a cell, *shapes, *parameters)` is what the op takes until then, in nanoseconds.
+    """
+
+    def register(build: _Build) -> _Build:
+        op.kernels[COMPILED] = _Compiler(build, family, work, kernel_count)
+        return build
+
+    return register
+
+
+class CompiledOpRunner(CompilingRunner):
+    def __init__(self, host: Resources, lop: Lop) -> None:
+        (hop,) = lop.results
+        self._compiler, self._arguments = cast(_Compiler, hop.op.kernels[COMPILED]), (*lop.shapes, *hop.params)
+        work = self._compiler.work(host.dtype.itemsize, *self._arguments) + WORK_PER_LOP
+        super().__init__(host, lop, self._compiler.family, work, self._compiler.kernel_count)
+
+    def compile(self) -> Native | None:
+        return self._compiler(self.host, *self._arguments)

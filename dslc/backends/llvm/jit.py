@@ -58,6 +58,11 @@ def entry_of(text: str, optimise: bool = False) -> int:
         return _machine().entry_of(text, optimise)
 
 
+@cache
+def compiled(render: Callable[..., str], *options: Any) -> int:
+    return entry_of(render(*options))
+
+
 def address_of(array: Array) -> int:
     """Of its first cell. `array.ctypes.data` takes ten times as long, which counts in a short kernel."""
     return _pointer_at(id(array) + _DATA_FIELD).value or 0
@@ -66,10 +71,10 @@ def address_of(array: Array) -> int:
 @cache
 def kernel(render: Callable[..., str], dtype: np.dtype, *options: Any) -> Callable[..., None]:
     """`render(cell, *options)` as a function of arrays and integers, which become words. A call releases the GIL."""
-    compiled = _TAKES_WORDS(entry_of(render(cell_of(dtype.name), *options)))
+    function = _TAKES_WORDS(compiled(render, cell_of(dtype.name), *options))
 
     def call(*arguments: Array | int) -> None:
         words = [address_of(each) if isinstance(each, np.ndarray) else each for each in arguments]
-        compiled(struct.pack(f"{len(words)}q", *words))
+        function(struct.pack(f"{len(words)}q", *words))
 
     return call

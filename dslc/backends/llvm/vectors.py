@@ -132,6 +132,10 @@ class Vectors:
                 )
         return square
 
+    def any_lane(self, truths: str) -> str:
+        packed = f"i{self.lanes}"
+        return self._f.integer("!=", self._f.let(f"bitcast {self._truths} {truths} to {packed}"), 0, packed)
+
     def first_lanes(self, count: Integer) -> str:
         """A mask: truth values that hold in so many lanes."""
         if isinstance(count, int):

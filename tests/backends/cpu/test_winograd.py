@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from dslc.backends.cpu.windows import direct, methods
 from dslc.backends.cpu.windows.winograd_tiles import tiling_of
 from tests.running import Module
 
@@ -16,11 +17,9 @@ TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) ret
 
 @pytest.fixture(autouse=True)
 def always_winograd(compile_everything, monkeypatch, thresholds):
-    monkeypatch.setattr(
-        "dslc.backends.cpu.windows.convolution.tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1])
-    )
-    monkeypatch.setattr("dslc.backends.cpu.windows.runner.ConvolutionRunner.compile", lambda runner: None)
-    thresholds(winograd_block_patches=3, winograd_gradient_block_patches=3)
+    monkeypatch.setattr(methods, "tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1]))
+    monkeypatch.setattr(methods, "is_best_as_product", lambda *_: False)
+    thresholds(winograd_block_patches=3)
 
 
 def both_ways(images, channels, filters, size, taps, padding, spoil=lambda X, D: None, **settings):
@@ -34,13 +33,17 @@ def both_ways(images, channels, filters, size, taps, padding, spoil=lambda X, D:
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_it_gives_what_the_reference_gives(seed):
+def test_it_gives_what_the_reference_gives(seed, monkeypatch, thresholds):
     pick = random.Random(seed)
+    thresholds(winograd_task_bytes=pick.choice([0, 1 << 30]))
     precision, tolerance = ("float32", 2e-5) if seed % 4 == 0 else ("float64", 1e-12)
     taps, padding = pick.choice([[3, 3], [3, 3], [5, 5], [1, 3], [2, 7]]), [pick.choice([0, 1, 3]) for _ in "hw"]
     size = [count + pick.choice([0, 1, 6]) for count in taps]
     counts = [pick.choice([1, 8, 43]), pick.choice([1, 2, 9]), pick.choice([1, 5, 20])]
-    for got, wanted in both_ways(*counts, size, taps, padding, precision=precision):
+    if precision == "float64":  # where the method takes all these windows, and must not need the direct one
+        for name in ("gather_and_multiply", "filter_gradient"):
+            monkeypatch.setattr(direct, name, lambda *_, only_if: None)
+    for got, wanted in both_ways(*counts, size, taps, padding, precision=precision, threads=1 + seed % 3):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * np.abs(wanted).max())
 
 

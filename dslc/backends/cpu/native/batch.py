@@ -126,7 +126,7 @@ class Batch:
         )
         start = start_of(self._steps)
         self._calls = [(start, len(steps), 1)]  # each with its turns
-        if any(job.turns > 1 for job, *_ in steps):
+        if any(job.turns > 1 for job, *_ in steps) or any(member.native.work > MAX_WORK for member in self._members):
             self._calls = [(start + 8 * STEP_WORDS * at, 1, job.turns) for at, (job, *_) in enumerate(steps)]
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:

@@ -100,6 +100,9 @@ def _step() -> Function:
     with f.loop(count) as position:
         word, offset = f.record(_pointer(f, listed), position, 2)
         f.store(int, f.integer("+", f.word("%frame", word), offset), f.word_at(operands, position))
+    only_if = f.word(_pointer(f, job), JOB_FIELDS.index("only_if"))
+    with f.when(f.integer(">=", only_if, 0)), f.unless(f.integer("!=", f.word(f.word(operands, only_if, "ptr"), 0), 0)):
+        f.do("ret void")
     for field, value in enumerate((job, f.convert(operands, "ptr", int), "%turn", *f.words("%frame", 2), "%members")):
         f.store(int, value, f.word_at(posting, field))
     is_shared = f.all_of(f.integer(">", chunks, 1), f.integer(">", "%members", 1))

@@ -15,7 +15,7 @@ PARAMETERS = "ptr %values, ptr %table, ptr %bounds"
 SCRATCH = -1  # in place of an operand: the memory that each thread has to itself
 CACHE_LINE = 64
 MAX_WORK = 1e8  # nanoseconds in one call of machine code, for which Ctrl-C has to wait
-JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length")
+JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length", "only_if")
 CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row")
 
 
@@ -54,9 +54,17 @@ class Job:
     """For each chunk, makes all calls on one tile of its rows after another.
 
     Ctrl-C has to wait for machine code, so long work comes in `turns`, each with a share of every chunk's rows.
+    The job is left out while the first word of the operand `only_if` is 0.
     """
 
-    def __init__(self, calls: Sequence[Call], rows: Sequence[range] = (), tile: int = 1 << 48, turns: int = 1) -> None:
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        rows: Sequence[range] = (),
+        tile: int = 1 << 48,
+        turns: int = 1,
+        only_if: int | None = None,
+    ) -> None:
         self.chunks, self.turns = len(calls[0].bounds), turns
         spans = [(each.start, len(each)) for each in rows] or [(0, 1)] * self.chunks
         records = table_of(chain.from_iterable(chain.from_iterable(zip(spans, *(call.bounds for call in calls)))))  # noqa: B905
@@ -68,7 +76,17 @@ class Job:
             described += [call.function, start_of(call.table), start_of(words), len(call.words), position, count]
             described += [count if call.moving is None else 2 * call.moving, call.per_row]
             position, room = position + count, max(room, len(call.words), count + 2)
-        self.table = table_of([self.chunks, len(calls), tile, turns, room, start_of(records), position, *described])
+        fields = (
+            self.chunks,
+            len(calls),
+            tile,
+            turns,
+            room,
+            start_of(records),
+            position,
+            -1 if only_if is None else only_if,
+        )
+        self.table = table_of([*fields, *described])
 
 
 class Native(NamedTuple):

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Word, in_lines, start_of, table_of
+from dslc.backends.cpu.native.jobs import CACHE_LINE, SCRATCH, Call, Job, Word, in_lines, start_of, table_of
 from dslc.backends.cpu.products.llvm_blocks import render_dots, render_tiles
 from dslc.backends.cpu.products.llvm_multiply import ARRAYS, Recipe, multiplying
 from dslc.backends.cpu.products.llvm_packing import render_copying, render_turning
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
+from dslc.backends.llvm.jit import compiled
 from dslc.backends.llvm.vectors import cell_of
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Product
@@ -27,13 +27,8 @@ _FEW_DOTS = 3
 _TILES = {32: ((6, 4), (8, 3), (8, 2), (8, 1), (4, 4), (2, 4), (1, 8)), 16: ((6, 2), (4, 3), (8, 1), (2, 4), (1, 8))}
 
 
-@cache
-def compiled(render: Callable[..., str], *options: Any) -> int:
-    return jit.entry_of(render(*options))
-
-
-def register_tile(rows: int, cols: int, lanes: int) -> tuple[int, int]:
-    """Its rows and its vectors."""
+def register_tile(rows: int, cols: int, lanes: int, multiple: int = 0) -> tuple[int, int]:
+    """Its rows and its vectors, whose lanes together are a multiple of that."""
 
     def cycles(height: int, vectors: int) -> float:
         """Of one step: two multiplications or two loads a cycle, each sum waiting four for the one before."""
@@ -44,7 +39,7 @@ def register_tile(rows: int, cols: int, lanes: int) -> tuple[int, int]:
         return -(-rows // tile[0]) * (panels * cycles(*tile) + cycles(tile[0], rest))
 
     usual, *others = _TILES[jit.vector_registers()]
-    best = min(others, key=cost)
+    best = min((tile for tile in others if tile[1] * lanes % (multiple or lanes) == 0), key=cost)
     return best if cost(best) < 0.95 * cost(usual) else usual
 
 
@@ -61,6 +56,7 @@ class Ranges(NamedTuple):
     depth: range
     stack: range
     copy: int = 0
+    adds: bool = False  # to what the result holds
 
 
 class Multiplication:
@@ -72,6 +68,7 @@ class Multiplication:
         rows_at_once: int = 0,
         in_tiles: bool = False,
         is_unfolded: bool = False,
+        panel_multiple: int = 0,
     ) -> None:
         """`rows_at_once` is given if a call has fewer than all. Only a product `in_tiles` can have a bias.
 
@@ -95,7 +92,7 @@ class Multiplication:
         self._strides = [each * self._size for each in (right_depth, right_col or 1, left_depth, left_row)]
         self._strides += [result_row * self._size, (result_col or 1) * self._size]
         rows = rows if self.is_flipped else min(rows, rows_at_once or rows)
-        self.height, self._vectors = (4, 0) if self.by_dots else register_tile(rows, cols, lanes)
+        self.height, self._vectors = (4, 0) if self.by_dots else register_tile(rows, cols, lanes, panel_multiple)
         self.width = self._vectors * lanes or 1
         self._is_turned = right_col > 1 and not self.by_dots
         has_gaps = cols > self.width or right_depth > 2 * self.width
@@ -104,7 +101,7 @@ class Multiplication:
             is_unfolded or self._is_turned or (not self.by_dots and has_gaps and rows > THRESHOLDS.unpacked_rows)
         )
         self._packs_left = left_row == 1 and left_depth * self._size > 256 and rows >= _BAND_ROWS and cols > self.width
-        self._padded_depth = -(-depth // lanes) * lanes
+        self.padded_depth = -(-depth // lanes) * lanes
 
         self.block_depth = evenly(depth, THRESHOLDS.product_run_bytes // self._size, lanes)
         block_bytes = THRESHOLDS.product_block_bytes * jit.vector_registers() // 32
@@ -131,8 +128,9 @@ class Multiplication:
 
     @property
     def packed_bytes(self) -> int:
-        """Of the whole right operand."""
-        return math.prod(self.stack) * self._padded_depth * -(-self.cols // self.width) * self.width * self._size
+        """Of the whole right operand. A spare line keeps the items of a stack out of each other's way in the caches."""
+        cells = self.padded_depth * -(-self.cols // self.width) * self.width
+        return math.prod(self.stack) * (cells * self._size + CACHE_LINE)
 
     @property
     def packed_form(self) -> Hashable:
@@ -143,7 +141,7 @@ class Multiplication:
         lanes, size, width, cell = self._lanes, self._size, self.width, self._cell
         right_depth, right_col, _, left_row = self._strides[:4]
         if is_prepacked:
-            panels = width * size, self._padded_depth * size, self._padded_depth * width * size, width * size
+            panels = width * size, self.padded_depth * size, self.padded_depth * width * size, width * size
         elif self.gains_by_packing:
             panels = 0, 0, (self.block_depth + lanes) * width * size, width * size
         else:
@@ -188,9 +186,9 @@ class Multiplication:
             shifts += [word for each in arrays for word in (each, len(ARRAYS) + number, stride * size)]
         recipe = recipe._replace(loops=len(self.stack), shifts=len(shifts) // 3)
         bounds = []
-        for rows, cols, depth, stack, copy in chunks:
+        for rows, cols, depth, stack, copy, adds in chunks:
             ranges = (cols, rows, depth, stack) if self.is_flipped else (rows, cols, depth, stack)
-            bounds.append([*(bound for each in ranges for bound in (each.start, each.stop)), copy, depth.start])
+            bounds.append([*(bound for each in ranges for bound in (each.start, each.stop)), copy, depth.start - adds])
         return Call(multiplying(), table_of([*recipe, *table, *shifts]), words, bounds)
 
     def call(

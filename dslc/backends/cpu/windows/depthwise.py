@@ -1,92 +1,106 @@
-"""Depthwise convolution of column-major images and its gradients: in NumPy at first, and compiled once it is hot."""
+"""Depthwise convolution of column-major images and its gradients, once it is hot."""
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 
+from dslc.backends.cpu.native.copies import add_up, clear, copy
+from dslc.backends.cpu.native.jobs import Native
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.runners import compiled_for
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.llvm_depthwise import render_correlation, render_gathering
-from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
-from dslc.backends.llvm.jit import kernel, vector_lanes
+from dslc.backends.cpu.windows.taps import overlap, reads_along, tap_groups
+from dslc.backends.cpu.windows.views import input_view, output_view
 from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import depthwise as ops
-from dslc.ops.depthwise import by_input, by_output, by_tap
-from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
-from dslc.values.matrix import Array
+from dslc.values.matrix import Shape
 
-_SECONDS_PER_PRODUCT = 3e-9
+_WORK_PER_PRODUCT = 3  # nanoseconds in NumPy
 _VECTORS = 4  # side by side, so that no sum waits for the one before it
+_MAX_TASKS = 32
 
 
-def _is_hot(host: Resources, map_cells: int, window: Window) -> bool:
-    return host.heat.family_is_hot("depthwise", map_cells * window.area * _SECONDS_PER_PRODUCT)
+def _work(itemsize: int, first: Shape, second: Shape, *params: Window) -> int:
+    window = params[-1]
+    return max(first.cells, second.cells) * window.area * _WORK_PER_PRODUCT
 
 
-def _tasks(maps: Array) -> list[slice]:
-    return pieces(len(maps), min(16, maps.size // THRESHOLDS.depthwise_task_cells))
+def _by_channel(view: View, window: Window) -> View:
+    """Channel x filter of that channel x the other axes."""
+    return view.split(0, window.channels, len(view) // window.channels)
 
 
-def _width(host: Resources, run: int) -> int:
-    lanes = vector_lanes(host.dtype)
+def _filters(operand: int, count: int, window: Window) -> View:
+    return _by_channel(View(operand, (count, window.down.taps, window.across.taps)), window)
+
+
+def _parts(maps: View) -> list[slice]:
+    return pieces(len(maps), min(_MAX_TASKS, maps.size // THRESHOLDS.depthwise_task_cells))
+
+
+def _width(lanes: int, run: int) -> int:
     return lanes * (_VECTORS if run > 2 * lanes else 2 if run > lanes else 1)
 
 
-def _gather(host: Resources, source: Array, filters: Array, target: Array, window: Window, backward: bool) -> None:
-    """Both are channel x filter of that channel x row x column x image."""
-    down, across = reads_along(window.down, backward), reads_along(window.across, backward)
-    weights = np.ascontiguousarray(reordered(reordered(by_tap(filters, window), 2, down.order), 3, across.order))
-    tables = [np.c_[each.sources, each.taps, each.counts] for each in (down, across)]
-    gather = kernel(render_gathering, host.dtype, _width(host, source.shape[4]))
-    sizes = (target.shape[1], source.shape[1], *target.shape[2:], source[0, 0].size, source[0, 0, 0].size)
-
-    def compute(part: slice) -> None:
-        channels = (part.stop - part.start) * target.shape[1]
-        gather(source[part], weights[part], target[part], *tables, channels, *sizes, window.area, window.across.taps)
-
-    host.threads.map(compute, _tasks(target))
-
-
-@kernel_for(CPU, ops.depthwise)
-def depthwise(host: Resources, images: Array, filters: Array, window: Window) -> Array:
-    shape = (len(images), len(filters) * window.out_pixels)
-    if not _is_hot(host, shape[0] * shape[1], window):
-        return ops.depthwise.kernel(np, images, filters, window)
-    result = host.empty(shape, "F")
-    _gather(host, by_input(images, window), filters, by_output(result, window), window, backward=False)
-    return result
+def _gathering(host: Resources, source: View, filters: View, target: View, window: Window, backward: bool) -> Native:
+    source, target = _by_channel(source, window), _by_channel(target, window)
+    tasks = Tasks(host, 3, max(source.size, target.size) * window.area / 8)
+    tables = [np.column_stack(reads_along(axis, backward)) for axis in window[1:]]
+    sizes = target.shape[1], source.shape[1], *target.shape[2:], *source.strides[1:3], window.area, window.across.taps
+    for part in tasks.each(_parts(target)):
+        weights = stored = filters[part]
+        if backward:
+            weights = tasks.scratch(*stored.shape)
+            for (down, top), (across, left) in product(*(tap_groups(axis, backward) for axis in window[1:])):
+                copy(tasks, stored[:, :, down, across], weights[:, :, top, left])
+        arrays, channels = (source[part], weights, target[part], *tables), len(weights) * target.shape[1]
+        tasks.run(render_gathering, [_width(tasks.lanes, source.shape[4])], *arrays, channels, *sizes)
+    return tasks.native()
 
 
-@kernel_for(CPU, ops.depthwise_backward_data)
-def depthwise_backward_data(host: Resources, filters: Array, gradients: Array, window: Window) -> Array:
-    if not _is_hot(host, gradients.size, window):
-        return ops.depthwise_backward_data.kernel(np, filters, gradients, window)
-    result = host.empty((len(gradients), window.channels * window.pixels), "F")
-    _gather(host, by_output(gradients, window), filters, by_input(result, window), window, backward=True)
-    return result
+@compiled_for(ops.depthwise, "depthwise", _work)
+def _forward(host: Resources, images: Shape, filters: Shape, window: Window) -> Native:
+    target = output_view(2, Shape(images.rows, filters.rows * window.out_pixels), window)
+    return _gathering(
+        host, input_view(0, images.rows, window), _filters(1, filters.rows, window), target, window, False
+    )
 
 
-@kernel_for(CPU, ops.depthwise_backward_filter)
-def depthwise_backward_filter(
-    host: Resources, images: Array, gradients: Array, filter_count: int, window: Window
-) -> Array:
-    if not _is_hot(host, gradients.size, window):
-        return ops.depthwise_backward_filter.kernel(np, images, gradients, filter_count, window)
-    source, maps, count, across = by_input(images, window), by_output(gradients, window), len(images), window.across
-    down = reads_along(window.down, False)
+@compiled_for(ops.depthwise_backward_data, "depthwise", _work)
+def _image_gradient(host: Resources, filters: Shape, gradients: Shape, window: Window) -> Native:
+    source, target = output_view(1, gradients, window), input_view(2, gradients.rows, window)
+    return _gathering(host, source, _filters(0, filters.rows, window), target, window, True)
+
+
+@compiled_for(ops.depthwise_backward_filter, "depthwise", _work)
+def _filter_gradient(host: Resources, images: Shape, gradients: Shape, filters: int, window: Window) -> Native:
+    count, across = images.rows, window.across
+    source, maps = input_view(0, count, window), _by_channel(output_view(1, gradients, window), window)
+    tasks, result = Tasks(host, 3, maps.size * window.area / 8), _filters(2, filters, window)
     in_map, in_image, pixels = overlap(across, slice(0, across.out), slice(0, across.size))
     # At a stride of 1, the pixels of a row are one run.
     runs = (np.minimum(pixels, 1), pixels * count) if across.stride == 1 else (pixels, np.full_like(pixels, count))
-    tables = np.c_[down.sources, down.taps, down.counts], np.c_[in_map * count, in_image * count, *runs]
-    width = _width(host, int(runs[1].max()))
-    sums = np.zeros((*maps.shape[:2], window.area, width), host.dtype)
-    correlate = kernel(render_correlation, host.dtype, width)
-    sizes = (*maps.shape[1:3], across.taps, window.area, maps[0, 0, 0].size, source[0].size, source[0, 0, 0].size)
-
-    def compute(part: slice) -> None:
-        filters = (part.stop - part.start) * maps.shape[1]
-        correlate(source[part], maps[part], sums[part], *tables, filters, *sizes, count, count * across.stride)
-
-    host.threads.map(compute, _tasks(maps))
-    return sums.sum(axis=3).reshape(filter_count, window.area)
+    tables = np.column_stack(reads_along(window.down, False)), np.c_[in_map * count, in_image * count, *runs]
+    width = _width(tasks.lanes, int(runs[1].max()))
+    sizes = (
+        *maps.shape[1:3],
+        across.taps,
+        window.area,
+        maps.strides[2],
+        *source.strides[:2],
+        count,
+        count * across.stride,
+    )
+    for part in tasks.each(_parts(maps)):
+        sums = tasks.scratch(result[part].size, width)
+        clear(tasks, sums.merged(0))
+        arrays = source[part], maps[part], sums, *tables
+        tasks.run(render_correlation, [width], *arrays, len(sums) // window.area, *sizes)
+        add_up(tasks, sums.transpose(1, 0), result[part].merged(0))
+    return tasks.native()

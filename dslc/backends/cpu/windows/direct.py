@@ -7,24 +7,37 @@ then multiplies along those runs. Taps on padding are simply not part of them.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.native.copies import add_up, clear
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.cpu.windows.llvm_direct import TILE_FIELDS, render_tile_products
-from dslc.backends.cpu.windows.register_tiles import RegisterTile, pack
-from dslc.backends.cpu.windows.taps import overlap, reads_along, reordered
-from dslc.backends.llvm.jit import kernel
+from dslc.backends.cpu.windows.register_tiles import RegisterTile, pack, panels_for, register_tile
+from dslc.backends.cpu.windows.taps import overlap, reads_along, tap_groups
 from dslc.base.thresholds import THRESHOLDS
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
 _MIN_TASKS = 8
+_CHANNELS_PER_TASK = 64
+_WEIGHTS_PER_TASK = 20_000
+
+
+class Gathering(NamedTuple):
+    """A convolution, or the gradient of its images. Those are channel x row x column x image."""
+
+    source: View
+    weights: View  # target channel x source channel x tap x tap
+    bias: View | None
+    target: View
+    window: Window
+    backward: bool
 
 
 def _table(**fields: Array | int) -> Array:
@@ -42,18 +55,9 @@ def _block_sides(height: int, width: int, pixels: int) -> tuple[list[slice], lis
     return pieces(height, math.ceil(height * (cols[-1].stop - cols[-1].start) / max(pixels, 1))), cols
 
 
-@lru_cache(maxsize=256)
-def _gathering_blocks(
-    window: Window,
-    backward: bool,
-    channels: int,
-    images: int,
-    tile: RegisterTile,
-    block_bytes: int,
-    min_tiles: int,
-    itemsize: int,
-) -> tuple[list[int], list[int], list[_Block]]:
-    """The order of the taps down and across, and the blocks. `channels` are those of the source."""
+def _gathering_blocks(work: Gathering, tile: RegisterTile, itemsize: int) -> list[_Block]:
+    window, backward, channels, images = work.window, work.backward, len(work.source), work.source.shape[3]
+    block_bytes, min_tiles = THRESHOLDS.direct_block_bytes, THRESHOLDS.direct_min_tiles_per_block
     down, across = reads_along(window.down, backward), reads_along(window.across, backward)
     height, width = len(down.counts), len(across.counts)
     source_pixels = window.out_pixels if backward else window.pixels
@@ -85,57 +89,46 @@ def _gathering_blocks(
                 lanes=np.minimum(tile.width, count - group * tile.width),
             )
         blocks += [_Block((top, left, batch), tables[batch.stop - batch.start]) for batch in batches]
-    return down.order, across.order, blocks
+    return blocks
 
 
-def gather_and_multiply(
-    host: Resources,
-    tile: RegisterTile,
-    source: Array,
-    weights: Array,
-    bias: Array | None,
-    target: Array,
-    window: Window,
-    backward: bool,
-) -> None:
-    """Images are channel x row x column x image; `weights` is target channel x source channel x tap x tap."""
-    channels, images = len(source), source.shape[3]
-    limits = THRESHOLDS.direct_block_bytes, THRESHOLDS.direct_min_tiles_per_block
-    down, across, blocks = _gathering_blocks(window, backward, channels, images, tile, *limits, source.itemsize)
-    weights = reordered(reordered(weights, 2, down), 3, across)
+def _packed_filters(tasks: Tasks, work: Gathering, rows: int) -> View:
+    weights = work.weights.transpose(0, 2, 3, 1)
+    panels = tasks.temporary(*panels_for(weights, rows))
+    groups = [tap_groups(axis, work.backward) for axis in work.window[1:]]
+    for part in tasks.each(pieces(len(panels), weights.size // _WEIGHTS_PER_TASK)):
+        for (down, top), (across, left) in product(*groups):
+            pack(tasks, weights[part.start * rows : part.stop * rows, down, across], panels[part, top, left])
+    return panels
+
+
+def gather_and_multiply(tasks: Tasks, work: Gathering, only_if: View | None) -> None:
+    source, _, bias, target, _, _ = work
+    tile = register_tile(tasks.dtype, len(target), target.shape[3])
+    blocks, panels = _gathering_blocks(work, tile, tasks.dtype.itemsize), _packed_filters(tasks, work, tile.rows)
+    tasks.wait(only_if)
     parts = pieces(len(target), min(-(-_MIN_TASKS // len(blocks)), len(target) // (4 * tile.rows)), tile.rows)
-    if weights.size > 100_000:
-        parts = parts if len(parts) > 1 else pieces(len(target), 2, tile.rows)
-    panels = host.threads.map(lambda part: pack(host, weights[part], tile.rows, (2, 3, 1)), parts)
-    bias = np.zeros(len(target), host.dtype) if bias is None else bias
-    multiply = kernel(render_tile_products, host.dtype, tile.rows, tile.width, False)
-    # Where there are blocks enough, one task takes every part, and packs its block only once.
-    shares = [range(len(parts))] if len(blocks) >= _MIN_TASKS else [[number] for number in range(len(parts))]
-
-    def compute(task: tuple[_Block, Sequence[int]]) -> None:
-        block, share = task
-        packed = pack(host, source[:, *block.source].transpose(3, 0, 1, 2), tile.width, (2, 3, 1))
-        for number in share:
-            part = parts[number]
-            out = target[part.start :, 0, 0, block.source[2].start :]
-            sizes = (len(block.tiles), part.stop - part.start, panels[number][0].size, target[0].size)
-            multiply(panels[number], packed, out, bias[part], block.tiles, *sizes, 0, packed[0, 0].size, 0)
-
-    host.threads.map(compute, product(blocks, shares))
+    bias = tasks.constant(np.zeros(len(target), tasks.dtype)) if bias is None else bias
+    for block, part in tasks.each(product(blocks, parts)):
+        cells = source[:, *block.source].transpose(3, 1, 2, 0)
+        packed = pack(tasks, cells, tasks.scratch(*panels_for(cells, tile.width)))
+        arrays = panels[part.start // tile.rows], packed, target[part, 0, 0, block.source[2]], bias[part], block.tiles
+        sizes = len(block.tiles), part.stop - part.start, panels.strides[0], target.strides[0], 0, packed.strides[1], 0
+        tasks.run(render_tile_products, (*tile, False), *arrays, *sizes)
+    tasks.wait(only_if)
 
 
-class GradientBlock(NamedTuple):
+class _GradientBlock(NamedTuple):
     outputs: tuple[slice, slice, slice]  # rows, columns, images
     inputs: tuple[slice, slice, slice]
 
 
-@lru_cache(maxsize=256)
-def gradient_blocks(window: Window, images: int, products_per_tile: int) -> list[GradientBlock]:
+def _gradient_blocks(window: Window, images: int, products_per_tile: int) -> list[_GradientBlock]:
     down, across = reads_along(window.down, False), reads_along(window.across, False)
     batch = min(images, max(16, products_per_tile // window.out_pixels))
     sides = _block_sides(window.down.out, window.across.out, products_per_tile // batch)
     return [
-        GradientBlock((rows, cols, some), (down.span(rows), across.span(cols), some))
+        _GradientBlock((rows, cols, some), (down.span(rows), across.span(cols), some))
         for rows, cols, some in product(*sides, pieces(images, -(-images // batch), 8))
     ]
 
@@ -160,19 +153,36 @@ def _gradient_tiles(
     )
 
 
-def filter_gradient(
-    host: Resources, tile: RegisterTile, images: Array, maps: Array, blocks: Sequence[GradientBlock], window: Window
-) -> Array:
-    """The sum over these blocks, as filter x tap x tap x channel."""
-    panels = -(-len(images) // tile.width)
-    total = host.empty((len(maps), window.down.taps, window.across.taps, panels * tile.width))
-    total[...] = 0
-    multiply = kernel(render_tile_products, host.dtype, tile.rows, tile.width, True)
-    for block in blocks:
-        left = pack(host, maps[:, *block.outputs], tile.rows, (1, 2, 3))
-        right = pack(host, images[:, *block.inputs], tile.width, (1, 2, 3))
-        bounds = tuple((each.start, each.stop) for each in (*block.outputs[:2], *block.inputs[:2]))
-        tiles = _gradient_tiles(window, bounds, left.shape[3], panels, tile)
-        runs = (left[0, 0, 0].size, right[0, 0].size * window.down.stride, right[0, 0, 0].size * window.across.stride)
-        multiply(left, right, total, 0, tiles, len(tiles), len(maps), left[0].size, total[0].size, *runs)
-    return total[..., : len(images)]
+def _add_block(
+    tasks: Tasks, tile: RegisterTile, images: View, maps: View, block: _GradientBlock, total: View, window: Window
+) -> None:
+    """`total` is filter x tap x tap x channel."""
+    left, right = (
+        pack(tasks, cells, tasks.scratch(*panels_for(cells, width)))
+        for cells, width in ((maps[:, *block.outputs], tile.rows), (images[:, *block.inputs], tile.width))
+    )
+    bounds = tuple((each.start, each.stop) for each in (*block.outputs[:2], *block.inputs[:2]))
+    tiles = _gradient_tiles(window, bounds, left.shape[3], len(right), tile)
+    sizes = len(tiles), len(maps), left.strides[0], total.strides[0], left.strides[2]
+    runs = right.strides[1] * window.down.stride, right.strides[2] * window.across.stride
+    tasks.run(render_tile_products, (*tile, True), left, right, total, 0, tiles, *sizes, *runs)
+
+
+def filter_gradient(tasks: Tasks, images: View, maps: View, result: View, window: Window, only_if: View | None) -> None:
+    """Tasks split the input channels where there are many, and else each sum their own share of the blocks."""
+    tile = register_tile(tasks.dtype, len(maps), len(images))
+    blocks = _gradient_blocks(window, images.shape[3], THRESHOLDS.direct_products_per_tile)
+    parts = pieces(len(images), min(_MIN_TASKS, len(images) // _CHANNELS_PER_TASK) // 2 * 2, tile.width)
+    shares = min(_MIN_TASKS // len(parts) if len(parts) <= 2 else 1, len(blocks))
+    lengths = [-(-(part.stop - part.start) // tile.width) * tile.width for part in parts]
+    totals = [tasks.temporary(shares, len(maps), *result.shape[2:], length) for length in lengths]
+    for (part, total), share in tasks.each(product(zip(parts, totals, strict=True), range(shares))):
+        clear(tasks, total[share].merged(0))
+        for block in blocks[share::shares]:
+            _add_block(tasks, tile, images[part], maps, block, total[share], window)
+            tasks.pause()
+    tasks.wait(only_if)
+    for rows in tasks.each(pieces(len(maps), shares * result.size // _WEIGHTS_PER_TASK)):
+        for part, total in zip(parts, totals, strict=True):
+            add_up(tasks, total[:, rows, :, :, : part.stop - part.start], result[rows, part].transpose(0, 2, 3, 1))
+    tasks.wait(only_if)

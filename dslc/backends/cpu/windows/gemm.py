@@ -8,11 +8,11 @@ import numpy as np
 
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.gemm_tiles import Tile
+from dslc.backends.cpu.windows.gemm_tiles import Tile, tiles_of
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
-_MIN_TASKS = 4
+_MIN_TASKS, _GRADIENT_TASKS = 4, 8
 _MIN_CHANNELS_PER_TASK = 64
 
 
@@ -117,7 +117,7 @@ def gather_and_multiply(
     host.threads.map(compute, [(tile, part) for tile in tiles for part in range(len(parts))])
 
 
-def filter_gradient(
+def _partial_sum(
     host: Resources, source: Source, channels: slice, maps: Array, tiles: Sequence[Tile], window: Window
 ) -> Array:
     """The sum over these tiles, as filter x tap x tap x channel."""
@@ -129,3 +129,24 @@ def filter_gradient(
         np.matmul(_pixels(maps, tile).reshape(len(maps), -1), source.columns(tile, channels).T, out=product)
         block += product.reshape(block.shape)
     return total
+
+
+def filter_gradient(host: Resources, images: Array, maps: Array, result: Array, window: Window) -> None:
+    """Tasks split the input channels where there are many, and else each sum their own share of the pixels."""
+    parts = pieces(window.channels, min(_GRADIENT_TASKS, window.channels // _MIN_CHANNELS_PER_TASK) // 2 * 2, 16)
+    tiles = [each for each in tiles_of(window, images.shape[3], window.channels, False) if all(each.taps)]
+    shares = max(1, min(_GRADIENT_TASKS // len(parts) if len(parts) <= 2 else 1, len(tiles)))
+    source = Source(host, images, tiles)
+    totals = host.threads.map(
+        lambda task: _partial_sum(host, source, task[0], maps, tiles[task[1] :: shares], window),
+        [(part, share) for part in parts for share in range(shares)],
+    )
+
+    def collect(part: int) -> None:
+        first, *rest = totals[part * shares : (part + 1) * shares]
+        for other in rest:
+            first += other
+        for tap in np.ndindex(result.shape[2:]):  # NumPy is slow along a short innermost axis
+            result[:, parts[part], *tap] = first[:, *tap]
+
+    host.threads.map(collect, range(len(parts)))

@@ -11,9 +11,26 @@ _PIXELS_AHEAD = 8
 TILE_FIELDS = ("left", "right", "out", "outer", "left_outer", "middle", "inner", "lanes")
 
 
-def render_packing(cell: str, width: int, contiguous: bool) -> str:
+def _turn(f: Function, width: int, lanes: int, sources: list[str], target: str, length: str, stride: str) -> None:
+    """Each source is a contiguous run, and becomes one lane."""
+    vectors = Vectors(f, side := min(lanes, 1 << (width - 1).bit_length()))
+    last = f.integer("-", length, 1)
+    with f.loop(f.runs(length, side)) as square:
+        first = f.integer("*", square, side)
+        mask = vectors.first_lanes(f.least(f.integer("-", length, first), side))
+        places = [f.at(target, f.least(f.integer("+", first, step), last), stride) for step in range(side)]
+        for lane in range(0, width, side):
+            loaded = [vectors.load_lanes(f.at(source, first), mask) for source in sources[lane : lane + side]]
+            turned, kept = vectors.transposed(loaded + loaded[: side - len(loaded)]), Vectors(f, len(loaded))
+            # Backwards, so that the last step overwrites those past it.
+            for vector, place in reversed(list(zip(turned, places, strict=True))):
+                kept.store(vectors.part(vector, 0, kept.lanes), f.at(place, lane))
+
+
+def render_packing(cell: str, width: int, way: str, lanes: int) -> str:
     """Copies a four-dimensional array into panels that hold `width` neighbours along its first axis side by side.
 
+    They are "copied" if the source is contiguous along that axis, "turned" if it is along its last, or else "gathered".
     Takes target, source, the source's four sizes and four strides, and the target's stride along the last three
     axes and from panel to panel.
     """
@@ -24,23 +41,24 @@ def render_packing(cell: str, width: int, contiguous: bool) -> str:
     panels = f.runs(count, width)
     # The loops follow the source's memory, so the panels come last only where their lanes are its neighbours.
     with ExitStack() as nest:
-        for axis in (0, 1, 2, None) if contiguous else (None, 0, 1, 2):
+        for axis in {"copied": (0, 1, 2, None), "turned": (None, 0, 1), "gathered": (None, 0, 1, 2)}[way]:
             if axis is not None:
                 index = nest.enter_context(f.loop(sizes[axis]))
                 source, target = f.at(source, index, strides[axis]), f.at(target, index, target_strides[axis])
                 continue
             panel = nest.enter_context(f.loop(panels))
             first, target = f.integer("*", panel, width), f.at(target, panel, panel_stride)
-            lanes, source = f.least(f.integer("-", count, first), width), f.at(source, first, step)
+            used, source = f.least(f.integer("-", count, first), width), f.at(source, first, step)
             # Spare lanes repeat the last cell. What is computed from them is never stored.
-            offsets = [f.integer("*", f.least(lane, f.integer("-", lanes, 1)), step) for lane in range(width)]
-        if contiguous:
-            vector = vectors.load_lanes(source, vectors.first_lanes(lanes))
+            offsets = [f.integer("*", f.least(lane, f.integer("-", used, 1)), step) for lane in range(width)]
+        if way == "copied":
+            vectors.store(vectors.load_lanes(source, vectors.first_lanes(used)), target)
             for line in range(0, width, 8):
                 f.prefetch(f.at(f.at(source, line), _PIXELS_AHEAD, strides[2]))
+        elif way == "turned":
+            _turn(f, width, lanes, [f.at(source, offset) for offset in offsets], target, sizes[2], target_strides[2])
         else:
-            vector = vectors.gather(f.at(source, offset) for offset in offsets)
-        vectors.store(vector, target)
+            vectors.store(vectors.gather(f.at(source, offset) for offset in offsets), target)
     return f.text()
 
 

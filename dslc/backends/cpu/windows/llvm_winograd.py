@@ -1,19 +1,13 @@
-"""Renders the transforms of Winograd's convolution as LLVM IR.
-
-Both transforms take the images, a block of point x patch x channel x lane, the patches and scratch memory; then the
-number of channels and of patches, and the strides of an image's channel and of the block's first three axes. A patch
-has the offsets of its rows and of its columns, far below 0 outside the image, and then its number of lanes.
-"""
+"""Renders the transforms of Winograd's convolution as LLVM IR."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dslc.backends.cpu.windows.winograd_tiles import Weights
+from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Weights
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import Vectors
 
-SCRATCH_VECTORS = 130  # one for what lies outside the image, one for a checksum, and two patches
 _NOISE = {"double": 16 * 2.0**-53, "float": 8 * 2.0**-24}
 
 
@@ -32,31 +26,43 @@ def _combined(vectors: Vectors, weights: Weights, values: Sequence[str], absolut
     return results
 
 
+def cell_or(f: Function, image: str, offset: str, outside: str) -> str:
+    return f.select(f.integer("<", offset, 0), "ptr", outside, f.at(image, offset))
+
+
 def _cell(f: Function, image: str, row: str, col: str, outside: str, stride: str) -> str:
     """Also fetches the same cell of the next channel, as the processor cannot foresee so many jumps."""
-    offset = f.integer("+", row, col)
-    place = f.select(f.integer("<", offset, 0), "ptr", outside, f.at(image, offset))
+    place = cell_or(f, image, f.integer("+", row, col), outside)
     f.prefetch(f.at(place, stride))
     return place
 
 
+def flag_unless_finite(f: Function, vectors: Vectors, value: str, flag: str) -> None:
+    with f.when(vectors.any_lane(vectors.emit("!=", [vectors.emit("-", [value, value]), vectors.constant(0)]))):
+        f.store(int, 1, flag)
+
+
 def render_from_images(cell: str, width: int, down: Weights, across: Weights) -> str:
-    """Puts `down @ patch @ across.T` into the block. The scratch memory starts as zeros."""
+    """Puts `down @ patch @ across.T` into a block.
+
+    Takes the images, the block, the patches, and the offset of each in the block. Then the number of channels and of
+    patches, the stride of an image's channel, and those of the block's points and channels.
+    """
     f = Function(cell)
     vectors, height, length = Vectors(f, width), len(down[0]), len(across[0])
-    images, block, patches, scratch = f.arguments(4, "ptr")
-    channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
-    halfway = f.at(scratch, 2, width)
+    images, block, patches, offsets = f.arguments(4, "ptr")
+    channels, count, image_stride, point_stride, channel_stride = f.arguments(5)
+    zeros, halfway = f.zeroed_bytes(LINE_BYTES), f.zeroed_bytes(LINE_BYTES * height * len(across))
     with f.loop(channels) as channel, f.loop(count) as number:
         patch, image = f.word_at(patches, number, height + length + 1), f.at(images, channel, image_stride)
         *cols, lanes = f.words(patch, length + 1, first=height)
         mask = vectors.first_lanes(lanes)
         with f.loop(height) as row:
             offset = f.word(patch, row)
-            values = [vectors.load_lanes(_cell(f, image, offset, col, scratch, image_stride), mask) for col in cols]
+            values = [vectors.load_lanes(_cell(f, image, offset, col, zeros, image_stride), mask) for col in cols]
             for col, value in enumerate(_combined(vectors, across, values)):
                 vectors.store(value, f.at(f.at(halfway, row, width), col * height, width))
-        column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
+        column = f.at(f.at(block, channel, channel_stride), f.word(offsets, number))
         with f.loop(len(across)) as point:
             values = [vectors.load(f.at(f.at(halfway, point, height * width), row, width)) for row in range(height)]
             for position, value in enumerate(_combined(vectors, down, values)):
@@ -67,21 +73,24 @@ def render_from_images(cell: str, width: int, down: Weights, across: Weights) ->
 
 
 def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> str:
-    """The reverse, which also takes a bias, and adds up all results in the second vector of the scratch memory.
+    """The reverse, from a block whose patches lie side by side.
+
+    Takes the images, the block, the patches, the bias, and a flag to set unless all results are finite. Then the same
+    numbers, and the stride of the bias.
 
     A result within its own rounding error of 0 becomes 0. Otherwise a ReLU would let gradients through at random
     where the direct method gives exactly 0, as on a blank background.
     """
     f = Function(cell)
     vectors, height, length = Vectors(f, width), len(down), len(across)
-    images, block, patches, scratch = f.arguments(4, "ptr")
-    channels, count, image_stride, point_stride, patch_stride, channel_stride = f.arguments(6)
-    (bias,), points = f.arguments(1, "ptr"), len(across[0])
-    checksum, halfway, sizes = (f.at(scratch, position, width) for position in (1, 2, 2 + height * points))
+    images, block, patches, bias, flag = f.arguments(5, "ptr")
+    channels, count, image_stride, point_stride, channel_stride, bias_stride = f.arguments(6)
+    points = len(across[0])
+    outside, checksum, halfway, sizes = (f.zeroed_bytes(LINE_BYTES * each) for each in (1, 1, *[height * points] * 2))
     with f.loop(channels) as channel, f.loop(count) as number:
         patch, image = f.word_at(patches, number, height + length + 1), f.at(images, channel, image_stride)
         *cols, lanes = f.words(patch, length + 1, first=height)
-        column = f.at(f.at(block, channel, channel_stride), number, patch_stride)
+        column = f.at(f.at(block, channel, channel_stride), number, width)
         with f.loop(points) as point:
             places = [f.at(column, f.integer("+", point, row * points), point_stride) for row in range(len(down[0]))]
             values = list(map(vectors.load, places))
@@ -96,44 +105,16 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
                 [vectors.load(f.at(f.at(source, row, points * width), col, width)) for col in range(points)]
                 for source in (halfway, sizes)
             )
-            offset, shift = f.word(patch, row), vectors.load(f.at(bias, channel), 0)
+            offset, shift = f.word(patch, row), vectors.load(f.at(bias, channel, bias_stride), 0)
             stores, total = [], vectors.load(checksum)
             results = zip(_combined(vectors, across, values), _combined(vectors, across, bounds, True), strict=True)
             for col, (value, bound) in zip(cols, results, strict=True):
                 noise = vectors.emit("*", [bound, vectors.constant(_NOISE[cell])])
                 is_noise = vectors.emit("<", [vectors.emit("fabs", [value]), noise])
                 result = vectors.emit("+", [vectors.emit("select", [is_noise, vectors.constant(0), value]), shift])
-                stores.append((result, _cell(f, image, offset, col, scratch, image_stride)))
+                stores.append((result, _cell(f, image, offset, col, outside, image_stride)))
                 total = vectors.emit("+", [total, bound])
             vectors.store(total, checksum)
             vectors.store_lanes(stores, lanes)
-    return f.text()
-
-
-def render_products(cell: str, width: int, rows: int, side_by_side: int) -> str:
-    """Takes filters as panel x point x channel x row, then two blocks, and the numbers of the first block's points,
-    patches and channels, of panels, and the strides of the blocks' patches.
-    """
-    f = Function(cell)
-    vectors = Vectors(f, width)
-    filters, source, target = f.arguments(3, "ptr")
-    points, patches, channels, panels, source_stride, target_stride = f.arguments(6)
-    with f.loop(points) as point, f.loop(panels) as panel, f.loop(f.runs(patches, side_by_side)) as group:
-        left = f.at(filters, f.index(panel, points, point), f.integer("*", channels, rows))
-        last = f.integer("-", patches, 1)  # which stands in for those past it
-        numbers = [
-            f.index(point, patches, f.least(f.index(group, side_by_side, each), last)) for each in range(side_by_side)
-        ]
-        rights = [f.at(source, number, source_stride) for number in numbers]
-        sums = vectors.carried([vectors.constant(0)] * (rows * side_by_side))
-        with f.loop(channels, sums) as channel:
-            factors, lines = f.at(left, channel, rows), [vectors.load(f.at(right, channel, width)) for right in rights]
-            f.prefetch(f.at(factors, f.integer("*", channels, points), rows))
-            for row in range(rows):
-                factor = vectors.load(f.at(factors, row), 0)
-                for place, line in enumerate(lines, row * side_by_side):
-                    sums[place] = vectors.emit("fmuladd", (factor, line, sums[place]))
-        for place, total in enumerate(sums):
-            out = f.at(f.at(target, numbers[place % side_by_side], target_stride), panel, rows * width)
-            vectors.store(total, f.at(out, place // side_by_side, width))
+    flag_unless_finite(f, vectors, vectors.load(checksum), flag)
     return f.text()

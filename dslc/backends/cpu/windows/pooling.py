@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from dslc.backends.cpu.native.copies import clear
+from dslc.backends.cpu.native.jobs import Native
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.runners import compiled_for
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.llvm_pooling import render_max_pooling
+from dslc.backends.cpu.windows.llvm_pooling import render_pooling
 from dslc.backends.cpu.windows.taps import reads_along
-from dslc.backends.cpu.windows.views import by_input, by_output
-from dslc.backends.llvm.jit import MIN_LANES, kernel, vector_lanes
+from dslc.backends.cpu.windows.views import by_input, by_output, input_view, output_view
+from dslc.backends.llvm.jit import MIN_LANES
 from dslc.ops import nn
 from dslc.ops.op import CPU, kernel_for
 from dslc.ops.windows import Window
-from dslc.values.matrix import Array
+from dslc.values.matrix import Array, Shape
 
 _TILE_CELLS = 100_000
-_SECONDS_PER_TAP = 3e-9
+_COMPILED_TILE_CELLS = 25_000
+_WORK_PER_TAP = 3  # nanoseconds in NumPy
 
 
 def _in_tiles(host: Resources, pool: Callable[..., None], views: Sequence[Array], window: Window) -> None:
@@ -34,50 +39,9 @@ def _pooled(host: Resources, pool: Callable[..., None], images: Array, window: W
     return result
 
 
-def _is_hot(host: Resources, images: Array, window: Window) -> bool:
-    taps = len(images) * window.channels * window.out_pixels * window.area
-    return host.heat.family_is_hot("pooling", taps * _SECONDS_PER_TAP)
-
-
-@lru_cache(maxsize=256)
-def _windows(window: Window) -> Array:
-    """The first pixel, the height and the width of the part of each window that is inside the image."""
-    down, across = reads_along(window.down, backward=False), reads_along(window.across, backward=False)
-    fields = down.sources[:, None] * window.across.size + across.sources, down.counts[:, None], across.counts
-    return np.stack(np.broadcast_arrays(*fields), axis=-1).reshape(-1, len(fields))
-
-
-def _compiled_max_pooling(host: Resources, window: Window, matrices: Sequence[Array], rectified: bool) -> None:
-    """`matrices` are the images and the maxima, and backward also the gradients of the maxima and the images."""
-    images, backward, wide = len(matrices[0]), len(matrices) > 2, 2 * vector_lanes(host.dtype)
-    slabs, windows = [matrix.T.reshape(window.channels, -1) for matrix in matrices], _windows(window)
-    strides = (window.pixels * images, window.across.size * images, images)
-    passes, first = [], 0
-    for width in dict.fromkeys((wide, wide // 2, 4, 1)):
-        if groups := (images - first) // width:
-            by_channel = width == 1 and not backward and window.channels >= MIN_LANES
-            options = (MIN_LANES if by_channel else width, backward, rectified, by_channel)
-            passes.append((kernel(render_max_pooling, host.dtype, *options), first, groups))
-            first += groups * width
-
-    def pool(channels: slice) -> None:
-        if backward:
-            slabs[3][channels] = 0
-        for run, first, groups in passes:
-            arrays = [*(slab[channels, first:] for slab in slabs), 0, 0][:4]
-            run(*arrays, windows, channels.stop - channels.start, len(windows), groups, *strides)
-
-    most = window.channels // MIN_LANES if images % 4 else window.channels
-    host.threads.map(pool, pieces(window.channels, min(matrices[0].size // _TILE_CELLS, most)))
-
-
 @kernel_for(CPU, nn.max_pool)
 def max_pool(host: Resources, images: Array, window: Window) -> Array:
-    if not _is_hot(host, images, window):
-        return _pooled(host, nn.take_maxima, images, window)
-    result = host.empty((len(images), window.channels * window.out_pixels), "F")
-    _compiled_max_pooling(host, window, [images, result], rectified=False)
-    return result
+    return _pooled(host, nn.take_maxima, images, window)
 
 
 @kernel_for(CPU, nn.avg_pool)
@@ -93,11 +57,8 @@ def max_pool_backward(
         nn.route_to_maxima(xp, xp.maximum(source, 0) if rectified else source, *rest)
 
     result = host.empty(images.shape, "F")
-    if _is_hot(host, images, window):
-        _compiled_max_pooling(host, window, [images, pooled, gradients, result], rectified)
-    else:
-        outputs = [by_output(pooled, window), by_output(gradients, window)]
-        _in_tiles(host, route, [by_input(images, window), *outputs, by_input(result, window)], window)
+    outputs = [by_output(pooled, window), by_output(gradients, window)]
+    _in_tiles(host, route, [by_input(images, window), *outputs, by_input(result, window)], window)
     return result
 
 
@@ -106,3 +67,63 @@ def avg_pool_backward(host: Resources, gradients: Array, images: int, window: Wi
     result = host.empty((images, window.channels * window.pixels), "F")
     _in_tiles(host, nn.spread_evenly, [by_output(gradients, window), by_input(result, window)], window)
     return result
+
+
+def _work(itemsize: int, first: Shape, *others: object) -> int:
+    window = next(each for each in others if isinstance(each, Window))
+    return first.rows * window.channels * window.out_pixels * window.area * _WORK_PER_TAP
+
+
+def _windows(window: Window) -> Array:
+    """The first pixel, the height and the width of the part of each window that is inside the image."""
+    down, across = reads_along(window.down, backward=False), reads_along(window.across, backward=False)
+    fields = down.sources[:, None] * window.across.size + across.sources, down.counts[:, None], across.counts
+    return np.stack(np.broadcast_arrays(*fields), axis=-1).reshape(-1, len(fields))
+
+
+def _compiled(
+    host: Resources, images: int, window: Window, operands: Sequence[int], area: int = 0, rectified: bool = False
+) -> Native:
+    """`operands` are the images and the maxima, and backward also the gradients of the maxima and of the images."""
+    maps, backward = Shape(images, window.channels * window.out_pixels), len(operands) > 2
+    views: list[View] = [
+        output_view(operand, maps, window) if at in (1, 2) else input_view(operand, images, window)
+        for at, operand in enumerate([*operands, *operands][:4])
+    ]
+    tasks, windows = Tasks(host, max(operands) + 1, maps.cells * window.area / 8), _windows(window)
+    passes, first = [], 0
+    for width in dict.fromkeys((2 * tasks.lanes, tasks.lanes, 4, 1)):
+        if groups := (images - first) // width:
+            by_channel = width == 1 and not backward and window.channels >= MIN_LANES
+            passes.append(((MIN_LANES if by_channel else width, area, backward, rectified, by_channel), first, groups))
+            first += groups * width
+    most = window.channels // MIN_LANES if images % 4 else window.channels
+    for channels in tasks.each(pieces(window.channels, min(views[0].size // _COMPILED_TILE_CELLS, most))):
+        if backward:
+            clear(tasks, views[3][channels].merged(0))
+        for options, first, groups in passes:
+            sizes = channels.stop - channels.start, len(windows), groups, *views[0].strides[:3]
+            tasks.run(render_pooling, options, *(view[channels, 0, 0, first:] for view in views), windows, *sizes)
+    return tasks.native()
+
+
+@compiled_for(nn.max_pool, "pooling", _work)
+def _maxima(host: Resources, images: Shape, window: Window) -> Native:
+    return _compiled(host, images.rows, window, (0, 1))
+
+
+@compiled_for(nn.avg_pool, "pooling", _work)
+def _means(host: Resources, images: Shape, window: Window) -> Native:
+    return _compiled(host, images.rows, window, (0, 1), window.area)
+
+
+@compiled_for(nn.max_pool_backward, "pooling", _work)
+def _routing(
+    host: Resources, images: Shape, pooled: Shape, gradients: Shape, window: Window, rectified: bool
+) -> Native:
+    return _compiled(host, images.rows, window, (0, 1, 2, 3), rectified=rectified)
+
+
+@compiled_for(nn.avg_pool_backward, "pooling", _work)
+def _spreading(host: Resources, gradients: Shape, images: int, window: Window) -> Native:
+    return _compiled(host, images, window, (1, 0, 0, 1), window.area)

@@ -1,4 +1,4 @@
-"""The tiles of a product that stay in registers, and the packing of their operands."""
+"""The tiles of a direct convolution that stay in registers, and the packing of their operands."""
 
 from __future__ import annotations
 
@@ -6,42 +6,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.windows.llvm_direct import render_packing
-from dslc.backends.llvm.jit import kernel, vector_lanes, vector_registers
-from dslc.values.matrix import Array
+from dslc.backends.llvm.jit import vector_lanes, vector_registers
 
 
 class RegisterTile(NamedTuple):
     rows: int
     width: int
 
+    def busy(self, rows: int, cols: int) -> float:
+        """The share of it that a result of this size fills."""
+        return rows / (-(-rows // self.rows) * self.rows) * cols / (-(-cols // self.width) * self.width)
 
-def register_tile(dtype: np.dtype, rows: int, cols: int) -> RegisterTile | None:
-    """The tile of a rows x cols result that the registers should hold, or None if too much of it would be idle."""
 
-    def busy(tile: RegisterTile) -> float:
-        return rows / (-(-rows // tile.rows) * tile.rows) * cols / (-(-cols // tile.width) * tile.width)
-
+def register_tile(dtype: np.dtype, rows: int, cols: int) -> RegisterTile:
     lanes, registers = vector_lanes(dtype), vector_registers()
     wide, narrow = RegisterTile(8 if registers == 32 else 6, 2 * lanes), RegisterTile(8, lanes)
     # A narrow tile needs more loads for each multiplication.
-    best = wide if busy(wide) >= 0.85 * busy(narrow) else narrow
-    return best if busy(best) >= 0.7 else None
+    return wide if wide.busy(rows, cols) >= 0.85 * narrow.busy(rows, cols) else narrow
 
 
-def pack(host: Resources, source: Array, width: int, nesting: tuple[int, int, int]) -> Array:
-    """Panels of `width` along the first axis, as panel x the other three axes in the order `nesting` x lane."""
-    sizes = [source.shape[axis] for axis in nesting]
-    packed = host.empty((-(-len(source) // width), *sizes, width))
-    axes = sorted(nesting, key=lambda axis: -abs(source.strides[axis]) if source.shape[axis] > 1 else -(2**62))
-    size = source.itemsize
-    kernel(render_packing, host.dtype, width, source.strides[0] == size)(
-        packed,
-        source,
-        *(source.shape[axis] for axis in (0, *axes)),
-        *(source.strides[axis] // size for axis in (0, *axes)),
-        *(packed.strides[1 + nesting.index(axis)] // size for axis in axes),
-        packed.strides[0] // size,
-    )
-    return packed
+def panels_for(source: View, width: int) -> tuple[int, ...]:
+    """Panel x the other three axes x lane, where the lanes are neighbours along the first axis."""
+    return -(-len(source) // width), *source.shape[1:], width
+
+
+def pack(tasks: Tasks, source: View, panels: View) -> View:
+    axes = sorted((1, 2, 3), key=lambda axis: -abs(source.strides[axis]) if source.shape[axis] > 1 else -(2**62))
+    is_turned = source.strides[axes[-1]] == 1 and 2 * source.shape[axes[-1]] >= tasks.lanes
+    way = "copied" if source.strides[0] == 1 else "turned" if is_turned else "gathered"
+    numbers = [each[axis] for each in (source.shape, source.strides) for axis in (0, *axes)]
+    numbers += [panels.strides[axis] for axis in (*axes, 0)]
+    tasks.run(render_packing, (panels.shape[-1], way, tasks.lanes), panels, source, *numbers)
+    return panels

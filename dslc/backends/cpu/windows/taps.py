@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,11 @@ def backward_taps(axis: Axis, position: int, exact: bool = True) -> range:
 
 
 class Reads(NamedTuple):
-    """Along one axis, each target position reads `counts` source positions from `sources` with taps from `taps`."""
+    """Along one axis, each target position reads `counts` source positions from `sources` with taps from `taps`.
 
-    order: list[int]  # of the taps, such that successive source positions meet successive taps
+    Those count in the order of `tap_groups`.
+    """
+
     sources: Array
     taps: Array
     counts: Array
@@ -38,22 +41,25 @@ class Reads(NamedTuple):
         return slice(int(starts.min()), int((starts + self.counts[targets][used]).max())) if used.any() else slice(0, 1)
 
 
+def tap_groups(axis: Axis, backward: bool) -> list[tuple[slice, slice]]:
+    """Taps, and their places in an order in which successive source positions meet successive taps."""
+    if not backward:
+        return [(slice(None), slice(None))]
+    groups = [range(phase, axis.taps, axis.stride) for phase in range(min(axis.stride, axis.taps))]
+    edges = [0, *accumulate(map(len, groups))]
+    return [(slice(taps[-1], None, -axis.stride), slice(*edges[at : at + 2])) for at, taps in enumerate(groups)]
+
+
 def reads_along(axis: Axis, backward: bool) -> Reads:
+    order = [tap for taps, _ in tap_groups(axis, backward) for tap in range(axis.taps)[taps]]
     if backward:
-        order = [tap for phase in range(axis.stride) for tap in reversed(range(phase, axis.taps, axis.stride))]
         met = [backward_taps(axis, target)[::-1] for target in range(axis.size)]
         sources = [(target + axis.pad - taps.start) // axis.stride for target, taps in enumerate(met)]
     else:
-        order, met = list(range(axis.taps)), [forward_taps(axis, target) for target in range(axis.out)]
+        met = [forward_taps(axis, target) for target in range(axis.out)]
         sources = [target * axis.stride - axis.pad + taps.start for target, taps in enumerate(met)]
     first_taps = [order.index(taps[0]) if taps else 0 for taps in met]
-    return Reads(order, np.array(sources), np.array(first_taps), np.array([len(taps) for taps in met]))
-
-
-def reordered(weights: Array, axis: int, order: list[int]) -> Array:
-    if order == sorted(order):
-        return weights
-    return np.flip(weights, axis) if order == sorted(order, reverse=True) else weights.take(order, axis)
+    return Reads(np.array(sources), np.array(first_taps), np.array([len(taps) for taps in met]))
 
 
 def overlap(axis: Axis, outputs: slice, inputs: slice) -> tuple[Array, Array, Array]:

@@ -18,7 +18,7 @@ from dslc.backends.cpu.native.jobs import CACHE_LINE, Call, Job, Native, Word, s
 from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.products.llvm_packing import packing_function
 from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication
-from dslc.backends.cpu.products.runner import chunks_of, ranges
+from dslc.backends.cpu.products.runner import chunks_of, multiplying_all, ranges
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.vectors import Vectors, cell_of
@@ -26,6 +26,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Kernel, PerLoop, Product, Store, motion_of
 from dslc.ops import reduce
 from dslc.ops.windows import Axis, Window
+from dslc.values.matrix import Array
 
 
 @cache
@@ -47,6 +48,31 @@ def _unfolding(cell: str, lanes: int, width: int) -> int:
     return jit.entry_of(f.text())
 
 
+@cache
+def _unfolding_turned(cell: str, lanes: int, width: int) -> int:
+    """For the filters' gradient, whose columns are taps and whose depth runs along the rows of the result.
+
+    Its table has the address of each column's offset, the length of a row, and its stride.
+    """
+    f = packing_function(cell)
+    v, offsets, (line, stride) = Vectors(f, lanes), f.word("%table", 0, "ptr"), f.words("%table", 2, first=1)
+    last, stop = f.integer("-", "%cols", 1), f.integer("+", "%first_step", "%depth")
+    with f.loop(f.runs("%cols", lanes)) as group:
+        cols = [f.least(f.index(group, lanes, lane), last) for lane in range(lanes)]
+        sources = [f.at("%source", f.word(f.word_at(offsets, "%first_col"), col)) for col in cols]
+        panel = f.past("%target", f.integer("u/", group, width // lanes), "%target_panel")
+        target = f.at(panel, f.integer("u%", group, width // lanes), lanes)
+        with f.loop(f.runs(stop, line), start=f.integer("u/", "%first_step", line)) as row:
+            start = f.integer("*", row, line)
+            first, end = f.greatest(start, "%first_step"), f.least(f.integer("+", start, line), stop)
+            with f.loop(f.runs(f.integer("-", end, first), lanes)) as square:
+                step = f.index(square, lanes, first)
+                offset, place = f.index(row, stride, f.integer("-", step, start)), f.integer("-", step, "%first_step")
+                for lane, vector in enumerate(v.transposed([v.load(f.at(source, offset)) for source in sources])):
+                    v.store(vector, f.at(f.at(target, place, width), lane * width))
+    return jit.entry_of(f.text())
+
+
 def _phases(axis: Axis) -> int:
     return min(axis.stride, axis.taps)
 
@@ -65,6 +91,10 @@ def _copying(cell: str, words: list[Word], strides: tuple[PerLoop, PerLoop], bou
     kernel = Kernel((motion_of(strides[0]),), 0, (), (Store(0, motion_of(strides[1]), None),))
     function = compile_loop(kernel, cell, False, inner, is_fixed=True)
     return Call(function, table_of([*strides[0], *strides[1]]), words, [(*each, 0) for each in bounds])
+
+
+def _as_table(words: Array) -> array[int]:
+    return array("q", words.astype(np.int64).tobytes())
 
 
 class _Padded:
@@ -110,12 +140,21 @@ class _Padded:
         if calls:
             yield Job(calls)
 
-    def tables(self, lanes: int, width: int) -> list[array[int]]:
+    def _offsets(self) -> array[int]:
+        """Of the first cell that each tap of each channel meets."""
         channels, down, across = self._window
         channel, row, col = np.indices((channels, down.taps, across.taps)).reshape(3, -1)
         phase = row % down.stride * _phases(across) + col % across.stride
         offsets = channel * self._channel + phase * self._phase + row // down.stride * self._row
-        offsets += col // across.stride * self._images
+        return _as_table(offsets + col // across.stride * self._images)
+
+    def turned_tables(self) -> list[array[int]]:
+        offsets, line = self._offsets(), self._window.across.out * self._images
+        line, stride = (self._phase, 0) if line == self._row else (line, self._row)
+        return [table_of([start_of(offsets), line, stride]), offsets]
+
+    def tables(self, lanes: int, width: int) -> list[array[int]]:
+        _, down, across = self._window
         line = across.out * self._images
         count = down.out * line
         pieces = np.union1d(np.arange(0, count, width), np.arange(0, count, line if line < self._row else count))
@@ -123,7 +162,8 @@ class _Padded:
         cols = np.repeat(pieces - (np.cumsum(vectors) - vectors) * lanes, vectors) + np.arange(vectors.sum()) * lanes
         runs = np.c_[cols // line * self._row + cols % line, cols % width]
         starts = np.searchsorted(cols, np.arange(0, count + width, width))
-        return [array("q", each.astype(np.int64).tobytes()) for each in (offsets, starts, runs)]
+        tables = [self._offsets(), _as_table(starts), _as_table(runs)]
+        return [table_of(map(start_of, tables)), *tables]
 
 
 class Operands(NamedTuple):
@@ -142,12 +182,27 @@ def convolving(host: Resources, window: Window, images: int, filters: int, opera
     if not window.pointwise:
         padded = _Padded(window, images, dtype, source := operands.result + 1)
         jobs, size = list(padded.jobs(operands.images)), padded.cells * dtype.itemsize + CACHE_LINE
-        tables = padded.tables(lanes, plan.width)
-        plan.unfold_with(_unfolding(cell, lanes, plan.width), [table_of(map(start_of, tables)), *tables])
+        plan.unfold_with(_unfolding(cell, lanes, plan.width), padded.tables(lanes, plan.width))
     bias = None if operands.bias is None else Word(operands.bias)
     call = plan.call([Word(operands.filters), Word(source), Word(operands.result)], chunks, DEPTH, bias=bias)
     jobs.append(Job([call], [chunk.depth for chunk in chunks], turns=turns_for(plan.work / host.threads.count)))
     return Native(jobs, plan.work, temporaries=[size], scratch=plan.scratch)
+
+
+def correlating(host: Resources, window: Window, images: int, filters: int) -> Native:
+    """The filters' gradient. Takes the images and the gradients."""
+    dtype, cols, depth = host.dtype, window.channels * window.area, window.out_pixels * images
+    product = Product((filters, cols, depth), ((depth, 0, 1), (0, depth, 1)), ((cols, 1, 0),))
+    plan = Multiplication(product, dtype, in_tiles=not window.pointwise, is_unfolded=not window.pointwise)
+    if window.pointwise:
+        return multiplying_all(host, plan, (1, 0), 2, filters * cols)
+    padded = _Padded(window, images, dtype, source := 4)
+    plan.unfold_with(
+        _unfolding_turned(cell_of(dtype.name), jit.vector_lanes(dtype), plan.width), padded.turned_tables()
+    )
+    native = multiplying_all(host, plan, (1, source), 2, filters * cols)
+    temporaries = [sum(native.temporaries), padded.cells * dtype.itemsize + CACHE_LINE]
+    return native._replace(jobs=[*padded.jobs(0), *native.jobs], temporaries=temporaries)
 
 
 def turned_round(window: Window, filters: int) -> Window:

@@ -1,180 +1,159 @@
 """Convolution and its gradients by Winograd's method, one block of patches at a time.
 
-The method would smear an Inf, a NaN or a huge cell's rounding error over a whole patch, so such work is left to the
-direct one.
+The method would smear an Inf, a NaN or a huge cell's rounding error over a whole patch. So it gives a flag, which is
+set when the direct method has to do the work again.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
 import numpy as np
 
-from dslc.backends.cpu.products.arrays import multiply
-from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.native.copies import clear
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
+from dslc.backends.cpu.products.in_tasks import OnPanels, multiply
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.llvm_winograd import (
-    SCRATCH_VECTORS,
-    render_from_images,
-    render_products,
-    render_to_images,
-)
-from dslc.backends.cpu.windows.outliers import has_outliers
-from dslc.backends.cpu.windows.register_tiles import pack
-from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, Weights, frozen
-from dslc.backends.llvm.jit import kernel, vector_registers
+from dslc.backends.cpu.windows import outliers
+from dslc.backends.cpu.windows.direct import Gathering
+from dslc.backends.cpu.windows.llvm_winograd import render_from_images, render_to_images
+from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, frozen, patches_of
 from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
-_OUTSIDE = -(1 << 48)
-_SHARES = 4
-_ROWS = 6  # of a register tile
-_LINES_SIDE_BY_SIDE = 4
-_WEIGHTS_PER_TASK = 8192
+_WEIGHTS_PER_TASK = 2048
+_PATCHES_PER_PANEL = 4  # at most
+_SHARES_PER_THREAD = 4
 
 
-@lru_cache(maxsize=256)
-def _patches(
-    tiling: Tiling, covered: tuple[int, ...], shape: tuple[int, ...], pads: tuple[int, int] | None, lanes: int
-) -> Array:
-    """The table for the kernels. Its patches cover a map of the size `covered`, and lie in maps of this shape.
+class _Method:
+    """A block has a matrix for each point, whose rows are channels, and whose columns are patches and their lanes."""
 
-    With `pads` they are what the outputs read, and otherwise the outputs themselves. `shape` ends with the images.
-    """
-    offsets, (*sizes, images) = [], shape
-    for axis, transform in enumerate((tiling.down, tiling.across)):
-        starts = np.arange(0, covered[axis], transform.outputs)[:, None]
-        positions = starts + (np.arange(transform.patch) - pads[axis] if pads else np.arange(transform.outputs))
-        stride = images * (1 if axis else sizes[1])
-        offsets.append(np.where((positions >= 0) & (positions < sizes[axis]), positions * stride, _OUTSIDE))
-    first, row, col = np.indices((-(-images // lanes), len(offsets[0]), len(offsets[1]))).reshape(3, -1)
-    table = np.c_[offsets[0][row] + first[:, None] * lanes, offsets[1][col], np.minimum(lanes, images - first * lanes)]
-    # Neighbouring patches overlap, so a few lines of images go through the whole map before the next ones start.
-    return np.ascontiguousarray(table[np.lexsort((first, col, row, first // _LINES_SIDE_BY_SIDE))])
+    def __init__(self, tasks: Tasks, tiling: Tiling) -> None:
+        self.tasks, self.tiling, self._axes = tasks, tiling, (tiling.down, tiling.across)
+        self.lanes = LINE_BYTES // tasks.dtype.itemsize
+        self.spoilt = tasks.temporary(self.lanes)
+        self.shares = _SHARES_PER_THREAD * tasks.threads
+        for _ in tasks.each(range(1)):
+            clear(tasks, self.spoilt)
 
+    def by_point(self, memory: Callable[..., View], rows: int, cols: int, has_gaps: bool = True) -> View:
+        pitch = self.tasks.in_odd_lines(cols) if has_gaps else cols
+        whole = memory(self.tiling.points, self.tasks.in_odd_lines(rows * pitch))
+        return whole.split(1, rows, pitch)[:, :, :cols]
 
-class _Transforms:
-    """Blocks are point x patch x channel x lane."""
+    def constant(self, cells: Array) -> View:
+        return self.tasks.constant(np.ascontiguousarray(cells, self.tasks.dtype))
 
-    def __init__(self, host: Resources, tiling: Tiling) -> None:
-        self._host, self._tiling, self._axes = host, tiling, (tiling.down, tiling.across)
-        self.lanes = LINE_BYTES // host.dtype.itemsize
+    def filter_transform(self) -> Array:
+        """Point x tap."""
+        return np.kron(self.tiling.down.filters, self.tiling.across.filters)
 
-    def _kernel(self, render: Callable[..., str], weights: Iterable[Weights]) -> Callable[..., bool]:
-        """The function gives whether all results are finite."""
-        compiled = kernel(render, self._host.dtype, self.lanes, *weights)
+    def blocks(self, patches: int, bytes_per_patch: int, block_bytes: int) -> list[slice]:
+        most = min(block_bytes // (self.tiling.points * bytes_per_patch), THRESHOLDS.winograd_block_patches)
+        return pieces(patches, -(-patches // max(most, 1)), _PATCHES_PER_PANEL)
 
-        def run(images: Array, block: Array, patches: Array, *bias: Array) -> bool:
-            scratch = np.zeros((SCRATCH_VECTORS, self.lanes), images.dtype)
-            strides = [each // images.itemsize for each in (images.strides[0], *block.strides[:3])]
-            compiled(images, block, patches, scratch, len(images), len(patches), *strides, *bias)
-            return math.isfinite(sum(scratch[1].tolist()))
+    def transform(self, images: View, patches: Array, block: View, is_spread: bool = False) -> None:
+        """`block` is point x panel x channel x column."""
+        panel, col = np.divmod(np.arange(len(patches)) * self.lanes, block.shape[3])
+        options = self.lanes, *(axis.spread if is_spread else axis.images for axis in self._axes)
+        sizes = len(images), len(patches), images.strides[0], block.strides[0], block.strides[2]
+        self.tasks.run(render_from_images, options, images, block, patches, panel * block.strides[1] + col, *sizes)
 
-        return run
-
-    def of_inputs(self) -> Callable[..., bool]:
-        return self._kernel(render_from_images, (axis.images for axis in self._axes))
-
-    def of_gradients(self) -> Callable[..., bool]:
-        return self._kernel(render_from_images, (axis.spread for axis in self._axes))
-
-    def to_outputs(self) -> Callable[..., bool]:
-        return self._kernel(render_to_images, (frozen(np.transpose(axis.spread)) for axis in self._axes))
-
-    def block(self, outer: int, inner: int) -> Array:
-        """An odd number of cache lines in each run keeps the runs out of each other's way."""
-        return self._host.empty((self._tiling.points, outer, inner | 1, self.lanes))[:, :, :inner]
+    def transform_back(self, block: View, patches: Array, images: View, bias: View | None) -> None:
+        options = self.lanes, *(frozen(np.transpose(axis.spread)) for axis in self._axes)
+        sizes = len(images), len(patches), images.strides[0], *block.strides[:2], int(bias is not None)
+        shifts = self.constant(np.zeros(1)) if bias is None else bias
+        self.tasks.run(render_to_images, options, images, block, patches, shifts, self.spoilt, *sizes)
 
 
-def _filter_transform(tiling: Tiling, dtype: np.dtype) -> Array:
-    """Point x tap."""
-    return np.kron(tiling.down.filters, tiling.across.filters).astype(dtype)
+def _transformed_filters(method: _Method, work: Gathering) -> View:
+    """Point x target channel x source channel."""
+    tasks, stored = method.tasks, work.weights.transpose(1, 0, 2, 3) if work.backward else work.weights
+    result = method.by_point(tasks.temporary, *stored.shape[:2], has_gaps=False)
+    transform = method.constant(method.filter_transform()[:, :: -1 if work.backward else 1])
+    count = result[0].size
+    taps = stored.merged(0).split(0, count, work.window.area).transpose(1, 0)
+    for part in tasks.each(pieces(count, min(count // _WEIGHTS_PER_TASK, method.shares), 64)):
+        multiply(tasks, transform, taps[:, part], result.merged(1)[:, part])
+    return result.transpose(0, 2, 1) if work.backward else result
 
 
-def _transformed_filters(host: Resources, tiling: Tiling, filters: Array, flipped: bool) -> Array:
-    """Panel x point x (channel, row)."""
-    weights = np.ascontiguousarray(_filter_transform(tiling, host.dtype)[:, :: -1 if flipped else 1])
-    result = host.empty((-(-len(filters) // _ROWS), tiling.points, filters.shape[1] * _ROWS))
+def gather_and_multiply(tasks: Tasks, tiling: Tiling, work: Gathering) -> View:
+    method, (source, _, bias, target, _, backward) = _Method(tasks, tiling), work
+    reads, writes = patches_of(tiling, source.shape[1:], target.shape[1:3], backward, method.lanes)
+    filters, sizes = _transformed_filters(method, work), outliers.measure(tasks, source)
+    tasks.wait()
+    outliers.look_for(tasks, tiling, sizes, reads, writes, method.spoilt)
 
-    def transform(part: slice) -> None:
-        taps = pack(host, filters[part.start * _ROWS : part.stop * _ROWS], _ROWS, (2, 3, 1))
-        stacked = np.broadcast_to(weights, (len(taps), *weights.shape))
-        multiply(host, stacked, taps.reshape(len(taps), tiling.window.area, -1), result[part])
+    per_patch = (len(source) + len(target)) * LINE_BYTES
+    blocks = method.blocks(len(reads), per_patch, THRESHOLDS.winograd_task_bytes)
+    fits = _PATCHES_PER_PANEL * per_patch * tiling.points <= THRESHOLDS.winograd_task_bytes
+    is_shared = not fits or len(blocks) < method.shares
+    if is_shared:
+        blocks = method.blocks(len(reads), per_patch, THRESHOLDS.winograd_shared_bytes)
+    widest = max(block.stop - block.start for block in blocks) * method.lanes
 
-    host.threads.map(transform, pieces(len(result), filters[..., 0, 0].size // _WEIGHTS_PER_TASK))
-    return result
+    def stage(count: int) -> Iterable[slice]:
+        """The threads either share each stage of a block, or have a block each."""
+        if is_shared:
+            yield from tasks.each(pieces(count, method.shares))
+            tasks.wait()
+        else:
+            yield slice(0, count)
 
+    def spaces(memory: Callable[..., View]) -> tuple[dict[int, OnPanels], View, View]:
+        products = method.by_point(memory, len(target), widest)
+        counts = {block.stop - block.start for block in blocks}
+        plans = {
+            count: OnPanels(tasks, filters, products[:, :, : count * method.lanes], method.lanes) for count in counts
+        }
+        return plans, memory(max(plan.cells for plan in plans.values())), products
 
-def gather_and_multiply(
-    host: Resources, tiling: Tiling, source: Array, weights: Array, bias: Array | None, target: Array, backward: bool
-) -> bool:
-    """As that of the direct method. Gives whether the result can be used."""
-    transforms, (down, across) = _Transforms(host, tiling), tiling.window[1:]
-    pads = (down.taps - 1 - down.pad, across.taps - 1 - across.pad) if backward else (down.pad, across.pad)
-    if has_outliers(host, tiling, source, pads):
-        return False
-    reads = _patches(tiling, target.shape[1:3], source.shape[1:], pads, transforms.lanes)
-    writes = _patches(tiling, target.shape[1:3], target.shape[1:], None, transforms.lanes)
-    filters = _transformed_filters(host, tiling, weights, backward)
-    shifts = np.zeros(len(target), host.dtype) if bias is None else bias
-    blocks = pieces(
-        len(reads), round(len(reads) / THRESHOLDS.winograd_block_patches / 2) * 2, 4 if len(reads) > 4 else 1
-    )
-    parts = pieces(len(target), 2 // len(blocks), _ROWS)
-    of_inputs, to_outputs = transforms.of_inputs(), transforms.to_outputs()
-    side_by_side = 4 if vector_registers() == 32 else 1
-    multiply_points = kernel(render_products, host.dtype, transforms.lanes, _ROWS, side_by_side)
-
-    def compute(task: tuple[slice, slice]) -> bool:
-        block, part = task
-        count, panels = block.stop - block.start, filters[part.start // _ROWS : -(-part.stop // _ROWS)]
-        cells, products = transforms.block(count, len(source)), transforms.block(count, len(panels) * _ROWS)
-        of_inputs(source, cells, reads[block])
-        strides = [each.strides[1] // each.itemsize for each in (cells, products)]
-        multiply_points(panels, cells, products, *cells.shape[:3], len(panels), *strides)
-        return to_outputs(target[part], products, writes[block], shifts[part])
-
-    return all(host.threads.map(compute, [(block, part) for block in blocks for part in parts]))
+    plans, cells, products = spaces(tasks.temporary if is_shared else tasks.scratch_for_each)
+    for block in blocks if is_shared else tasks.each(blocks):
+        plan = plans[block.stop - block.start]
+        panels = plan.panels(cells)
+        for part in stage(len(source)):
+            method.transform(source[part], reads[block], panels[:, :, part])
+        for part in stage(tiling.points):
+            plan.multiply(panels, part)
+        for part in stage(len(target)):
+            method.transform_back(products[:, part], writes[block], target[part], None if bias is None else bias[part])
+    tasks.wait()
+    return method.spoilt
 
 
-def filter_gradient(host: Resources, tiling: Tiling, images: Array, maps: Array) -> Array | None:
-    """Filter x (channel, tap, tap), or None if the method does not suit the cells."""
-    transforms, window = _Transforms(host, tiling), tiling.window
-    pads, full = (window.down.pad, window.across.pad), (window.down.taps - 1, window.across.taps - 1)
-    if has_outliers(host, tiling, images, pads) or has_outliers(
-        host, tiling, maps, (full[0] - pads[0], full[1] - pads[1])
-    ):
-        return None
-    reads = _patches(tiling, maps.shape[1:3], images.shape[1:], pads, transforms.lanes)
-    writes = _patches(tiling, maps.shape[1:3], maps.shape[1:], None, transforms.lanes)
-    blocks = pieces(len(reads), round(len(reads) / THRESHOLDS.winograd_gradient_block_patches / 2) * 2)
-    shares, weights = min(_SHARES, len(blocks)), _filter_transform(tiling, host.dtype)
-    parts = pieces(len(maps), 2 // shares, 8)
+def filter_gradient(tasks: Tasks, tiling: Tiling, images: View, maps: View, result: View) -> View:
+    method, points = _Method(tasks, tiling), tiling.points
+    reads, writes = patches_of(tiling, images.shape[1:], maps.shape[1:3], False, method.lanes)
+    sizes = [outliers.measure(tasks, each) for each in (images, maps)]
+    tasks.wait()
+    outliers.look_for(tasks, tiling, sizes[0], reads, writes, method.spoilt)
+    backward = patches_of(tiling, maps.shape[1:], images.shape[1:3], True, method.lanes)
+    outliers.look_for(tasks, tiling, sizes[1], *backward, method.spoilt)
 
-    of_inputs, of_gradients = transforms.of_inputs(), transforms.of_gradients()
+    blocks = method.blocks(len(reads), (len(images) + len(maps)) * LINE_BYTES, THRESHOLDS.winograd_shared_bytes)
+    widest = max(block.stop - block.start for block in blocks) * method.lanes
+    cells, spread = (method.by_point(tasks.temporary, len(each), widest) for each in (images, maps))
+    products = method.by_point(tasks.temporary, len(maps), len(images), has_gaps=False)
+    for number, block in enumerate(blocks):
+        depth = slice(0, (block.stop - block.start) * method.lanes)
+        for share in tasks.each(range(method.shares)):
+            for source, patches, target in ((images, reads, cells), (maps, writes, spread)):
+                part = slice(len(source) * share // method.shares, len(source) * (share + 1) // method.shares)
+                method.transform(source[part], patches[block], target.split(0, points, 1)[:, :, part], target is spread)
+        tasks.wait()
+        for part in tasks.each(pieces(points, 3 * method.shares)):
+            right = cells[part, :, depth].transpose(0, 2, 1)
+            multiply(tasks, spread[part, :, depth], right, products[part], adds=number > 0)
+        tasks.wait()
 
-    def by_channel(transform: Callable[..., bool], source: Array, patches: Array) -> Array:
-        """Point x channel x (patch, lane)."""
-        block = transforms.block(len(source), len(patches))
-        transform(source, block.swapaxes(1, 2), patches)
-        return block.reshape(tiling.points, len(source), -1)
-
-    def partial_sum(task: tuple[slice, int]) -> Array:
-        part, share = task
-        products = host.empty((tiling.points, part.stop - part.start, len(images)))
-        for number, block in enumerate(blocks[share::shares]):
-            cells = by_channel(of_inputs, images, reads[block])
-            spread = by_channel(of_gradients, maps[part], writes[block])
-            multiply(host, spread, cells.swapaxes(1, 2), products, adds=number > 0)
-        flat = products.reshape(tiling.points, -1).T
-        return multiply(host, flat, weights, host.empty((len(flat), window.area)))
-
-    totals = host.threads.map(partial_sum, [(part, share) for part in parts for share in range(shares)])
-    result = host.empty((len(maps), len(images) * window.area))
-    for number, part in enumerate(parts):
-        np.copyto(cells := result[part].reshape(-1, window.area), totals[number * shares])
-        for other in totals[number * shares + 1 : (number + 1) * shares]:
-            cells += other
-    return result if np.isfinite(result.sum()) else None
+    transform, count = method.constant(method.filter_transform()), products[0].size
+    taps = result.merged(0).split(0, count, tiling.window.area)
+    for part in tasks.each(pieces(count, min(count // _WEIGHTS_PER_TASK, method.shares), 48)):
+        multiply(tasks, products.merged(1)[:, part].transpose(1, 0), transform, taps[part])
+        outliers.require_finite(tasks, taps[part], method.spoilt)
+    tasks.wait()
+    return method.spoilt
