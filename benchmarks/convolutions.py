@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from unittest import mock
 
@@ -13,8 +12,7 @@ import numpy as np
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.native.batch import Batch, Member
-from dslc.backends.cpu.windows import methods
-from dslc.backends.cpu.windows.winograd_tiles import tiling_of
+from dslc.backends.cpu.windows import costs, methods
 from dslc.base.config import Config
 from dslc.ops.windows import Window, sliding
 from dslc.values.matrix import Shape
@@ -28,21 +26,7 @@ LAYERS = [
     *((64, 32, 64, 14, 5, 1), (64, 8, 16, 32, 3, 1), (64, 3, 32, 32, 3, 1), (64, 1, 32, 28, 5, 1)),
     *((512, 3, 64, 28, 7, 2), (512, 64, 128, 7, 3, 2), (512, 64, 128, 7, 1, 2), (32, 64, 128, 32, 3, 2)),
 ]
-# What each method overrides in the choice.
-METHODS: dict[str, dict[str, object]] = {
-    "chosen": {},
-    "product": {"tiling_that_pays": lambda *_: None, "_LEAST_MET": 0},
-    "direct": {
-        "tiling_that_pays": lambda *_: None,
-        "_LEAST_MET": 2,
-        "_LEAST_BUSY": 0,
-        "is_best_as_product": lambda *_: False,
-    },
-    "Winograd": {
-        "tiling_that_pays": lambda window, *sizes: tiling_of(window, sizes[-1]),
-        "is_best_as_product": lambda *_: False,
-    },
-}
+METHODS = ("chosen", costs.PRODUCT, costs.DIRECT, costs.WINOGRAD)
 
 
 def best_milliseconds(works: list[Callable[[], object]]) -> list[float]:
@@ -53,6 +37,10 @@ def best_milliseconds(works: list[Callable[[], object]]) -> list[float]:
         works[number]()
         times[turn, number] = time.perf_counter() - start
     return list(1000 * times.min(axis=0))
+
+
+def preferring(method: str, found: dict[str, float]) -> str:
+    return method if method in found else min(found, key=found.__getitem__)
 
 
 def passes(host: Host, layer: tuple[int, ...]) -> list[Callable[[], object]]:
@@ -87,10 +75,8 @@ def main() -> None:
     print("images channels filters side taps stride |", " | ".join(METHODS))
     for layer in LAYERS:
         works = []
-        for overrides in METHODS.values():
-            with ExitStack() as patches:
-                for name, value in overrides.items():
-                    patches.enter_context(mock.patch.object(methods, name, value))
+        for method in METHODS:
+            with mock.patch.object(methods, "cheapest", partial(preferring, method)):
                 works += passes(host, layer)
         times = ("|{:6.2f}{:6.2f}{:6.2f} " * len(METHODS)).format(*best_milliseconds(works))
         print(*(f"{size:4}" for size in layer), times)

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+from dslc.backends.cpu.windows import methods
 from tests.running import Module
 
 _TEXT = """
@@ -19,9 +20,18 @@ f = function(matrix[double] X, matrix[double] W, matrix[double] b) return (list[
 """
 
 
+def prefer(monkeypatch, method):
+    """Compiled convolutions take that method wherever it applies."""
+    monkeypatch.setattr(methods, "cheapest", lambda costs: method if method in costs else min(costs, key=costs.get))
+
+
 def check_windows(seed, tolerance=1e-11, **settings):
     pick = random.Random(seed)
-    images, channels, filters = pick.choice([1, 3, 8, 30]), pick.choice([1, 2, 7, 16, 130]), pick.choice([1, 5, 12, 67])
+    images, channels, filters = (
+        pick.choice([1, 3, 8, 30, 61]),
+        pick.choice([1, 2, 7, 16, 130]),
+        pick.choice([1, 5, 12, 67]),
+    )
     size = [pick.choice([1, 2, 5, 9]) for _ in "hw"]
     padding = [pick.choice([0, 0, 1, 3]) for _ in "hw"]
     taps = [pick.randint(1, min(4, side + 2 * pad)) for side, pad in zip(size, padding, strict=True)]

@@ -65,8 +65,8 @@ class Thresholds:
     direct_min_tiles_per_block: int = 32  # that share each panel of filters once it has been fetched
     direct_products_per_tile: int = 448  # in the filters' gradient; such a panel stays in first-level cache
     depthwise_task_cells: int = 50_000  # worth handing to another thread
-    winograd_block_patches: int = 32  # that are transformed and multiplied together, at most
-    winograd_task_bytes: int = 1_300_000  # of a block that one thread has to itself
+    winograd_block_patches: int = 16  # that are transformed and multiplied together, at most
+    winograd_task_bytes: int = 2_400_000  # of a block that one thread has to itself
     winograd_shared_bytes: int = 6 << 20  # of one that the threads share, in third-level cache
 
     # The GPU.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dslc.backends.cpu.windows import costs
 from dslc.base.config import Config
 from dslc.hops.products import PRODUCTS
 from dslc.hops.rules import ABSORB, FOR_ROW_TILES, SIMPLIFY
@@ -10,7 +11,7 @@ from dslc.ops import cell
 from dslc.runtime.session import Session
 from tests.programs import EmptyProgram, Program, SparseProgram
 from tests.running import Module
-from tests.windows import check_windows
+from tests.windows import check_windows, prefer
 
 CELL_OPS = [op for op in vars(cell).values() if type(op) is cell.CellOp]
 EDGE_VALUES = [0.0, -0.0, 1.0, -1.0, 0.1, 0.5, -2.5, 2.5, 7.0, -7.0, 3.0, 1e30, np.inf, -np.inf, np.nan]
@@ -48,7 +49,8 @@ def test_convolution_and_pooling(plan_everything, monkeypatch, seed):
 
 
 @pytest.mark.parametrize("seed", range(60, 160))
-def test_compiled_convolution_and_pooling(compile_everything, thresholds, seed):
+def test_compiled_convolution_and_pooling(compile_everything, thresholds, monkeypatch, seed):
+    prefer(monkeypatch, (costs.DIRECT, costs.PRODUCT, None)[seed % 3])
     if seed % 2:
         thresholds(direct_min_tiles_per_block=5, direct_block_bytes=1000, direct_products_per_tile=50)
     check_windows(seed)

@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from dslc.backends.cpu.windows import direct, methods
-from dslc.backends.cpu.windows.winograd_tiles import tiling_of
+from dslc.backends.cpu.windows import costs, direct
 from tests.running import Module
+from tests.windows import prefer
 
 TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) return (list[unknown] out) {{
   out = list(conv2d(X, W, {0}), bias_add(conv2d(-X, W, {0}), W[, 1]), conv2d_backward_data(W, D, {0}),
@@ -17,9 +17,8 @@ TEXT = """f = function(matrix[double] X, matrix[double] W, matrix[double] D) ret
 
 @pytest.fixture(autouse=True)
 def always_winograd(compile_everything, monkeypatch, thresholds):
-    monkeypatch.setattr(methods, "tiling_that_pays", lambda window, *sizes: tiling_of(window, sizes[-1]))
-    monkeypatch.setattr(methods, "is_best_as_product", lambda *_: False)
-    thresholds(winograd_block_patches=3)
+    prefer(monkeypatch, costs.WINOGRAD)
+    thresholds(winograd_block_patches=4)
 
 
 def both_ways(images, channels, filters, size, taps, padding, spoil=lambda X, D: None, **settings):
@@ -39,7 +38,7 @@ def test_it_gives_what_the_reference_gives(seed, monkeypatch, thresholds):
     precision, tolerance = ("float32", 2e-5) if seed % 4 == 0 else ("float64", 1e-12)
     taps, padding = pick.choice([[3, 3], [3, 3], [5, 5], [1, 3], [2, 7]]), [pick.choice([0, 1, 3]) for _ in "hw"]
     size = [count + pick.choice([0, 1, 6]) for count in taps]
-    counts = [pick.choice([1, 8, 43]), pick.choice([1, 2, 9]), pick.choice([1, 5, 20])]
+    counts = [pick.choice([1, 8, 43, 130]), pick.choice([1, 2, 9]), pick.choice([1, 5, 20])]
     if precision == "float64":  # where the method takes all these windows, and must not need the direct one
         for name in ("gather_and_multiply", "filter_gradient"):
             monkeypatch.setattr(direct, name, lambda *_, only_if: None)

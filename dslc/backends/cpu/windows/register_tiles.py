@@ -11,21 +11,24 @@ from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.windows.llvm_direct import render_packing
 from dslc.backends.llvm.jit import vector_lanes, vector_registers
 
+_TILES = {32: ((8, 2), (8, 1), (3, 4), (4, 2)), 16: ((6, 2), (8, 1), (4, 2))}  # rows and vectors, by the registers
+
 
 class RegisterTile(NamedTuple):
     rows: int
     width: int
 
-    def busy(self, rows: int, cols: int) -> float:
-        """The share of it that a result of this size fills."""
-        return rows / (-(-rows // self.rows) * self.rows) * cols / (-(-cols // self.width) * self.width)
+    def cost(self, rows: int, cols: int, lanes: int) -> float:
+        """Of one step for a result of this size, in multiplications. Each sum waits four cycles for the one before."""
+        vectors = self.width // lanes
+        slots = max(self.rows * vectors, 1.15 * (self.rows + vectors), 8)
+        return -(-rows // self.rows) * -(-cols // self.width) * slots * lanes
 
 
 def register_tile(dtype: np.dtype, rows: int, cols: int) -> RegisterTile:
-    lanes, registers = vector_lanes(dtype), vector_registers()
-    wide, narrow = RegisterTile(8 if registers == 32 else 6, 2 * lanes), RegisterTile(8, lanes)
-    # A narrow tile needs more loads for each multiplication.
-    return wide if wide.busy(rows, cols) >= 0.85 * narrow.busy(rows, cols) else narrow
+    lanes = vector_lanes(dtype)
+    tiles = [RegisterTile(height, vectors * lanes) for height, vectors in _TILES[vector_registers()]]
+    return min(tiles, key=lambda tile: tile.cost(rows, cols, lanes))
 
 
 def panels_for(source: View, width: int) -> tuple[int, ...]:

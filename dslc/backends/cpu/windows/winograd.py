@@ -6,7 +6,8 @@ set when the direct method has to do the work again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling, frozen,
 from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
+_Item = TypeVar("_Item")
 _WEIGHTS_PER_TASK = 2048
 _PATCHES_PER_PANEL = 4  # at most
 _SHARES_PER_THREAD = 4
@@ -34,6 +36,7 @@ class _Method:
         self.tasks, self.tiling, self._axes = tasks, tiling, (tiling.down, tiling.across)
         self.lanes = LINE_BYTES // tasks.dtype.itemsize
         self.spoilt = tasks.temporary(self.lanes)
+        self.is_shared = False
         self.shares = _SHARES_PER_THREAD * tasks.threads
         for _ in tasks.each(range(1)):
             clear(tasks, self.spoilt)
@@ -50,9 +53,30 @@ class _Method:
         """Point x tap."""
         return np.kron(self.tiling.down.filters, self.tiling.across.filters)
 
-    def blocks(self, patches: int, bytes_per_patch: int, block_bytes: int) -> list[slice]:
-        most = min(block_bytes // (self.tiling.points * bytes_per_patch), THRESHOLDS.winograd_block_patches)
-        return pieces(patches, -(-patches // max(most, 1)), _PATCHES_PER_PANEL)
+    def blocks(self, patches: int, channels: int, smallest: int) -> list[slice]:
+        """Each is one thread's if there are enough, and the `smallest` fits. Otherwise the threads share each."""
+
+        def fitting(size: int) -> int:
+            return min(size // (self.tiling.points * channels * LINE_BYTES), THRESHOLDS.winograd_block_patches)
+
+        most = fitting(THRESHOLDS.winograd_task_bytes)
+        self.is_shared = most < smallest or patches < most * self.shares
+        most = max(fitting(THRESHOLDS.winograd_shared_bytes), 1) if self.is_shared else most
+        return pieces(patches, -(-patches // most), _PATCHES_PER_PANEL)
+
+    def block_memory(self, *shape: int) -> View:
+        return self.tasks.temporary(*shape) if self.is_shared else self.tasks.scratch_for_each(*shape)
+
+    def tasks_for(self, items: Iterable[_Item]) -> Iterable[_Item]:
+        return items if self.is_shared else self.tasks.each(items)
+
+    def stage(self, count: int) -> Iterator[slice]:
+        """The parts of one stage of a block."""
+        if self.is_shared:
+            yield from self.tasks.each(pieces(count, self.shares))
+            self.tasks.wait()
+        else:
+            yield slice(0, count)
 
     def transform(self, images: View, patches: Array, block: View, is_spread: bool = False) -> None:
         """`block` is point x panel x channel x column."""
@@ -87,39 +111,19 @@ def gather_and_multiply(tasks: Tasks, tiling: Tiling, work: Gathering) -> View:
     tasks.wait()
     outliers.look_for(tasks, tiling, sizes, reads, writes, method.spoilt)
 
-    per_patch = (len(source) + len(target)) * LINE_BYTES
-    blocks = method.blocks(len(reads), per_patch, THRESHOLDS.winograd_task_bytes)
-    fits = _PATCHES_PER_PANEL * per_patch * tiling.points <= THRESHOLDS.winograd_task_bytes
-    is_shared = not fits or len(blocks) < method.shares
-    if is_shared:
-        blocks = method.blocks(len(reads), per_patch, THRESHOLDS.winograd_shared_bytes)
-    widest = max(block.stop - block.start for block in blocks) * method.lanes
-
-    def stage(count: int) -> Iterable[slice]:
-        """The threads either share each stage of a block, or have a block each."""
-        if is_shared:
-            yield from tasks.each(pieces(count, method.shares))
-            tasks.wait()
-        else:
-            yield slice(0, count)
-
-    def spaces(memory: Callable[..., View]) -> tuple[dict[int, OnPanels], View, View]:
-        products = method.by_point(memory, len(target), widest)
-        counts = {block.stop - block.start for block in blocks}
-        plans = {
-            count: OnPanels(tasks, filters, products[:, :, : count * method.lanes], method.lanes) for count in counts
-        }
-        return plans, memory(max(plan.cells for plan in plans.values())), products
-
-    plans, cells, products = spaces(tasks.temporary if is_shared else tasks.scratch_for_each)
-    for block in blocks if is_shared else tasks.each(blocks):
+    blocks = method.blocks(len(reads), len(source) + len(target), _PATCHES_PER_PANEL)
+    counts = {block.stop - block.start for block in blocks}
+    products = method.by_point(method.block_memory, len(target), max(counts) * method.lanes)
+    plans = {count: OnPanels(tasks, filters, products[:, :, : count * method.lanes], method.lanes) for count in counts}
+    cells = method.block_memory(max(plan.cells for plan in plans.values()))
+    for block in method.tasks_for(blocks):
         plan = plans[block.stop - block.start]
         panels = plan.panels(cells)
-        for part in stage(len(source)):
+        for part in method.stage(len(source)):
             method.transform(source[part], reads[block], panels[:, :, part])
-        for part in stage(tiling.points):
+        for part in method.stage(tiling.points):
             plan.multiply(panels, part)
-        for part in stage(len(target)):
+        for part in method.stage(len(target)):
             method.transform_back(products[:, part], writes[block], target[part], None if bias is None else bias[part])
     tasks.wait()
     return method.spoilt
@@ -134,26 +138,31 @@ def filter_gradient(tasks: Tasks, tiling: Tiling, images: View, maps: View, resu
     backward = patches_of(tiling, maps.shape[1:], images.shape[1:3], True, method.lanes)
     outliers.look_for(tasks, tiling, sizes[1], *backward, method.spoilt)
 
-    blocks = method.blocks(len(reads), (len(images) + len(maps)) * LINE_BYTES, THRESHOLDS.winograd_shared_bytes)
+    blocks = method.blocks(len(reads), len(images) + len(maps), THRESHOLDS.winograd_block_patches)
     widest = max(block.stop - block.start for block in blocks) * method.lanes
-    cells, spread = (method.by_point(tasks.temporary, len(each), widest) for each in (images, maps))
-    products = method.by_point(tasks.temporary, len(maps), len(images), has_gaps=False)
-    for number, block in enumerate(blocks):
-        depth = slice(0, (block.stop - block.start) * method.lanes)
-        for share in tasks.each(range(method.shares)):
+    cells, spread = (method.by_point(method.block_memory, len(each), widest) for each in (images, maps))
+    copies, count = 1 if method.is_shared else method.shares // 2, len(maps) * len(images)
+    sums = tasks.temporary(copies * points, tasks.in_odd_lines(count))[:, :count]
+    for copy, share in method.tasks_for(enumerate(pieces(len(blocks), copies))):
+        products = sums[copy * points : (copy + 1) * points].split(1, len(maps), len(images))
+        for number, block in enumerate(blocks[share]):
             for source, patches, target in ((images, reads, cells), (maps, writes, spread)):
-                part = slice(len(source) * share // method.shares, len(source) * (share + 1) // method.shares)
-                method.transform(source[part], patches[block], target.split(0, points, 1)[:, :, part], target is spread)
-        tasks.wait()
-        for part in tasks.each(pieces(points, 3 * method.shares)):
-            right = cells[part, :, depth].transpose(0, 2, 1)
-            multiply(tasks, spread[part, :, depth], right, products[part], adds=number > 0)
-        tasks.wait()
+                for part in method.stage(len(source)):
+                    method.transform(
+                        source[part], patches[block], target.split(0, points, 1)[:, :, part], target is spread
+                    )
+            depth = slice(0, (block.stop - block.start) * method.lanes)
+            for part in method.stage(points):
+                right = cells[part, :, depth].transpose(0, 2, 1)
+                multiply(tasks, spread[part, :, depth], right, products[part], adds=number > 0)
+            if not method.is_shared:
+                tasks.pause()
+    tasks.wait()
 
-    transform, count = method.constant(method.filter_transform()), products[0].size
+    transform = method.constant(np.tile(method.filter_transform(), (copies, 1)))
     taps = result.merged(0).split(0, count, tiling.window.area)
     for part in tasks.each(pieces(count, min(count // _WEIGHTS_PER_TASK, method.shares), 48)):
-        multiply(tasks, products.merged(1)[:, part].transpose(1, 0), transform, taps[part])
+        multiply(tasks, sums[:, part].transpose(1, 0), transform, taps[part])
         outliers.require_finite(tasks, taps[part], method.spoilt)
     tasks.wait()
     return method.spoilt

@@ -1,4 +1,4 @@
-"""The arithmetic of Winograd's convolution (Lavin and Gray, 2016), and when it pays.
+"""The arithmetic of Winograd's convolution (Lavin and Gray, 2016), and its patches.
 
 Along one axis, `outputs` results of a filter are `spread.T @ ((filters @ taps) * (images @ patch))`. That takes one
 multiplication for each cell of the patch, and not one for each tap of each result.
@@ -6,14 +6,12 @@ multiplication for each cell of the patch, and not one for each tap of each resu
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dslc.backends.cpu.windows.taps import forward_taps
 from dslc.ops.windows import Window
 from dslc.values.matrix import Array
 
@@ -25,11 +23,6 @@ _LINES_SIDE_BY_SIDE = 4
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _MAX_OUTPUTS = 4
 _MAX_PATCH = {8: 8, 4: 6}  # by the size of a cell; rounding errors grow quickly with the patch
-# In units of one product of the direct method.
-_PRODUCT_COST = 1.1
-_CELL_COST = 30
-_WEIGHT_COST = 50
-_DIRECT_CELL_COST, _DIRECT_GRADIENT_CELL_COST = 7, 30
 
 
 class Transform(NamedTuple):
@@ -107,30 +100,3 @@ def patches_of(
     """
     pads = [axis.taps - 1 - axis.pad if backward else axis.pad for axis in tiling.window[1:]]
     return _patches(tiling, target, source, pads, lanes), _patches(tiling, target, (*target, source[2]), None, lanes)
-
-
-def taps_met(window: Window) -> int:
-    """By all windows of one channel of one image."""
-    axes = (window.down, window.across)
-    return math.prod(sum(len(forward_taps(axis, target)) for target in range(axis.out)) for axis in axes)
-
-
-def cost_of(tiling: Tiling, channels: int, filters: int, images: int, itemsize: int) -> float:
-    """In products of the direct method."""
-    pairs, lanes = ((tiling.window.down, tiling.down), (tiling.window.across, tiling.across)), LINE_BYTES // itemsize
-    columns = math.prod(-(-axis.out // each.outputs) for axis, each in pairs) * -(-images // lanes) * lanes
-    per_column = _PRODUCT_COST * channels * filters + _CELL_COST * (channels + filters)
-    return tiling.points * (columns * per_column + _WEIGHT_COST * channels * filters)
-
-
-@lru_cache(maxsize=1024)
-def tiling_that_pays(
-    window: Window, channels: int, filters: int, images: int, of_filters: bool, itemsize: int
-) -> Tiling | None:
-    if (tiling := tiling_of(window, itemsize)) is None:
-        return None
-    per_tap = channels * filters + (_DIRECT_GRADIENT_CELL_COST if of_filters else _DIRECT_CELL_COST) * (
-        channels + filters
-    )
-    cost = cost_of(tiling, channels, filters, images, itemsize)
-    return tiling if cost < 0.9 * taps_met(window) * images * per_tap else None
