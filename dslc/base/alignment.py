@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned_bytes(size: int) -> np.ndarray:
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size]

@@ -12,11 +12,11 @@ from dslc.backends.cpu.memory import BufferPool
 from dslc.backends.cpu.threads import Threads
 from dslc.base.alignment import aligned_bytes
 from dslc.base.config import Config
-from dslc.base.thresholds import THRESHOLDS
 from dslc.values.matrix import Array
 
 _Built = TypeVar("_Built")
 _MAX_BUILT = 500
+_KEPT_WORKSPACE = 8 << 20
 
 
 class Resources:
@@ -37,9 +37,9 @@ class Resources:
         return self._built[key]
 
     def workspace(self, size: int) -> Array:
-        """Bytes for one call of machine code. They are the same each time, and so likely to be in cache."""
-        if size > 2 * THRESHOLDS.batch_bytes:
+        """Bytes for one call of machine code. A few are the same each time, and so likely to be in cache."""
+        if size > _KEPT_WORKSPACE:
             return self.empty((-(-size // self.dtype.itemsize),))
         if size > self._workspace.size:
-            self._workspace = aligned_bytes(min(2 * size, 2 * THRESHOLDS.batch_bytes))
+            self._workspace = aligned_bytes(min(2 * size, _KEPT_WORKSPACE))
         return self._workspace

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import cache
 
 from dslc.backends.cpu.native.jobs import (
-    CACHE_LINE,
     PARAMETERS,
     SCRATCH,
     Call,
@@ -25,6 +24,7 @@ from dslc.backends.cpu.native.jobs import (
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Carried, Function, Integer
+from dslc.base.alignment import CACHE_LINE
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import MIN_DEPTH, Loop, offsets_of
 from dslc.lops.plan import Lop

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
+from dslc.backends.cpu.extents import Extents
 from dslc.backends.cpu.native.crew import STEP_WORDS
 from dslc.backends.cpu.native.jobs import MAX_WORK, Native, in_lines, start_of, table_of
 from dslc.backends.cpu.resources import Resources
@@ -56,16 +56,21 @@ def in_batches(lops: Sequence[Lop], natives: Sequence[Native], itemsize: int) ->
 class _Arena:
     def __init__(self) -> None:
         self.size = 0
-        self._idle: defaultdict[int, list[int]] = defaultdict(list)
+        self._free = Extents()
 
     def take(self, size: int) -> int:
-        if idle := self._idle[size]:
-            return idle.pop()
-        self.size += in_lines(size)
-        return self.size - in_lines(size)
+        if not (size := in_lines(size)):
+            return 0
+        if (offset := self._free.take(size)) is None:
+            more = size - self._free.length_before(self.size)
+            self._free.give(self.size, more)
+            self.size += more
+            self._free.remove(offset := self.size - size)
+        return offset
 
     def give_back(self, offset: int, size: int) -> None:
-        self._idle[size].append(offset)
+        if size:
+            self._free.give(offset, in_lines(size))
 
 
 class Batch:

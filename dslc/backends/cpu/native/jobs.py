@@ -11,9 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from dslc.base.alignment import CACHE_LINE
+
 PARAMETERS = "ptr %values, ptr %table, ptr %bounds"
 SCRATCH = -1  # in place of an operand: the memory that each thread has to itself
-CACHE_LINE = 64
 MAX_WORK = 1e8  # nanoseconds in one call of machine code, for which Ctrl-C has to wait
 JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length", "only_if")
 CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from dslc.backends.cpu.native.jobs import CACHE_LINE, PARAMETERS, Call, Job, Word, in_lines, table_of
+from dslc.backends.cpu.native.jobs import PARAMETERS, Call, Job, Word, in_lines, table_of
 from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import CELL_BYTES, Vectors
+from dslc.base.alignment import CACHE_LINE
 from dslc.ops.reduce import Reduction
 
 _CELLS_PER_CHUNK = 30_000

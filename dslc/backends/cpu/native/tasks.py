@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 from dslc.backends.cpu.native.jobs import (
-    CACHE_LINE,
     PARAMETERS,
     SCRATCH,
     Call,
@@ -27,6 +26,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import cell_of
+from dslc.base.alignment import CACHE_LINE
 from dslc.values.matrix import Array
 
 _Item = TypeVar("_Item")

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dslc.backends.cpu.native.jobs import CACHE_LINE
 from dslc.backends.llvm.function import Function, Integer
 from dslc.backends.llvm.vectors import CELL_BYTES, Vectors
+from dslc.base.alignment import CACHE_LINE
 from dslc.ops.cell import add
 
 BLOCK_PARAMETERS = {

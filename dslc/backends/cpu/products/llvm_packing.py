@@ -6,9 +6,9 @@ lanes of steps past the end of a panel.
 
 from __future__ import annotations
 
-from dslc.backends.cpu.native.jobs import CACHE_LINE
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import CELL_BYTES, Vectors
+from dslc.base.alignment import CACHE_LINE
 
 PACKING_PARAMETERS = {
     "target": "ptr",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dslc.backends.cpu.native.jobs import CACHE_LINE, SCRATCH, Call, Job, Word, in_lines, start_of, table_of
+from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Word, in_lines, start_of, table_of
 from dslc.backends.cpu.products.llvm_blocks import render_dots, render_tiles
 from dslc.backends.cpu.products.llvm_multiply import ARRAYS, Recipe, multiplying
 from dslc.backends.cpu.products.llvm_packing import render_copying, render_turning
@@ -17,6 +17,7 @@ from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.jit import compiled
 from dslc.backends.llvm.vectors import cell_of
+from dslc.base.alignment import CACHE_LINE
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Product
 

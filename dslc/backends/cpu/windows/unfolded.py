@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dslc.backends.cpu.llvm_loops import compile_loop
-from dslc.backends.cpu.native.jobs import CACHE_LINE, Call, Job, Native, Word, start_of, table_of, turns_for
+from dslc.backends.cpu.native.jobs import Call, Job, Native, Word, start_of, table_of, turns_for
 from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.products.llvm_packing import packing_function
 from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication
@@ -22,6 +22,7 @@ from dslc.backends.cpu.products.runner import chunks_of, multiplying_all, ranges
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.vectors import Vectors, cell_of
+from dslc.base.alignment import CACHE_LINE
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Kernel, PerLoop, Product, Store, motion_of
 from dslc.ops import reduce
