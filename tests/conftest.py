@@ -55,6 +55,7 @@ def tile_everything(thresholds, plan_everything):
     thresholds(min_reordering_saving=0, min_recomputed_cells=0, summed_product_depth=8)
     thresholds(min_tiled_cells=2, min_tiled_loop_rows=2, min_tiled_narrow_rows=2, min_tiled_product_rows=2)
     thresholds(tiled_tallness=1.1, quadratic_ratio=2, row_tile_bytes=600, wide_tile_rows=7)
+    thresholds(min_masked_columns=2, masked_step=2)
 
 
 def pytest_addoption(parser):

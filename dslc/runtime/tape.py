@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 from weakref import ref
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Entry, Form, Work
 from dslc.runtime.origins import Origin
 from dslc.values.matrix import Matrix, Storage
@@ -57,11 +58,11 @@ class Tape:
 
     def take(self) -> tuple[Work, dict[int, Any], list[Matrix]]:
         """Empty the tape. Gives the work, its inputs, and the handles that await its results."""
-        donated = []
+        donated, few = [], THRESHOLDS.small_cells // 8  # to reuse so few cells is not worth another plan
         for slot, leaf in self.leaves:
             if (matrix := leaf()) is not None:
                 matrix.slot = -1
-            elif type(storage := self.inputs[slot]) is Storage and storage.owned:
+            elif type(storage := self.inputs[slot]) is Storage and storage.owned and self.entries[slot][1].cells > few:
                 donated.append(slot)
         waiting = [matrix for result in self.results if (matrix := result()) is not None]
         work = Work(tuple(self.entries), tuple([matrix.slot for matrix in waiting]), tuple(donated))

@@ -8,21 +8,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from dslc.backends.cpu.fused import native_work
 from dslc.backends.cpu.joins import copies_of
 from dslc.backends.cpu.llvm_loops import compile_loop
+from dslc.backends.cpu.masked_tiles import Probes
+from dslc.backends.cpu.native.checks import require_below
+from dslc.backends.cpu.native.copies import clear
 from dslc.backends.cpu.native.jobs import SCRATCH, Call, Job, Native, Word, in_lines, table_of, turns_for
 from dslc.backends.cpu.native.partials import Partials
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.products.llvm_multiply import mirroring
-from dslc.backends.cpu.products.multiplication import DEPTH, ROWS, Multiplication, Ranges
+from dslc.backends.cpu.products.multiplication import COLS, DEPTH, ROWS, Multiplication, Ranges, adding
 from dslc.backends.cpu.products.runner import is_symmetric, kind_of, ranges
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.runners import CompilingRunner, OpRunner
+from dslc.backends.cpu.threads import pieces
 from dslc.backends.llvm.vectors import cell_of
+from dslc.base.alignment import CACHE_LINE
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop, Product
+from dslc.lops.masks import Skipping, skipping_in
 from dslc.lops.plan import Lop, Stage
 from dslc.ops import reduce
 from dslc.values.matrix import Array
@@ -30,6 +39,8 @@ from dslc.values.matrix import Array
 _ROW_BLOCK = 24  # a multiple of the rows that any compiled product takes at once
 _CELLS_PER_SETUP = 20_000  # what it costs to start a chunk
 _MAX_CHUNKS = 64
+_MODERATE = 1e12  # the dot products of smaller cells cannot overflow, nor make a finite number do so
+_CELLS_PER_CHECK = 50_000
 
 
 class RowTiles(CompilingRunner):
@@ -53,11 +64,12 @@ class RowTiles(CompilingRunner):
         return [values[slot] for slot in self.lop.outputs]
 
     def compile(self) -> Native:
-        return _Tiling(self.host, self.lop).native
+        return _Tiling(self.host, self.lop).native()
 
 
 class _Tiling:
     def __init__(self, host: Resources, lop: Lop) -> None:
+        self._host, self._lop = host, lop
         self._dtype, self._cell, self._size = host.dtype, cell_of(host.dtype.name), host.dtype.itemsize
         self._operands = {slot: at for at, slot in enumerate([*lop.inputs, *lop.numbers, *lop.outputs])}
         self._widths = {slot: width for stage in lop.stages for slot, width in stage.widths.items()}
@@ -68,17 +80,64 @@ class _Tiling:
         self._tile, fewest = _tile_rows(lop.stages, (stored_width + scratch_width) * self._size)
         self._chunks = self._cut(lop.stages, fewest)
         self._tile = min(self._tile, max(map(len, self._chunks)))
-        self._starts = {slot: start * self._tile * self._size for slot, start in starts.items()}
-        self._tiles_bytes = in_lines(scratch_width * self._tile * self._size)
+        self._starts = {slot: CACHE_LINE + start * self._tile * self._size for slot, start in starts.items()}
+        self._tiles_bytes = CACHE_LINE + in_lines(scratch_width * self._tile * self._size)  # after a mask's limit
 
         self._before: list[Job] = []
         self._after: list[Job] = []
         self._temporaries: list[int] = []
         self._work, self._scratch = 0.0, 0
-        calls = [call for stage in lop.stages for call in self._calls(stage)]
-        job = Job(calls, self._chunks, self._tile, turns_for(self._work / 2))
-        jobs = [*self._before, job, *self._after]
-        self.native = Native(jobs, self._work, lop.overwrites, self._temporaries, self._tiles_bytes + self._scratch)
+        self._reductions: list[Partials] = []
+        self._products: dict[int, tuple[Multiplication, View]] = {}  # by their stages, with where their sums go
+
+    def native(self) -> Native:
+        calls = [list(self._calls(number, stage)) for number, stage in enumerate(self._lop.stages)]
+        skipping, turns = skipping_in(self._lop), turns_for(self._work / 2)
+        plans = [plan for number, (plan, _) in self._products.items() if skipping and number in skipping.axes]
+        if any(plan.is_flipped or plan.by_dots for plan in plans):
+            skipping = None
+        jobs, flag = self._before, None
+        if skipping:
+            flag = self._temporary(CACHE_LINE)
+            jobs += self._leaving_out(skipping, calls, View(flag, [CACHE_LINE // self._size]), turns)
+        jobs += [partials.setting(only_if=flag) for partials in self._reductions]
+        jobs += [Job([*chain(*calls)], self._chunks, self._tile, turns, only_if=flag), *self._after]
+        aliases = {} if skipping else self._lop.overwrites
+        return Native(jobs, self._work, aliases, self._temporaries, self._tiles_bytes + self._scratch)
+
+    def _leaving_out(self, skipping: Skipping, calls: Sequence[Sequence[Call]], flag: View, turns: int) -> list[Job]:
+        """The same work without the hidden columns. It sets the flag if that was not the same."""
+        stages, products = self._lop.stages, {at: each for at, each in self._products.items() if at in skipping.axes}
+        widths = [plan.width for at, (plan, _) in products.items() if skipping.axes[at] - len(plan.stack) == COLS]
+        probes = Probes(skipping.columns, math.lcm(THRESHOLDS.masked_step, *widths), flag.operand)
+
+        def probe(number: int, loop: Loop) -> tuple[Call, int]:
+            lop = stages[number].lop
+            words = [*map(self._word, lop.inputs), Word(SCRATCH), *map(self._word, lop.numbers)]
+            return self._loop_call(stages[number], loop, words, 0, is_probe=True), len(lop.inputs)
+
+        limited = [probes.limiting(*probe(*skipping.mask))]
+        for number, (call, *others) in enumerate(calls):
+            if number in products:
+                call = call._replace(limited=skipping.axes[number] - len(products[number][0].stack))
+                call = adding(call) if stages[number].sums_depth else call
+            elif number in skipping.axes:
+                call = call._replace(limited=skipping.axes[number])
+            limited += [call, *others]
+            if number in skipping.checks:
+                limited.append(probes.checking(*probe(number, skipping.checks[number])))
+
+        sums = [cells for number, (_, cells) in products.items() if stages[number].sums_depth]
+        sizes = dict(zip(self._lop.inputs, self._lop.shapes, strict=True))
+        moderate = [View(self._operands[slot], [sizes[slot].cells]) for slot in sorted(skipping.moderate)]
+        before, after = (Tasks(self._host, flag.operand + 1, 0) for _ in range(2))
+        for cells in before.each(_in_parts([flag, *sums])):
+            clear(before, cells)
+        for views, limit in ((sums, math.inf), (moderate, _MODERATE)):
+            for cells in after.each(_in_parts(views)):
+                require_below(after, cells, limit, flag)
+        settings = [partials.setting() for partials in self._reductions]
+        return [*settings, *before.native().jobs, Job(limited, self._chunks, self._tile, turns), *after.native().jobs]
 
     def _cut(self, stages: Sequence[Stage], fewest: int) -> list[range]:
         """No chunk crosses from one run of rows into the next."""
@@ -105,16 +164,16 @@ class _Tiling:
         self._after.append(partials.folding(self._operands[slot], self._cell))
         return partials
 
-    def _calls(self, stage: Stage) -> Iterator[Call]:
+    def _calls(self, number: int, stage: Stage) -> Iterator[Call]:
         lop = stage.lop
         if lop.product:
-            yield self._product_call(stage, lop.product)
+            yield self._product_call(number, stage, lop.product)
         elif lop.loop:
             words, pitch = list(map(self._word, lop.inputs)), 0
             for slot, hop, store in zip(lop.outputs, lop.results, lop.loop.kernel.stores, strict=True):
                 if store.reduction and slot not in stage.widths:
                     partials = self._partials(slot, len(self._chunks), hop.shape.cells, "double", store.reduction)
-                    self._before.append(partials.setting())
+                    self._reductions.append(partials)
                     words, pitch = [*words, Word(partials.operand)], partials.pitch
                 else:
                     words.append(self._word(slot))
@@ -125,7 +184,7 @@ class _Tiling:
                     stage, loop, [self._word(slot), self._word(lop.outputs[0], start * self._size)], 0
                 )
 
-    def _loop_call(self, stage: Stage, loop: Loop, words: Sequence[Word], pitch: int) -> Call:
+    def _loop_call(self, stage: Stage, loop: Loop, words: Sequence[Word], pitch: int, is_probe: bool = False) -> Call:
         """With a `pitch`, each chunk has its copy of the reductions."""
         *outer, last = stage.axes
         per_row, bounds = loop.extents[last] // stage.run, []
@@ -136,15 +195,15 @@ class _Tiling:
                 rest, digit = divmod(rest, loop.extents[axis])
                 spans[2 * axis : 2 * axis + 2] = digit, digit + 1
             bounds.append([*spans, number * pitch])
-        whole_rows = not pitch and any(store.reduction for store in loop.kernel.stores)
+        whole_rows = not (pitch or is_probe) and any(store.reduction for store in loop.kernel.stores)
         is_fixed = last < len(loop.extents) - 1
         function = compile_loop(
             loop.kernel, self._cell, whole_rows, loop.extents[-1] if is_fixed else self._tile * per_row, is_fixed
         )
-        self._work += native_work(loop)
+        self._work += 0 if is_probe else native_work(loop)
         return Call(function, table_of(loop.all_strides), words, bounds, last, per_row)
 
-    def _product_call(self, stage: Stage, product: Product) -> Call:
+    def _product_call(self, position: int, stage: Stage, product: Product) -> Call:
         lop, (rows, cols, depth), sums = stage.lop, product.extents[-3:], stage.sums_depth
         plan = Multiplication(product, self._dtype, sums and is_symmetric(lop, product), 0 if sums else self._tile)
         words, packed = list(map(self._word, (*lop.inputs, *lop.outputs, *lop.numbers))), None
@@ -152,6 +211,10 @@ class _Tiling:
         if copies > 1:
             partials = self._partials(lop.outputs[0], copies, lop.results[0].shape.cells, self._cell, reduce.total)
             words[2], pitch = Word(partials.operand), partials.pitch * self._size
+        self._products[position] = (
+            plan,
+            View(words[2].operand, [copies * pitch // self._size or lop.results[0].shape.cells]),
+        )
         if plan.is_symmetric:
             self._after.append(mirroring(self._operands[lop.outputs[0]], cols, self._cell))
         if plan.gains_by_packing and not (sums or plan.is_flipped):
@@ -165,6 +228,10 @@ class _Tiling:
             chunks.append(Ranges(*sides, range(item, item + 1), number % copies * pitch))
         self._work, self._scratch = self._work + plan.work, max(self._scratch, plan.scratch)
         return plan.call(words, chunks, DEPTH if sums else ROWS, self._tiles_bytes, packed)
+
+
+def _in_parts(views: Sequence[View]) -> list[View]:
+    return [view[part] for view in views for part in pieces(len(view), len(view) // _CELLS_PER_CHECK, CACHE_LINE)]
 
 
 def _tile_rows(stages: Sequence[Stage], row_bytes: int) -> tuple[int, int]:

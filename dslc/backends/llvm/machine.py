@@ -18,10 +18,12 @@ def _processor_features() -> str:
 
 
 class Machine:
-    def __init__(self) -> None:
+    def __init__(self, processor: str = "", features: str = "") -> None:
+        """For this processor, unless an older one is named."""
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        processor, features = llvm.get_host_cpu_name(), _processor_features()
+        if not processor:
+            processor, features = llvm.get_host_cpu_name(), _processor_features()
         self.vector_bytes = 64 if "+avx512f" in features else 32  # NEON's 32 registers are taken in pairs
         versions = f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_default_triple()}"
         # This file chooses the passes, so code that an earlier form of it made is stale.

@@ -56,6 +56,8 @@ def _chunk() -> Function:
         f.store(
             int, f.index(f.least(job["tile"], f.integer("-", stop, done)), call["per_row"], low), f.word_at(moving, 1)
         )
+        with f.when(f.integer(">=", call["limited"], 0)):
+            f.store(int, f.word(_pointer(f, "%scratch"), 0), f.word_at(bounds, call["limited"]))
         tables = values, _pointer(f, call["table"]), bounds
         f.call("void", _pointer(f, call["function"]), *[("ptr", each) for each in tables])
     return f

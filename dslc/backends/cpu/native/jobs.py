@@ -17,7 +17,7 @@ PARAMETERS = "ptr %values, ptr %table, ptr %bounds"
 SCRATCH = -1  # in place of an operand: the memory that each thread has to itself
 MAX_WORK = 1e8  # nanoseconds in one call of machine code, for which Ctrl-C has to wait
 JOB_FIELDS = ("chunks", "calls", "tile", "turns", "room", "records", "record_length", "only_if")
-CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row")
+CALL_FIELDS = ("function", "table", "words", "word_count", "bounds", "bound_count", "moving", "per_row", "limited")
 
 
 def table_of(words: Iterable[int]) -> array[int]:
@@ -49,6 +49,7 @@ class Call(NamedTuple):
     moving: int | None = None  # the loop that takes the rows of one tile, counted from its start in `bounds`
     per_row: int = 1  # turns of that loop
     keeps: object = None  # whatever its table points to
+    limited: int | None = None  # the loop that stops where the first word of the scratch memory says
 
 
 class Job:
@@ -76,6 +77,7 @@ class Job:
             count = len(call.bounds[0])
             described += [call.function, start_of(call.table), start_of(words), len(call.words), position, count]
             described += [count if call.moving is None else 2 * call.moving, call.per_row]
+            described += [-1 if call.limited is None else 2 * call.limited + 1]
             position, room = position + count, max(room, len(call.words), count + 2)
         fields = (
             self.chunks,

@@ -53,9 +53,10 @@ class Partials:
         parts = pieces(cells, min(self._count * self._cells // _CELLS_PER_CHUNK, 32), CACHE_LINE)
         return [(part.start, part.stop) for part in parts]
 
-    def setting(self) -> Job:
+    def setting(self, only_if: int | None = None) -> Job:
         function = _setting(self._kind, self._reduction.identity)
-        return Job([Call(function, table_of([0]), [Word(self.operand)], self._bounds(self._count * self.pitch))])
+        call = Call(function, table_of([0]), [Word(self.operand)], self._bounds(self._count * self.pitch))
+        return Job([call], only_if=only_if)
 
     def folding(self, result: int, cell: str) -> Job:
         function, words = _folding(self._kind, cell, self._reduction), [Word(self.operand), Word(result)]

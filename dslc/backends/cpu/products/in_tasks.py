@@ -9,7 +9,7 @@ import numpy as np
 
 from dslc.backends.cpu.native.tasks import Tasks
 from dslc.backends.cpu.native.views import View
-from dslc.backends.cpu.products.multiplication import ROWS, Multiplication, Ranges
+from dslc.backends.cpu.products.multiplication import ROWS, Multiplication, Ranges, adding
 from dslc.lops.loops import PerLoop, Product
 
 
@@ -29,9 +29,10 @@ def multiply(tasks: Tasks, left: View, right: View, result: View, adds: bool = F
     """All have the same stack. Each matrix is contiguous along one side, and those of the result along their rows."""
     *stack, rows, cols, depth = extents = (*result.shape, left.shape[-1])
     plan = _planned(tasks.dtype, extents, left.strides, right.strides, result.strides, panel_multiple=0)
-    whole = Ranges(range(rows), range(cols), range(depth), range(math.prod(stack)), adds=adds)
+    whole = Ranges(range(rows), range(cols), range(depth), range(math.prod(stack)))
     with tasks.brief_scratch(plan.scratch) as scratch:
-        tasks.call(plan.call([*map(tasks.word, (left, right, result))], [whole], ROWS, scratch))
+        call = plan.call([*map(tasks.word, (left, right, result))], [whole], ROWS, scratch)
+        tasks.call(adding(call) if adds else call)
 
 
 class OnPanels:

@@ -57,7 +57,11 @@ class Ranges(NamedTuple):
     depth: range
     stack: range
     copy: int = 0
-    adds: bool = False  # to what the result holds
+
+
+def adding(call: Call) -> Call:
+    """The call of a product, changed to add to what its result holds."""
+    return call._replace(bounds=[(*bounds[:-1], -1) for bounds in call.bounds])
 
 
 class Multiplication:
@@ -187,9 +191,9 @@ class Multiplication:
             shifts += [word for each in arrays for word in (each, len(ARRAYS) + number, stride * size)]
         recipe = recipe._replace(loops=len(self.stack), shifts=len(shifts) // 3)
         bounds = []
-        for rows, cols, depth, stack, copy, adds in chunks:
+        for rows, cols, depth, stack, copy in chunks:
             ranges = (cols, rows, depth, stack) if self.is_flipped else (rows, cols, depth, stack)
-            bounds.append([*(bound for each in ranges for bound in (each.start, each.stop)), copy, depth.start - adds])
+            bounds.append([*(bound for each in ranges for bound in (each.start, each.stop)), copy, depth.start])
         return Call(multiplying(), table_of([*recipe, *table, *shifts]), words, bounds)
 
     def call(

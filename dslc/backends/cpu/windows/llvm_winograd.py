@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+from dslc.backends.cpu.native.checks import flag_unless_below
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Weights
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import Vectors
@@ -35,11 +37,6 @@ def _cell(f: Function, image: str, row: str, col: str, outside: str, stride: str
     place = cell_or(f, image, f.integer("+", row, col), outside)
     f.prefetch(f.at(place, stride))
     return place
-
-
-def flag_unless_finite(f: Function, vectors: Vectors, value: str, flag: str) -> None:
-    with f.when(vectors.any_lane(vectors.emit("!=", [vectors.emit("-", [value, value]), vectors.constant(0)]))):
-        f.store(int, 1, flag)
 
 
 def render_from_images(cell: str, width: int, down: Weights, across: Weights) -> str:
@@ -116,5 +113,5 @@ def render_to_images(cell: str, width: int, down: Weights, across: Weights) -> s
                 total = vectors.emit("+", [total, bound])
             vectors.store(total, checksum)
             vectors.store_lanes(stores, lanes)
-    flag_unless_finite(f, vectors, vectors.load(checksum), flag)
+    flag_unless_below(f, vectors, vectors.load(checksum), math.inf, flag)
     return f.text()

@@ -11,7 +11,7 @@ from functools import reduce
 from dslc.backends.cpu.native.tasks import Tasks
 from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.threads import pieces
-from dslc.backends.cpu.windows.llvm_winograd import cell_or, flag_unless_finite
+from dslc.backends.cpu.windows.llvm_winograd import cell_or
 from dslc.backends.cpu.windows.winograd_tiles import LINE_BYTES, Tiling
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import Vectors
@@ -87,19 +87,3 @@ def look_for(tasks: Tasks, tiling: Tiling, sizes: View, reads: Array, writes: Ar
     options = LINE_BYTES // tasks.dtype.itemsize, taps, outputs
     for part in tasks.each(pieces(len(reads), len(reads) // _PATCHES_PER_TASK)):
         tasks.run(_render_search, options, sizes, reads[part], writes[part], flag, part.stop - part.start)
-
-
-def _render_finite(cell: str, lanes: int) -> str:
-    """Takes the cells, the flag, and the number of cells."""
-    f = Function(cell)
-    (cells, flag), (count,), index = f.arguments(2, "ptr"), f.arguments(1), "0"
-    for vectors in (Vectors(f, lanes), Vectors(f, 1)):
-        total = vectors.carried([vectors.constant(0)])
-        with f.loop(count, total, start=index, step=vectors.lanes) as index:
-            total[0] = vectors.emit("+", [total[0], vectors.load(f.at(cells, index))])
-        flag_unless_finite(f, vectors, total[0], flag)
-    return f.text()
-
-
-def require_finite(tasks: Tasks, cells: View, flag: View) -> None:
-    tasks.run(_render_finite, [tasks.lanes], cells, flag, cells.size)

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from dslc.backends.cpu.native.checks import require_below
 from dslc.backends.cpu.native.copies import clear
 from dslc.backends.cpu.native.tasks import Tasks
 from dslc.backends.cpu.native.views import View
@@ -163,6 +164,6 @@ def filter_gradient(tasks: Tasks, tiling: Tiling, images: View, maps: View, resu
     taps = result.merged(0).split(0, count, tiling.window.area)
     for part in tasks.each(pieces(count, min(count // _WEIGHTS_PER_TASK, method.shares), 48)):
         multiply(tasks, sums[:, part].transpose(1, 0), transform, taps[part])
-        outliers.require_finite(tasks, taps[part], method.spoilt)
+        require_below(tasks, taps[part], np.inf, method.spoilt)
     tasks.wait()
     return method.spoilt

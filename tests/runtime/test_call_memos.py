@@ -71,6 +71,39 @@ def test_a_call_is_repeated_only_if_it_did_nothing_but_record(gpu, dslc, repeats
     assert len(repeats) >= TURNS if kind in REPEATED else not repeats
 
 
+@pytest.mark.parametrize("kind", [*REPEATED, *RUN_AGAIN])
+def test_the_same_holds_on_the_host(plan_everything, dslc, repeats, kind):
+    script = SCRIPT.format(body=(REPEATED | RUN_AGAIN)[kind], turns=TURNS)
+    assert words(dslc, script, "--threads=1") == pytest.approx(words(dslc, script, "--eager"), abs=1e-7)
+    assert len(repeats) >= TURNS if kind in REPEATED else not repeats
+
+
+STEPS = {
+    "a gradient": '[s, G] = grad("loss", W, X); W = W - 0.1 * G; print(s)',
+    "a gradient that branches on its cells": '[s, G] = grad("branching", W, X); W = W - 0.1 * G; print(s)',
+    "a gradient with a changing number": '[s, G] = grad("loss", W, X * step); W = W - 0.1 * G; print(s)',
+    "turns": "for (k in 1:3) { W = tanh(W %*% X) + 0.1 }; print(sum(W))",
+    "turns that count": "n = 0; for (k in 1:3) { n = n + 1; W = tanh(W %*% X) * n }; print(sum(W) + n)",
+    "turns that keep an earlier value": "for (k in 1:3) { old = W; W[1, ] = W[2, ] / 2 + X[1, ] }; print(sum(W - old))",
+}
+
+
+@pytest.mark.parametrize("kind", STEPS)
+def test_steps_of_training_and_turns_of_loops(plan_everything, dslc, repeats, kind):
+    script = f"""
+    loss = function(matrix[double] W, matrix[double] X) return (double s) {{ s = mean(tanh(X %*% W) ^ 2) }}
+    branching = function(matrix[double] W, matrix[double] X) return (double s) {{
+      s = loss(W, X)
+      if (s > 0.85) {{ W = W * 2 }}
+      s = s + mean(W ^ 2)
+    }}
+    X = rand(rows=4, cols=4, seed=1)
+    W = rand(rows=4, cols=4, seed=2) + 0.5
+    for (step in 1:8) {{ {STEPS[kind]} }}"""
+    assert words(dslc, script, "--threads=1") == pytest.approx(words(dslc, script, "--eager"), abs=1e-12)
+    assert repeats or "branches" in kind
+
+
 def test_scalars_that_compare_equal_are_told_apart(gpu, dslc, repeats):
     script = """
     f = function(matrix[double] X, list[unknown] L) return (matrix[double] Z, string text) {
