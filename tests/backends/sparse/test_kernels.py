@@ -233,7 +233,7 @@ def test_products_leave_out_absent_cells_in_any_storage(seed):
 @pytest.mark.parametrize("width", [1, 6, 35])
 def test_compiled_products(thresholds, index, dtype, width):
     thresholds(hot_sparse_terms=0, sparse_part_terms=100)
-    random, multiplier = np.random.default_rng(3), Session(Config(threads=3)).multiplier
+    random, multiplier = np.random.default_rng(3), Session(Config(threads=3, precision=dtype.__name__)).multiplier
     cells = csr_array(random.random((300, 20), dtype) * (random.random((300, 20)) < 0.3))
     cells.indices, cells.indptr = cells.indices.astype(index), cells.indptr.astype(index)
     tall, short = random.random((300, width), dtype), random.random((width, 20), dtype)

@@ -28,7 +28,7 @@ POOLED = f"{IMAGES}, pool_size=[3, 2]"
 EXPRESSIONS = [
     *(f"A {operator} {other}" for operator in "+-*/^" for other in "Bcrs"),
     *(f"{function}(A - 0.5)" for function in ["abs", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"]),
-    *(f"{function}(A)" for function in ["tanh", "exp", "log", "sqrt", "t", "rev", "-", "cumsum", "rowcumsum"]),
+    *(f"{function}(A)" for function in ["tanh", "erf", "exp", "log", "sqrt", "t", "rev", "-", "cumsum", "rowcumsum"]),
     *(f"{function}(A)" for function in ["cumprod", "cummin", "cummax"]),
     *(f"{way}{what}(A)" for way in ("row", "col") for what in ["Sums", "Means", "Prods", "Mins", "Maxs", "Vars"]),
     *(f"as.matrix({function}(A))" for function in ["sum", "mean", "prod", "min", "max", "var"]),
