@@ -6,7 +6,7 @@ So no optimiser has to run, and no fast-math flag is needed to vectorise a sum.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from dslc.backends.cpu.native.jobs import PARAMETERS
@@ -27,8 +27,10 @@ def _level(motion: PerLoop) -> int:
 class _LoopRenderer:
     """Reductions accumulate in doubles, whatever the precision, except along one run that is not vast."""
 
-    def __init__(self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int], is_vast: bool) -> None:
-        self.whole_rows, self.lanes = whole_rows, lanes
+    def __init__(
+        self, kernel: Kernel, cell: str, whole_rows: bool, lanes: Sequence[int], is_vast: bool, cached: Collection[int]
+    ) -> None:
+        self.whole_rows, self.lanes, self.cached = whole_rows, lanes, cached
         self.kernel, self.cell, self.f = kernel, cell, Function(cell, PARAMETERS)
         self.summing = "double" if is_vast else cell
         self.inner = kernel.depth - 1
@@ -123,10 +125,9 @@ class _LoopRenderer:
         with f.loop(stop, totals, first, lanes) as index:
             addresses = self._advanced(addresses, self.inner, index)
             self._compute(self.inner, vectors, values, addresses)
-            if lanes >= jit.MIN_LANES and self.kernel.fills_runs:  # the processor loses track of so many close streams
-                for array, motion in enumerate(self.motions):
-                    if motion[self.inner] == UNIT:
-                        f.prefetch(f.at(addresses[array], _AHEAD, kind="i8"), cache=1)
+            for array, motion in enumerate(self.motions):  # the processor loses track of many streams
+                if lanes >= jit.MIN_LANES and motion[self.inner] == UNIT and array not in self.cached:
+                    f.prefetch(f.at(addresses[array], _AHEAD, kind="i8"), cache=1)
             for array, store in self.stores.items():
                 if store.reduction is None:
                     vectors.store(values[store.value], addresses[array], self._step(array, self.inner))
@@ -151,15 +152,17 @@ def _accumulate(sums: Vectors, store: Store, value: str, address: str) -> None:
 
 
 @cache
-def _entry(kernel: Kernel, cell: str, whole_rows: bool, lanes: tuple[int, ...], is_vast: bool) -> int:
-    return jit.entry_of(_LoopRenderer(kernel, cell, whole_rows, lanes, is_vast).f.text())
+def _entry(kernel: Kernel, cell: str, whole_rows: bool, lanes: tuple[int, ...], is_vast: bool, cached: PerLoop) -> int:
+    return jit.entry_of(_LoopRenderer(kernel, cell, whole_rows, lanes, is_vast, cached).f.text())
 
 
-def compile_loop(kernel: Kernel, cell: str, whole_rows: bool, inner: int, is_fixed: bool = False) -> int:
+def compile_loop(
+    kernel: Kernel, cell: str, whole_rows: bool, inner: int, is_fixed: bool = False, cached: PerLoop = ()
+) -> int:
     """Its bounds end with the offset of a chunk's copy of the reductions. The inner loop has up to `inner` turns.
 
     With `whole_rows`, each run of the inner loop finishes its reductions, and writes them like any other result.
-    If that length `is_fixed`, then short rows get vectors that fit them.
+    If that length `is_fixed`, then short rows get vectors that fit them. The arrays `cached` are not fetched ahead.
     """
     widest = jit.loop_lanes(cell, is_fixed or inner >= jit.LONG_RUN)
     lanes = [widest, 1]
@@ -167,4 +170,4 @@ def compile_loop(kernel: Kernel, cell: str, whole_rows: bool, inner: int, is_fix
         rest = [1 << power for power in reversed(range(widest.bit_length())) if inner % widest & 1 << power]
         lanes = [widest] * (inner >= widest) + rest
     folds_runs = any(store.reduction and not store.motion[-1] for store in kernel.stores)
-    return _entry(kernel, cell, whole_rows, tuple(lanes), folds_runs and cell == "float" and inner > _VAST_RUN)
+    return _entry(kernel, cell, whole_rows, tuple(lanes), folds_runs and cell == "float" and inner > _VAST_RUN, cached)

@@ -197,9 +197,10 @@ class _Tiling:
             bounds.append([*spans, number * pitch])
         whole_rows = not (pitch or is_probe) and any(store.reduction for store in loop.kernel.stores)
         is_fixed = last < len(loop.extents) - 1
-        function = compile_loop(
-            loop.kernel, self._cell, whole_rows, loop.extents[-1] if is_fixed else self._tile * per_row, is_fixed
-        )
+        arrays = zip(words, loop.load_strides + loop.store_strides, strict=False)
+        cached = tuple(at for at, (word, steps) in enumerate(arrays) if word.operand == SCRATCH or not steps[last])
+        inner = loop.extents[-1] if is_fixed else self._tile * per_row
+        function = compile_loop(loop.kernel, self._cell, whole_rows, inner, is_fixed, cached)
         self._work += 0 if is_probe else native_work(loop)
         return Call(function, table_of(loop.all_strides), words, bounds, last, per_row)
 
