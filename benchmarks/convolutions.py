@@ -12,6 +12,7 @@ import numpy as np
 
 from dslc.backends.cpu.host import Host
 from dslc.backends.cpu.native.batch import Batch, Member
+from dslc.backends.cpu.native.jobs import Native
 from dslc.backends.cpu.windows import costs, methods
 from dslc.base.config import Config
 from dslc.ops.windows import Window, sliding
@@ -49,7 +50,9 @@ def passes(host: Host, layer: tuple[int, ...]) -> list[Callable[[], object]]:
     X, dout = Shape(images, channels * side**2), Shape(images, filters * window.out_pixels)
     W = Shape(filters, channels * taps**2)
 
-    def work(build: Callable[..., object], operands: list[Shape], result: Shape, *params: int) -> Callable[[], object]:
+    def work(
+        build: Callable[..., Native | None], operands: list[Shape], result: Shape, *params: int
+    ) -> Callable[[], object]:
         if (native := build(host, *operands, *params, window)) is None:
             return lambda: None
         arrays = [host.empty(shape) for shape in operands]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -84,7 +85,8 @@ class CompilingRunner(OpRunner):
         raise NotImplementedError
 
 
-class _Compiler(NamedTuple):
+@dataclass(frozen=True)
+class _Compiler:
     build: Callable[..., Native | None]
     family: str
     work: Callable[..., int]

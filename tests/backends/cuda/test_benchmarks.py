@@ -14,7 +14,7 @@ from dslc.lops.plan import Lop, Plan
 from dslc.runtime.session import Session
 from tests.backends.cuda.compilers import compile_for_device, require_nvrtc
 
-BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks" / "workloads"
 
 
 def results_of(dslc, *options, steps=2, batch=6):

@@ -94,7 +94,7 @@ def test_check_finds_nothing_in_a_right_script(dslc, case):
 @pytest.mark.parametrize("name", ["kmeans", "linreg_cg"])
 def test_a_benchmark_has_the_plans_of_its_dml_twin(dslc, name):
     def plans(suffix):
-        printed = dslc.command("explain", ROOT / "benchmarks" / f"{name}.{suffix}").out
+        printed = dslc.command("explain", ROOT / "benchmarks" / "workloads" / f"{name}.{suffix}").out
         return [line.split() for line in re.sub(r"\S+\.(dml|daph):\S+", "", printed).splitlines() if "rand" not in line]
 
     assert plans("daph") == plans("dml")

@@ -96,7 +96,7 @@ class _Method:
 def _transformed_filters(method: _Method, work: Gathering) -> View:
     """Point x target channel x source channel."""
     tasks, stored = method.tasks, work.weights.transpose(1, 0, 2, 3) if work.backward else work.weights
-    result = method.by_point(tasks.temporary, *stored.shape[:2], has_gaps=False)
+    result = method.by_point(tasks.temporary, len(stored), stored.shape[1], has_gaps=False)
     transform = method.constant(method.filter_transform()[:, :: -1 if work.backward else 1])
     count = result[0].size
     taps = stored.merged(0).split(0, count, work.window.area).transpose(1, 0)

@@ -1,10 +1,6 @@
-"""The benchmark scripts as a Python user would write them: `peers.py NAME [float32] [cuda]`.
-
-Same shapes and steps as NAME.dml, on other random data. Prints the seconds of each round.
-"""
+"""Each gives its one round, with the shapes and steps of its script, but on other random data."""
 
 import sys
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -16,8 +12,6 @@ rng = np.random.default_rng(1)
 def torch_options() -> dict:
     import torch
 
-    torch.backends.cudnn.allow_tf32 = False  # so that float32 means float32 on both sides
-    torch.backends.cudnn.benchmark = True
     return {
         "dtype": torch.float32 if "float32" in sys.argv else torch.float64,
         "device": "cuda" if "cuda" in sys.argv else "cpu",
@@ -234,11 +228,3 @@ def small_batches() -> Round:
         return w1
 
     return train
-
-
-if __name__ == "__main__":
-    one_round = globals()[sys.argv[1]]()
-    for _ in range(3):
-        start = time.perf_counter()
-        one_round()
-        print("seconds", time.perf_counter() - start)
