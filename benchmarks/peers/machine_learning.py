@@ -41,7 +41,7 @@ def random_forest() -> Rounds:
             "verbose": -1,
         }
         forest = lightgbm.train(settings, lightgbm.Dataset(x[:100_000], y[:100_000]), 8)
-        return [np.mean((forest.predict(x[100_000:]) > 0.5) == y[100_000:])]
+        return [np.mean((np.asarray(forest.predict(x[100_000:])) > 0.5) == y[100_000:])]
 
     for number in ROUNDS:
         yield partial(grow, number)

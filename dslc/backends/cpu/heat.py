@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop
 
-WORK_PER_LOP = 15_000  # what it costs to run a lop through Python. A unit of work is about a nanosecond
+WORK_PER_LOP = 40_000  # what it costs to run a lop through Python. A unit of work is about a nanosecond
 _EXPECTED_REPEATS = 10
 _CELLS_PER_CALL = 4_000  # what one call of NumPy costs
 _CELLS_PER_RUN = 24  # and what it costs NumPy to start the inner loop

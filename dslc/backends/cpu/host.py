@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 
 from dslc.backends.cpu import gather, growth, sampling  # noqa: F401  (they register kernels)
+from dslc.backends.cpu.epilogues import with_epilogue
 from dslc.backends.cpu.fused import FusedLoop
 from dslc.backends.cpu.joins import JoinRunner
 from dslc.backends.cpu.native.batch import Batch, Member, in_batches
@@ -15,6 +16,7 @@ from dslc.backends.cpu.resources import Resources
 from dslc.backends.cpu.row_tiles import RowTiles
 from dslc.backends.cpu.runners import CompiledOpRunner, OpRunner, ViewRunner
 from dslc.backends.cpu.windows import convolution, cropping, depthwise, pooling  # noqa: F401  (likewise)
+from dslc.backends.llvm.vectors import cell_of
 from dslc.lops.plan import Lop
 from dslc.ops import reorg
 from dslc.ops.op import COMPILED, CPU
@@ -52,23 +54,31 @@ class Host(Resources):
         natives = [runner.native for runner in runners if runner.native]
         for span in in_batches(lops, natives, self.dtype.itemsize):
             members = [Member.of(lops[at], natives[at]) for at in span]
-            yield (
-                lops[span.start : span.stop],
-                Batch(self, self._packing_once(members, runners[span.start : span.stop])),
-            )
+            members = self._with_epilogues(members, runners[span.start : span.stop])
+            yield lops[span.start : span.stop], Batch(self, members)
 
-    def _packing_once(self, members: Sequence[Member], runners: Sequence[OpRunner]) -> list[Member]:
+    def _with_epilogues(self, members: Sequence[Member], runners: Sequence[OpRunner]) -> list[Member]:
+        joined: list[Member] = []
+        for member, lop in self._packing_once(members, runners):
+            if joined and lop and (both := with_epilogue(joined[-1], member, lop, cell_of(self.dtype.name))):
+                joined[-1] = both
+            else:
+                joined.append(member)
+        return joined
+
+    def _packing_once(
+        self, members: Sequence[Member], runners: Sequence[OpRunner]
+    ) -> Iterator[tuple[Member, Lop | None]]:
         """Weights that several products share, as the steps of a recurrent layer do, are packed before the first."""
         keys = [
             (member.inputs[1], runner.packed_form) if isinstance(runner, ProductRunner) and runner.packed_form else None
             for member, runner in zip(members, runners, strict=True)
         ]
-        uses, panels, spare_slots, changed = Counter(keys), dict[Hashable, int](), count(-1, -1), []
+        uses, panels, spare_slots = Counter(keys), dict[Hashable, int](), count(-1, -1)
         for member, runner, key in zip(members, runners, keys, strict=True):
             if key and uses[key] >= _MIN_SHARERS and isinstance(runner, ProductRunner):
                 if key not in panels:
                     panels[key], shape = next(spare_slots), Shape(1, runner.packed_bytes // self.dtype.itemsize)
-                    changed.append(Member(runner.packing(), [key[0]], [], [panels[key]], [(shape, "C")], [panels[key]]))
+                    yield Member(runner.packing(), [key[0]], [], [panels[key]], [(shape, "C")], [panels[key]]), None
                 member = member._replace(native=runner.on_panels, inputs=[member.inputs[0], panels[key]])
-            changed.append(member)
-        return changed
+            yield member, runner.lop

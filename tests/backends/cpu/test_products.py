@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from dslc.backends.cpu import host
 from tests.running import Module
 
 SIDES = [1, 2, 3, 7, 16, 17, 50, 64, 130]
@@ -65,3 +66,20 @@ def test_weights_that_steps_share_and_sums_of_shallow_products(compile_everythin
     got = run(" + ".join(f"t({step}) %*% abs({step} %*% B)" for step in steps), seed, a, b, explain=True)
     np.testing.assert_array_equal(got, a.T @ abs(a @ b))
     assert "join_summed_products" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cell_ops_that_follow_in_the_same_job(compile_everything, monkeypatch, seed):
+    joined, join = [], host.with_epilogue
+    monkeypatch.setattr(host, "with_epilogue", lambda *given: joined.append(join(*given)) or joined[-1])
+    a, b = whole_numbers(seed, (random.Random(seed).choice(SIDES[3:]), 70), (70, 70))
+    expression, wanted = [
+        ("max(A %*% B, 0)", np.maximum(a @ b, 0)),
+        ("abs(A %*% B + B[1, ]) + A", abs(a @ b + b[0]) + a),
+        ("(A %*% B) * A[, 1]", a @ b * a[:, :1]),
+        ("abs(A %*% B) %*% t(A %*% B)", abs(a @ b) @ (a @ b).T),
+        ("max(conv2d(A, B[, 1:2], input_shape=[nrow(A), 2, 5, 7], filter_shape=[70, 2, 1, 1]), 0)",
+         np.maximum(np.einsum("ncp,fc->nfp", a.reshape(-1, 2, 35), b[:, :2]), 0).reshape(len(a), -1)),
+    ][seed % 5]  # fmt: skip
+    np.testing.assert_array_equal(run(expression, seed, a, b), wanted)
+    assert any(joined) or "[" in expression

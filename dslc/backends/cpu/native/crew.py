@@ -15,7 +15,7 @@ from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Function
 
 STEP_WORDS = 3  # a job, where its operands are listed, and how many. Each is a word of the frame, and an offset
-_MICROSECONDS_OF_WATCH = 1000  # of the process's own time, which all its threads add to
+_MICROSECONDS_OF_WATCH = 8000  # longer than the script's own work between two plans mostly takes
 # Reads of the board before a thread offers its core to another. The leader holds on, as all depends on it.
 _LOOKS, _LOOKS_OF_LEADER = 2_000, 1_000_000
 _JOB, _POSTED, _INSIDE, _LEADING, _DISMISSED = range(
@@ -129,7 +129,8 @@ def _render_lead() -> str:
     return f.text(_chunk(), _work(), _step())
 
 
-def _render_watch() -> str:
+def _render_watch(count: int) -> str:
+    """Its clock is the time of the process, to which all `count` threads add."""
     f = Function(parameters="ptr %board, i64 %member")
     job, posted, inside, dismissed = (f.word_at("%board", word) for word in (_JOB, _POSTED, _INSIDE, _DISMISSED))
     with f.repeat() as stay_if:
@@ -149,7 +150,7 @@ def _render_watch() -> str:
                 since,
                 f.select(f.integer("|", is_wanted, f.integer("==", f.get(since), 0), bool), int, now, f.get(since)),
             )
-            stay_if(f.integer("<", f.integer("-", now, f.get(since)), _MICROSECONDS_OF_WATCH))
+            stay_if(f.integer("<", f.integer("-", now, f.get(since)), _MICROSECONDS_OF_WATCH * count))
             stay_if(f.integer("==", f.atomic("load", dismissed), 0))
 
         _wait_while(f, lambda: f.integer("==", f.atomic("load", posted), seen), _LOOKS, leave_if_idle)
@@ -162,7 +163,7 @@ class Crew:
         pointer, word = ctypes.c_void_p, ctypes.c_int64
         self._count, self._start, self._board = count, start, (word * (_DISMISSED + 8))()
         self._lead = ctypes.CFUNCTYPE(None, pointer, pointer, word, pointer, word, word)(jit.entry_of(_render_lead()))
-        self._watch = count > 1 and ctypes.CFUNCTYPE(None, pointer, word)(jit.entry_of(_render_watch()))
+        self._watch = count > 1 and ctypes.CFUNCTYPE(None, pointer, word)(jit.entry_of(_render_watch(count)))
         self._away = set(range(1, count))
 
     def gather(self) -> None:

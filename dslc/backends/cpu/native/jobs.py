@@ -67,13 +67,14 @@ class Job:
         turns: int = 1,
         only_if: int | None = None,
     ) -> None:
-        self.chunks, self.turns = len(calls[0].bounds), turns
+        self.calls, self.rows, self.chunks, self.turns = calls, rows, len(calls[0].bounds), turns
+        self._tile, self._only_if = tile, only_if
         spans = [(each.start, len(each)) for each in rows] or [(0, 1)] * self.chunks
         records = table_of(chain.from_iterable(chain.from_iterable(zip(spans, *(call.bounds for call in calls)))))  # noqa: B905
         self._tables: list[object] = [records]  # which `table` points to
         described, position, room = [], 2, 0
         for call in calls:
-            self._tables += [call.table, call.keeps, words := table_of(chain.from_iterable(call.words))]
+            self._tables += [words := table_of(chain.from_iterable(call.words))]
             count = len(call.bounds[0])
             described += [call.function, start_of(call.table), start_of(words), len(call.words), position, count]
             described += [count if call.moving is None else 2 * call.moving, call.per_row]
@@ -91,6 +92,23 @@ class Job:
         )
         self.table = table_of([*fields, *described])
 
+    def renumbered(self, places: Sequence[int]) -> Job:
+        """For a lop that has each operand at another place."""
+
+        def moved(word: Word) -> Word:
+            return word if word.operand == SCRATCH else word._replace(operand=places[word.operand])
+
+        calls = [call._replace(words=[*map(moved, call.words)]) for call in self.calls]
+        return Job(calls, self.rows, self._tile, self.turns, None if self._only_if is None else places[self._only_if])
+
+
+class Blocks(NamedTuple):
+    """A result as it lies in memory, and the rows and columns of it that each chunk of the last job finishes."""
+
+    rows: int
+    cols: int
+    of_chunks: Sequence[tuple[range, range]]
+
 
 class Native(NamedTuple):
     """A compiled lop."""
@@ -100,6 +118,7 @@ class Native(NamedTuple):
     aliases: Mapping[int, int] = {}  # the results that lie in the memory of an input, by their positions
     temporaries: Sequence[int] = ()  # the bytes of each
     scratch: int = 0  # bytes for each thread
+    blocks: Blocks | None = None
 
 
 def turns_for(work: float) -> int:

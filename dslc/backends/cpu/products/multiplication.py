@@ -93,6 +93,7 @@ class Multiplication:
             rows, cols, result_row, result_col = cols, rows, result_col, result_row
             left_row, left_depth, right_col, right_depth = right_col, right_depth, left_row, left_depth
         self.rows, self.cols, self.depth = rows, cols, depth
+        self.is_row_major = (result_row, result_col) == (cols, 1)
         self.is_symmetric = is_symmetric and not self.by_dots and cols > 2 * lanes
         self._strides = [each * self._size for each in (right_depth, right_col or 1, left_depth, left_row)]
         self._strides += [result_row * self._size, (result_col or 1) * self._size]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dslc.backends.cpu.heat import WORK_PER_LOP
-from dslc.backends.cpu.native.jobs import Job, Native, Word, turns_for
+from dslc.backends.cpu.native.jobs import Blocks, Job, Native, Word, turns_for
 from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.products.llvm_multiply import mirroring
 from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication, Ranges
@@ -76,6 +76,15 @@ def chunks_of(plan: Multiplication, threads: int, cuts_depth: bool = True) -> li
     ]
 
 
+def blocks_of(plan: Multiplication, chunks: Sequence[Ranges], job: Job) -> Blocks | None:
+    is_plain = not (plan.stack or plan.is_flipped or plan.is_symmetric or any(chunk.copy for chunk in chunks))
+    return (
+        Blocks(plan.rows, plan.cols, [chunk[:2] for chunk in chunks])
+        if is_plain and job.turns == 1 and plan.is_row_major
+        else None
+    )
+
+
 def multiplying_all(
     host: Resources, plan: Multiplication, operands: Sequence[int], result: int, cells: int, is_prepacked: bool = False
 ) -> Native:
@@ -89,7 +98,7 @@ def multiplying_all(
     jobs = [Job([call], [chunk.depth for chunk in chunks], turns=turns_for(plan.work / host.threads.count))]
     jobs += [partials.folding(result, cell)] if copies > 1 else []
     jobs += [mirroring(result, plan.cols, cell)] if plan.is_symmetric else []
-    return Native(jobs, plan.work, temporaries=[partials.size] * (copies > 1), scratch=plan.scratch)
+    return Native(jobs, plan.work, {}, [partials.size] * (copies > 1), plan.scratch, blocks_of(plan, chunks, jobs[0]))
 
 
 class ProductRunner(CompilingRunner):

@@ -18,7 +18,7 @@ from dslc.backends.cpu.native.jobs import Call, Job, Native, Word, start_of, tab
 from dslc.backends.cpu.native.partials import Partials
 from dslc.backends.cpu.products.llvm_packing import packing_function
 from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication
-from dslc.backends.cpu.products.runner import chunks_of, multiplying_all, ranges
+from dslc.backends.cpu.products.runner import blocks_of, chunks_of, multiplying_all, ranges
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.vectors import Vectors, cell_of
@@ -187,7 +187,7 @@ def convolving(host: Resources, window: Window, images: int, filters: int, opera
     bias = None if operands.bias is None else Word(operands.bias)
     call = plan.call([Word(operands.filters), Word(source), Word(operands.result)], chunks, DEPTH, bias=bias)
     jobs.append(Job([call], [chunk.depth for chunk in chunks], turns=turns_for(plan.work / host.threads.count)))
-    return Native(jobs, plan.work, temporaries=[size], scratch=plan.scratch)
+    return Native(jobs, plan.work, {}, [size], plan.scratch, blocks_of(plan, chunks, jobs[-1]))
 
 
 def correlating(host: Resources, window: Window, images: int, filters: int) -> Native:
