@@ -20,6 +20,8 @@ from dslc.runtime.residency import Residency
 from dslc.runtime.statistics import Observer
 from dslc.values.matrix import Storage
 
+_FEW = 3  # one in so many
+
 
 def _host_step(run: Runner, wiring: Lop | Batch) -> Step:
     inputs, numbers, outputs, frees = wiring.inputs, wiring.numbers, wiring.outputs, wiring.frees
@@ -40,6 +42,7 @@ class Executable:
         self._initial: list[Any] = [plan.literals.get(slot) for slot in range(len(plan.slots))]
         self._runners = [host.runner_of(each) for each in plan.instructions if type(each) is Lop and each.device == CPU]
         self._cold = [runner for runner in self._runners if runner.is_cold]
+        self._compilable = len(self._cold)
         self._steps: list[Step] | None = None
         self._lops: dict[Step, Sequence[Lop]] = {}
 
@@ -76,11 +79,17 @@ class Executable:
         return results
 
     def _warm_up(self) -> None:
-        """The whole plan is counted before it runs, so that a kernel which it uses often is compiled at once."""
+        """The whole plan is counted before it runs, so that a kernel which it uses often is compiled at once.
+
+        In a plan that comes again, the last few cold lops are compiled too, as each would cut a batch in two.
+        """
         for runner in self._cold:
             runner.count()
         for runner in self._cold:
             runner.compile_if_hot()
+        if self._steps is not None and _FEW * sum(runner.is_cold for runner in self._cold) <= self._compilable:
+            for runner in self._cold:
+                runner.compile_if_hot(anyway=True)
         if len(cold := [runner for runner in self._cold if runner.is_cold]) < len(self._cold):
             self._cold, self._steps = cold, None
 

@@ -35,7 +35,7 @@ class OpRunner:
     def count(self) -> None:
         """Takes note of one run that is to come."""
 
-    def compile_if_hot(self) -> None:
+    def compile_if_hot(self, anyway: bool = False) -> None:
         """Ends `is_cold` if that pays."""
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
@@ -76,8 +76,8 @@ class CompilingRunner(OpRunner):
     def is_hot(self) -> bool:
         return self.host.heat.is_hot(self._tally, self._kernel_count)
 
-    def compile_if_hot(self) -> None:
-        if self.is_cold and self.is_hot():
+    def compile_if_hot(self, anyway: bool = False) -> None:
+        if self.is_cold and (anyway or self.is_hot()):
             self.native = self.compile()
             self.is_cold, self.uses_blas = False, self.uses_blas and self.native is None
 

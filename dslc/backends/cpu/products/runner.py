@@ -26,8 +26,9 @@ from dslc.ops import reduce
 from dslc.values.matrix import Array
 
 _MAX_PARTIAL_SUMS = 16
-_CHUNKS_PER_THREAD = 4
-_MIN_PACKED_ROWS = 192  # of a chunk, over which the packing of its block is spread
+_CHUNKS_PER_THREAD = 6
+_FEW_ROWS = 512
+_MIN_PACKED_ROWS = 128  # of a chunk, over which the packing of its block is spread
 
 
 def kind_of(product: Product) -> Hashable:
@@ -63,12 +64,20 @@ def chunks_of(plan: Multiplication, threads: int, cuts_depth: bool = True) -> li
     stacks = ranges(items, wanted if wanted < threads else wanted // threads * threads)
     wanted //= len(depths) * len(stacks)
     wanted = wanted if wanted < threads else wanted // threads * threads
-    blocks = -(-cols // plan.block_cols)
-    across = ranges(cols, min(wanted, -(-blocks // threads) * threads), plan.width)
-    is_uneven = len(across) < 3 * threads and (len(across) % threads or 8 * (len(across[-1]) - len(across[0])) < -cols)
-    if (is_uneven or blocks == 1) and rows >= cols // 2:
-        across = ranges(cols, min(wanted // threads, blocks), plan.width)
-    most = max(rows // _MIN_PACKED_ROWS, threads * bool(len(across) % threads)) if plan.gains_by_packing else rows
+    blocks, panels = -(-cols // plan.block_cols), cols // plan.width
+    if plan.gains_by_packing and rows <= _FEW_ROWS and panels > 1:
+        # More chunks then cost nothing, and let a thread take over from one that a busy machine slows down.
+        across = ranges(panels * plan.width, wanted, plan.width)
+        across[-1] = range(across[-1].start, cols)
+        most = max(rows // _MIN_PACKED_ROWS, threads if len(across) < 2 * threads else 1)
+    else:
+        across = ranges(cols, min(wanted, -(-blocks // threads) * threads), plan.width)
+        is_uneven = len(across) < 3 * threads and (
+            len(across) % threads or 8 * (len(across[-1]) - len(across[0])) < -cols
+        )
+        if (is_uneven or blocks == 1) and rows >= cols // 2:
+            across = ranges(cols, min(wanted // threads, blocks), plan.width)
+        most = max(rows // _MIN_PACKED_ROWS, threads * bool(len(across) % threads)) if plan.gains_by_packing else rows
     down = ranges(rows, min(-(-wanted // len(across)), most), 24 if rows > 48 * threads else plan.height)
     return [
         Ranges(*((col, row) if plan.is_flipped else (row, col)), part, stack, number)
