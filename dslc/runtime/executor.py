@@ -81,13 +81,16 @@ class Executable:
     def _warm_up(self) -> None:
         """The whole plan is counted before it runs, so that a kernel which it uses often is compiled at once.
 
-        In a plan that comes again, the last few cold lops are compiled too, as each would cut a batch in two.
+        In work that comes again, the last few cold lops are compiled too, as each would cut a batch in two.
         """
         for runner in self._cold:
             runner.count()
         for runner in self._cold:
             runner.compile_if_hot()
-        if self._steps is not None and _FEW * sum(runner.is_cold for runner in self._cold) <= self._compilable:
+        is_familiar = self._steps is not None or 2 * sum(runner.is_familiar() for runner in self._cold) > len(
+            self._cold
+        )
+        if is_familiar and _FEW * sum(runner.is_cold for runner in self._cold) <= self._compilable:
             for runner in self._cold:
                 runner.compile_if_hot(anyway=True)
         if len(cold := [runner for runner in self._cold if runner.is_cold]) < len(self._cold):

@@ -35,6 +35,10 @@ class OpRunner:
     def count(self) -> None:
         """Takes note of one run that is to come."""
 
+    def is_familiar(self) -> bool:
+        """Whether an earlier flush had its kernel."""
+        return False
+
     def compile_if_hot(self, anyway: bool = False) -> None:
         """Ends `is_cold` if that pays."""
 
@@ -72,6 +76,9 @@ class CompilingRunner(OpRunner):
 
     def count(self) -> None:
         self.host.heat.count(self._tally, self.work)
+
+    def is_familiar(self) -> bool:
+        return self._tally.first_flush < self.host.heat.flushes
 
     def is_hot(self) -> bool:
         return self.host.heat.is_hot(self._tally, self._kernel_count)
