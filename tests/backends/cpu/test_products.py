@@ -8,7 +8,7 @@ import pytest
 from dslc.backends.cpu import host
 from tests.running import Module
 
-SIDES = [1, 2, 3, 7, 16, 17, 50, 64, 130]
+SIDES = [1, 2, 3, 7, 16, 17, 50, 64, 81, 130]
 STACKS = {
     "(b i) k, (b k) j -> (b i) j": ("bik", "bkj", "bij"),
     "i (b k), j (b k) -> (b i) j": ("ibk", "jbk", "bij"),

@@ -42,6 +42,12 @@ def _clamped(f: Function, band: str, count: int, stop: Integer) -> list[str]:
     return [f.least(f.index(band, count, each), last) for each in range(count)]
 
 
+def _bias(f: Function) -> tuple[str, str]:
+    """Its address and its stride."""
+    has_bias = f.integer("!=", "%bias", "null", "ptr")
+    return f.select(has_bias, "ptr", "%bias", f.zeroed_bytes(8)), f.convert(has_bias, bool, int)
+
+
 def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, fetches: str) -> str:
     """For whole panels, or for the one at the edge, whose last vector may have fewer lanes.
 
@@ -51,8 +57,7 @@ def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, 
     v, width = Vectors(f, lanes), lanes * vectors
     mask = v.first_lanes(f.integer("-", "%cols", width - lanes)) if is_edge else ""
 
-    has_bias = f.integer("!=", "%bias", "null", "ptr")
-    bias, bias_step = f.select(has_bias, "ptr", "%bias", f.zeroed_bytes(8)), f.convert(has_bias, bool, int)
+    bias, bias_step = _bias(f)
 
     def load_row(start: str) -> list[str]:
         *whole, last = (f.at(start, each * lanes) for each in range(vectors))
@@ -100,16 +105,27 @@ def render_tiles(cell: str, lanes: int, rows: int, vectors: int, is_edge: bool, 
     return f.text()
 
 
-def render_dots(cell: str, lanes: int, rows: int, cols: int) -> str:
-    """For operands that are both contiguous along the depth, one of which has few lines. A panel is one column."""
+def render_dots(cell: str, lanes: int, rows: int, cols: int, is_tail: bool = False) -> str:
+    """For operands that are both contiguous along the depth, one of which has few lines. A panel is one column.
+
+    The columns of a tail, which would fill little of a vector, lie side by side in a panel, and are first copied so.
+    """
     f = _function(cell)
-    v, one = Vectors(f, lanes), Vectors(f, 1)
+    v, one, (bias, bias_step) = Vectors(f, lanes), Vectors(f, 1), _bias(f)
+    right, right_col = "%right", "%right_panel"
+    if is_tail:
+        right_col = f.integer("*", f.runs("%depth", lanes), lanes * CELL_BYTES[cell])
+        right = f.zeroed_bytes(f.integer("*", right_col, cols))
+        with f.loop("%depth") as step:
+            for col in range(cols):
+                value = one.load(f.at(f.past("%right", step, "%right_depth"), col))
+                one.store(value, f.at(f.past(right, col, right_col), step))
     whole = f.integer("&", "%depth", -lanes)
     mask = v.first_lanes(f.integer("-", "%depth", whole))
     with f.loop(f.runs("%rows", rows)) as band, f.loop(f.runs("%cols", cols)) as panel:
         down, across = _clamped(f, band, rows, "%rows"), _clamped(f, panel, cols, "%cols")
         lefts = [f.past("%left", row, "%left_row") for row in down]
-        rights = [f.past("%right", col, "%right_panel") for col in across]
+        rights = [f.past(right, col, right_col) for col in across]
 
         def summed(sums: Sequence[str], loaded: Sequence[str]) -> list[str]:
             pairs = [(ours, theirs) for ours in loaded[:rows] for theirs in loaded[rows:]]
@@ -123,7 +139,8 @@ def render_dots(cell: str, lanes: int, rows: int, cols: int) -> str:
         rest = [v.load_lanes(f.at(line, whole), mask) for line in (*lefts, *rights)]
         totals = [v.fold(total, add) for total in summed(sums, rest)]
         places = [f.past(f.past("%result", row, "%result_row"), col, "%result_col") for row in down for col in across]
-        held = [f.select("%adds", cell, one.load(place), one.constant(0)) for place in places]
+        starts = [one.load(f.at(bias, row, bias_step)) for row in down for _ in across]
+        held = [f.select("%adds", cell, one.load(place), start) for place, start in zip(places, starts, strict=True)]
         for place, pair in zip(places, zip(held, totals, strict=True), strict=True):
             one.store(one.emit("+", pair), place)
     return f.text()

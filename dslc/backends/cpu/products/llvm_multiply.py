@@ -45,6 +45,8 @@ class Recipe(NamedTuple):
     block_depth: int
     whole: int  # the functions for whole panels and for the edge
     edge: int
+    tail: int = 0  # and for the last few columns, if they have their own
+    tail_multiple: int = 1  # of the columns before them
     pack_right: int = 0
     pack_left: int = 0
     right_table: int = 0  # the address of another table for the packer
@@ -106,8 +108,9 @@ class _Renderer:
             block = f.at(f.at(panels, col, r.panels_col), step, r.panels_depth)
             self._call(r.pack_right, PACKING_PARAMETERS, block, r.panel_stride, right, table, step, depth, col, cols)
             stop = f.select(is_symmetric, int, f.least(last_row, f.integer("+", col, cols)), last_row)
-            rest, adds = f.integer("u%", cols, r.width), f.integer(">", step, self.fresh)
-            whole = f.integer("-", cols, rest)
+            few, adds = f.integer("u%", cols, r.tail_multiple), f.integer(">", step, self.fresh)
+            rest = f.integer("u%", most := f.integer("-", cols, few), r.width)
+            whole = f.integer("-", most, rest)
             with self._blocks(first_row, stop, r.block_rows) as (row, rows):
                 self._call(
                     r.pack_left, PACKING_PARAMETERS, band, 0, left, f.word_at("%table", 2), step, depth, row, rows
@@ -121,8 +124,9 @@ class _Renderer:
                 diagonal = f.select(is_symmetric, int, f.integer("-", row, col), _NO_DIAGONAL)
                 starts = f.all_of(f.negation(adds), f.integer("!=", r.bias_row, 0))
                 bias = f.select(starts, "ptr", f.at(f.word("%values", 5, "ptr"), row, r.bias_row), "null")
-                for function, first, count in ((r.whole, 0, whole), (r.edge, whole, rest)):
-                    theirs = f.at(block, f.integer("u/", first, r.width), r.panel_stride), r.panel_stride, r.panel_depth
+                for function, first, count in ((r.whole, 0, whole), (r.edge, whole, rest), (r.tail, most, few)):
+                    panel = f.at(block, f.integer("u/", first, r.width), r.panel_stride)
+                    theirs = f.at(panel, f.integer("u%", first, r.width), r.result_col), r.panel_stride, r.panel_depth
                     target = f.at(corner, first, r.result_col), r.result_row, r.result_col
                     with f.when(f.integer(">", count, 0)):
                         self._call(

@@ -98,7 +98,11 @@ class Multiplication:
         self._strides = [each * self._size for each in (right_depth, right_col or 1, left_depth, left_row)]
         self._strides += [result_row * self._size, (result_col or 1) * self._size]
         rows = rows if self.is_flipped else min(rows, rows_at_once or rows)
-        self.height, self._vectors = (4, 0) if self.by_dots else register_tile(rows, cols, lanes, panel_multiple)
+        has_tail = left_depth == result_col == 1 and min(rows, cols, depth // 4) >= lanes >= 4 * (cols % lanes)
+        self._tail = cols % lanes * (has_tail and not self.by_dots)
+        self.height, self._vectors = (
+            (4, 0) if self.by_dots else register_tile(rows, cols - self._tail, lanes, panel_multiple)
+        )
         self.width = self._vectors * lanes or 1
         self._is_turned = right_col > 1 and not self.by_dots
         has_gaps = cols > self.width or right_depth > 2 * self.width
@@ -157,7 +161,7 @@ class Multiplication:
             ahead = left_row * self.height * max(1, 4096 // (self.height * self.depth * size))
         else:
             fetches = "right" if self._streams else "left" if self._strides[2] == size else ""
-            counts = self._vectors * (self.cols >= width), -(-(self.cols % width) // lanes)
+            counts = self._vectors * (self.cols >= width), -(-((self.cols - self._tail) % width) // lanes)
             whole, edge = (
                 count and compiled(render_tiles, cell, lanes, self.height, count, is_edge, fetches)
                 for is_edge, count in zip((False, True), counts, strict=True)
@@ -165,6 +169,8 @@ class Multiplication:
             ahead = right_depth * self.block_depth
         blocks = width, _BAND_ROWS if self._packs_left else self.rows, self.block_cols, self.block_depth
         recipe = Recipe(*self._strides, *panels, *blocks, whole, edge, ahead=ahead, is_symmetric=self.is_symmetric)  # type: ignore[call-arg,misc]
+        if self._tail:
+            recipe = recipe._replace(tail=compiled(render_dots, cell, lanes, 4, self._tail, True), tail_multiple=lanes)
         if self._packs_left:
             pack = compiled(render_copying, cell, lanes, -(-_BAND_ROWS // lanes))
             recipe = recipe._replace(pack_left=pack, band_depth=-(-_BAND_ROWS // lanes) * lanes * size, band_row=size)
