@@ -25,9 +25,7 @@ def _render_summing(cell: str, lanes: int, reads_runs: bool, writes_runs: bool) 
         index = "0"
         for vectors in (Vectors(f, lanes), Vectors(f, 1)):
             with f.loop(length, start=index, step=vectors.lanes) as index:
-                # Adding a cell to -0 keeps its sign.
-                is_empty = f.integer("==", terms, 0)
-                total = vectors.carried([f.select(is_empty, vectors.type, *map(vectors.constant, (0.0, -0.0)))])
+                total = vectors.carried([vectors.constant(-0.0)])  # to which a cell is added without change
                 with f.loop(terms, total) as term:
                     place = f.at(f.at(source, index, steps[0]), term, term_stride)
                     total[0] = vectors.emit("+", [total[0], vectors.load(place, steps[0])])
@@ -47,5 +45,20 @@ def copy(tasks: Tasks, source: View, target: View) -> None:
     add_up(tasks, source.split(0, 1, len(source)), target)
 
 
+def _render_clearing(cell: str, lanes: int) -> str:
+    """Takes the target, the number of its runs, their length and their stride."""
+    f = Function(cell)
+    vectors, (target,), (runs, length, stride) = Vectors(f, lanes), f.arguments(1, "ptr"), f.arguments(3)
+    mask = vectors.first_lanes(f.integer("u%", length, lanes))
+    with f.loop(runs) as run:
+        start = f.at(target, run, stride)
+        with f.loop(length, step=lanes) as index:
+            vectors.store(vectors.constant(0), f.at(start, index))
+        vectors.store_masked(vectors.constant(0), f.at(start, index), mask)
+    return f.text()
+
+
 def clear(tasks: Tasks, target: View) -> None:
-    add_up(tasks, target.split(0, 0, len(target)), target)
+    """One contiguous run, or a row of them."""
+    runs = target if len(target.shape) == 2 else target.split(0, 1, len(target))
+    tasks.run(_render_clearing, [tasks.lanes], runs, *runs.shape, runs.strides[0])

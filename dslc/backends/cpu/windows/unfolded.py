@@ -6,28 +6,35 @@ that are a stride apart side by side. Then each tap of each row of the result is
 
 from __future__ import annotations
 
+import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from dslc.backends.cpu.llvm_loops import compile_loop
+from dslc.backends.cpu.native.copies import clear
 from dslc.backends.cpu.native.jobs import Call, Job, Native, Word, start_of, table_of, turns_for
-from dslc.backends.cpu.native.partials import Partials
+from dslc.backends.cpu.native.tasks import Tasks
+from dslc.backends.cpu.native.views import View
 from dslc.backends.cpu.products.llvm_packing import packing_function
 from dslc.backends.cpu.products.multiplication import DEPTH, Multiplication
-from dslc.backends.cpu.products.runner import blocks_of, chunks_of, multiplying_all, ranges
+from dslc.backends.cpu.products.runner import blocks_of, chunks_of, multiplying_all
 from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.threads import pieces
+from dslc.backends.cpu.windows.views import input_view
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.vectors import Vectors, cell_of
 from dslc.base.alignment import CACHE_LINE
 from dslc.base.thresholds import THRESHOLDS
-from dslc.lops.loops import Kernel, PerLoop, Product, Store, motion_of
-from dslc.ops import reduce
+from dslc.lops.loops import Kernel, Product, Store, motion_of
 from dslc.ops.windows import Axis, Window
 from dslc.values.matrix import Array
+
+_MIN_BANDED_CELLS = 600  # of one map of all images
 
 
 @cache
@@ -88,10 +95,18 @@ def _inside(axis: Axis, phase: int) -> range:
     return range(first, min(_padded_size(axis), (axis.size - 1 + axis.pad - phase) // axis.stride + 1))
 
 
-def _copying(cell: str, words: list[Word], strides: tuple[PerLoop, PerLoop], bounds: list[PerLoop], inner: int) -> Call:
-    kernel = Kernel((motion_of(strides[0]),), 0, (), (Store(0, motion_of(strides[1]), None),))
-    function = compile_loop(kernel, cell, False, inner, is_fixed=True)
-    return Call(function, table_of([*strides[0], *strides[1]]), words, [(*each, 0) for each in bounds])
+def _positions(axis: Axis, phase: int, inside: range) -> slice:
+    """Theirs in the image."""
+    first = inside.start * axis.stride + phase - axis.pad
+    return slice(first, first + (len(inside) - 1) * axis.stride + 1, axis.stride)
+
+
+def _copying(tasks: Tasks, source: View, target: View) -> Call:
+    """In vectors that fit its short rows."""
+    kernel = Kernel((motion_of(source.strides),), 0, (), (Store(0, motion_of(target.strides), None),))
+    function = compile_loop(kernel, cell_of(tasks.dtype.name), False, source.shape[-1], is_fixed=True, cached=(0, 1))
+    bounds = [*(bound for extent in source.shape for bound in (0, extent)), 0]
+    return Call(function, table_of(source.strides + target.strides), [*map(tasks.word, (source, target))], [bounds])
 
 
 def _as_table(words: Array) -> array[int]:
@@ -109,37 +124,31 @@ class _Padded:
         self._channel = _phases(down) * _phases(across) * self._phase
         self.cells = window.channels * self._channel + CACHE_LINE  # which the last run may read beyond
 
-    def jobs(self, operand: int) -> Iterator[Job]:
+    def jobs(self, host: Resources, operand: int) -> Sequence[Job]:
+        """A large map is cut into bands of rows, as the product's columns are, so that each thread keeps its pixels."""
         channels, down, across = self._window
-        cell, size, images = cell_of(self._dtype.name), self._dtype.itemsize, self._images
-        phases = [(row, col) for row in range(_phases(down)) for col in range(_phases(across))]
-        inside = [(_inside(down, row), _inside(across, col)) for row, col in phases]
-        if sum(len(rows) * len(cols) for rows, cols in inside) * images < self._channel:
-            yield Partials(self._operand, 1, self.cells, cell, reduce.total).setting()
+        tasks, height = Tasks(host, self._operand + 1, self.cells / 4), _padded_size(down)
+        source = input_view(operand, self._images, self._window)
+        padded = View(
+            self._operand, (channels, _phases(down), _phases(across), height, _padded_size(across), self._images)
+        )
         count = min(self.cells // (5 * THRESHOLDS.native_chunk_work), THRESHOLDS.max_fused_chunks) // 2 * 2
-        parts, line, calls = ranges(channels, count), across.size * images, []
-        for number, ((row, col), (rows, cols)) in enumerate(zip(phases, inside, strict=True)):
-            source = (rows.start * down.stride + row - down.pad) * line + (
-                cols.start * across.stride + col - across.pad
-            ) * images
-            target = number * self._phase + rows.start * self._row + cols.start * images
-            nest = [
-                (len(rows), down.stride * line, self._row),
-                (len(cols), across.stride * images, images),
-                (images, 1, 1),
-            ]
-            nest = nest[:2] if images == 1 else [nest[0], (len(cols) * images, 1, 1)] if across.stride == 1 else nest
-            extents, ours, theirs = zip(*nest, strict=True)
-            bounds = [
-                (part.start, part.stop, *(bound for extent in extents for bound in (0, extent))) for part in parts
-            ]
-            words = [Word(operand, source * size), Word(self._operand, target * size)]
-            if rows and cols:
-                calls.append(
-                    _copying(cell, words, ((down.size * line, *ours), (self._channel, *theirs)), bounds, extents[-1])
-                )
-        if calls:
-            yield Job(calls)
+        bands = pieces(height, min(count, height // 2, 4 * tasks.threads) if self._phase >= _MIN_BANDED_CELLS else 1)
+        for band, part in tasks.each(product(bands, pieces(channels, count // len(bands)))):
+            for row, col in product(range(_phases(down)), range(_phases(across))):
+                rows, cols = _inside(down, row), _inside(across, col)
+                rows, target = range(max(rows.start, band.start), min(rows.stop, band.stop)), padded[part, row, col]
+                if len(rows) * len(cols) < math.prod(target[:, band].shape[1:3]):
+                    clear(tasks, target[:, band].merged(1))
+                if rows and cols:
+                    ours = source[part, _positions(down, row, rows), _positions(across, col, cols)]
+                    theirs = target[:, rows.start : rows.stop, cols.start : cols.stop]
+                    if across.stride == 1 or self._images == 1:
+                        ours, theirs = (
+                            each.merged(2) if across.stride == 1 else each[:, :, :, 0] for each in (ours, theirs)
+                        )
+                    tasks.call(_copying(tasks, ours, theirs))
+        return tasks.native().jobs
 
     def _offsets(self) -> array[int]:
         """Of the first cell that each tap of each channel meets."""
@@ -177,12 +186,12 @@ class Operands(NamedTuple):
 def convolving(host: Resources, window: Window, images: int, filters: int, operands: Operands) -> Native:
     dtype, cell, lanes = host.dtype, cell_of(host.dtype.name), jit.vector_lanes(host.dtype)
     cols, depth = window.out_pixels * images, window.channels * window.area
-    product = Product((filters, cols, depth), ((depth, 0, 1), (0, 1, cols)), ((cols, 1, 0),))
-    plan = Multiplication(product, dtype, in_tiles=True, is_unfolded=not window.pointwise)
+    nest = Product((filters, cols, depth), ((depth, 0, 1), (0, 1, cols)), ((cols, 1, 0),))
+    plan = Multiplication(nest, dtype, in_tiles=True, is_unfolded=not window.pointwise)
     chunks, source, jobs, size = chunks_of(plan, host.threads.count, cuts_depth=False), operands.images, [], 0
     if not window.pointwise:
         padded = _Padded(window, images, dtype, source := operands.result + 1)
-        jobs, size = list(padded.jobs(operands.images)), padded.cells * dtype.itemsize + CACHE_LINE
+        jobs, size = list(padded.jobs(host, operands.images)), padded.cells * dtype.itemsize + CACHE_LINE
         plan.unfold_with(_unfolding(cell, lanes, plan.width), padded.tables(lanes, plan.width))
     bias = None if operands.bias is None else Word(operands.bias)
     call = plan.call([Word(operands.filters), Word(source), Word(operands.result)], chunks, DEPTH, bias=bias)
@@ -193,8 +202,8 @@ def convolving(host: Resources, window: Window, images: int, filters: int, opera
 def correlating(host: Resources, window: Window, images: int, filters: int) -> Native:
     """The filters' gradient. Takes the images and the gradients."""
     dtype, cols, depth = host.dtype, window.channels * window.area, window.out_pixels * images
-    product = Product((filters, cols, depth), ((depth, 0, 1), (0, depth, 1)), ((cols, 1, 0),))
-    plan = Multiplication(product, dtype, in_tiles=not window.pointwise, is_unfolded=not window.pointwise)
+    nest = Product((filters, cols, depth), ((depth, 0, 1), (0, depth, 1)), ((cols, 1, 0),))
+    plan = Multiplication(nest, dtype, in_tiles=not window.pointwise, is_unfolded=not window.pointwise)
     if window.pointwise:
         return multiplying_all(host, plan, (1, 0), 2, filters * cols)
     padded = _Padded(window, images, dtype, source := 4)
@@ -203,7 +212,7 @@ def correlating(host: Resources, window: Window, images: int, filters: int) -> N
     )
     native = multiplying_all(host, plan, (1, source), 2, filters * cols)
     temporaries = [sum(native.temporaries), padded.cells * dtype.itemsize + CACHE_LINE]
-    return native._replace(jobs=[*padded.jobs(0), *native.jobs], temporaries=temporaries)
+    return native._replace(jobs=[*padded.jobs(host, 0), *native.jobs], temporaries=temporaries)
 
 
 def turned_round(window: Window, filters: int) -> Window:
@@ -214,12 +223,11 @@ def turned_round(window: Window, filters: int) -> Window:
 
 def convolving_backward(host: Resources, window: Window, images: int, filters: int) -> Native:
     """Takes the filters and the gradients. The filters are first turned round, and swap their channels."""
-    channels, area, size, turned = window.channels, window.area, host.dtype.itemsize, 4
-    native = convolving(host, turned_round(window, filters), images, channels, Operands(1, turned, None, 2))
-    bounds: list[PerLoop] = [
-        (part.start, part.stop, 0, filters, 0, area) for part in ranges(channels, channels * filters // 4000)
-    ]
-    strides = (area, channels * area, -1), (filters * area, area, 1)
-    turning = _copying(cell_of(host.dtype.name), [Word(0, (area - 1) * size), Word(turned)], strides, bounds, area)
-    temporaries = [*native.temporaries, channels * filters * area * size]
-    return native._replace(jobs=[Job([turning]), *native.jobs], temporaries=temporaries)
+    channels, area = window.channels, window.area
+    native = convolving(host, turned_round(window, filters), images, channels, Operands(1, 4, None, 2))
+    tasks = Tasks(host, 4, channels * filters * area)
+    stored, turned = View(0, (filters, channels, area)).transpose(1, 0, 2), tasks.temporary(channels, filters, area)
+    for part in tasks.each(pieces(channels, channels * filters // 4000)):
+        tasks.call(_copying(tasks, stored[part, :, ::-1], turned[part]))
+    turning = tasks.native()
+    return native._replace(jobs=[*turning.jobs, *native.jobs], temporaries=[*native.temporaries, *turning.temporaries])
