@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dslc.backends.cpu.whole_loops.code import FIRST_FREE_WORD, Code, Extent
@@ -103,8 +103,8 @@ class Exit(NamedTuple):
 
 
 class Boundary:
-    def __init__(self, code: Code, entry: Entry, fixed: frozenset[int]) -> None:
-        self._code = code
+    def __init__(self, code: Code, entry: Entry, fixed: frozenset[int], publish: Callable[[Buffer], None]) -> None:
+        self._code, self._publish = code, publish
         self._words: dict[Number, Word] = {}
         self.buffers: list[Buffer] = []
         self.exits: list[Exit] = []
@@ -160,6 +160,8 @@ class Boundary:
         written = dict(self._words)
 
         def stored(symbol: Symbol) -> Symbol:
+            if isinstance(symbol, View):
+                self._publish(symbol.buffer)
             if isinstance(symbol, Mixed):
                 return Mixed(stored(symbol.tag), tuple(map(stored, symbol.options)))
             if isinstance(symbol, Entries):

@@ -35,8 +35,15 @@ class Matrices:
         if not 0 < cells < self._small_cells or self.arena_cells > _MAX_ARENA_CELLS:
             raise Unsupported
         buffer = Buffer(self.arena_cells)
+        if cells == 1:
+            buffer.address, buffer.on_stack = self.code.slot(self.grids.one.cell).address, True
         self.arena_cells += cells + -cells % ALIGNMENT
         return View(buffer, shape)
+
+    def publish(self, buffer: Buffer) -> None:
+        """Put its cells where Python can find them."""
+        if buffer.on_stack:
+            self.grids.copy(self.grid(View(Buffer(buffer.offset), ONE_CELL)), self.grid(View(buffer, ONE_CELL)))
 
     def grid(self, view: View) -> Grid:
         rows, cols = room_for(view.shape)

@@ -76,7 +76,7 @@ class Specialiser:
         self._join = partial(Join, self.code, self._numbers, self.matrices, self._state)
         self._layouts: dict[Hashable, Layouts] = {}  # remembered, or nested loops would take exponential time
         self._statements = self._visits = self._work = 0
-        self.boundary = Boundary(self.code, entry, fixed)
+        self.boundary = Boundary(self.code, entry, fixed, self.matrices.publish)
 
         self._state.restore(self.boundary.inputs)
         self._loop(site.loop, self.boundary.turns)

@@ -46,6 +46,7 @@ class Buffer:
     address: str | None = None
     given: tuple[int, Shape, bool] | None = None  # the input's position, shape and order
     written: bool = False
+    on_stack: bool = False  # a single cell, which can then live in a register, and reaches the arena only at an exit
 
 
 class View(NamedTuple):

@@ -104,4 +104,4 @@ class _Functions:
         call = self._call
         if not isinstance(b, _Symbol):
             return call("select", call(comparison, b, a), b, a)
-        return call("select", call("|", call(comparison, a, b), call("!=", a, a)), a, b)
+        return call("select", call("==", a, a), call("select", call(comparison, a, b), a, b), a)

@@ -28,6 +28,7 @@ _CONVERSIONS = {
     ("double", "i1"): "fcmp une double {}, 0.0",
     ("i64", "i1"): "icmp ne i64 {}, 0",
 }
+LIKELY = ", !prof !0"  # after a branch or a select whose test is nearly always true
 _MOSTLY_TRUE = '!0 = !{!"branch_weights", i32 10000, i32 1}'
 
 
@@ -138,7 +139,7 @@ class Function:
     def branch(self, truth: str, mostly_true: bool = False) -> tuple[str, str]:
         """Gives the labels of the two ways, which are yet to be placed."""
         yes, no = self.fresh_name(), self.fresh_name()
-        self.do(f"br i1 {truth}, label %{yes}, label %{no}{', !prof !0' * mostly_true}")
+        self.do(f"br i1 {truth}, label %{yes}, label %{no}{LIKELY * mostly_true}")
         return yes, no
 
     @contextmanager

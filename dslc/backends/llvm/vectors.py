@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from dslc.backends.llvm.elementary import LANE_BY_LANE, VECTORISED, Elementary
-from dslc.backends.llvm.function import Carried, Function, Integer, in_every_lane, vector_type
+from dslc.backends.llvm.function import LIKELY, Carried, Function, Integer, in_every_lane, vector_type
 from dslc.lops.formulas import CONNECTIVES, Renderer, primitives_of
 from dslc.ops.cell import CellOp
 
@@ -39,6 +39,7 @@ class Vectors:
         self.type, self._truths = vector_type(lanes, self.cell), vector_type(lanes, "i1")
         self._suffix = f"v{lanes}" * (lanes > 1) + f"f{8 * CELL_BYTES[self.cell]}"
         self._renderer = Renderer(self.emit, self.constant)
+        self._likely: set[str] = set()  # tests that a number is not NaN. As branches, they delay no chain of scalars
 
     def constant(self, value: float) -> str:
         bits = struct.pack(">d", np.float32(value) if self.cell == "float" else value).hex()
@@ -54,12 +55,16 @@ class Vectors:
         """A primitive of the formulas, or an intrinsic such as "fmuladd"."""
         f = self._f
         if primitive in _INSTRUCTIONS:
-            return f.let(f"{_INSTRUCTIONS[primitive]} {self.type} {', '.join(operands)}")
+            result = f.let(f"{_INSTRUCTIONS[primitive]} {self.type} {', '.join(operands)}")
+            if primitive == "==" and operands[0] == operands[1] and self.lanes == 1:
+                self._likely.add(result)
+            return result
         if primitive in CONNECTIVES:
             return f.integer(primitive, operands[0], operands[1], self._truths)
         if primitive in ("select", "number"):
             test, yes, no = operands if primitive == "select" else (*operands, self.constant(1), self.constant(0))
-            return f.let(f"select {self._truths} {test}, {self.type} {yes}, {self.type} {no}")
+            hint = LIKELY * (test in self._likely)
+            return f.let(f"select {self._truths} {test}, {self.type} {yes}, {self.type} {no}{hint}")
         if primitive == "single":
             return self.cast(self.cast(operands[0], self.cell, "float"), "float", self.cell)
         if primitive == "fmod":
