@@ -19,8 +19,10 @@ from dslc.api.modules import Function, Module
 from dslc.api.settings import Settings, config_of
 from dslc.base.errors import ScriptError
 from dslc.base.source import Source
+from dslc.frontend.dml.loader import read_source
+from dslc.frontend.dml.pragmas import declared_precision
 from dslc.frontend.entries import Held
-from dslc.frontend.languages import LANGUAGES, language_for
+from dslc.frontend.languages import DML, LANGUAGES, language_for
 from dslc.interactive import snapshots
 from dslc.interactive.display import pictures
 from dslc.interactive.workspace import Shown, Workspace
@@ -173,7 +175,11 @@ def _output_names(outputs: Iterable[str]) -> list[str]:
 
 
 def _session_for(script: Script, settings: Settings) -> Session:
-    dialect: Any = language_for(settings.get("dialect"), _path_of(script)).name
+    path = _path_of(script)
+    dialect: Any = language_for(settings.get("dialect"), path).name
+    if dialect == DML.name and "precision" not in settings and (path is None or os.path.isfile(path)):
+        declared: Any = declared_precision(read_source(path) if path else Source("<script>", str(script)))
+        settings = settings | Settings(precision=declared or "float64")
     return Session(**settings | Settings(dialect=dialect))
 
 

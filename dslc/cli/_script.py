@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from dslc.base.resources import EXAMPLES
 from dslc.base.source import Source
 from dslc.cli._arguments import WORDS, script_arguments, split_pairs, unknown_flag, warn_of_unread
 from dslc.cli._options import PLACEMENT, configuration, options
+from dslc.frontend.dml.pragmas import declared_precision
 from dslc.frontend.languages import DML, LANGUAGES, Language, language_for
 from dslc.frontend.loading import ScriptLoader
 from dslc.ir.units import Unit
@@ -58,8 +59,15 @@ def load_script(
     else:
         loader = ScriptLoader(config, arguments)
         unit = loader.load_text(Source("<script>", text), language.name)
+    if language is DML:
+        config = with_declared_precision(config, settings, unit.source)
     warn_of_unread(arguments, loader.argument_names(unit))
     return Script(unit, loader, arguments, config, language)
+
+
+def with_declared_precision(config: Config, flags: Mapping[str, Any], source: Source) -> Config:
+    """A flag wins over the script, and the script over the settings file."""
+    return config._replace(precision=flags.get("precision") or declared_precision(source) or config.precision)
 
 
 def require_dml(feature: str, file: Path | str, hint: str | None = None, dialect: str | None = None) -> None:

@@ -47,7 +47,7 @@ def _findings(checked: Checked, config: Config, portable: bool) -> Iterator[tupl
         if portable:
             from dslc.frontend.dml.portability import unportable
 
-            yield from unportable(checked.routines[0].unit, checked.checker)
+            yield from unportable(checked.routines[0].unit, checked.checker, config)
 
 
 def size_faults(checked: Checked, config: Config) -> list[ScriptError]:

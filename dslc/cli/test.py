@@ -20,7 +20,7 @@ from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.cli._options import configuration, options
 from dslc.cli._probes import TRAP_OPTION, session_maker
-from dslc.cli._script import require_dml
+from dslc.cli._script import require_dml, with_declared_precision
 from dslc.compile.program import Program
 from dslc.frontend.assembly import standard_program
 from dslc.frontend.loading import ScriptLoader
@@ -44,7 +44,7 @@ def test(paths: tuple[Path, ...], keyword: str, fail_fast: bool, show_output: bo
     if config.seed is None:
         config = config._replace(seed=_DEFAULT_SEED)
     counts: Counter[str] = Counter()
-    for name, printed, error in _outcomes(_test_files(paths or [Path()]), keyword, config, make_session):
+    for name, printed, error in _outcomes(_test_files(paths or [Path()]), keyword, config, settings, make_session):
         counts["failed" if error else "passed"] += 1
         click.echo(f"{click.style('FAIL', fg='red') if error else click.style('ok  ', fg='green')}  {name}")
         if printed and (error or show_output):
@@ -75,7 +75,11 @@ def _test_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _outcomes(
-    files: Sequence[Path], keyword: str, config: Config, make_session: Callable[[Config], Session]
+    files: Sequence[Path],
+    keyword: str,
+    config: Config,
+    flags: dict[str, Any],
+    make_session: Callable[[Config], Session],
 ) -> Iterator[tuple[str, str, ScriptError | None]]:
     """Each test's name, what it printed, and how it failed. A file that does not load counts as one failure."""
     loader = ScriptLoader(config)
@@ -87,7 +91,9 @@ def _outcomes(
             continue
         for name, routine in unit.routines.items():
             if name.startswith("test_") and keyword in f"{file}::{name}":
-                session = make_session(config._replace(data_folder=file.parent))
+                session = make_session(
+                    with_declared_precision(config, flags, unit.source)._replace(data_folder=file.parent)
+                )
                 session.output = output = io.StringIO()
                 with closing(session), session.limiting_blas():
                     failure = _failure(routine, standard_program(session, loader, {}))

@@ -61,6 +61,7 @@ class Walker:
         self.faults: list[ScriptError] = []  # what would fail, if a run came to it
         self.stop: ScriptError | None = None  # the call of stop that every run comes to
         self.on_guess: Callable[[Place, str, tuple[Lazy, ...]], None] = lambda *_: None
+        self.on_call: Callable[[Place, ir.Call, list[Lazy]], None] = lambda *_: None
         self._session = session
         self._checker = checker
         self._arguments = arguments
@@ -165,7 +166,8 @@ class Walker:
         ]
         if isinstance(binding.callee, Builtin) and binding.callee.walks_list and type(values[0]) is ListValue:
             self._effort.list_steps += 1
-            self._effort.note(values[1] if call.name == "[]" and type(values[1]) is int else None)
+            self._effort.note(values[1] if call.name in ("[]", "[[]]") and type(values[1]) is int else None)
+        self.on_call(frame.place, call, values)
         self._effort.note(tuple(shapes))
         _release(frame, dying)
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from dslc import ir
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid
 from dslc.hot_loops.matrices import Matrices
@@ -45,7 +46,7 @@ class Calls:
         }
 
     def result_of(self, builtin: Builtin, arguments: Sequence[Symbol], named: Mapping[str, Symbol]) -> Symbol:
-        indexes_list = builtin.name in ("[]", "[]=") and isinstance(arguments[0], Entries)
+        indexes_list = builtin.name in ir.INDEXING and isinstance(arguments[0], Entries)
         if builtin.name in self._special and not indexes_list:
             return self._special[builtin.name](*arguments)
         if builtin.casts_to:

@@ -323,7 +323,7 @@ class Specialiser:
         arguments = [each.default if at is None else passed[at] for at, each in parameters]
         arguments += [passed[at] for at in binding.rest]
         self._work += statement_work(on_scalars=all(map(is_number, arguments)))
-        if statement.updates and not isinstance(arguments[0], Entries):
+        if (statement.updates or builtin.name == "[]=") and not isinstance(arguments[0], Entries):
             return self._store(statement, [self._calls.write_indexed(statement.targets[0], *arguments)])
         if builtin.name == "ifelse" and is_number(arguments[0]) and not any(map(is_matrix, arguments)):
             arms = [partial(self._store, statement, [picked]) for picked in arguments[1:]]

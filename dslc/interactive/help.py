@@ -11,12 +11,19 @@ from typing import NamedTuple
 
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
-from dslc.frontend.languages import Language
+from dslc.frontend.entries import Held
+from dslc.frontend.languages import DML, Language
 from dslc.interactive.display import summary
 from dslc.interactive.workspace import Workspace
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.builtin import Parameter
 from dslc.values import scalars
+from dslc.values.frames import Frame
+from dslc.values.lists import ListValue
+
+_FIELD = re.compile(r"[A-Za-z]\w*", re.A)
+_KEY = r"""\$(\w+)|\[\[ *(?:["']([^"']*)["']|(\d{1,9})) *\]\]"""
+_ENTRY_PATH = re.compile(rf"(?<![\w$])([A-Za-z]\w*)((?:{_KEY})*)\$\Z")
 
 
 class Help(NamedTuple):
@@ -100,10 +107,34 @@ def completions(workspace: Workspace, before: str) -> list[Completion]:
     if last and last.lastgroup in ("comment", "string", "number"):
         return []
     word = last[0] if last and last.lastgroup == "name" else ""
+    if language is DML and (path := _ENTRY_PATH.search(before[: len(before) - len(word)])):
+        entries = _entries_of(workspace, path[1], path[2])
+        return [Completion(name, len(word), note) for name, note in entries if name.startswith(word)]
     found = dict(_argument_names(workspace, before[: len(before) - len(word)]))
     if word or not found:
         found |= {text: note for text, note in _names(workspace, word) if text not in found}
     return [Completion(text, len(word), note) for text, note in found.items() if text.startswith(word)]
+
+
+def _entries_of(workspace: Workspace, variable: str, keys: str) -> Iterator[tuple[str, str]]:
+    """The names that may follow a `$`, in what the keys lead to."""
+    value = workspace.variables.get(variable)
+    for field, name, position in re.findall(_KEY, keys):
+        if type(value) is not ListValue:
+            return
+        at = (
+            int(position) - 1 if position else value.position_of(field or name) if value.has_name(field or name) else -1
+        )
+        value = value.buffer[at] if 0 <= at < value.length else None
+    if type(value) is Frame:
+        yield from ((name, "column") for name in value.names if _FIELD.fullmatch(name))
+    elif type(value) is ListValue:
+        named = zip(value.names or (), value.entries, strict=False)
+        yield from ((name, _note(Held(entry), DML)) for name, entry in named if _FIELD.fullmatch(name))
+
+
+def _note(held: Held, language: Language) -> str:
+    return summary(held, language).partition(",")[0][:30]
 
 
 def _argument_names(workspace: Workspace, before: str) -> Iterator[tuple[str, str]]:
@@ -121,7 +152,7 @@ def _argument_names(workspace: Workspace, before: str) -> Iterator[tuple[str, st
 def _names(workspace: Workspace, word: str) -> Iterator[tuple[str, str]]:
     language, scope = workspace.language, workspace.scope
     for name in sorted(workspace.variables):
-        yield name, summary(workspace.variable(name), language).partition(",")[0][:30]
+        yield name, _note(workspace.variable(name), language)
     yield from ((name, "function") for name in sorted(scope.routines))
     for prefix, unit in sorted(scope.imports.items()):
         if word.startswith(qualifier := prefix + language.separator):

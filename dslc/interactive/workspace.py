@@ -23,6 +23,7 @@ from dslc.compile.program import Program
 from dslc.compile.support import Unset
 from dslc.frontend.assembly import standard_program
 from dslc.frontend.dml.loader import read_source
+from dslc.frontend.dml.pragmas import declared_precision
 from dslc.frontend.entries import EntryLoader, Held, Known, Loaded, call_entry, declared
 from dslc.frontend.languages import DAPHNE, Language, language_for
 from dslc.ir.units import Callee, Routine, Unit
@@ -118,6 +119,9 @@ class Workspace:
     def run(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> list[Shown]:
         """Run an entry, or a script that lies in a folder. Of its variables, only the `wanted` need be computed."""
         self.reload_edited_files()
+        precision = self.session.config.precision
+        if declared_precision(source) not in (None, precision):
+            self.session.note(f"dslc: this session keeps its precision, {precision}; choose another when you start it")
         with self.transaction():
             unit, value_types, labels = self.prepare(source, script_in, wanted)
             with self._running(unit):

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from dslc.library.builtin import Signature
 
 
+INDEXING = ("[]", "[[]]", "[]=")  # the calls whose last four arguments are a top, a bottom, a left and a right
+
+
 class Const(NamedTuple):
     value: Scalar | None  # None marks an operand that was left out, such as a bound of an index
     span: Span

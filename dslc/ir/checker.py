@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Place, Span
 from dslc.ir.liveness import Liveness, liveness_of
-from dslc.ir.units import Binding, Loader, Routine, bind, resolve
+from dslc.ir.units import OWN, Binding, Callee, Loader, Routine, bind, resolve
 from dslc.library.builtin import Builtin
 
 # Each search for a similar name goes through all variables, so a script full of mistakes gets only so many.
@@ -39,7 +41,7 @@ class Checker:
             if routine in self.checked:
                 continue
             self.checked[routine] = None
-            check = _RoutineCheck(self, routine, _MAX_SUGGESTIONS - len(errors))
+            check = _RoutineCheck(self, routine, _MAX_SUGGESTIONS - len(errors), in_script=root is routine.unit.main)
             stack = _stack_from(caller) if check.errors else []
             for error in check.errors:
                 error.stack += stack
@@ -57,8 +59,9 @@ def _stack_from(caller: _Caller | None) -> list[str]:
 
 
 class _RoutineCheck:
-    def __init__(self, checker: Checker, routine: Routine, suggestions: int) -> None:
+    def __init__(self, checker: Checker, routine: Routine, suggestions: int, in_script: bool) -> None:
         self.checker = checker
+        self.in_script = in_script
         self.suggestions = suggestions
         self.unit = routine.unit
         self.errors: list[ScriptError] = []
@@ -108,6 +111,8 @@ class _RoutineCheck:
                 self._block(inner)
 
     def _expression(self, expression: ir.Expression, statement: ir.Assign | None = None) -> None:
+        if isinstance(expression, ir.Call) and expression.callee is None:
+            self._quote_bare_name(expression)
         for variable in ir.variables_in(expression):
             if variable.name not in self.maybe_set:
                 self._report(self._undefined(variable.name), variable.span)
@@ -126,6 +131,37 @@ class _RoutineCheck:
                         error.hint = f"{expression.name} is a variable; index it with square brackets"
                     self._report(error, expression.span)
 
+    def _quote_bare_name(self, call: ir.Call) -> None:
+        """In `grad(f, ...)`, an f that is no variable names a function, which is checked as if it were called here."""
+        first = call.arguments[0] if call.arguments and call.labels[0] is None else None
+        if not isinstance(first, ir.Var) or first.name in self.maybe_set or call.name in self.unit.routines:
+            return
+        name, caller = first.name, None
+        with suppress(ScriptError):  # the check of the call itself reports it
+            caller = resolve(call.name, self.unit, self.checker.loader)
+        if not isinstance(caller, Builtin) or (caller.passes_on_from is None and caller.name != "gradcheck"):
+            return
+        try:
+            if caller.passes_on_from is None:
+                name = re.sub(r"(?:^|::)(?:forward|backward)$", "", name)
+                for way in ("forward", "backward"):
+                    self._reach(f"{name}::{way}" if name else way, call)
+            else:
+                callee, labels = self._reach(name, call), call.labels[caller.passes_on_from :]
+                if caller.differentiates or labels != (None,):  # eval spreads a single list
+                    bind(callee, name, labels)
+                name = name if self.in_script or "::" in name else OWN + name
+        except ScriptError as error:
+            error.hint = (self._similar(name) if error.message.startswith("unknown") else None) or error.hint
+            self._report(error, first.span)
+        call.arguments = (ir.Const(name, first.span), *call.arguments[1:])
+
+    def _reach(self, name: str, call: ir.Call) -> Callee:
+        callee = resolve(name, self.unit, self.checker.loader)
+        if isinstance(callee, Routine):
+            self.callees.setdefault(callee, call)
+        return callee
+
     @cached_property
     def _liveness(self) -> Liveness:
         return liveness_of(self.function)
@@ -136,7 +172,7 @@ class _RoutineCheck:
     def _undefined(self, name: str) -> ScriptError:
         hint = self._similar({"T": "TRUE", "F": "FALSE"}.get(name, name), "TRUE", "FALSE", "NaN", "Inf")
         if name in self.unit.routines:
-            hint = f'{name} is a function: call it, or pass "{name}" to eval'
+            hint = f'{name} is a function: call it, or pass it in quotes, as "{name}"'
         if self.inside_function and name in self.unit.main.assigned:
             hint = "a function sees only its parameters, so pass it as one"
         return ScriptError(f"undefined variable {name}", hint)

@@ -182,7 +182,7 @@ class _Search:
     def _note_accesses(self, statement: ir.Assign) -> None:
         value, whole = statement.value, (None, None)
         read = [] if isinstance(value, ir.Call) and value.name in _SIZES else ir.variables_in(value)
-        if isinstance(value, ir.Call) and value.name in ("[]", "[]=") and isinstance(value.arguments[0], ir.Var):
+        if isinstance(value, ir.Call) and value.name in ir.INDEXING and isinstance(value.arguments[0], ir.Var):
             top, bottom, left, right = value.arguments[-4:]
             verb = "adds to" if statement.accumulates else "writes" if statement.updates else "reads"
             access = _Access(read.pop(0).name, verb, (self._range(top, bottom), self._range(left, right)), value.span)

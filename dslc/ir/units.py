@@ -16,6 +16,9 @@ from dslc.values.kinds import DECLARED
 _NOT_BUNDLED = "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"
 
 
+OWN = "::"  # before a name in a string: it means what a call in the same file would
+
+
 class Routine:
     """A function written in a script, or the top level of one."""
 
@@ -114,6 +117,8 @@ def resolve_at_run_time(name: str, unit: Unit, script: Unit, loader: Loader, in_
 
     The last place to look is beside the routines `in_use`, such as the helpers in a builtin's file.
     """
+    if name.startswith(OWN):
+        return resolve(name.removeprefix(OWN), unit, loader)
     prefix = name.rpartition("::")[0]
     if name in script.routines or (prefix in script.imports and prefix not in unit.imports):
         unit = script

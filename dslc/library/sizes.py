@@ -103,8 +103,10 @@ def cellwise(*operands: Lazy) -> Unknown:
     kinds = [kind_of(operand) for operand in operands]
     if Matrix not in kinds:
         return Unknown(str if str in kinds else float if set(kinds) == {float} else None)
-    rows, cols = sizes_of(operands[kinds.index(Matrix)])
-    may_be_repeated = kinds.count(float) < len(kinds) - 1 and cols == 1
-    if may_be_repeated and any(sizes_of(each)[1] != 1 for each in operands if kind_of(each) is not float):
-        return Unknown(Matrix, None if rows == 1 else rows, None)
-    return Unknown(Matrix, rows, cols)
+    shapes = [sizes_of(each) for each, kind in zip(operands, kinds, strict=True) if kind is not float]
+    return Unknown(Matrix, *(_common_extent(extents) for extents in zip(*shapes, strict=True)))
+
+
+def _common_extent(extents: tuple[Size, ...]) -> Size:
+    """An extent of 1 is repeated to fit the others."""
+    return next((each for each in extents if each not in (1, None)), None if None in extents else 1)

@@ -119,6 +119,8 @@ class Merger:
         spans = [_lines(*change.bounds[:2]) for change in changes]
         if type(value) not in (ListValue, Frame) or slice(None) in spans:
             return self._replayed(value, changes)
+        if max(span.stop for span in spans) > extent_of(value).rows:  # a change adds an entry
+            return self._replayed(value, changes)
         # Each write copies a list or a frame, so it gets only the rows that this stretch has changed.
         skipped = min(span.start for span in spans)
         rows = (skipped + 1, max(span.stop for span in spans), None, None)

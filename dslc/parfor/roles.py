@@ -14,7 +14,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.ir.units import Binding
 from dslc.library.builtin import Builtin
 from dslc.values.frames import Frame
-from dslc.values.lists import ListValue
+from dslc.values.lists import ENTRY, ListValue
 from dslc.values.matrix import Matrix
 
 READS, WRITES, ADDS, ASSIGNS = "reads", "writes", "adds", "assigns"
@@ -56,12 +56,27 @@ def accesses_in(loop: ir.For, bindings: Mapping[ir.Call, Binding]) -> dict[str, 
         if isinstance(value, ir.Exists) and value.name in changed:
             raise MustRunInOrder(f"a turn asks whether {value.name} exists, which another may assign")
 
+    may_grow = {each.targets[0] for before, each in pairwise(assignments) if _calls(before, ENTRY)}
+    for each in assignments:
+        if _is_measure(each.value, bindings) and (lists := may_grow & changed & ir.names_read(each.value)):
+            raise MustRunInOrder(f"a turn asks for the length of {min(lists)}, to which another may add")
+
     found: dict[str, list[Access]] = defaultdict(list)
     for statement in statements:
         for access in () if statement in own_reads else _accesses(statement, addends, bindings):
             if access.name in changed:
                 found[access.name].append(access._replace(in_inner_loop=statement in nested))
     return found
+
+
+def _calls(statement: ir.Assign, name: str) -> bool:
+    return isinstance(statement.value, ir.Call) and statement.value.name == name
+
+
+def _is_measure(value: ir.Expression, bindings: Mapping[ir.Call, Binding]) -> bool:
+    return (
+        isinstance(value, ir.Call) and isinstance(callee := bindings[value].callee, Builtin) and bool(callee.measures)
+    )
 
 
 def _sums_in(assignments: list[ir.Assign]) -> tuple[dict[ir.Assign, ir.Atom], set[ir.Assign]]:
@@ -75,7 +90,7 @@ def _sums_in(assignments: list[ir.Assign]) -> tuple[dict[ir.Assign, ir.Atom], se
             assert isinstance(total, ir.Call)
             addends[each] = total.arguments[1]
             own_reads.update([latest_reads[each.value.span]] if each.updates else [])
-        elif isinstance(each.value, ir.Call) and each.value.name == "[]":
+        elif _calls(each, "[]"):
             latest_reads[each.value.span] = each
     return addends, own_reads
 
@@ -91,14 +106,14 @@ def _accesses(
         return
     value, read = statement.value, ir.variables_in(statement.value)
     if isinstance(value, ir.Call):
-        bounds = value.arguments[-4:] if value.name in ("[]", "[]=") else ()
+        bounds = value.arguments[-4:] if value.name in ir.INDEXING else ()
         if statement.accumulates:
             yield Access(read.pop(0).name, ADDS, statement, bounds, addends[statement])
         elif statement.updates:
             yield Access(read.pop(0).name, WRITES, statement, bounds, value.arguments[1])
         elif bounds and isinstance(value.arguments[0], ir.Var):
             yield Access(read.pop(0).name, READS, statement, bounds)
-        elif isinstance(callee := bindings[value].callee, Builtin) and callee.measures:
+        elif _is_measure(value, bindings):
             read = []
     yield from (Access(each.name, READS, statement) for each in read)
     if not (statement.updates or statement.accumulates):

@@ -24,6 +24,7 @@ from dslc.parfor.parcels import Parcel, pack, unpack
 from dslc.parfor.roles import OWN, MustRunInOrder, Role
 from dslc.runtime.session import Session
 from dslc.values.kinds import SCALAR_TYPES, Lazy
+from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix
 from dslc.values.scalars import Scalar
 
@@ -124,6 +125,8 @@ class _Task:
         def keep(session: Session, name: str, value: Lazy) -> None:
             if self._code.roles[name] not in OWN:
                 self._journal.keep(name, value)
+            elif type(value) is ListValue and value.length != self._inputs[name].length:
+                raise MustRunInOrder(f"a turn adds an entry to {name}")
             elif bounds := self._stretch.bounds.get(name):
                 self._journal.keep(name, read_indexed(session, value, *bounds))
 

@@ -12,6 +12,8 @@ from dslc.values.matrix import share
 # A longer list lends its buffer to the list appended to it, so that growing one takes linear time. A shorter one
 # does not, as it would keep the appended matrices alive.
 _SHARED_FROM = 64
+# `L[[key]] = v` is `L[key] = wrapped`, where v is the only entry of `wrapped`, and has this name.
+ENTRY = "[[]]="
 
 
 class ListValue:
@@ -54,6 +56,11 @@ class ListValue:
         """The entries without a name, and the others. Of two with the same name, the later counts."""
         labelled = list(zip(self.names or [""] * self.length, self.entries, strict=True))
         return [entry for name, entry in labelled if not name], {name: entry for name, entry in labelled if name}
+
+    def has_name(self, name: str) -> bool:
+        with suppress(ValueError):
+            return (self._name_buffer or self._names or ()).index(name, 0, self.length) >= 0
+        return False
 
     def position_of(self, name: str) -> int:
         with suppress(ValueError):

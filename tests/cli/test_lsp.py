@@ -161,6 +161,13 @@ def test_definitions_are_found_across_files(editor):
     assert editor.definition("ra|nd") is None
 
 
+def test_entries_and_bare_names_have_definitions(editor):
+    editor.open("main.dml", MAIN + "m = list(rows=2); m$W = X\n[h, g] = grad(half, m$rows + sum(m$W))\n")
+    assert editor.definition("grad(h|alf") == ("main.dml", 7, 0)
+    assert editor.definition("m$r|ows") == ("main.dml", 9, 9)
+    assert editor.definition("sum(m$|W") == ("main.dml", 9, 20)
+
+
 def test_names_keep_their_meaning_while_the_text_is_broken(editor):
     editor.open("main.dml", MAIN)
     assert editor.diagnostics() == []

@@ -14,6 +14,14 @@ import dslc as package
 from tests.running import Module
 
 WHOLLY_NATIVE = {
+    "entries of lists": """
+        m = list(W=matrix(1, 2, 3), inner=list(count=0, total=0.5)); before = m
+        for (i in 1:50) {
+          m$W[1, 2] += as.scalar((colSums(m$W) - m$W)[2, 2]) / i ^ 2
+          m$inner$count += 1
+          m[[2]][["total"]] = m$inner$total + sum(m$W)
+        }
+        print(m$inner$count + " " + m$inner$total + " " + sum(before$W))""",
     "cells of a large matrix": """
         D = matrix(0, 300, 200); before = D
         for (i in 2:300) for (j in 200:2) D[i, j] = max(as.scalar(D[i - 1, j]), as.scalar(D[i, j - 1])) + i %% j

@@ -199,11 +199,17 @@ def test_an_edited_file_is_reloaded_and_a_broken_edit_leaves_the_old_version(dsl
         ("rand(rows=2, spars", ["sparsity="]),
         ('print("wei', []),
         ("nothing(1, wei", ["weights"]),
+        ("model$", ["W", "blocks"]),
+        ("1 + model$b", ["blocks"]),
+        ("model$blocks[[1]]$", ["bias"]),
+        ('model[["blocks"]][[2]]$', []),
+        ("weights$", []),
     ],
 )
 def test_completion(before, expected):
     workspace = Workspace(Session(Config()), DML)
     workspace.run(Source("", 'source("nn/layers/affine.dml") as affine; weights = 1'))
+    workspace.run(Source("", "model = list(W=matrix(1, 2, 2), blocks=list(list(bias=1)))"))
     assert [each.text for each in completions(workspace, before)] == expected
 
 

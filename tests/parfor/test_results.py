@@ -41,6 +41,7 @@ INDEPENDENT = {
     "a sum of scalars": "parfor (i in 1:n, check=0) s += sum(X) / i",
     "text that is added to": 's = ""; parfor (i in 1:n, check=0) s += "," + i',
     "own entries": 'parfor (i in 1:n) L[i] = list(list(X[i, ], "a" + i, sum(X) > i))',
+    "own entries by key": "parfor (i in 1:n) { L[[i]] = list(X[i, ]); L[[i]]$sum = sum(X[i, ]) }",
     "other entries": "parfor (i in 1:n) L[n + 1 - i] = X[i, ]",
     "named entries": 'L = list(a1=0, a2=0, a3=0, a4=0); parfor (i in 1:4) L["a" + i] = sum(X * i)',
     "own rows of a frame": 'parfor (i in 1:n) F[i, 2] = "row " + i',
@@ -233,3 +234,17 @@ def test_each_turn_is_dealt_once_and_waves_follow_each_other(count, seconds, wor
         assert all(task == sorted(task, key=min) and max(map(len, task)) <= longest for task in wave)
         dealt += sorted(turn for task in wave for stretch in task for turn in stretch)
     assert dealt == list(range(3, 3 + count))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        'parfor (i in 1:n) L[["a" + i]] = sum(X * i); s = names(L)[[n + 3]]',
+        "parfor (i in 1:20) L[[i]] = sum(X * i)",
+        "parfor (i in 1:20) L[[i + 2]] = sum(X * i)",
+        'parfor (i in 1:n) { L[["a" + i]] = sum(X); R[i, 1] = length(L) }',
+        "parfor (i in 1:n, check=0) L[[1]] += sum(X * i)",
+    ],
+)
+def test_turns_that_add_entries(dslc, spread, loop):
+    like_for(dslc, SET_UP + loop + SHOW)

@@ -21,6 +21,7 @@ from dslc.interactive.help import Help, function_help, module_help
 from dslc.ir.units import Routine, Unit, resolve
 
 _Token = re.Match[str]
+_TAKE_A_FUNCTION = ("eval", "evalList", "grad", "vjp")
 
 
 class Meaning(NamedTuple):
@@ -66,8 +67,13 @@ class Document:
             return self._module(after[-1], span)
         if before == [")", "as"] or (separator and offset < span.start + len(prefix)):
             return self._module(prefix, span._replace(end=span.start + len(prefix)))
+        is_called = before in [[name, "("] for name in _TAKE_A_FUNCTION]
         if tokens[at].lastgroup == "string":
-            return self._function(word[1:-1], span) if before in (["eval", "("], ["evalList", "("]) else None
+            return self._function(word[1:-1], span) if is_called else None
+        if before[-1:] == ["$"] and re.match(r"[\w\])]", self.source.text[: span.start - 1][-1:]):
+            return self._entry(tokens, at)
+        if (is_called or before == ["gradcheck", "("]) and not self._is_assigned(tokens, at):
+            return self._module(word, span) or self._function(word, span)
         if separator or after[:1] == ["("] or _defines_function(tokens, at):
             return self._function(word, span)
         return self._variable(tokens, at)
@@ -85,16 +91,38 @@ class Document:
             return Meaning(span, function_help(name, callee, DML), place)
         return None
 
+    def _is_assigned(self, tokens: list[_Token], at: int) -> bool:
+        routines = [each for each in self._unit.routines.values() if each.function.span.start <= tokens[at].start()]
+        is_in_function = list(_scopes(tokens))[at] != -1 and routines
+        routine = max(routines, key=lambda each: each.function.span.start) if is_in_function else self._unit.main
+        return tokens[at][0] in {*routine.assigned, *(each.name for each in routine.function.parameters)}
+
+    def _entry(self, tokens: list[_Token], at: int) -> Meaning | None:
+        """An entry stems from where the file first sets that name, in `list(name=...)` or `L$name = ...`."""
+        callers: list[str] = []
+        words = ["", *_words(tokens), "", ""]
+        for token, previous, following, further in zip(tokens, words, words[2:], words[3:], strict=False):
+            is_set = following == "=" and further != "=" and (previous == "$" or callers[-1:] == ["list"])
+            if is_set and token[0] == tokens[at][0]:
+                return self._origin(tokens[at], token)
+            if token[0] == "(":
+                callers.append(previous)
+            elif token[0] == ")":
+                del callers[-1:]
+        return None
+
     def _variable(self, tokens: list[_Token], at: int) -> Meaning | None:
         """Blocks have no scope, so a variable stems from where its function first names it."""
         scopes = list(_scopes(tokens))
         if scopes[at] is None or tokens[at][0] in DML.keywords | DML.constants:
             return None
         in_scope = (token for token, scope in zip(tokens, scopes, strict=True) if scope == scopes[at])
-        first = next(token for token in in_scope if token[0] == tokens[at][0])
+        return self._origin(tokens[at], next(token for token in in_scope if token[0] == tokens[at][0]))
+
+    def _origin(self, asked: _Token, first: _Token) -> Meaning:
         line, place = self.source.line_around(first.start()), Place(self.source, Span(*first.span()))
         origin = Help(self.source.text[line.start : line.end].strip(), "", f"line {place.line}")
-        return Meaning(Span(*tokens[at].span()), origin, place)
+        return Meaning(Span(*asked.span()), origin, place)
 
 
 def _words(tokens: list[_Token]) -> list[str]:

@@ -35,6 +35,13 @@ class Index(NamedTuple):
     end: int
 
 
+class Key(NamedTuple):
+    """What picks an entry: `$name`, or the value in `[[...]]`."""
+
+    code: Code
+    end: int
+
+
 def span_of(token: Token) -> Span:
     assert token.start_pos is not None and token.end_pos is not None
     return Span(token.start_pos, token.end_pos)
@@ -150,8 +157,26 @@ class ExpressionLowering(Transformer):
         return Index([end or Code([], ir.Const(None, span_of(closing))) for end in ends], closing.end_pos)
 
     def indexed(self, children: list[Any]) -> Code:
-        name, index = children
-        return self._apply("[]", [self.variable([name]), *index.bounds], Span(name.start_pos, index.end))
+        whole, index = children
+        span = Span(whole.atom.span.start, index.end)
+        if whole.block or self.text.text[span.start] == "(":
+            self.extensions[span] = "indexed value"
+        return self._apply("[]", [whole, *index.bounds], span)
+
+    def key(self, children: list[Any]) -> Key:
+        first, last = span_of(children[0]), span_of(children[-1])
+        self.extensions[Span(first.start, last.end)] = "entry"
+        return Key(children[1] if len(children) > 1 else Code([], ir.Const(children[0][1:], first)), last.end)
+
+    def _bounds_of(self, key: Key) -> list[Code]:
+        """Those of `L[key]`, so that whatever follows indices also follows keys."""
+        return [key.code, *(Code([], ir.Const(None, key.code.atom.span)) for _ in range(3))]
+
+    def _entry_of(self, whole: Code, key: Key) -> Code:
+        return self._apply("[[]]", [whole, *self._bounds_of(key)], Span(whole.atom.span.start, key.end))
+
+    def entry(self, children: list[Any]) -> Code:
+        return self._entry_of(children[0], self.key(children[1:]))
 
     def passed(self, children: list[Any]) -> tuple[str | None, Code]:
         return (str(children[0]) if children[0] else None), children[-1]

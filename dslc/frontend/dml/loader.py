@@ -25,6 +25,7 @@ from dslc.values import scalars
 MAX_SCRIPT_BYTES = 20_000_000
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
+_ARGUMENT = re.compile(r"(?:(?<![\w\])])|(?<=\bin))\$(\w+)")  # not the name of an entry
 
 
 @cache
@@ -107,7 +108,7 @@ class DmlLoader:
 
     def argument_names(self, script: Unit) -> set[str]:
         """The $names that a script and the files loaded so far mention."""
-        return {name for unit in (script, *self._units.values()) for name in re.findall(r"\$(\w+)", unit.source.text)}
+        return {name for unit in (script, *self._units.values()) for name in _ARGUMENT.findall(unit.source.text)}
 
     def _link(self, unit: Unit) -> None:
         for each in unit.module.imports:

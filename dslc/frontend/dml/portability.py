@@ -14,17 +14,25 @@ from typing import Any, NamedTuple
 
 from dslc import ir
 from dslc.base import resources
+from dslc.base.config import Config
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place, Span
+from dslc.dry_run.session import DrySession
+from dslc.dry_run.walker import Walker
 from dslc.frontend.dml.parser import extensions_in
+from dslc.frontend.dml.pragmas import declared_precision
 from dslc.io import hub
 from dslc.io.parts import plain_suffix
 from dslc.io.settings import FORMATS
 from dslc.ir.checker import Checker
 from dslc.ir.inference import Inference
 from dslc.ir.units import Binding, Routine, Unit
+from dslc.library.builtin import Builtin
+from dslc.values.kinds import Lazy
+from dslc.values.matrix import ONE_CELL, Matrix
 
 _SCRIPTS = resources.ROOT / "scripts"
+_CELL_OPERATORS = ("+", "-", "*", "/", "^", "%%", "%/%", "==", "!=", "<", "<=", ">", ">=", "&", "|", "min", "max")
 
 
 class _Objection(NamedTuple):
@@ -38,6 +46,8 @@ _SYNTAX = {
     "continue": _Objection("SystemDS has no continue", "put the rest of the turn under an if"),
     "&&": _Objection("SystemDS has no &&", "use &, which evaluates both sides, or two ifs"),
     "||": _Objection("SystemDS has no ||", "use |, which evaluates both sides, or else if"),
+    "entry": _Objection("SystemDS has no $name or [[...]]", 'write L["name"], with a cast such as as.matrix(...)'),
+    "indexed value": _Objection("SystemDS indexes only variables", "assign the value to one first"),
     "ifdef": _Objection("SystemDS takes ifdef only as a whole statement", "assign it first, as in n = ifdef($n, 10)"),
 }
 
@@ -47,18 +57,41 @@ def systemds_names() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("systemds.toml").read_text(encoding="utf-8"))
 
 
-def unportable(script: Unit, checker: Checker) -> Iterator[tuple[str, ScriptError]]:
+def unportable(script: Unit, checker: Checker, config: Config) -> Iterator[tuple[str, ScriptError]]:
     """Each with its severity, in a script that has no errors and in the user's files that it sources."""
-    units = [script]
+    units, by_sizes = [script], _found_by_sizes(script, checker, config)
     for unit in units:
         units += [each for each in dict.fromkeys(unit.imports.values()) if each not in units and not _module_name(each)]
         found = [(span, _SYNTAX[word]) for span, word in extensions_in(unit.source).items()]
         found += _imports(unit, script)
+        found += [(place.span, each) for place, each in by_sizes.items() if place.source is unit.source]
+        if unit is script and declared_precision(unit.source) == "float32":
+            found.append((Span(0, 0), _Objection("SystemDS runs this script in float64", None, "warning")))
         for routine in [*unit.routines.values(), *[unit.main] * (unit is script)]:
             yield from (("error", error) for error in checker.check(routine))
             found += _statements(routine, checker)
         for span, (message, hint, severity) in sorted(found, key=lambda each: each[0]):
             yield severity, ScriptError(message, hint, Place(unit.source, span))
+
+
+def _found_by_sizes(script: Unit, checker: Checker, config: Config) -> dict[Place, _Objection]:
+    """What shows only in the sizes of operands, as far as a walk without data knows them."""
+    found, walker = {}, Walker(DrySession(config), checker, {})
+
+    def inspect(place: Place, call: ir.Call, values: list[Lazy]) -> None:
+        callee = checker.bindings[call].callee
+        shapes = [each.shape if type(each) is Matrix else ONE_CELL for each in values]
+        if call.name in ("[]", "[]=") and any(each != ONE_CELL for each in shapes[-4:]):
+            found[place] = _Objection("SystemDS has no vector indices", "multiply by table(seq(1, n), positions)")
+        elif isinstance(callee, Builtin) and len(shapes) == 2 and (callee.total or call.name in _CELL_OPERATORS):
+            left, right = shapes
+            is_outer = left.cols == 1 and right.rows == 1
+            if left != ONE_CELL and not is_outer and (left.rows == 1 < right.rows or left.cols == 1 < right.cols):
+                found[place] = _Objection("SystemDS repeats only the right operand", "put the larger first")
+
+    walker.on_call = inspect
+    walker.walk(script.main)
+    return found
 
 
 def _module_name(unit: Unit) -> str | None:
@@ -90,6 +123,8 @@ def _statements(routine: Routine, checker: Checker) -> Iterator[tuple[Span, _Obj
         return
     types = Inference(routine, checker.bindings).operands
     for statement, call in calls.items():
+        if _passes_bare_name(call, routine.unit):
+            yield call.arguments[0].span, _Objection("SystemDS takes a function's name only in quotes")
         if call.name in ("[]", "[]=") and str in types[statement][-2:]:
             yield call.span, _Objection("SystemDS cannot pick a column by its name", "use its position")
         elif call.name.replace("::", "_").replace(".", "_").isidentifier():  # not an operator
@@ -98,6 +133,12 @@ def _statements(routine: Routine, checker: Checker) -> Iterator[tuple[Span, _Obj
         for each in ir.walk(loop.body) if isinstance(loop, ir.For) and loop.checked else ():
             if each in calls and (call := calls[each]).name in ("stop", "assert"):
                 yield call.span, _Objection(f"SystemDS refuses {call.name} in a parfor", "add check=0 to the loop")
+
+
+def _passes_bare_name(call: ir.Call, unit: Unit) -> bool:
+    """The checker has made a string of it."""
+    first = call.arguments[0] if call.arguments else None
+    return isinstance(first, ir.Const) and type(first.value) is str and unit.source.text[first.span.start].isalpha()
 
 
 def _call(call: ir.Call, binding: Binding, unit: Unit) -> Iterator[_Objection]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lark import Token
@@ -10,9 +11,11 @@ from lark import Token
 from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
-from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
+from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, Key, span_of, unquote
 from dslc.frontend.dml.jumps import Turn, while_until
 from dslc.frontend.dml.mistakes import advice_for
+from dslc.frontend.dml.pragmas import check_precision
+from dslc.values.lists import ENTRY
 
 # Python's compiler sets these two limits.
 MAX_BLOCKS = 80
@@ -22,7 +25,7 @@ _ARMS_PER_CHAIN = 16
 
 _PIN = re.compile(r"#@\s*(cpu|gpu)\s*", re.I)
 _BLANKS_AND_COMMENTS = re.compile(r"(?:\s+|#[^\n]*|/\*.*?\*/)*", re.S)
-_AFTER_A_NAME = re.compile(r"=|<-|\+=|\(")
+_AFTER_A_NAME = re.compile(r"=|<-|\+=|\(|\$")
 _VALUE_TYPES = {"int": "int", "integer": "int", **{name: name for name in ("double", "boolean", "string", "unknown")}}
 _OTHER_TYPE_NAMES = {"float": "double", "numeric": "double", "long": "int", "str": "string", "logical": "boolean"}
 _PARFOR_OPTIONS = (
@@ -49,6 +52,17 @@ class Lowered(NamedTuple):
 class Target(NamedTuple):
     variable: ir.Var
     position: Index | None
+    keys: Sequence[Key] = ()  # the way to the entry that is meant
+
+    @property
+    def is_whole(self) -> bool:
+        return self.position is None and not self.keys
+
+
+def _hoisted(block: ir.Block, code: Code) -> Code:
+    """Moves the statements to the block, so that the value can be used twice."""
+    block += code.block
+    return Code([], code.atom)
 
 
 class Lowering(ExpressionLowering):
@@ -65,6 +79,7 @@ class Lowering(ExpressionLowering):
         self._pins: dict[int, tuple[str, Span]] = {}  # by the offset of the statement that they stand before
 
     def note_comment(self, comment: Token) -> Token:
+        check_precision(self.text, span_of(comment))
         if pin := _PIN.fullmatch(comment):
             span = span_of(comment)
             before = self.text.text[self.text.line_around(span.start).start : span.start].rstrip()
@@ -139,21 +154,39 @@ class Lowering(ExpressionLowering):
         return Lowered([statement for child in children for statement in child.whole])
 
     def target(self, children: list[Any]) -> Target:
-        name, index = children
+        name, *keys, index = children
         variable = self.variable([name]).atom
         if not isinstance(variable, ir.Var) or "::" in name:
             raise self._error(f"{name} cannot be assigned", variable.span)
         self._variables.add(variable.name)
-        return Target(variable, index)
+        return Target(variable, index, keys)
+
+    def _with_entry_replaced(self, target: Target, value: Code) -> Code:
+        """The variable's new value. Each list on the way to the entry is read, and then gets its changed part back."""
+        block, start = value.block, target.variable.span.start
+        keys = [key._replace(code=_hoisted(block, key.code)) for key in target.keys]
+        holders = [target.variable]
+        for key in keys if target.position else keys[:-1]:
+            holders.append(_hoisted(block, self._entry_of(Code([], holders[-1]), key)).atom)  # type: ignore[arg-type]
+        if target.position:
+            operands = [Code([], holders.pop()), Code([], value.atom), *target.position.bounds]
+            value = _hoisted(block, self._apply("[]=", operands, Span(start, target.position.end)))
+        for holder, key in zip(holders[::-1], keys[::-1], strict=True):
+            entry = self._apply(ENTRY, [Code([], value.atom)], value.atom.span, (ENTRY,))
+            operands = [Code([], holder), entry, *self._bounds_of(key._replace(code=Code([], key.code.atom)))]
+            value = _hoisted(block, self._apply("[]=", operands, Span(start, key.end)))
+        return Code(block, value.atom)
 
     def _store(self, target: Target, value: Code, accumulates: bool = False) -> ir.Block:
         name = target.variable.name
-        if target.position is not None:
+        if target.keys:
+            value = self._with_entry_replaced(target, value)
+        elif target.position is not None:
             span = Span(target.variable.span.start, target.position.end)
             value = self._apply("[]=", [Code([], target.variable), value, *target.position.bounds], span)
         if (last := value.last) is None:
             return [*value.block, ir.Assign((name,), value.atom)]
-        last.targets, last.updates, last.accumulates = (name,), target.position is not None, accumulates
+        last.targets, last.updates, last.accumulates = (name,), not target.is_whole, accumulates
         if isinstance(call := last.value, ir.Call) and call.name in _JOINS and not any(call.labels):
             last.extends = (
                 len(call.arguments) > 1 and isinstance(call.arguments[0], ir.Var) and call.arguments[0].name == name
@@ -170,24 +203,28 @@ class Lowering(ExpressionLowering):
 
     def accumulate(self, children: list[Any]) -> Lowered:
         target, value = children
-        start, block, old = target.variable.span, [], Code([], target.variable)
-        if target.position is not None:
-            block = concatenated(target.position.bounds)
-            atoms = [bound.atom for bound in target.position.bounds]
-            old = self._apply("[]", [old, *[Code([], atom) for atom in atoms]], Span(start.start, target.position.end))
-            target = Target(target.variable, Index([Code([], atom) for atom in atoms], target.position.end))
+        start, old = target.variable.span, Code([], target.variable)
+        block: ir.Block = []
+        keys = [key._replace(code=_hoisted(block, key.code)) for key in target.keys]
+        for key in keys:
+            old = self._entry_of(old, key._replace(code=Code([], key.code.atom)))
+        if position := target.position:
+            atoms = [_hoisted(block, bound).atom for bound in position.bounds]
+            old = self._apply("[]", [old, *[Code([], atom) for atom in atoms]], Span(start.start, position.end))
+            position = Index([Code([], atom) for atom in atoms], position.end)
         total = self._apply("+", [old, value], Span(start.start, value.atom.span.end))
-        return self._finished(start, Lowered(block + self._store(target, total, accumulates=True)))
+        stored = self._store(Target(target.variable, position, keys), total, accumulates=not keys)
+        return self._finished(start, Lowered(block + stored))
 
     def assign_several(self, children: list[Any]) -> Lowered:
         opening, *targets, _, call = children
         if call.last is None or not isinstance(call.last.value, ir.Call):
             raise self._error("only a function call can be assigned to several variables", call.atom.span)
-        names = [self._temporary() if target.position else target.variable.name for target in targets]
+        names = [target.variable.name if target.is_whole else self._temporary() for target in targets]
         call.last.targets = tuple(names)
         block = call.block
         for name, target in zip(names, targets, strict=True):
-            if target.position:
+            if not target.is_whole:
                 block += self._store(target, Code([], ir.Var(name, call.atom.span)))
         return self._finished(span_of(opening), Lowered(block))
 
@@ -303,7 +340,7 @@ class Lowering(ExpressionLowering):
     def function(self, children: list[Any]) -> ir.Function:
         target, _, parameters, results, *statements = children
         name, span = target.variable
-        if target.position is not None:
+        if not target.is_whole:
             raise self._error("a function needs a plain name", span)
         for result in results or ():
             if result.default is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from dslc.base.errors import ScriptError
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
-from dslc.library.dml.cellwise import check_repeats, operand
+from dslc.library.dml.cellwise import operand
 from dslc.ops import bitwise
 from dslc.ops.op import Op
 from dslc.runtime.session import Session
@@ -32,8 +32,6 @@ def _define(name: str, op: Op, symbol: str, on_ints: Callable[[int, int], int], 
         if type(left) is int and type(right) is int:
             return scalars.checked(on_ints(left, right))
         operands = operand(left), operand(right)
-        if type(left) is Matrix and type(right) is Matrix:
-            check_repeats(left.shape, right.shape)
         return session.apply(op, operands) if Matrix in (type(left), type(right)) else float(op.kernel(np, *operands))
 
     function.__doc__ = help_text

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
-from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.runtime.base_session import Operand
 from dslc.runtime.recorder import Recorder
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle
-from dslc.values.matrix import Matrix, Pending, Shape, untraced
+from dslc.values.matrix import Matrix, Pending, untraced
 
 
 def operand(value: Lazy) -> Operand:
@@ -32,15 +31,6 @@ def _no_operand(value: Lazy) -> ScriptError:
     is_text = type(value) is str
     hint = "toString(...) gives the text of a matrix" if is_text else "as.matrix(...) or as.scalar(...) converts it"
     return ScriptError(f"expected a matrix or a number, got {describe(value)}", hint)
-
-
-def check_repeats(left: Shape, right: Shape) -> None:
-    """DML repeats only the right operand, except that a column meets a row in an outer operation."""
-    result = cell.broadcast(left, right)
-    if result != left and left.cells != 1 and not (left.cols == 1 and right.rows == 1):
-        raise ShapeError(
-            f"the sizes do not match: {left} and {right}", "only the right operand is repeated, so put the larger first"
-        )
 
 
 def is_waiting(value: Lazy) -> bool:
@@ -64,8 +54,6 @@ def cellwise(
         elif kind not in SCALAR_TYPES:
             raise _no_operand(value)
     if matrices:
-        if len(values) == 2 == len(matrices):
-            check_repeats(matrices[0].shape, matrices[1].shape)
         return session.apply(op, [operand(value) for value in values])
     if waiting and not text:
         return session.scalar(session.apply(op, [operand(value) for value in values]), boolean)

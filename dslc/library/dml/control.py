@@ -77,7 +77,7 @@ def _call_by_name(scope: Scope, name: str, arguments: Sequence[Lazy], named: dic
     return [stored(result) for result in scope.call(name, arguments, named)]
 
 
-@builtin("eval", effects=Effects.SESSION)
+@builtin("eval", effects=Effects.SESSION, passes_on_from=1)
 def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> Value:
     """Call the function of this name and give its first result, a scalar as a 1x1 matrix.
 
@@ -88,7 +88,7 @@ def evaluate(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) ->
     return first if type(first) in (Matrix, Frame, ListValue, str) else as_matrix(scope.session, first)
 
 
-@builtin("evalList", effects=Effects.SESSION)
+@builtin("evalList", effects=Effects.SESSION, passes_on_from=1)
 def evaluate_to_list(scope: Scope, function: str, /, *arguments: Lazy, **named: Lazy) -> ListValue:
     """As eval, but gives all results as a list."""
     results = _call_by_name(scope, function, arguments, named)

@@ -69,7 +69,7 @@ def _differentiate(
     return results, pullback
 
 
-@builtin("grad", differentiates=True)
+@builtin("grad", differentiates=True, passes_on_from=1)
 def grad(scope: Scope, function: str, weights: Lazy, /, *arguments: Lazy, **named: Lazy) -> tuple[Lazy, ...]:
     """Call `function(weights, ...)`, whose first result is a scalar. Gives that, its gradient, and the other results.
 
@@ -84,7 +84,7 @@ def grad(scope: Scope, function: str, weights: Lazy, /, *arguments: Lazy, **name
     return loss, pullback([1.0]), *others
 
 
-@builtin("vjp", differentiates=True)
+@builtin("vjp", differentiates=True, passes_on_from=2)
 def vjp(
     scope: Scope, function: str, upstream: Stored, weights: Lazy, /, *arguments: Lazy, **named: Lazy
 ) -> tuple[Lazy, ...]:

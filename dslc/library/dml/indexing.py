@@ -12,7 +12,7 @@ from dslc.runtime.session import Session
 from dslc.values import kinds
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle, stored
-from dslc.values.lists import ListValue, list_of
+from dslc.values.lists import ENTRY, ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, untraced
 
 builtin = Family(Effects.RECORDS)
@@ -107,12 +107,47 @@ def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: 
     return read_block(session, target, rows.start, cols.start, Shape(len(rows), len(cols)))
 
 
+def _checked_key(target: Lazy, key: Lazy) -> int | str:
+    if type(target) is Frame and type(key) is not str:
+        raise ScriptError("[[...]] picks a frame's column by its name", "by position it is F[, 2]")
+    if type(target) is not ListValue and type(target) is not Frame:
+        hint = "its cells are picked with X[rows, cols]" if type(target) is Matrix else None
+        raise ScriptError(f"only a list has entries, but this is {describe(target)}", hint)
+    return key if type(key) is str else kinds.INT.convert(key, "the position of an entry")
+
+
+@builtin("[[]]", walks_list=True)
+def read_entry(session: Session, target: Lazy, key: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Lazy:
+    if type(target) is ListValue:
+        if type(key) is str:
+            return target.buffer[target.position_of(key)]
+        return target.buffer[_entries(target, _checked_key(target, key), None, None).start]
+    return read_indexed(session, target, None, None, _checked_key(target, key), None)
+
+
+def _write_entry(session: Session, target: Lazy, key: int | str, value: Lazy) -> Value:
+    """A new name adds an entry, as does the position after the last."""
+    if type(target) is Frame:
+        return write_indexed(session, target, value, None, None, key, None)
+    if key == "":
+        raise ScriptError("the name of an entry cannot be empty")
+    if type(key) is str and not target.has_name(key):
+        return target.appended(value, key)
+    if key == target.length + 1:
+        return target.appended(value)
+    entries = target.entries
+    entries[_entries(target, key, None, None).start] = value
+    return ListValue(entries, target.names)
+
+
 @builtin("[]=", sizes=sizes.like_first, stores=True, walks_list=True)
 def write_indexed(
     session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
 ) -> Value:
     if type(value) in (float, int) and bottom is None and right is None and _is_cell(target, top, left):
         return write_block(session, target, float(value), top - 1, (left or 1) - 1)
+    if type(value) is ListValue and value.length == 1 and value.has_name(ENTRY):
+        return _write_entry(session, target, _checked_key(target, top), value.buffer[0])
     if type(target) is ListValue:
         return _write_entries(target, stored(value), _entries(target, top, bottom, left))
     rows, cols = _area(session, target, top, bottom, left, right)

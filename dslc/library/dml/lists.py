@@ -14,19 +14,38 @@ from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, strings
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Stored, Value, describe
-from dslc.values.lists import ListValue, list_of
+from dslc.values.lists import ENTRY, ListValue, list_of
 from dslc.values.matrix import Matrix, Pending
 
 builtin = Family(Effects.PURE)
 
 
-@builtin("list", keeps_order=True, stores=True)
+@builtin("list", ENTRY, keeps_order=True, stores=True)
 def make_list(session: Recorder, /, *entries: Stored, **named: Stored) -> ListValue:
     """A list of the given values, which may have names."""
     if not named:
         return list_of(entries)
     names = ["" if label.startswith(UNLABELLED) else label for label in named]
     return list_of([*entries, *named.values()], [""] * len(entries) + names)
+
+
+def _names(target: Value, role: str) -> Sequence[str]:
+    if type(target) is Frame:
+        return target.names
+    target = kinds.LIST.convert(target, f"{role}: the first argument")
+    return target.names or [""] * target.length
+
+
+@builtin("names", walks_list=True)
+def names(session: Recorder, target: Value) -> ListValue:
+    """The names of a list's entries, or of a frame's columns, as a list. An entry without one has ""."""
+    return ListValue(list(_names(target, "names")))
+
+
+@builtin("hasName")
+def has_name(session: Recorder, target: Value, name: str) -> bool:
+    """Whether a list has an entry of this name, or a frame a column."""
+    return bool(name) and name in _names(target, "hasName")
 
 
 @builtin("remove", any_labels=True, walks_list=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dslc.library.builtin import Effects, Inline
 from dslc.library.dml import Family
-from dslc.library.dml.cellwise import cellwise, check_repeats, is_waiting, on_doubles
+from dslc.library.dml.cellwise import cellwise, is_waiting, on_doubles
 from dslc.ops import cell, linalg
 from dslc.ops.cell import CellOp
 from dslc.runtime.recorder import Recorder
@@ -32,8 +32,6 @@ def binary(op: CellOp, on_scalars: Callable[[Any, Any], Any], boolean: bool = Fa
         left_type, right_type = type(left), type(right)
         if left_type is Matrix:
             if right_type is Matrix:
-                if left.shape != right.shape:
-                    check_repeats(left.shape, right.shape)
                 return session.apply(op, (left, right))
             if right_type in _NUMBERS:
                 return session.apply(op, (left, float(right)))
