@@ -127,6 +127,8 @@ class Thresholds:
     text_chunk_bytes: int = 1 << 22  # that are read at a time after that
     arrow_parsing_bytes: int = 1 << 19  # of CSV, below which importing Arrow costs more than it saves
     arrow_formatting_numbers: int = 100_000  # the same for numbers that are written
+    tensor_chunk_cells: int = 1 << 17  # that are read and converted at a time, so that they stay in cache
+    hub_commit_seconds: int = 60  # for which a branch on the hub is taken to name the same commit
     max_source_depth: int = 200  # files that source each other, each on Python's stack
     max_cache_section_bytes: int = 200_000_000  # on disk, beyond which old entries go
     max_cache_section_entries: int = 2000  # the same in files

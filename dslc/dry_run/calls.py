@@ -73,6 +73,8 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
         return Results((Unknown(float),))
     if builtin.name == "read":
         return Results((_contents(session, _by_name(arguments)),))
+    if builtin.reads_files:
+        return _guess(builtin, labels, values)
     unwraps = builtin.unwraps and type(values[0]) is ListValue and values[0].length == 1
     if unwraps and isinstance(entry := values[0].buffer[0], Unknown):
         return _guess(builtin, labels, [entry, *values[1:]])

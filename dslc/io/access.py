@@ -100,14 +100,25 @@ def find(name: str, fallback_folder: Path | None, may_download: bool) -> Path:
     if name.startswith(hub.SCHEME):
         return hub.local_copy(name, may_download)
     path = local_path(name)
-    for candidate in [path, fallback_folder / path] if fallback_folder else [path]:
-        if current_files(candidate)[0].exists():
-            return candidate
+    if found := _local_file(path, fallback_folder):
+        return found
     hint = None if path.is_absolute() else f"paths start at the working folder, {Path.cwd()}"
     with suppress(OSError):
         neighbours = [entry.name for entry in path.parent.iterdir() if entry.suffix not in (MTD, META)]
         hint = did_you_mean(path.name, neighbours) or hint
     raise ScriptError("there is no such file", hint)
+
+
+def exists(name: str, fallback_folder: Path | None) -> bool:
+    with failing_as(f"cannot tell whether {name} exists"):
+        if name.startswith(hub.SCHEME):
+            return hub.exists(name)
+        return bool(name) and _local_file(local_path(name), fallback_folder) is not None
+
+
+def _local_file(path: Path, fallback_folder: Path | None) -> Path | None:
+    candidates = [path, fallback_folder / path] if fallback_folder else [path]
+    return next((each for each in candidates if current_files(each)[0].exists()), None)
 
 
 def _version(target: Path, suffix: str) -> list[tuple[int, int]]:

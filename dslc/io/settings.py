@@ -69,6 +69,7 @@ class Settings(NamedTuple):
     channels: int = 3
     crop: float | None = None
     interpolation: str = "bicubic"
+    precision: str = "float64"  # of the run. A reader that gives its cells so spares it a copy
 
     @property
     def verbatim(self) -> bool:

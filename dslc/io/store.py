@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dslc.base.errors import ScriptError, plural
-from dslc.io import list_folder, mtd
+from dslc.io import list_folder, mtd, shards
 from dslc.io.access import failing_as, find, read_whole, writing, written_name
 from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
@@ -31,10 +31,15 @@ Reader = Callable[[ModuleType, Path, Settings], Data]
 
 
 def load(
-    name: str, options: Mapping[str, Any], fallback_folder: Path | None = None, if_large: Reader | None = None
+    name: str,
+    options: Mapping[str, Any],
+    fallback_folder: Path | None = None,
+    if_large: Reader | None = None,
+    precision: str = "float64",
 ) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
-    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large))
+    name, options = shards.resolved(name, options, fallback_folder, may_download=True)
+    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large, precision=precision))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
@@ -50,6 +55,7 @@ def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
 
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
     """The kind and size of what `load` would give, from metadata or the start of the file. It checks no cells."""
+    name, options = shards.resolved(name, options, fallback_folder, may_download=False)
     with failing_as(f"cannot read {name}"):
         target = find(name, fallback_folder, may_download=False)
         if is_stream(target):
@@ -95,8 +101,14 @@ def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, A
     return settings
 
 
-def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
-    settings = _reading_settings(path, mtd_path, options)
+def _read(
+    path: Path,
+    mtd_path: Path | None,
+    options: Mapping[str, Any],
+    if_large: Reader | None = None,
+    precision: str = "float64",
+) -> Data:
+    settings = _reading_settings(path, mtd_path, options)._replace(precision=precision)
     data: Data
     if _is_list_folder(settings):
         data = _read_list(path, settings.rows if mtd_path else None)

@@ -111,6 +111,7 @@ class Builtin:
         differentiates: bool = False,
         casts_to: type | None = None,
         bit_operator: str | None = None,
+        reads_files: bool = False,
     ) -> None:
         self.name = name
         self.function = function
@@ -130,6 +131,7 @@ class Builtin:
         self.differentiates = differentiates  # it has no effects but those of the function that it calls
         self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
         self.bit_operator = bit_operator  # the Python operator that it applies to two ints
+        self.reads_files = reads_files  # `check` does not call it, as the files may be others when the script runs
 
     def taking(self, count: int) -> Builtin:
         """The builtin as a call sees it that takes this many results."""

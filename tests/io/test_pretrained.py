@@ -1,11 +1,9 @@
-"""What it takes to run a pretrained model: images, JSON, the hub, and PyTorch's names. All of it is made here."""
+"""What it takes to run a pretrained model: images, JSON and PyTorch's names. All of it is made here."""
 
 import json
 import math
 from pathlib import Path
-from unittest.mock import Mock
 
-import huggingface_hub
 import numpy as np
 import pytest
 from hypothesis import given
@@ -91,41 +89,12 @@ def test_other_data_may_still_be_kept_under_a_name_that_ends_in_json():
     assert load("a.json", {}).tolist() == [[1]]
 
 
-def test_the_hub_is_asked_through_its_client_and_only_by_a_run(monkeypatch):
-    Path("config.json").write_text('{"classes": 7}')
-    requests = []
-
-    def download(model, file, revision, local_files_only):
-        requests.append((model, file, revision, local_files_only))
-        if local_files_only:
-            raise huggingface_hub.errors.LocalEntryNotFoundError("")
-        if file != "sub/config.json":
-            raise huggingface_hub.errors.EntryNotFoundError("")
-        return "config.json"
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert load("hf://me/net@v2/sub/config.json", {}).entries == [7]
-    with pytest.raises(ScriptError, match="not been downloaded"):
-        describe("hf://me/net/config.json", {})
-    assert requests == [("me/net", "sub/config.json", "v2", False), ("me/net", "config.json", None, True)]
-    assert "me/net has no file other.json" in refusal("hf://me/net/other.json")
-    assert "hf://OWNER/MODEL/FILE" in refusal("hf://me/net")
-
-
-@pytest.mark.parametrize(
-    ("failure", "words"),
-    [
-        ("LocalEntryNotFoundError", "not in the cache"),
-        ("RepositoryNotFoundError", "no open model me/net"),
-        ("RevisionNotFoundError", "has no revision v2"),
-        ("OfflineModeIsEnabled", "the hub's client reports"),
-    ],
-)
-def test_failures_of_the_hub(monkeypatch, failure, words):
-    kind = getattr(huggingface_hub.errors, failure)
-    error = kind.__new__(kind)  # what their constructors need differs between versions
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", Mock(side_effect=error))
-    assert words in refusal("hf://me/net@v2/config.json")
+def test_null_can_be_told_from_any_other_value(dslc):
+    Path("a.json").write_text('{"a": null, "b": {"c": null}, "d": "NaN", "e": 0, "f": []}')
+    script = """config = read("a.json")
+        print("%s %s %s", is.null(as.scalar(config["a"])), is.null(as.list(config["b"])), is.null(matrix(NaN, 1, 1)))
+        print("%s %s", is.null(as.scalar(config["d"])), is.null(as.scalar(config["e"])))"""
+    assert [line.upper() for line in dslc.prints(script)] == ["TRUE FALSE FALSE", "FALSE FALSE"]
 
 
 class Network:

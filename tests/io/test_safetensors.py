@@ -1,5 +1,6 @@
 """safetensors, against files that the library itself writes and reads."""
 
+import json
 import os
 import stat
 from pathlib import Path
@@ -103,3 +104,49 @@ def test_refusals():
     assert "not a whole safetensors file" in refusal(FILE)
     Path(FILE).write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "git lfs pull" in refusal(FILE)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", FLOATS[:4])
+def test_cells_arrive_in_the_precision_of_the_run(thresholds, dtype, precision):
+    thresholds(tensor_chunk_cells=4)
+    stored = np.array([[1 / 3, -np.inf, np.nan], [-0.0, 1e-7, 7], [255.5, 2, -3]]).astype(dtype)
+    save_file({"W": stored}, FILE)
+    (cells,) = load(FILE, {}, precision=precision).entries
+    np.testing.assert_array_equal(cells, stored.astype(precision), strict=True)
+
+
+def write_shards(**files):
+    Path("net").mkdir(exist_ok=True)
+    save_file({"b": np.ones(2, "f4"), "c": np.array(3)}, "net/one.safetensors")
+    save_file({"a": np.full((1, 2), 2, ml_dtypes.bfloat16)}, "net/two.safetensors")
+    files = {"b": "one.safetensors", "c": "one.safetensors", "a": "two.safetensors"} | files
+    Path("net/model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+
+
+def test_shards_stand_in_for_the_file():
+    write_shards()
+    whole = {"entries": [[[2, 2]], [[1], [1]], plain(3)], "names": ["a", "b", "c"]}
+    assert plain(load("net/model.safetensors", {})) == whole
+    assert plain(load("net/model.safetensors.index.json", {"format": "safetensors"})) == whole
+    assert load("net/model.safetensors.index.json", {}).names == ["metadata", "weight_map"]
+    assert describe("net/model.safetensors", {"dataset": "b"}) == ("matrix", 2, 1, None)
+    save_file({"only": np.ones(1)}, "net/model.safetensors")
+    assert load("net/model.safetensors", {}).names == ["only"]
+
+
+@pytest.mark.parametrize("file", ["../w.safetensors", "sub/../../w.safetensors", "..\\w", "{here}/w.safetensors", ""])
+def test_a_shard_lies_inside_the_folder_of_its_index(file):
+    save_file({"a": np.ones(1)}, FILE)
+    write_shards(a=file.format(here=Path.cwd()))
+    assert "not a file inside its folder" in refusal("net/model.safetensors")
+
+
+def test_faults_of_shards():
+    assert "there is no such file" in refusal("net/model.safetensors")
+    write_shards(a="one.safetensors")
+    assert 'its shard one.safetensors lacks the tensor "a"' in refusal("net/model.safetensors")
+    write_shards(a="three.safetensors")
+    assert "its shard three.safetensors: No such file" in refusal("net/model.safetensors")
+    write_shards(a=7)
+    assert 'no "weight_map"' in refusal("net/model.safetensors")

@@ -8,112 +8,81 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dslc.base.errors import ScriptError
-from dslc.base.extras import optional_module
 from dslc.base.memory import require_memory
-from dslc.io.arrays import matrix_shape, picked_name
+from dslc.io import shards
+from dslc.io.access import failing_as
+from dslc.io.arrays import picked_name
 from dslc.io.cells import is_dense
 from dslc.io.data import Data, Description, description_of
 from dslc.io.settings import DEFAULT_DATASET, Settings
+from dslc.io.tensors import METADATA, Tensor, contents, package
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Array
 
 _LAYOUT_NOTE = "dslc.layout"
-_USUAL_TYPES = {"F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
-_BYTE_FLOATS = {
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E4M3FNUZ": "float8_e4m3fnuz",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E5M2FNUZ": "float8_e5m2fnuz",
-    "F8_E8M0": "float8_e8m0fnu",
-}
-_LFS_POINTER = b"version https://git-lfs"
-
-
-def _package(name: str) -> Any:
-    return optional_module(name, "models", "the safetensors format")
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    library = _package("safetensors")
-    with path.open("rb") as stream:
-        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise ScriptError("it is a Git LFS pointer, not the weights", "fetch them with: git lfs pull")
-    try:
-        with library.safe_open(path, framework="np") as file:
-            yield file
-    except library.SafetensorError as error:
-        raise ScriptError(f"it is not a whole safetensors file ({error})") from None
+def _opened(path: Path) -> Iterator[tuple[dict[str, Tensor], dict[str, str]]]:
+    """The tensors of a file or of the shards of an index, sorted by name, and the notes in the header."""
+    with ExitStack() as streams:
+        if shards.is_index(path.name):
+            tensors, notes = _in_shards(path, streams), dict[str, str]()
+        else:
+            tensors, notes = contents(streams.enter_context(path.open("rb")), path)
+        yield dict(sorted(tensors.items())), notes
 
 
-def _picked(names: list[str], settings: Settings) -> str | None:
+def _in_shards(index: Path, streams: ExitStack) -> dict[str, Tensor]:
+    files, held = shards.files_by_tensor(index), {}
+    for file in dict.fromkeys(files.values()):
+        with failing_as(f"its shard {file}"):
+            path = index.parent / file
+            held[file], _ = contents(streams.enter_context(path.open("rb")), path)
+    for name, file in files.items():
+        if name not in held[file]:
+            raise ScriptError(f'its shard {file} lacks the tensor "{name}"')
+    return {name: held[file][name] for name, file in files.items()}
+
+
+def _picked(tensors: Mapping[str, Tensor], settings: Settings) -> Tensor | None:
     """The one tensor to read, or None for all of them as a list."""
     if settings.dataset is None and settings.data_type != "matrix":
         return None
-    return picked_name(names, settings.dataset, "tensor")
+    return tensors[picked_name(list(tensors), settings.dataset, "tensor")]
 
 
 def describe(path: Path, settings: Settings) -> Description:
-    with _opened(path) as file:
-        if (name := _picked(file.keys(), settings)) is None:
-            return description_of(_arranged(file, dict.fromkeys(file.keys())))
-        return Description("matrix", *matrix_shape(file.get_slice(name).get_shape()))
+    with _opened(path) as (tensors, notes):
+        if picked := _picked(tensors, settings):
+            return Description("matrix", *picked.shape)
+        return description_of(_arranged(dict.fromkeys(tensors), notes))
 
 
 def read(path: Path, settings: Settings) -> Data:
-    with _opened(path) as file:
-        picked = _picked(file.keys(), settings)
-        names = sorted(file.keys()) if picked is None else [picked]
-        require_memory(8 * sum(matrix_shape(file.get_slice(name).get_shape()).cells for name in names), "its tensors")
-        tensor = _tensor_reader(file, path)
-        if picked is not None:
-            return _matrix(tensor(picked))
-        return _arranged(file, {name: _entry(tensor(name)) for name in names})
+    with _opened(path) as (tensors, notes):
+        picked, precision = _picked(tensors, settings), settings.precision
+        cells = sum(each.shape.cells for each in ([picked] if picked else tensors.values()))
+        require_memory(np.dtype(precision).itemsize * cells, "its tensors")
+        if picked:
+            return picked.matrix(precision)
+        entries = {name: each.matrix(precision) if each.sizes else each.scalar() for name, each in tensors.items()}
+        return _arranged(entries, notes)
 
 
-def _tensor_reader(file: Any, path: Path) -> Callable[[str], Array]:
-    # The library makes no NumPy arrays of one-byte floats, and gives bytes only for a whole file at once.
-    raw = cache(lambda: dict(_package("safetensors").deserialize(path.read_bytes())))
-
-    def tensor(name: str) -> Array:
-        type_ = file.get_slice(name).get_dtype()
-        if type_ in _BYTE_FLOATS:
-            dtype = getattr(_package("ml_dtypes"), _BYTE_FLOATS[type_])
-            return np.frombuffer(raw()[name]["data"], dtype).reshape(raw()[name]["shape"])
-        if type_ not in _USUAL_TYPES:
-            raise ScriptError(f'the tensor "{name}" is of type {type_}, which a matrix cannot hold')
-        if type_ == "BF16":
-            _package("ml_dtypes")  # which teaches NumPy the type
-        return file.get_tensor(name)
-
-    return tensor
-
-
-def _matrix(tensor: Array) -> Array:
-    with np.errstate(invalid="ignore"):  # signalling NaNs
-        return np.asarray(tensor, float).reshape(matrix_shape(tensor.shape))
-
-
-def _entry(tensor: Array) -> Data:
-    if tensor.ndim:
-        return _matrix(tensor)
-    return tensor.item() if tensor.dtype.kind in "biu" and tensor.item() < 2**63 else _matrix(tensor).item()
-
-
-def _arranged(file: Any, entries: dict[str, Data]) -> ListValue:
+def _arranged(entries: dict[str, Data], notes: Mapping[str, str]) -> ListValue:
     """As the note in the header says, unless there is none or another program has changed the tensors since."""
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         unplaced = dict(entries)
-        arranged = _rebuilt(json.loads(file.metadata()[_LAYOUT_NOTE]), unplaced)
+        arranged = _rebuilt(json.loads(notes[_LAYOUT_NOTE]), unplaced)
         if type(arranged) is ListValue and not unplaced:
             return arranged
     return ListValue(list(entries.values()), list(entries) or None)
@@ -134,8 +103,8 @@ def write(data: Data, path: Path, settings: Settings) -> None:
     tensors: dict[str, Array] = {}
     layout = _flattened(data, [] if type(data) is ListValue else [settings.dataset or DEFAULT_DATASET], tensors)
     try:
-        _package("safetensors.numpy").save_file(tensors, path, {_LAYOUT_NOTE: json.dumps(layout)})
-    except _package("safetensors").SafetensorError as error:
+        package("safetensors.numpy").save_file(tensors, path, {_LAYOUT_NOTE: json.dumps(layout)})
+    except package("safetensors").SafetensorError as error:
         raise ScriptError(str(error)) from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # the library leaves it private, whatever the umask
 
@@ -154,7 +123,7 @@ def _flattened(data: Data, labels: list[str], tensors: dict[str, Array]) -> Any:
     name, kind = ".".join(labels), description_of(data).data_type
     if kind == "frame":
         raise ScriptError(f'safetensors holds no frames, and the entry "{name}" is one', 'use format="binary"')
-    if name in tensors or name == "__metadata__":
+    if name in tensors or name == METADATA:
         raise ScriptError(f'the name "{name}" is taken', 'give each entry a name of its own, or use format="binary"')
     if kind == "matrix" and not (is_dense(data) and data.flags.c_contiguous):
         require_memory(8 * math.prod(data.shape), f'a dense copy of "{name}"')

@@ -51,7 +51,7 @@ def read(
 
     What the call leaves out comes from the .mtd beside the file, and the format at last from the extension. The formats
     are csv, text, mm, libsvm, binary, hdf5, parquet, npy, npz, safetensors, image and json. A name such as
-    hf://OWNER/MODEL/FILE is a file on the Hugging Face Hub.
+    hf://OWNER/MODEL/FILE is a file on the Hugging Face Hub. A .safetensors file may be in shards, under an index.
     """
     options = dict(locals())
     del options["session"], options["iofilename"]
@@ -60,9 +60,8 @@ def read(
 
     if type(naStrings) is ListValue:
         options["naStrings"] = [settle(entry) for entry in naStrings.entries]
-    return _to_script(
-        session, load(iofilename, options, session.config.data_folder, partial(read_partitioned, session))
-    )
+    config, if_large = session.config, partial(read_partitioned, session)
+    return _to_script(session, load(iofilename, options, config.data_folder, if_large, config.precision))
 
 
 @builtin("write")
