@@ -9,7 +9,7 @@ import click
 
 from dslc.base.errors import did_you_mean
 from dslc.frontend.languages import DML, Language
-from dslc.values import scalars
+from dslc.values.arguments import CommandLine
 from dslc.values.scalars import Scalar
 
 # Lets -nvargs, -args and negative numbers through to `script_arguments`.
@@ -19,7 +19,7 @@ WORDS = click.Argument(["words"], nargs=-1, type=click.UNPROCESSED, metavar="[NA
 
 def script_arguments(words: Sequence[str], language: Language = DML) -> dict[str, Scalar]:
     """A typed language gets the text of each value, which its compiler reads as a literal."""
-    arguments: dict[str, Scalar] = {}
+    arguments: dict[str, str] = {}
     position: int | None = None
     for word in words:
         name, equals, value = word.partition("=")
@@ -31,15 +31,15 @@ def script_arguments(words: Sequence[str], language: Language = DML) -> dict[str
             raise unknown_flag(word)
         elif position is not None:
             position += 1
-            arguments[str(position)] = _scalar(word)
+            arguments[str(position)] = word
         elif not (equals and name.isidentifier()):
             hint = "" if language.is_typed else "; values without names follow -args"
             raise click.UsageError(f'"{word}" is not of the form name=value{hint}')
         elif language.is_typed and name in arguments:
             raise click.UsageError(f"the argument {name} is given twice")
         else:
-            arguments[name] = value if language.is_typed else _scalar(value)
-    return arguments
+            arguments[name] = value
+    return dict(arguments) if language.is_typed else CommandLine(arguments)
 
 
 def split_pairs(lists: Sequence[str]) -> list[str]:
@@ -62,8 +62,3 @@ def unknown_flag(word: str) -> click.UsageError:
     name, context = word.partition("=")[0], click.get_current_context()
     flags = [flag for each in context.command.params for flag in each.opts]
     return click.NoSuchOption(name, possibilities=difflib.get_close_matches(name, flags))
-
-
-def _scalar(word: str) -> Scalar:
-    number = scalars.parse_number(word)
-    return {"TRUE": True, "FALSE": False}.get(word, word) if number is None else number

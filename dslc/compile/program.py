@@ -26,6 +26,7 @@ from dslc.ir.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_ti
 from dslc.library.builtin import Effects, Signature
 from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
+from dslc.values.arguments import as_typed
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
@@ -262,6 +263,9 @@ class _Scope(NamedTuple):
         if not isinstance(callee, Routine) or name in script.routines:
             return name
         return f"{callee.unit.source.name}::{callee.function.name}"
+
+    def argument_text(self, name: str) -> str | None:
+        return as_typed(self.program.arguments, name)
 
     def running(self) -> tuple[str, Signature] | None:
         return self.program.running_call()

@@ -18,7 +18,7 @@ from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
 from dslc.io.cells import Listed
 from dslc.io.data import Data, Description, description_of
-from dslc.io.parts import open_bytes
+from dslc.io.parts import chunks, open_bytes, require_room_for_text
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
 from dslc.io.streams import is_stream
 from dslc.values.lists import ListValue
@@ -40,6 +40,11 @@ def load(
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
     name, options = shards.resolved(name, options, fallback_folder, may_download=True)
     return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large, precision=precision))
+
+
+def load_text(name: str, fallback_folder: Path | None = None) -> str:
+    """All of a file, whatever its extension and its .mtd say."""
+    return read_whole(name, fallback_folder, lambda path, _: _text(path))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
@@ -119,6 +124,13 @@ def _read(
             data = data.view(Listed)
     _require_stated_size(description_of(data), settings, options)
     return data
+
+
+def _text(path: Path) -> str:
+    if path.is_dir():
+        raise ScriptError("it is a folder")
+    require_room_for_text(path)
+    return "".join(chunk.text() for chunk in chunks(path)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _require_stated_size(found: Description, settings: Settings, options: Mapping[str, Any]) -> None:

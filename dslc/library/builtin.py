@@ -78,6 +78,9 @@ class Scope(Protocol):
     def full_name(self, name: str) -> str:
         """A name for the same function that any other file can call it by."""
 
+    def argument_text(self, name: str) -> str | None:
+        """An argument of the script as it was typed, if it was given."""
+
     def running(self) -> tuple[str, Signature] | None:
         """The name and the signature of what the current statement calls."""
 

@@ -25,6 +25,7 @@ from dslc.values import scalars
 MAX_SCRIPT_BYTES = 20_000_000
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
+_ARGUMENT = re.compile(r"""(?:\$|\bargumentText\s*\((?:[^()]*\bname\s*=)?\s*["']?)(\w+)""")
 
 
 @cache
@@ -106,8 +107,8 @@ class DmlLoader:
         return unit
 
     def argument_names(self, script: Unit) -> set[str]:
-        """The $names that a script and the files loaded so far mention."""
-        return {name for unit in (script, *self._units.values()) for name in re.findall(r"\$(\w+)", unit.source.text)}
+        """The arguments that a script and the files loaded so far mention."""
+        return {name for unit in (script, *self._units.values()) for name in _ARGUMENT.findall(unit.source.text)}
 
     def _link(self, unit: Unit) -> None:
         for each in unit.module.imports:

@@ -1,4 +1,4 @@
-"""print and toString."""
+"""print, cat and toString."""
 
 from __future__ import annotations
 
@@ -27,6 +27,13 @@ def print_(session: Session, target: Value = "", *values: Value) -> None:
     else:
         text = to_string(session, target)
     session.output.write(text + "\n")
+
+
+@builtin("cat")
+def cat(session: Session, *values: Value) -> None:
+    """Print values at once and with no line end, with a blank between each two."""
+    session.output.write(" ".join(to_string(session, value) for value in values))
+    session.output.flush()
 
 
 @builtin("toString")
