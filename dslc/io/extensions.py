@@ -1,4 +1,4 @@
-"""Extensions that promise a format which we do not write. Any other, such as .txt or .v2, promises nothing."""
+"""Extensions that promise a format which we lack. Any other, such as .txt or .v2, promises nothing."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _BINARY = frozenset(f"{_MODELS} {_TABLES} {_ARRAYS} {_MEDIA} {_DOCUMENTS} {_ARCH
 _MARKUP = "json jsonl ndjson geojson ipynb xml html htm svg yaml yml toml arff pmml graphml gml tex rtf eps pbm pgm ppm"
 _TEXT = frozenset(_MARKUP.split())
 _COMPRESSIBLE = ("csv", "text", "mm", "libsvm", "npy")
+_PYTORCH = (".pt", ".pth", ".ckpt")
+_PYTORCH_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")  # a zip archive, or a pickle
 
 
 def require_truthful(path: Path, format_: str, is_scalar: bool) -> None:
@@ -32,3 +34,18 @@ def require_truthful(path: Path, format_: str, is_scalar: bool) -> None:
         )
     if suffix != path.suffix.lower() and format_ not in _COMPRESSIBLE and not is_scalar:
         raise ScriptError(f"the format {format_} is not written compressed", f"leave {path.suffix} out of the name")
+
+
+def refuse_pytorch(path: Path, is_described: bool) -> None:
+    """For a read as text or binary. A script or a .mtd may describe data of its own under such a name."""
+    suffix = path.suffix.lower()
+    if suffix not in (*_PYTORCH, ".bin") or not path.is_file():
+        return
+    with path.open("rb") as stream:
+        start = stream.read(4)
+    if start.startswith(_PYTORCH_STARTS) or (suffix in _PYTORCH and not is_described):
+        raise ScriptError(
+            "PyTorch's own files are not read, as they hold Python objects",
+            "read the model's .safetensors file, or make one in Python: "
+            'safetensors.torch.save_file(model.state_dict(), "model.safetensors")',
+        )

@@ -18,6 +18,7 @@ from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
 from dslc.io.cells import Listed
 from dslc.io.data import Data, Description, description_of
+from dslc.io.extensions import refuse_pytorch
 from dslc.io.parts import chunks, open_bytes, require_room_for_text
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
 from dslc.io.streams import is_stream
@@ -103,6 +104,8 @@ def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, A
         for signature, format_ in _SIGNATURES.items():
             if start.startswith(signature):
                 return settings._replace(format=format_)
+    if settings.format in ("text", "binary") and settings.data_type != "scalar":
+        refuse_pytorch(path, is_described=settings.format == "binary" or settings.rows is not None)
     return settings
 
 

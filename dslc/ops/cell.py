@@ -134,6 +134,12 @@ sinh = CellOp("sinh", lambda xp, a: xp.sinh(a), lambda g, y, a: [g * cosh(a)], c
 cosh: CellOp = CellOp("cosh", lambda xp, a: xp.cosh(a), lambda g, y, a: [g * sinh(a)], costly=True)
 tanh = CellOp("tanh", lambda xp, a: xp.tanh(a), lambda g, y, a: [g * (1.0 - square(y))], costly=True)
 erf = CellOp("erf", error_function.erf, lambda g, y, a: [g * (2 / math.sqrt(math.pi) * exp(-square(a)))], costly=True)
+normal_cdf = CellOp(
+    "normal_cdf",
+    error_function.normal_cdf,
+    lambda g, y, a: [g * (exp(-0.5 * square(a)) / math.sqrt(2 * math.pi))],
+    costly=True,
+)
 
 OPERATORS.update({"+": add, "-": subtract, "*": chain_multiply, "/": chain_divide, "unary -": negate})
 OPERATORS.update({">": greater, ">=": greater_equal, "<": less, "<=": less_equal})

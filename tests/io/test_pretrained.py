@@ -150,3 +150,16 @@ def test_the_example_gives_the_scores_of_the_network_in_a_folder(dslc):
     loading = 'source("nn/networks/resnet_io.dml") as io\n[m, e] = io::from_pytorch(read("model.safetensors"), '
     assert "of another depth?" in dslc.refuses(loading + '"basic", list(1, 1, 1, 1))')
     assert "layer1.0.conv1.weight is 64x576, but" in dslc.refuses(loading + '"bottleneck", list(2, 2, 2, 2))')
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.PTH", "m.ckpt", "pytorch_model.bin"])
+@pytest.mark.parametrize("start", [b"PK\x03\x04", b"\x80\x02\x8a\n"])
+def test_a_file_of_pytorch_points_to_safetensors(name, start):
+    Path(name).write_bytes(start + bytes(99))
+    assert "read the model's .safetensors file" in refusal(name)
+
+
+@pytest.mark.parametrize("format_", ["text", "binary", "npz"])
+def test_other_data_may_be_kept_under_a_name_of_pytorch(format_):
+    save(np.ones((1, 1)), "m.ckpt", {"format": format_})
+    assert load("m.ckpt", {}).tolist() == [[1]]

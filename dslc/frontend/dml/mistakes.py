@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 
+from dslc.base import resources
 from dslc.base.source import Source
 from dslc.frontend.habits import habit_at
 from dslc.frontend.languages import DML
@@ -72,8 +74,20 @@ _ADVICE = {
 
 
 def advice_for(name: str) -> str | None:
-    """What to write in place of a function or keyword of another language."""
-    return _ADVICE.get(name)
+    """What to write in place of a function or keyword of another language, or of the name of a file of nn."""
+    return _ADVICE.get(name) or _nn_advice(name)
+
+
+def _nn_advice(name: str) -> str | None:
+    """PyTorch's spellings, such as ReLU and LayerNorm, count too."""
+    scripts, wanted = resources.ROOT / "scripts", name.replace("_", "").lower()
+    for file in sorted(scripts.glob("nn/*/[!_]*.dml")):
+        if file.stem.replace("_", "").lower() == wanted:
+            functions = re.findall(r"^(\w+) *= *function\b", file.read_text(encoding="utf-8"), re.M)
+            main = next((each for each in ("forward", "update", *functions) if each in functions), "")
+            path = file.relative_to(scripts).as_posix()
+            return f'write source("{path}") as {file.stem}, and call {file.stem}::{main}(...)'
+    return None
 
 
 def hint_at(source: Source, offset: int) -> str | None:

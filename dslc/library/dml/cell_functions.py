@@ -48,11 +48,7 @@ _define("atan", cell.atan, "The inverse tangent.")
 _define("sinh", cell.sinh, "The hyperbolic sine.")
 _define("cosh", cell.cosh, "The hyperbolic cosine.")
 _define("tanh", cell.tanh, "The hyperbolic tangent.")
-_define(
-    "erf",
-    cell.erf,
-    "The error function. A standard normal value is below x with the chance (1 + erf(x / sqrt(2))) / 2.",
-)
+_define("erf", cell.erf, "The error function. pnorm(x) is (1 + erf(x / sqrt(2))) / 2.")
 _define("is.nan isNaN", cell.is_nan, "Whether a value is NaN.")
 _define("is.na isNA", cell.is_nan, "Whether a value is missing, which in a matrix is NaN.")
 _define("is.infinite isInf", cell.is_infinite, "Whether a value is Inf or -Inf.")

@@ -23,6 +23,7 @@ from dslc.ops import (
     scans,
     selection,
     tables,
+    top_k,
 )
 from dslc.ops.cell import CellOp
 from dslc.ops.op import PARTITIONED, Op, kernel_for
@@ -171,6 +172,8 @@ def _by_batch(*tall: bool) -> Rule:
 kernel_for(PARTITIONED, selection.column_of_largest, selection.column_of_smallest, nn.max_pool, nn.avg_pool)(
     _by_batch(True)
 )
+kernel_for(PARTITIONED, top_k.top_columns)(_by_batch(True))
+kernel_for(PARTITIONED, top_k.take_in_rows)(_by_batch(True, True))
 kernel_for(PARTITIONED, nn.conv2d, depthwise.depthwise)(_by_batch(True, False))
 kernel_for(PARTITIONED, nn.conv2d_backward_data, depthwise.depthwise_backward_data)(_by_batch(False, True))
 kernel_for(PARTITIONED, nn.max_pool_backward)(_by_batch(True, True, True))

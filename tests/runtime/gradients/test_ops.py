@@ -65,6 +65,8 @@ EXPRESSIONS = [
     f"conv2d_backward_filter(I, D[, 1:20], {DEPTHWISE})",
     *("bias_add(I, F[, 1])", "bias_multiply(I, F[, 1])", "normalised(I, F[, 1], F[, 2])", "second(A, c)"),
     "second_of_products(I, F[, 1], S)",
+    *("topK(I, 3)", "pnorm(A - 0.5)", "pnorm(A, mean=r, sd=s, lower.tail=FALSE)", "qnorm(A, c, B)"),
+    "as.matrix(pnorm(s, mean=sum(A) / 9))",
 ]
 HELPERS = """
 put_back = function(matrix[double] A) return (matrix[double] A) {
