@@ -78,6 +78,9 @@ class Scope(Protocol):
     def full_name(self, name: str) -> str:
         """A name for the same function that any other file can call it by."""
 
+    def argument_text(self, name: str) -> str | None:
+        """An argument of the script as it was typed, if it was given."""
+
     def running(self) -> tuple[str, Signature] | None:
         """The name and the signature of what the current statement calls."""
 
@@ -112,6 +115,7 @@ class Builtin:
         passes_on_from: int | None = None,
         casts_to: type | None = None,
         bit_operator: str | None = None,
+        reads_files: bool = False,
     ) -> None:
         self.name = name
         self.function = function
@@ -132,6 +136,7 @@ class Builtin:
         self.passes_on_from = passes_on_from  # it calls its first argument with those from this position on
         self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
         self.bit_operator = bit_operator  # the Python operator that it applies to two ints
+        self.reads_files = reads_files  # `check` does not call it, as the files may be others when the script runs
 
     def taking(self, count: int) -> Builtin:
         """The builtin as a call sees it that takes this many results."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 
+from dslc.base import resources
 from dslc.base.source import Source
 from dslc.frontend.habits import habit_at
 from dslc.frontend.languages import DML
@@ -60,10 +62,10 @@ _ADVICE = {
     "ones": "write matrix(1, rows, cols)",
     "eye": "write diag(matrix(1, n, 1))",
     "transpose": "the transpose is t(X)",
-    "len": "use length, nrow or ncol",
+    "len": "use length, nrow or ncol, or nchar for a string",
     **dict.fromkeys(("dim", "shape", "size"), "use nrow and ncol"),
-    **dict.fromkeys(("paste", "paste0"), "join text with +"),
-    **dict.fromkeys(("cat", "printf", "println", "sprintf"), 'use print, which also takes a format: print("%.2f", x)'),
+    **dict.fromkeys(("paste", "paste0"), "join text with +, or a list with strjoin"),
+    **dict.fromkeys(("printf", "println", "sprintf"), 'use print, which also takes a format: print("%.2f", x)'),
     **dict.fromkeys(("runif", "rnorm", "randn"), 'use rand(rows=..., cols=..., pdf="uniform" or "normal")'),
     **dict.fromkeys(("dot", "matmul"), "the matrix product is %*%"),
     **dict.fromkeys(("library", "require"), 'write source("file.dml") as name'),
@@ -71,8 +73,20 @@ _ADVICE = {
 
 
 def advice_for(name: str) -> str | None:
-    """What to write in place of a function or keyword of another language."""
-    return _ADVICE.get(name)
+    """What to write in place of a function or keyword of another language, or of the name of a file of nn."""
+    return _ADVICE.get(name) or _nn_advice(name)
+
+
+def _nn_advice(name: str) -> str | None:
+    """PyTorch's spellings, such as ReLU and LayerNorm, count too."""
+    scripts, wanted = resources.ROOT / "scripts", name.replace("_", "").lower()
+    for file in sorted(scripts.glob("nn/*/[!_]*.dml")):
+        if file.stem.replace("_", "").lower() == wanted:
+            functions = re.findall(r"^(\w+) *= *function\b", file.read_text(encoding="utf-8"), re.M)
+            main = next((each for each in ("forward", "update", *functions) if each in functions), "")
+            path = file.relative_to(scripts).as_posix()
+            return f'write source("{path}") as {file.stem}, and call {file.stem}::{main}(...)'
+    return None
 
 
 def hint_at(source: Source, offset: int) -> str | None:
