@@ -29,6 +29,9 @@ class Thresholds:
     first_compile_factor: int = 4  # times the work, as the first kernel also has to load the compiler
     max_tallied_kernels: int = 10_000  # whose work is counted at one time
 
+    min_compiled_random_cells: int = 1 << 21  # in one call of rand
+    min_sorted_part: int = 100_000  # numbers, worth handing to another thread
+
     # Machine code.
     native_chunk_work: int = 4_000  # nanoseconds, worth handing to a thread that is watching for them
     batch_bytes: int = 16 << 20  # in the results of the lops that run in one call
@@ -127,6 +130,7 @@ class Thresholds:
     text_chunk_bytes: int = 1 << 22  # that are read at a time after that
     arrow_parsing_bytes: int = 1 << 19  # of CSV, below which importing Arrow costs more than it saves
     arrow_formatting_numbers: int = 100_000  # the same for numbers that are written
+    arrow_hashed_cells: int = 100_000  # in a column whose distinct values are looked for
     tensor_chunk_cells: int = 1 << 17  # that are read and converted at a time, so that they stay in cache
     hub_commit_seconds: int = 60  # for which a branch on the hub is taken to name the same commit
     max_source_depth: int = 200  # files that source each other, each on Python's stack

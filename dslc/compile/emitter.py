@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from dslc import ir
@@ -44,6 +45,7 @@ class Emitter:
         self._written = routine.written
         self._enclosing: LoopCompiler | None = None
         self._paced: dict[ir.Statement, LoopParalleliser] = {}
+        self._read_as_cells: set[ir.Statement] = set()
         self._site = Site(function.span)
         self._depth = 0
         self._renamed: dict[str, str] = {}
@@ -123,6 +125,7 @@ class Emitter:
 
     def _block(self, block: ir.Block) -> None:
         self._release(self._liveness.dead_on_entry.get(id(block), ()))
+        self._read_as_cells.update(one for one, following in pairwise(block) if self._takes_cell(following, one))
         for statement in block:
             match statement:
                 case ir.Assign():
@@ -137,6 +140,15 @@ class Emitter:
                 case _:
                     with self._pacing(statement):
                         self._loop(statement)
+
+    def _takes_cell(self, reader: ir.Statement, source: ir.Statement) -> bool:
+        """Whether the reader is the only one of what the source gives, and needs no more than the number in it."""
+        match reader, source:
+            case ir.Assign(value=ir.Call(arguments=(ir.Var(name),)) as call), ir.Assign(targets=(target,)):
+                callee = self._linker.bindings[call].callee
+                is_only = name == target and ir.is_temporary(name) and name in self._last_uses(reader)
+                return is_only and isinstance(callee, Builtin) and callee.takes_cell
+        return False
 
     def _test(self, statement: ir.If | ir.While) -> str:
         self._site = Site(statement.condition.span, statement.condition)
@@ -306,7 +318,8 @@ class Emitter:
         plain: dict[type | None, str] = {str: tail, int: f"str({tail})"}
         as_text = plain.get(types[1], f"{self._linker.constant(join.function)}(session, '', {tail})")
         with self._suite(f"if type({text}) is str"):
-            self._line(f"{text} += checked_tail(len({text}), {as_text})")
+            is_short = types[1] in (int, float, bool) or isinstance(right, ir.Const)  # so it cannot exhaust the memory
+            self._line(f"{text} += {as_text if is_short else f'checked_tail(len({text}), {as_text})'}")
             if target != text:
                 self._line(f"{target}, {text} = {text}, None")
         with self._suite("else"):
@@ -387,7 +400,7 @@ class Emitter:
         if isinstance(callee, Routine):
             return f"{self._linker.entry(callee)}({', '.join(arguments)})"
         first = self._linker.scope(self._routine.unit) if callee.wants_scope else "session"
-        function = self._linker.constant(callee.function)
+        function = self._linker.constant((statement in self._read_as_cells and callee.giving_cell) or callee.function)
         if (axis := self._growth_axis(statement)) is not None:
             return f"grow({', '.join([function, str(axis), first, *arguments])})"
         return f"{function}({', '.join([first, *arguments])})"

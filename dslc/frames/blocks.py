@@ -66,6 +66,8 @@ def assembled(blocks: Sequence[Block], rows: int) -> Any:
 def _sparse(blocks: Sequence[Block], rows: int) -> Any:
     from scipy import sparse
 
+    if all(type(block) is not Scattered or (block.rows[1:] > block.rows[:-1]).all() for block in blocks):
+        return _from_slots(blocks, rows)
     pieces = [
         sparse.csr_array((block.values, (block.rows, block.cols)), (rows, block.width))
         if type(block) is Scattered
@@ -73,3 +75,26 @@ def _sparse(blocks: Sequence[Block], rows: int) -> Any:
         for block in blocks
     ]
     return sparse.hstack(pieces, format="csr")
+
+
+def _from_slots(blocks: Sequence[Block], rows: int) -> Any:
+    """For scattered blocks with at most one cell in a row. All rows then have room for equally many cells."""
+    from scipy import sparse
+
+    widths = [block.width if type(block) is Scattered else block.shape[1] for block in blocks]
+    slots = np.cumsum([0, *(1 if type(block) is Scattered else block.shape[1] for block in blocks)]).tolist()
+    index = np.int32 if max(rows * slots[-1], sum(widths)) < 2**31 else np.int64
+    require_memory(16 * rows * slots[-1], f"the encoded {rows}x{sum(widths)} matrix")
+    values, places = np.zeros((rows, slots[-1])), np.zeros((rows, slots[-1]), index)
+    for block, slot, left in zip(blocks, slots, np.cumsum([0, *widths]).tolist(), strict=False):
+        if type(block) is Scattered:
+            filled = slice(None) if len(block.rows) == rows else block.rows
+            values[filled, slot], places[filled, slot] = block.values, left + block.cols
+        else:
+            taken = slice(slot, slot + block.shape[1])
+            values[:, taken], places[:, taken] = block, left + np.arange(block.shape[1])
+    starts = np.arange(rows + 1, dtype=index) * slots[-1]
+    cells = sparse.csr_array((values.ravel(), places.ravel(), starts), (rows, sum(widths)))
+    cells.eliminate_zeros()
+    cells.has_canonical_format = True
+    return cells

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.values import columns
 from dslc.values.matrix import Array
 
@@ -27,6 +28,30 @@ class Categories(NamedTuple):
 
 def categories(column: Array) -> Categories:
     require_memory(len(column) * (16 if column.dtype == object else 48), f"the distinct values of {len(column)} cells")
+    if len(column) < THRESHOLDS.arrow_hashed_cells:
+        return _compared(column)
+    index, count = _by_bits(column)
+    samples = np.empty(count, np.intp)
+    samples[index] = np.arange(len(column))
+    found = _compared(column[samples])
+    return Categories(found.values, found.index.take(index))
+
+
+def _by_bits(column: Array) -> tuple[Array, int]:
+    """A number for each cell, in order of first appearance, and how many there are. Equal cells may get several.
+
+    The bits of a text are its address, which equal texts mostly share when they come from a file.
+    """
+    import pyarrow as pa
+
+    bits = pa.py_buffer(column.tobytes())
+    encoded = pa.Array.from_buffers(
+        pa.from_numpy_dtype(f"u{column.itemsize}"), len(column), [None, bits]
+    ).dictionary_encode()
+    return np.frombuffer(encoded.indices.buffers()[1], np.int32, len(column)).astype(np.intp), len(encoded.dictionary)
+
+
+def _compared(column: Array) -> Categories:
     if column.dtype == object:
         cells = column.tolist()
         distinct = dict.fromkeys(cells)

@@ -114,6 +114,8 @@ class Builtin:
         differentiates: bool = False,
         passes_on_from: int | None = None,
         casts_to: type | None = None,
+        takes_cell: bool = False,
+        giving_cell: Callable[..., Any] | None = None,
         bit_operator: str | None = None,
         reads_files: bool = False,
     ) -> None:
@@ -135,6 +137,8 @@ class Builtin:
         self.differentiates = differentiates  # it has no effects but those of the function that it calls
         self.passes_on_from = passes_on_from  # it calls its first argument with those from this position on
         self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
+        self.takes_cell = takes_cell  # it gives the same for a 1x1 matrix and for the double in it
+        self.giving_cell = giving_cell  # a quicker function for such a reader, which may give that double
         self.bit_operator = bit_operator  # the Python operator that it applies to two ints
         self.reads_files = reads_files  # `check` does not call it, as the files may be others when the script runs
 

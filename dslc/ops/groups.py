@@ -11,7 +11,7 @@ from dslc.base.memory import require_memory
 from dslc.ops import cell, reduce, reorg
 from dslc.ops.op import op, stepwise
 from dslc.ops.scatter import counting, gather_cells
-from dslc.ops.tables import check_positions, whole_numbers
+from dslc.ops.tables import offsets_from_one
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
@@ -20,7 +20,7 @@ from dslc.values.matrix import Array, Shape
 class Grouping:
     """Gives one number for each group of a column's values, and 0 for a group with none."""
 
-    def __init__(self, labels: Array, weights: Array, count: int, order: int) -> None:
+    def __init__(self, labels: Array, weights: Array | None, count: int, order: int) -> None:
         self.labels = labels
         self.weights = weights
         self.count = count
@@ -34,15 +34,17 @@ class Grouping:
         return self.sizes
 
     def total(self, values: Array) -> Array:
-        return np.bincount(self.labels, values * self.weights, self.count)
+        return np.bincount(self.labels, values if self.weights is None else values * self.weights, self.count)
 
     def mean(self, values: Array) -> Array:
         return np.where(self.sizes == 0, 0.0, self.total(values) / self.sizes)
 
     def _centred(self, values: Array) -> Array:
         """The second step takes off the rounding of the mean, which would give equal values a spread."""
-        roughly = values - self.mean(values)[self.labels]
-        return roughly - self.mean(roughly)[self.labels]
+        centred = self.mean(values).take(self.labels)
+        np.subtract(values, centred, out=centred)
+        centred -= self.mean(centred).take(self.labels)
+        return centred
 
     def variance(self, values: Array) -> Array:
         squares = self.total(self._centred(values) ** 2)
@@ -73,14 +75,14 @@ def by_group(
 ) -> Array:
     """One row for each label from 1 to `count`, or to the largest. Rows with a higher label, or no weight, drop out."""
     require_memory(32 * labels.size, f"grouping {labels.size} rows")
-    numbers, amounts = whole_numbers(labels.ravel()), np.broadcast_to(np.ravel(weights), labels.size)
-    check_positions(numbers, "aggregate: groups")
-    count = int(numbers.max(initial=0)) if count is None else count
+    offsets, highest = offsets_from_one(labels.ravel(), "aggregate: groups")
+    count = highest if count is None else count
     require_memory(8 * count * (cells.shape[1] + 3), f"the statistics of {count} groups")
-    wanted = (numbers <= count) & (amounts != 0)
-    if not wanted.all():
-        cells, numbers, amounts = cells[wanted], numbers[wanted], amounts[wanted]
-    grouping = Grouping(numbers.astype(np.int64) - 1, amounts, count, order)
+    amounts = None if np.size(weights) == 1 and weights == 1 else np.broadcast_to(np.ravel(weights), labels.size)
+    if highest > count or not (amounts is None or amounts.all()):
+        wanted = (offsets < count) & (amounts is None or amounts != 0)
+        cells, offsets, amounts = cells[wanted], offsets[wanted], None if amounts is None else amounts[wanted]
+    grouping = Grouping(offsets, amounts, count, order)
     result = np.empty((count, cells.shape[1]), order="F")
     for position, column in enumerate(cells.T):
         result[:, position] = statistic(grouping, column)

@@ -17,7 +17,8 @@ Apply: TypeAlias = Callable[["Op", Sequence[Any], tuple[Any, ...]], Any]
 _Kernel = TypeVar("_Kernel", bound=Kernel)
 
 # The keys of an op's table of kernels.
-CPU, GPU = "cpu", "gpu"  # kernel(back end, *operands, *parameters), in a plan
+# kernel(back end, *operands, *parameters). On the CPU, that of an op with no shape rule may give NotImplemented.
+CPU, GPU = "cpu", "gpu"
 IN_PLACE = {CPU: "cpu, in place", GPU: "gpu, in place"}  # likewise, where the first operand dies and may be changed
 COMPILED = "compiled"  # kernel(host, *shapes, *parameters) gives its jobs once it is hot; see backends/cpu/runners.py
 SPARSE = "sparse"  # kernel(*operands, *parameters); see backends/sparse/kernels.py

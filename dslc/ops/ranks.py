@@ -16,6 +16,8 @@ from dslc.ops.workspace import workspace
 from dslc.values import scalars
 from dslc.values.matrix import Array
 
+_MAX_SELECTED = 4  # ranks; for more, sorting is quicker
+
 
 def _ranked(values: Array, weights: Array | float) -> tuple[Array, Array]:
     """The values in order, and the highest rank that each takes."""
@@ -52,6 +54,21 @@ def _at(ordered: Array, ranks: Array, wanted: Array) -> Array:
     return ordered[np.minimum(np.searchsorted(ranks, np.ceil(wanted)), len(ordered) - 1)]
 
 
+def _selected(values: Array, ranks: Array) -> Array:
+    """The values of these ranks, with no weights. A few are found without sorting."""
+    require_memory(values.size * 8, f"sorting {values.size} values")
+    offsets = np.clip(np.ceil(ranks).astype(np.int64), 1, values.size) - 1
+    if np.isnan(values.min()):
+        return np.full(offsets.shape, np.nan, values.dtype)
+    if offsets.size > _MAX_SELECTED:
+        return np.sort(values, axis=None)[offsets]
+    arranged, start = values.flatten(), 0
+    for offset in np.unique(offsets).tolist():  # NumPy selects in vectors only for one rank at a time
+        arranged[start:].partition(offset - start)
+        start = offset + 1
+    return arranged[offsets]
+
+
 @op(lambda amounts, sources, targets: targets)
 def sum_over_equals(xp: Array, amounts: Array, sources: Array, targets: Array) -> Array:
     """For each target, the sum of the amounts whose source equals it. There is an amount for each source."""
@@ -78,6 +95,8 @@ def _to_equal_values(g: Term, picked: Term, values: Term, weights: Term) -> list
 @op()
 def quantiles(xp: Array, values: Array, weights: Array | float, shares: Array | float) -> Array:
     """The value of rank ceil(share * count) for each share, as a column."""
+    if not isinstance(weights, np.ndarray):
+        return _selected(values, _rank(np.reshape(shares, (-1, 1)), values.size))
     ordered, ranks = _ranked(values, weights)
     return _at(ordered, ranks, _rank(np.reshape(shares, (-1, 1)), ranks[-1]))
 
@@ -101,6 +120,8 @@ def _(g: Term, y: Term, values: Term, weights: Term, shares: object) -> list[Ter
 @op()
 def middle_pair(xp: Array, values: Array, weights: Array | float) -> Array:
     """The two values in the middle, as a column. Of an odd count, they are the same one."""
+    if not isinstance(weights, np.ndarray):
+        return _selected(values, np.array([[values.size], [values.size + 1]]) / 2)
     ordered, ranks = _ranked(values, weights)
     return _at(ordered, ranks, np.array([[ranks[-1]], [ranks[-1] + 1]]) / 2)
 

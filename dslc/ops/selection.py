@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from dslc.base.errors import ShapeError
-from dslc.base.memory import require_memory
 from dslc.ops import cell
 from dslc.ops.gather import scatter_lines
 from dslc.ops.op import op, same_shape, stepwise
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
-from dslc.ops.scatter import counting
+from dslc.ops.reorg import window
+from dslc.ops.scatter import counting, scatter_cells
+from dslc.ops.sorting import stable_order
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array, Shape
@@ -53,24 +54,16 @@ column_of_largest.gradient(stepwise)
 column_of_smallest.gradient(stepwise)
 
 
-def _permutation(cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
-    """Stable in both directions. NaN counts as the largest value."""
-    if descending:
-        return len(cells) - 1 - _permutation(cells[::-1], keys, False)[::-1]
-    require_memory(24 * len(cells), f"sorting {len(cells)} rows")
-    return np.lexsort([cells[:, key] for key in reversed(keys)])
-
-
 @op(_one_for_each_row)
 def sorting_order(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
     """The row numbers, from 1, that sort by these columns. They count from 0, and the first matters most."""
-    return (_permutation(cells, keys, descending) + 1).astype(cells.dtype).reshape(len(cells), 1)
+    return (stable_order(cells, keys, descending) + 1).astype(cells.dtype).reshape(len(cells), 1)
 
 
 @op(same_shape)
 def sort_rows(xp: Array, cells: Array, keys: tuple[int, ...], descending: bool) -> Array:
     if cells.shape[1] > 1:
-        return cells[_permutation(cells, keys, descending)]
+        return cells.take(stable_order(cells, keys, descending), axis=0)
     ascending = np.sort(cells, axis=0)
     return ascending[::-1].copy() if descending else ascending
 
@@ -102,6 +95,29 @@ def _put_back(g: Term, y: Term, cells: Term, marks: Term, axis: int) -> list[Ter
 @drop_empty.gradient
 def _(g: Term, y: Term, cells: Term, axis: int) -> Sequence[Term | None]:
     return _put_back(g, y, cells, total(cell.not_equal(cells, 0.0), params=[EACH_COLUMN if axis else EACH_ROW]), axis)
+
+
+@op()
+@workspace(5)
+def non_zero_cells(xp: Array, cells: Array) -> Array:
+    """A row for each, in row order: its row and its column, counted from 1, and its value."""
+    rows, cols = np.nonzero(cells)
+    return listed_cells(rows, cols, cells[rows, cols])
+
+
+def listed_cells(rows: Array, cols: Array, values: Array) -> Array:
+    listed = np.empty((3, len(values)), values.dtype)
+    np.add(rows, 1, out=listed[0])
+    np.add(cols, 1, out=listed[1])
+    listed[2] = values
+    return listed.T
+
+
+@non_zero_cells.gradient
+def _(g: Term, y: Term, cells: Term) -> list[Term]:
+    column = Shape(y.shape.rows, 1)
+    rows, cols, slopes = (window(each, 0, at, params=[column]) for at, each in enumerate((y, y, g)))
+    return [scatter_cells(slopes, rows, cols, params=[cells.shape])]
 
 
 def _sorted_with_firsts(lines: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from dslc.ops.op import op
 from dslc.ops.reduce import ALL, total
 from dslc.ops.reorg import zeros
 from dslc.ops.scatter import gather_cells
+from dslc.ops.sorting import order_of_integers
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values import scalars
@@ -30,6 +31,19 @@ def check_positions(positions: Array, what: str) -> None:
             raise ScriptError(f"{what} must count from 1, but it holds {scalars.double_text(float(extreme))}", hint)
 
 
+def offsets_from_one(positions: Array, what: str) -> tuple[Array, int]:
+    """The positions cut and counted from 0, and the highest of them."""
+    if positions.size and not (positions.min() >= 1 and positions.max() <= MAX_SIDE):
+        check_positions(positions := whole_numbers(positions), what)
+    offsets = positions.astype(np.int64)
+    offsets -= 1
+    return offsets, int(offsets.max(initial=-1)) + 1
+
+
+def _has_nan(cells: Array | float) -> bool:
+    return bool(np.size(cells) and np.isnan(np.min(cells)))
+
+
 @op(lists_cells=True)
 @workspace(6)
 def contingency(
@@ -39,29 +53,57 @@ def contingency(
 
     A size of None follows the largest position. Triples with a NaN, and those beyond a given size, are dropped.
     """
-    down, across, amounts = (each.ravel() for each in np.broadcast_arrays(rows, cols, weights))
-    down, across = whole_numbers(down), whole_numbers(across)
-    known = ~(np.isnan(down) | np.isnan(across) | np.isnan(amounts))
-    if not known.all():
-        down, across, amounts = down[known], across[known], amounts[known]
-    check_positions(down, "table: the first argument")
-    check_positions(across, "table: the second argument")
-    shape = Shape(
-        int(down.max(initial=0)) if height is None else height, int(across.max(initial=0)) if width is None else width
-    )
-    inside = (down <= shape.rows) & (across <= shape.cols)
-    if not inside.all():
-        down, across, amounts = down[inside], across[inside], amounts[inside]
-    down, across = down.astype(np.int64) - 1, across.astype(np.int64) - 1
+    down, across, amounts = (np.reshape(each, -1) for each in (rows, cols, weights))
+    count = np.broadcast(down, across, amounts).size
+    if any(map(_has_nan, (down, across, amounts))):
+        known = ~(np.isnan(down) | np.isnan(across) | np.isnan(amounts))
+        down, across, amounts = (np.broadcast_to(each, count)[known] for each in (down, across, amounts))
+        count = len(down)
+    down, bottom = offsets_from_one(down[:count], "table: the first argument")
+    across, right = offsets_from_one(across[:count], "table: the second argument")
+    shape = Shape(bottom if height is None else height, right if width is None else width)
+    if bottom > shape.rows or right > shape.cols:
+        inside = np.broadcast_to((down < shape.rows) & (across < shape.cols), count)
+        down, across, amounts = (np.broadcast_to(each, count)[inside] for each in (down, across, amounts))
+        count = len(down)
 
-    sparse = prefers_sparse(shape, len(amounts))
+    sparse = prefers_sparse(shape, count)
     require_memory(8 * (shape.rows if sparse else shape.cells), f"a {shape} table")
-    if not sparse:
-        return np.bincount(down * shape.cols + across, amounts, shape.cells).reshape(shape)
+    places = down if len(down) == count else np.full(count, down[0])
+    places *= shape.cols
+    places += across
+    del down, across
+    weights = None if len(amounts) == 1 and amounts[0] == 1 else np.broadcast_to(amounts, count)
+    return _sparse_sums(places, weights, shape) if sparse else np.bincount(places, weights, shape.cells).reshape(shape)
+
+
+def _sparse_sums(places: Array, weights: Array | None, shape: Shape) -> Array:
+    """The places count the cells row by row, and are used up."""
     from scipy.sparse import csr_array
 
-    counts = csr_array((amounts, (down, across)), shape=shape, dtype=np.float64)
-    counts.eliminate_zeros()
+    if not len(places):
+        return csr_array(shape)
+    if weights is None:
+        places.sort()
+    elif (places[1:] < places[:-1]).any():
+        order = order_of_integers(places.view(np.uint64))
+        places, weights = places[order], weights[order]
+    is_first = np.append(True, places[1:] != places[:-1])
+    repeats = np.flatnonzero(~is_first)
+    sums = np.ones(len(places) - len(repeats)) if weights is None else weights[is_first].astype(float, copy=False)
+    if len(repeats):
+        np.add.at(sums, repeats - np.arange(1, len(repeats) + 1), 1.0 if weights is None else weights[repeats])
+        places = places[is_first]
+    index = np.int32 if max(*shape, len(sums)) < 2**31 else np.int64
+    rows = places // shape.cols
+    starts = np.zeros(shape.rows + 1, index)
+    np.cumsum(np.bincount(rows, minlength=shape.rows), out=starts[1:])
+    rows *= shape.cols
+    places -= rows
+    counts = csr_array((sums, places.astype(index), starts), shape=shape)
+    counts.has_canonical_format = True
+    if weights is not None:
+        counts.eliminate_zeros()
     return counts
 
 

@@ -14,7 +14,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Form, Work
-from dslc.ops.op import Op
+from dslc.ops.op import CPU, Op
 from dslc.runtime.context import Context
 from dslc.runtime.origins import LateError
 from dslc.runtime.tape import Tape
@@ -192,7 +192,11 @@ class BaseSession(Context):
                 return on_device
         arguments = [self.array(each) if type(each) is Matrix else each for each in operands]
         cells = max([matrix.shape.cells for matrix in matrices], default=0)
-        result = interruptibly(cells, op.kernel, np, *arguments, *params)
+        result = NotImplemented
+        if self.takes_shortcuts and CPU in op.kernels and cells:
+            result = op.kernels[CPU](self.engine.host, *arguments, *params)
+        if result is NotImplemented:
+            result = interruptibly(cells, op.kernel, np, *arguments, *params)
         return tuple(map(self.matrix, result)) if isinstance(result, tuple) else self.matrix(result)
 
     def matrix(self, cells: Any) -> Matrix:

@@ -24,9 +24,12 @@ kernel_for(IN_PLACE[CPU], reorg.insert)(lambda _, *arguments: reorg.overwrite(*a
 
 @kernel_for(CPU, gather.take)
 def take(host: Resources, cells: Array, positions: Array, axis: int) -> Array:
+    return taken(host, cells, gather.offsets_of(positions), axis)
+
+
+def taken(host: Resources, cells: Array, offsets: Array, axis: int) -> Array:
     if not cells.flags.c_contiguous:
-        return take(host, cells.T, positions, 1 - axis).T
-    offsets = gather.offsets_of(positions)
+        return taken(host, cells.T, offsets, 1 - axis).T
     result = host.empty((len(cells), len(offsets)) if axis else (len(offsets), cells.shape[1]))
 
     def fill(rows: slice) -> None:

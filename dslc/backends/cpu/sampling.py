@@ -1,11 +1,27 @@
-"""Random matrices, one block to a thread."""
+"""Random matrices, one block to a thread. Large ones are drawn by machine code.
+
+Its normal numbers may differ from NumPy's in the last place. So the size alone decides, and a call always repeats.
+"""
 
 from __future__ import annotations
 
+import math
+from functools import partial
+
+import numpy as np
+
 from dslc.backends.cpu.resources import Resources
+from dslc.backends.llvm.function import Carried, Function, in_every_lane, vector_type
+from dslc.backends.llvm.jit import kernel
+from dslc.backends.llvm.vectors import Vectors
+from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import random
+from dslc.ops.generators import INCREMENT, MULTIPLIER, JavaRandom
 from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array, Shape
+
+_LANES = 8
+_STEP = 2 * _LANES  # numbers from one turn of the loop
 
 
 @kernel_for(CPU, random.rand)
@@ -13,7 +29,71 @@ def rand(
     host: Resources, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:
     result = host.empty(shape)
+    if pdf in ("uniform", "normal") and shape.cells >= THRESHOLDS.min_compiled_random_cells:
+        pdf = partial(_CompiledStream, pdf == "normal")
     host.threads.map(
         lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
     )
     return result
+
+
+class _CompiledStream:
+    """Each lane makes a pair of neighbouring numbers, from four steps of java.util.Random, and then leaps ahead."""
+
+    def __init__(self, is_normal: bool, seed: int) -> None:
+        self._draw, self._spare = kernel(_render, np.dtype(float), is_normal), np.empty(0)
+        first = np.uint64(JavaRandom(seed).state << 16)
+        factors, offsets = np.array([_leap(4 * lane) for lane in range(_LANES)], np.uint64).T
+        self._states = factors * first + offsets
+
+    def doubles(self, count: int) -> Array:
+        kept = len(self._spare)
+        drawn = max(0, -(-(count - kept) // _STEP) * _STEP)
+        result = np.empty(kept + drawn)
+        result[:kept] = self._spare
+        self._draw(self._states, result[kept:], drawn)
+        self._spare = result[count:].copy()
+        return result[:count]
+
+
+def _leap(steps: int) -> tuple[int, int]:
+    """The factor and the offset of that many steps, for a state in the top 48 of 64 bits."""
+    offset = INCREMENT * (MULTIPLIER**steps - 1) // (MULTIPLIER - 1)
+    return MULTIPLIER**steps % 2**64, (offset << 16) % 2**64
+
+
+def _render(cell: str, is_normal: bool) -> str:
+    """Takes the states of the lanes, which it advances, the result, and its length."""
+    f, words = Function(cell), vector_type(_LANES, "i64")
+    vectors = Vectors(f, _LANES)
+    (states_at, result), (count,) = f.arguments(2, "ptr"), f.arguments(1)
+
+    def on_bits(symbol: str, bits: str, constant: int) -> str:
+        return f.integer(symbol, bits, in_every_lane(_LANES, "i64", constant - (constant >> 63 << 64)), words)
+
+    def after(steps: int) -> str:
+        factor, offset = _leap(steps)
+        return on_bits("+", on_bits("*", states[0], factor), offset)
+
+    def top_bits(steps: int, count: int) -> str:
+        narrow = f.let(f"trunc {words} {on_bits('u>>', after(steps), 64 - count)} to {vector_type(_LANES, 'i32')}")
+        return f.let(f"sitofp {vector_type(_LANES, 'i32')} {narrow} to {vectors.type}")
+
+    def times(vector: str, number: float) -> str:
+        return vectors.emit("*", [vector, vectors.constant(number)])
+
+    states = Carried(words, [f.let(f"load {words}, ptr {states_at}, align 8")])
+    with f.loop(count, states, step=_STEP) as at:
+        pair = [
+            vectors.emit("+", [times(top_bits(step, 26), 2.0**-26), times(top_bits(step + 1, 27), 2.0**-53)])
+            for step in (1, 3)
+        ]
+        if is_normal:
+            radius = vectors.emit("sqrt", [times(vectors.emit("log", pair[:1]), -2)])
+            pair = [vectors.emit("*", [radius, each]) for each in vectors.cos_and_sin(times(pair[1], 2 * math.pi))]
+        in_turn = ", ".join(f"i32 {lane // 2 + lane % 2 * _LANES}" for lane in range(_STEP))
+        both = f.let(f"shufflevector {vectors.type} {pair[0]}, {vectors.type} {pair[1]}, <{_STEP} x i32> <{in_turn}>")
+        Vectors(f, _STEP).store(both, f.at(result, at))
+        states[0] = after(4 * _LANES)
+    f.do(f"store {words} {states[0]}, ptr {states_at}, align 8")
+    return f.text()

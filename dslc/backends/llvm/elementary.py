@@ -13,6 +13,9 @@ VECTORISED = {"exp": 20, "log": 30, "tanh": 30, "pow": 100}  # with about how ma
 LANE_BY_LANE = ("sin", "cos", "tan", "sinh", "cosh", "asin", "acos", "atan")
 
 
+_QUARTER_TURN = float.fromhex("0x1.921fb544p+0"), 6.077100506506192e-11  # as `ln2` below
+
+
 class _Format(NamedTuple):
     bits: int
     fraction: int  # bits after the point
@@ -56,6 +59,22 @@ class Elementary:
         power = self._power_of_two(exponent)
         excess = self._do("fmuladd", power, growth, self._do("-", power, 1))
         return self._do("copysign", self._do("/", excess, self._do("+", excess, 2)), x)
+
+    def cos_and_sin(self, angle: str) -> tuple[str, str]:
+        """Of doubles from 0 to a few turns."""
+        do, quarters = self._do, self._rounded_product(angle, 2 / math.pi)
+        rest = do("fmuladd", quarters, -_QUARTER_TURN[1], do("fmuladd", quarters, -_QUARTER_TURN[0], angle))
+        square = do("*", rest, rest)
+        cos, sin = (
+            self._polynomial(square, [(-1) ** n / math.factorial(2 * n + odd) for n in range(1, 9)]) for odd in (0, 1)
+        )
+        cos, sin = do("fmuladd", square, cos, 1), do("fmuladd", do("*", rest, square), sin, rest)
+        for period in (4, 2):
+            quarters = do("fmuladd", do("floor", do("*", quarters, 1 / period)), -period, quarters)
+            turned = (do("negate", cos), do("negate", sin)) if period == 4 else (do("negate", sin), cos)
+            is_turned = do(">=", quarters, period / 2)
+            cos, sin = do("select", is_turned, turned[0], cos), do("select", is_turned, turned[1], sin)
+        return cos, sin
 
     def _split_log(self, x: str) -> tuple[str, str]:
         """A whole k and a small f, such that x is 2^k (1 + f)."""

@@ -22,6 +22,7 @@ MIN_LANES = 8  # where the registers are narrower, these unroll the loop
 _TAKES_WORDS = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _DATA_FIELD = object.__basicsize__  # NumPy's C interface promises that an array's struct starts with its address
 _pointer_at = ctypes.c_void_p.from_address
+_OPTIMISED: set[Callable[..., str]] = set()
 _lock = threading.Lock()  # there is one engine, and its code dies with it
 
 
@@ -60,7 +61,13 @@ def entry_of(text: str, optimise: bool = False) -> int:
 
 @cache
 def compiled(render: Callable[..., str], *options: Any) -> int:
-    return entry_of(render(*options))
+    return entry_of(render(*options), optimise=render in _OPTIMISED)
+
+
+def optimised(render: Callable[..., str]) -> Callable[..., str]:
+    """Marks a renderer whose function has slots."""
+    _OPTIMISED.add(render)
+    return render
 
 
 def address_of(array: Array) -> int:

@@ -77,6 +77,9 @@ class Vectors:
             return getattr(Elementary(f, self.lanes, self.cell, self._renderer), primitive)(*operands)
         return f.call(self.type, f"@llvm.{primitive}.{self._suffix}", *[(self.type, each) for each in operands])
 
+    def cos_and_sin(self, angle: str) -> tuple[str, str]:
+        return Elementary(self._f, self.lanes, self.cell, self._renderer).cos_and_sin(angle)
+
     def _remainder(self, a: str, b: str) -> str:
         """frem calls the C library for each lane. It is skipped if every dividend is its own remainder."""
         f, packed = self._f, f"i{self.lanes}"

@@ -77,6 +77,13 @@ def drop_empty(cells: Csr, axis: int) -> Csr:
     return take_lines(cells, used_lines(cells, axis), axis)
 
 
+@kernel_for(SPARSE, selection.non_zero_cells)
+def non_zero_cells(cells: Csr) -> Array:
+    csr.require_room(csr.shape_of(cells), cells.nnz)
+    rows = np.repeat(np.arange(cells.shape[0], dtype=cells.indices.dtype), csr.row_lengths(cells))
+    return selection.listed_cells(rows, cells.indices, cells.data)
+
+
 def _distinct_in_lines(cells: Csr, scope: Scope) -> tuple[Array, Array, Array]:
     """The distinct values of each group in ascending order, the group of each, and how many each group has."""
     groups = Groups(cells, scope)

@@ -19,7 +19,7 @@ from dslc.values.matrix import ONE_CELL, Matrix, Pending, share
 builtin = Family(Effects.PURE, any_labels=True)
 
 
-@builtin("as.scalar", "castAsScalar", sizes=sizes.as_scalar, unwraps=True)
+@builtin("as.scalar", "castAsScalar", sizes=sizes.as_scalar, unwraps=True, takes_cell=True)
 def as_scalar(session: Recorder, target: Lazy) -> Lazy:
     """The value of a 1x1 matrix or frame, or of a list with one entry."""
     while type(target) is ListValue and target.length == 1:
@@ -74,11 +74,13 @@ def _number(name: str, value: Value) -> int | float:
     return number
 
 
-@builtin("as.integer", inline={(int,): Inline("{0}", int)}, casts_to=int)
+@builtin("as.integer", inline={(int,): Inline("{0}", int)}, casts_to=int, takes_cell=True)
 def as_integer(session: Recorder, target: Value) -> int:
     """An integer from a number, cut toward zero, or from text."""
     if type(target) is int:
         return target
+    if type(target) is float:
+        return scalars.cut(target)
     return kinds.INT.convert(_number("as.integer", settle(as_scalar(session, target))), "as.integer: the argument")
 
 
@@ -87,6 +89,7 @@ def as_integer(session: Recorder, target: Value) -> int:
     inline={(float,): Inline("{0}", float), (int,): Inline("float({0})", float)},
     sizes=sizes.number,
     casts_to=float,
+    takes_cell=True,
 )
 def as_double(session: Recorder, target: Lazy) -> Lazy:
     """A double from a number or from text."""

@@ -73,6 +73,8 @@ def xor(session: Recorder, left: Lazy, right: Lazy) -> Lazy:
 @builtin("ifelse")
 def ifelse(session: Recorder, test: Lazy, yes: Lazy, no: Lazy) -> Lazy:
     """`yes` where `test` is non-zero and `no` elsewhere: one scalar, or cell by cell."""
+    if type(test) is bool and type(yes) is not Matrix and type(no) is not Matrix:
+        return yes if test else no
     if Matrix in (type(test), type(yes), type(no)) or (is_waiting(test) and is_double(yes) and is_double(no)):
         return cellwise(session, cell.select, (test, yes, no), on_doubles(cell.select))
     return yes if kinds.BOOLEAN.convert(settle(test), "ifelse: the test") else no

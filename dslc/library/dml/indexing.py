@@ -85,7 +85,13 @@ def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
     return is_plain and 0 < top <= rows and (cols == 1 if left is None else type(left) is int and 0 < left <= cols)
 
 
-@builtin("[]", sizes=sizes.indexed, walks_list=True)
+def _read_cell(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
+    if bottom is None and right is None and _is_cell(target, top, left) and not session.watched:
+        return target.storage.host.item(top - 1, (left or 1) - 1)
+    return read_indexed(session, target, top, bottom, left, right)
+
+
+@builtin("[]", sizes=sizes.indexed, walks_list=True, giving_cell=_read_cell)
 def read_indexed(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     if bottom is None and right is None and _is_cell(target, top, left) and not session.watched:
         left = left or 1

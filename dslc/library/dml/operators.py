@@ -11,6 +11,7 @@ from dslc.library.dml import Family
 from dslc.library.dml.cellwise import cellwise, is_waiting, on_doubles
 from dslc.ops import cell, linalg
 from dslc.ops.cell import CellOp
+from dslc.ops.powers import CONSTANT_POWERS
 from dslc.runtime.recorder import Recorder
 from dslc.values import scalars
 from dslc.values.kinds import Lazy
@@ -90,8 +91,8 @@ _raise_to = binary(cell.power, scalars.power)
 
 @builtin("^", total=True)
 def power(session: Recorder, base: Lazy, exponent: Lazy) -> Lazy:
-    if type(base) is Matrix and exponent == 2:
-        return session.apply(cell.square, (base,))
+    if type(base) is Matrix and type(exponent) in _NUMBERS and exponent in CONSTANT_POWERS:
+        return session.apply(CONSTANT_POWERS[exponent], (base,))
     return _raise_to(session, base, exponent)
 
 

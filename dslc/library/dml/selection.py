@@ -10,6 +10,7 @@ from dslc.library.dml import Family, frame_overloads
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.composer import Composer
+from dslc.library.dml.positions import require_countable
 from dslc.ops import cell, reduce, selection
 from dslc.runtime.recorder import Recorder
 from dslc.values import kinds, scalars
@@ -89,6 +90,13 @@ def remove_empty(
     if kept.shape[axis] or not empty__return:
         return kept
     return constant_matrix(Shape(target.shape.rows, 1) if axis else Shape(1, target.shape.cols), 0.0)
+
+
+@builtin("nonZeros", sizes=lambda target: Unknown(Matrix, None, 3))
+def non_zeros(session: Recorder, target: Matrix) -> Matrix:
+    """A row for each cell that is not 0, in row order: its row, its column and its value. `table` undoes it."""
+    require_countable(session, max(target.shape), "nonZeros")
+    return session.evaluate(selection.non_zero_cells, (target,))
 
 
 def _number(value: Lazy, role: str) -> Lazy:

@@ -1,0 +1,126 @@
+"""Histograms and the way down a tree, in machine code. Threads share columns or rows, so no sum depends on them."""
+
+from __future__ import annotations
+
+import weakref
+
+import numpy as np
+
+from dslc.backends.cpu.resources import Resources
+from dslc.backends.cpu.threads import pieces
+from dslc.backends.llvm.function import Function
+from dslc.backends.llvm.jit import kernel, optimised
+from dslc.backends.llvm.vectors import Vectors
+from dslc.ops import trees
+from dslc.ops.op import CPU, kernel_for
+from dslc.values.matrix import Array
+
+_SECONDS_PER_LOOK = 2e-8  # that NumPy takes for one cell of the features
+_LOOKS_PER_TASK = 400_000
+_MAX_LANES = 8  # statistics that one pass adds up
+_WALKERS = 8  # rows that descend side by side, as each waits for its next node
+
+# A copy of each matrix of codes in one or two bytes to a cell, for as long as it lives. It never changes once it has
+# been an operand here.
+_packed: dict[int, tuple[Array, int]] = {}
+
+
+def _packed_codes(codes: Array, bins: int) -> Array:
+    if id(codes) not in _packed or _packed[id(codes)][1] > bins:
+        trees.require_range(codes, 1, bins, "histograms: the codes")
+        small = np.empty(codes.shape, np.uint8 if bins <= 256 else np.uint16)
+        _packed[id(codes)] = np.subtract(codes, 1, out=small, casting="unsafe"), bins
+        weakref.finalize(codes, _packed.pop, id(codes), None)
+    return _packed[id(codes)][0]
+
+
+@kernel_for(CPU, trees.histograms)
+def histograms(host: Resources, codes: Array, values: Array, groups: Array, columns: Array, bins: int) -> Array:
+    (count, width), looks = columns.shape, len(codes) * columns.shape[1]
+    if bins > 2**16 or not host.heat.family_is_hot("trees", looks * _SECONDS_PER_LOOK):
+        return NotImplemented
+    trees.check_histograms(codes, values, groups, columns, bins)
+    packed, offsets = _packed_codes(codes, bins), columns.astype(np.int64, order="C") - 1
+    result = host.empty((count, values.shape[1], width, bins))
+
+    def fill(part: slice) -> None:
+        chosen = np.ascontiguousarray(offsets[:, part])
+        for first in range(0, values.shape[1], _MAX_LANES):
+            some = values[:, first : first + _MAX_LANES]
+            sums = np.zeros((*chosen.shape, bins, 1 << (some.shape[1] - 1).bit_length()))
+            add = kernel(_render_sums, host.dtype, 8 * packed.itemsize, some.shape[1], sums.shape[-1])
+            add(packed, some, groups, chosen, sums, *packed.shape, *some.strides, chosen.shape[1], bins)
+            result[:, first : first + _MAX_LANES, part] = sums[..., : some.shape[1]].transpose(0, 3, 1, 2)
+
+    host.threads.map(fill, pieces(width, min(looks // _LOOKS_PER_TASK, host.threads.count)))
+    return result.reshape(count, values.shape[1] * width * bins)
+
+
+def _whole(f: Function, address: str) -> str:
+    return f.convert(Vectors(f, 1).cast(f.load(f.cell, address), f.cell, "double"), float, int)
+
+
+@optimised
+def _render_sums(cell: str, code_bits: int, statistics: int, lanes: int) -> str:
+    """The sums are doubles, by group, column, bin and statistic."""
+    f, code_type = Function(cell), f"i{code_bits}"
+    given, doubles = Vectors(f, lanes), Vectors(f, lanes, "double")
+    codes, values, groups, chosen, sums = f.arguments(5, "ptr")
+    rows, row_length, row_bytes, column_bytes, width, bins = f.arguments(6)
+    histogram_cells = f.integer("*", bins, lanes)
+    with f.loop(rows) as row, f.when(f.integer(">", group := _whole(f, f.at(groups, row)), 0)):
+        first, own = f.integer("*", f.integer("-", group, 1), width), f.past(values, row, row_bytes)
+        places = [f.past(own, min(lane, statistics - 1), column_bytes) for lane in range(lanes)]
+        amounts = given.cast(given.gather(places) if lanes > 1 else given.load(own), cell, "double")
+        own_codes = f.at(codes, row, row_length, code_type)
+        with f.loop(f.integer("+", first, width), start=first) as histogram:
+            code = f.load(code_type, f.at(own_codes, f.word(chosen, histogram), kind=code_type))
+            start = f.at(sums, histogram, histogram_cells, "double")
+            place = f.at(start, f.let(f"zext {code_type} {code} to i64"), lanes, "double")
+            doubles.store(doubles.emit("+", [doubles.load(place), amounts]), place)
+    return f.text()
+
+
+@kernel_for(CPU, trees.descend)
+def descend(host: Resources, cells: Array, nodes: Array, starts: Array, ties_left: bool) -> Array:
+    looks = len(cells) * len(nodes).bit_length()
+    if not cells.size or not host.heat.family_is_hot("trees", looks * _SECONDS_PER_LOOK):
+        return NotImplemented
+    trees.check_descent(cells, nodes, starts)
+    # A leaf leads to itself, by a comparison with NaN. So walkers need no test of their own.
+    is_inner, table = nodes[:, 0] >= 1, np.empty((len(nodes), 3), np.int64)
+    table[:, 0] = np.where(is_inner, nodes[:, 0].astype(np.int64) - 1, 0) * cells.strides[1]
+    table[:, 1] = np.where(is_inner, nodes[:, 1], np.nan).astype(float).view(np.int64)
+    table[:, 2] = np.where(is_inner, nodes[:, 2] - 1, np.arange(len(nodes)))
+    result, walk = host.empty((len(cells), 1)), kernel(_render_descent, host.dtype, ties_left)
+    host.threads.map(
+        lambda rows: walk(cells[rows], table, starts[rows], result[rows], rows.stop - rows.start, cells.strides[0]),
+        pieces(len(cells), looks // _LOOKS_PER_TASK),
+    )
+    return result
+
+
+@optimised
+def _render_descent(cell: str, ties_left: bool) -> str:
+    """A node is three words: the bytes before its feature in a row, its threshold as a double, and its left child."""
+    f = Function(cell)
+    one = Vectors(f, 1, "double")
+    (cells, table, starts, result), (count, row_bytes) = f.arguments(4, "ptr"), f.arguments(2)
+    walkers = [f.slot(int) for _ in range(_WALKERS)]
+    with f.loop(f.runs(count, _WALKERS)) as turn:
+        rows = [f.least(f.index(turn, _WALKERS, walker), f.integer("-", count, 1)) for walker in range(_WALKERS)]
+        for walker, row in zip(walkers, rows, strict=True):
+            f.put(walker, f.integer("-", _whole(f, f.at(starts, row)), 1))
+        with f.repeat() as go_on_if:
+            moved = "0"
+            for walker, row in zip(walkers, rows, strict=True):
+                node = f.word_at(table, at := f.get(walker), 3)
+                value = one.cast(f.load(cell, f.past(f.past(cells, row, row_bytes), f.word(node, 0))), cell, "double")
+                goes_right = one.emit(">" if ties_left else ">=", [value, f.word(node, 1, float)])
+                f.put(walker, onward := f.integer("+", f.word(node, 2), f.convert(goes_right, bool, int)))
+                moved = f.integer("|", moved, f.integer("^", at, onward))
+            go_on_if(f.integer("!=", moved, 0))
+        for walker, row in zip(walkers, rows, strict=True):
+            leaf = f.convert(f.integer("+", f.get(walker), 1), int, float)
+            f.store(cell, one.cast(leaf, "double", cell), f.at(result, row))
+    return f.text()
