@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import combinations
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from dslc.values.frames import Frame
 from dslc.values.matrix import Array
 
 CELLS, ROWS, COLUMNS = range(3)
+_BATCH = 1024  # cases
 
 
 def mapped(frame: Frame, source: str, margin: int) -> Frame:
@@ -39,8 +41,28 @@ def _cell(result: Any) -> str | None:
     return None if result is None or result is values.GAP else values.text(result)
 
 
-def _at(place: str, error: ScriptError) -> ScriptError:
-    return ScriptError(f"{place}: {error.message}", error.hint)
+def _texts(results: list[Any]) -> list[Any]:
+    types = set(map(type, results))
+    return results if types == {str} else list(map(str if types == {int} else _cell, results))
+
+
+def _results(
+    body: lambdas.Node,
+    arguments: list[list[Any]],
+    finish: Callable[[list[Any]], list[Any]],
+    place: Callable[[int], str],
+) -> list[Any]:
+    """A batch of cases that fails is done again one by one, to find the first at fault."""
+    results: list[Any] = []
+    size = _BATCH
+    while (start := len(results)) < len(arguments[0]):
+        try:
+            results += finish(body([each[start : start + size] for each in arguments]))
+        except ScriptError as error:
+            if size == 1:
+                raise ScriptError(f"{place(start)}: {error.message}", error.hint) from None
+            size = 1
+    return results
 
 
 def _cells(body: lambdas.Node, frame: Frame, j: int) -> Array:
@@ -50,12 +72,7 @@ def _cells(body: lambdas.Node, frame: Frame, j: int) -> Array:
     words, index = columns.texts(found.values, type_).tolist(), found.index
     if type_ == "STRING" and (empty := column == "").any():
         words, index = [*words, ""], np.where(empty, len(words), index)
-    results: list[str | None] = []
-    try:
-        for word in words:
-            results.append(_cell(body((word,))))
-    except ScriptError as error:
-        raise _at(f"row {np.argmax(index == len(results)) + 1} of column {frame.names[j]}", error) from None
+    results = _results(body, [words], _texts, lambda at: f"row {np.argmax(index == at) + 1} of column {frame.names[j]}")
     return columns.objects([*results, None])[index]
 
 
@@ -69,16 +86,19 @@ def _grid(frame: Frame) -> Array:
 
 def _lines(body: lambdas.Node, grid: Array, noun: str) -> Array:
     """Each line of the grid goes in as an array, and is replaced by the array that comes out."""
-    results = np.full(grid.shape, None)
-    for number, line in enumerate(grid):
-        try:
-            result = body(([values.GAP if cell is None else cell for cell in line],))
-            if type(result) is not list or len(result) != len(line):
-                got = f"one of length {len(result)}" if type(result) is list else values.type_name(result)
-                raise ScriptError(f"the Java expression must give an array of length {len(line)}, but gave {got}")
-            results[number] = list(map(_cell, result))
-        except ScriptError as error:
-            raise _at(f"{noun} {number + 1}", error) from None
+    results, length = np.full(grid.shape, None), grid.shape[1]
+
+    def as_line(result: Any) -> list[Any]:
+        if type(result) is not list or len(result) != length:
+            got = f"one of length {len(result)}" if type(result) is list else values.type_name(result)
+            raise ScriptError(f"the Java expression must give an array of length {length}, but gave {got}")
+        return _texts(result)
+
+    lines = [[values.GAP if cell is None else cell for cell in line] for line in grid]
+    for at, line in enumerate(
+        _results(body, [lines], lambda some: [*map(as_line, some)], lambda at: f"{noun} {at + 1}")
+    ):
+        results[at] = line
     return results
 
 
@@ -86,11 +106,14 @@ def _pairs(body: lambdas.Node, frame: Frame) -> Array:
     """Above the diagonal, the result for each pair of rows of the first column. Every other cell is 0."""
     rows = frame.shape.rows
     require_memory(rows * rows * 40, f"the pairs of {plural(rows, 'row')}")
-    cells = columns.converted_column(frame, 0, "STRING") if frame.columns else []
-    results = np.full((rows, rows), "0.0", object)
-    for (i, first), (j, second) in combinations([each for each in enumerate(cells) if each[1] is not None], 2):
-        try:
-            results[i, j] = _cell(body((first, second)))
-        except ScriptError as error:
-            raise _at(f"rows {i + 1} and {j + 1}", error) from None
+    cells = columns.converted_column(frame, 0, "STRING") if frame.columns else columns.objects([])
+    results, present = np.full((rows, rows), "0.0", object), np.flatnonzero(np.not_equal(cells, None))  # type: ignore[call-overload]
+    for position, first in enumerate(present.tolist()):
+        later = present[position + 1 :]
+        arguments = [[cells[first]] * len(later), cells[later].tolist()]
+        results[first, later] = _results(body, arguments, _texts, partial(_pair_at, first, later))
     return results
+
+
+def _pair_at(first: int, later: Array, at: int) -> str:
+    return f"rows {first + 1} and {later[at] + 1}"

@@ -12,6 +12,8 @@ from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values.matrix import Array
 
+_BAND = 128  # rows that are held against their columns at a time, in cache
+
 
 def rounding_noise(xp: Array, cells: Array) -> float:
     """Differences below this, in results as large as these cells, may come from rounding alone."""
@@ -20,6 +22,11 @@ def rounding_noise(xp: Array, cells: Array) -> float:
 
 def is_symmetric(xp: Array, cells: Array) -> bool:
     """Up to rounding, judged for each pair of cells by their own size and that of their diagonal cells."""
+    if all(
+        bool((cells[top : top + _BAND, top:] == cells[top:, top : top + _BAND].T).all())
+        for top in range(0, len(cells), _BAND)
+    ):
+        return True
     scale = xp.sqrt(xp.abs(cells.diagonal()))
     allowed = float(np.finfo(cells.dtype).eps) ** 0.5 * (xp.abs(cells) + scale[:, None] * scale)
     return not bool((xp.abs(cells - cells.T) > allowed).any())
@@ -49,7 +56,8 @@ def regular_solution(xp: Array, coefficients: Array, right_sides: Array) -> Arra
     solution = xp.linalg.solve(coefficients, right_sides)
     if solution.size:
         # Such a solution is far larger than its right side, and only then is the inverse worth its cost.
-        expected = (xp.abs(right_sides) / xp.abs(coefficients).max(axis=1, keepdims=True)).max(axis=0)
+        sizes = xp.maximum(coefficients.max(axis=1, keepdims=True), -coefficients.min(axis=1, keepdims=True))
+        expected = (xp.abs(right_sides) / sizes).max(axis=0)
         if bool((xp.abs(solution) * float(np.finfo(solution.dtype).eps) ** 0.5 > expected).any()):
             inverse.kernel(xp, coefficients)
     return solution

@@ -23,7 +23,7 @@ def check_histograms(codes: Array, values: Array, groups: Array, columns: Array,
 
 @op()
 def histograms(xp: Array, codes: Array, values: Array, groups: Array, columns: Array, bins: int) -> Array:
-    """A row for each group, with the sums of `values` by their column, then by the group's own `columns`, then by code."""
+    """A row for each group: the sums of `values` by their column, then by the group's own `columns`, then by code."""
     check_histograms(codes, values, groups, columns, bins)
     require_range(codes, 1, bins, "histograms: the codes")
     rows = np.flatnonzero(groups.ravel() >= 1)

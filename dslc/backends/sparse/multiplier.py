@@ -21,6 +21,8 @@ from dslc.values.matrix import Array
 
 _GATHERED = 1 << 16  # numbers that NumPy gathers from each factor at a time, so that they stay in cache
 
+_TERMS_PER_SCALED_CELL = 8  # forming such a cell takes NumPy as long as so many terms take SciPy
+
 Sampler = Callable[[range], Array]  # gives a value for each cell that some rows of a pattern store
 
 
@@ -69,6 +71,21 @@ class Multiplier:
         for other in others:
             total += other
         return total
+
+    def folded_rows(self, loop: Loop, cells: Csr, factors: Array) -> Array | None:
+        """The sum or an extreme of each row, of its cells times their column's factor. None while it is cold."""
+        if not self._is_hot(cells, _TERMS_PER_SCALED_CELL):
+            return None
+        result, values = self._empty((cells.shape[0], 1)), np.ascontiguousarray(cells.data)
+        run, parts = (
+            _runner(loop, cells, 1),
+            min(THRESHOLDS.max_sparse_parts, cells.nnz // THRESHOLDS.sparse_part_terms),
+        )
+        self.threads.map(lambda rows: run(values.ctypes.data, result, factors, rows), row_ranges(cells, parts))
+        if loop is not Loop.GATHER:
+            pick = np.maximum if loop is Loop.LARGEST else np.minimum
+            pick(result, 0, out=result, where=np.diff(cells.indptr)[:, None] < cells.shape[1])
+        return result
 
     def sampler(self, pattern: Csr, left: Array, right: Array) -> Sampler:
         """Of `left @ right`. Several threads may call it at once."""

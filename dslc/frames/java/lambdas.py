@@ -1,16 +1,21 @@
-"""Parses a Java lambda, such as `x -> x.trim().length() > 2`, into a tree of closures."""
+"""Parses a Java lambda, such as `x -> x.trim().length() > 2`, into a tree of closures.
+
+Each works on many cases at once, so that what it costs to walk the tree is shared among them.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import compress
+from operator import not_
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from dslc.base.errors import ScriptError
 from dslc.frames.java import methods, values
 
-Node: TypeAlias = Callable[[Sequence[Any]], Any]  # takes the lambda's arguments
+Node: TypeAlias = Callable[[Sequence[list[Any]]], list[Any]]  # takes a list for each argument, and gives the results
 
 _TOKEN = re.compile(
     r"""\s*(?: (?P<string>"(?:[^"\\]|\\.)*") | (?P<char>'(?:[^'\\]|\\u[0-9A-Fa-f]{4}|\\.)')
@@ -50,18 +55,39 @@ def _number(literal: str) -> Any:
 
 
 def _constant(value: Any) -> Node:
-    return lambda arguments: value
+    return lambda arguments: [value] * len(arguments[0])
 
 
 def _applied(function: Callable[..., Any], *operands: Node) -> Node:
-    return lambda arguments: function(*[operand(arguments) for operand in operands])
+    if not operands:
+        return lambda arguments: [function() for _ in arguments[0]]
+    return lambda arguments: list(map(function, *[operand(arguments) for operand in operands]))
+
+
+def _called(name: str, *operands: Node) -> Node:
+    method = methods.method(name)
+    if not operands:
+        return _applied(methods.without_arguments(name))
+    return lambda arguments: method(*[operand(arguments) for operand in operands])
+
+
+def _chosen(test: Node, yes: Node, no: Node) -> Node:
+    """Each arm sees only the cases that take it."""
+
+    def choose(arguments: Sequence[list[Any]]) -> list[Any]:
+        truths, results = list(map(values.truth, test(arguments))), []
+        for arm, taken in ((no, list(map(not_, truths))), (yes, truths)):
+            results.append(iter(arm([list(compress(each, taken)) for each in arguments]) if any(taken) else ()))
+        return [next(results[truth]) for truth in truths]
+
+    return choose
 
 
 def _binary(symbol: str, left: Node, right: Node) -> Node:
     if symbol == "&&":
-        return lambda arguments: values.truth(left(arguments)) and values.truth(right(arguments))
+        return _chosen(left, _applied(values.truth, right), _constant(False))
     if symbol == "||":
-        return lambda arguments: values.truth(left(arguments)) or values.truth(right(arguments))
+        return _chosen(left, _constant(True), _applied(values.truth, right))
     return _applied(values.BINARY[symbol], left, right)
 
 
@@ -122,8 +148,7 @@ class _Parser:
             return test
         yes = self._expression()
         self._expect(":")
-        no = self._expression()
-        return lambda arguments: yes(arguments) if values.truth(test(arguments)) else no(arguments)
+        return _chosen(test, yes, self._expression())
 
     def _operation(self, level: int) -> Node:
         left = self._unary()
@@ -145,7 +170,7 @@ class _Parser:
             elif self._peek(2) != "(" and self._take(".", "length"):
                 node = _applied(values.length, node)
             elif self._take("."):
-                node = _applied(methods.method(self._name()), node, *self._list("(", ")"))
+                node = _called(self._name(), node, *self._list("(", ")"))
             else:
                 return node
 
@@ -191,7 +216,7 @@ class _Parser:
                 return _constant(methods.CONSTANTS[member])
         if len(path) == 1 or (len(path) == 2 and name[0].islower()):
             raise ScriptError(f"the Java expression uses {name}, but it only has {' and '.join(self.parameters)}")
-        return _applied(methods.method(".".join(path[-2:])), *self._list("(", ")"))
+        return _called(".".join(path[-2:]), *self._list("(", ")"))
 
 
 @lru_cache(64)

@@ -270,9 +270,19 @@ def _overload(name: str, types: tuple[str, ...]) -> Callable[..., Any]:
     raise ScriptError(f"there is no {spelt(types)}", f"there is {' and '.join(forms)}")
 
 
-def method(name: str) -> Callable[..., Any]:
-    """The method, which picks its overload by the arguments that it gets."""
+def without_arguments(name: str) -> Callable[[], Any]:
+    return lambda: _overload(name, ())()
+
+
+def method(name: str) -> Callable[..., list[Any]]:
+    """The method, for a list of values of each argument. It picks its overload by their types, once if they agree."""
     if name not in METHODS:
         hint = did_you_mean(name, METHODS) or "the manual's page on frames lists those that are"
         raise ScriptError(f"the Java method {name} is not supported", hint)
-    return lambda *arguments: _overload(name, tuple(map(type_name, arguments)))(*arguments)
+
+    def call(*arguments: list[Any]) -> list[Any]:
+        if all(len(set(map(type, each))) == 1 for each in arguments):
+            return list(map(_overload(name, tuple(type_name(each[0]) for each in arguments)), *arguments))
+        return [_overload(name, tuple(map(type_name, row)))(*row) for row in zip(*arguments, strict=True)]
+
+    return call

@@ -86,7 +86,7 @@ def linked_groups(session: Session, edges: Matrix, n: int) -> Matrix:
 
 @builtin("pathLengths")
 def path_lengths(session: Session, edges: Matrix, n: int, start: int) -> Matrix:
-    """The length of the shortest path from `start` to each of n vertices, or Inf. An edge is a row: from, to, length."""
+    """The length of the shortest path from `start` to each of n vertices, or Inf. A row is from, to, length."""
     _require_shape("pathLengths: edges", edges, None, 3)
     _require_within("pathLengths: start", start, 1, n)
     require_countable(session, n, "pathLengths")

@@ -23,6 +23,7 @@ from dslc.runtime.sparse import unformed
 from dslc.runtime.sparse.few_rows import on_the_rows
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
 from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, ROWS, report
+from dslc.runtime.sparse.scaled import unformed_or_folded
 from dslc.values.matrix import HUGE_CELLS, ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
 
@@ -58,6 +59,8 @@ def _route(
     """How the op is run, and its result: a matrix, an array, or NotImplemented for the dense fallback."""
     if result := on_the_rows(session, op, operands, params):
         return ROWS, result
+    if result := unformed_or_folded(session, op, operands, params):
+        return KERNEL, result
     if op is reorg.transpose:
         storage = sparse_storage(session, operands[0])
         if prefers_sparse(shape, storage.at_hand()[0].nnz):

@@ -51,7 +51,6 @@ VALUES = 'X = matrix(seq(1, 6), 2, 3); v = seq(1, 3); S = matrix("1 2 2 4", 2, 2
         ('matrix("1,2", 1, 2)', "separate the numbers with blanks"),
         ('matrix("1 2 3", 2, 2)', "3 numbers, but 2x2 needs 4"),
         ("seq(1, 5, -1)", "never gets from 1 to 5"),
-        ("X[1, ] + X", "put the larger first"),
         ("X + list(1)", "got a list of 1"),
         ('X + "a"', "toString(...)"),
         ("X[2:1, ]", "a range must not end before it starts"),

@@ -14,6 +14,7 @@ import dslc.ops
 from dslc.base.config import Config
 from dslc.ops import cell, gather, rounding, scatter
 from dslc.ops.op import Op, stepwise
+from dslc.ops.powers import CONSTANT_POWERS
 from dslc.runtime.gradients import trace
 from dslc.runtime.session import Session
 from dslc.values.matrix import Shape, constant_matrix
@@ -32,7 +33,20 @@ EXPRESSIONS = [
     *(f"{function}(A)" for function in ["cumprod", "cummin", "cummax"]),
     *(f"{way}{what}(A)" for way in ("row", "col") for what in ["Sums", "Means", "Prods", "Mins", "Maxs", "Vars"]),
     *(f"as.matrix({function}(A))" for function in ["sum", "mean", "prod", "min", "max", "var"]),
-    *("A %% B", "A ^ 2", "A ^ 3", "2 ^ A", "s / A", "log(A, B)", "min(A, r)", "max(A, B)", "max(A - 0.5, 0)"),
+    " + ".join(f"(1 + A / 20) ^ {exponent}" for exponent in CONSTANT_POWERS),
+    "nonZeros(A)[, 3] ^ 2",
+    *(
+        "A %% B",
+        "A ^ 2",
+        "A ^ 3",
+        "A ^ 1.7",
+        "2 ^ A",
+        "s / A",
+        "log(A, B)",
+        "min(A, r)",
+        "max(A, B)",
+        "max(A - 0.5, 0)",
+    ),
     *("ifelse(A > B, c, s)", "replace(target=A * (A > 0.5), pattern=0, replacement=s)", 'outer(c, r, "*")'),
     *("A * (floor(B * 3) + round(B) + ceil(B) + sign(B) + B %/% 0.3 + !(B > 0.5))", "A * rowIndexMax(B)"),
     *("A %*% S", "t(A) %*% A", "matrix(A, ncol(A), nrow(A))", "matrix(A, ncol(A), nrow(A), byrow=FALSE)"),

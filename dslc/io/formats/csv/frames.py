@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from dslc.io.formats.csv import formulas
 from dslc.io.formats.csv.table import Batch, Table, csv_field
 from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
-from dslc.values.columns import CellError
+from dslc.values.columns import CellError, objects
 from dslc.values.frames import Frame, default_names
 from dslc.values.matrix import Array
 
 _BATCH_CELLS = 1 << 17
+_ODD_START = re.compile(r"\n[^\w\n]")  # of a word, or its end in the reversed text
 
 
 def read(path: Path, settings: Settings) -> Frame:
@@ -72,10 +74,10 @@ def write(frame: Frame, path: Path, settings: Settings) -> None:
     height = max(1, _BATCH_CELLS // max(frame.shape.cols, 1))
     with open_bytes(path, "wb") as stream:
         if settings.header:
-            stream.write(_lines([[name] for name in frame.names], ["STRING"] * frame.shape.cols, sep))
+            stream.write(_lines([_fields(objects([name]), "STRING", sep) for name in frame.names], sep))
         for top in range(0, frame.shape.rows, height):
             band = frame.with_rows(slice(top, top + height))
-            stream.write(_lines(map(column_words, band.columns, band.schema), band.schema, sep))
+            stream.write(_lines(list(map(partial(_fields, sep=sep), band.columns, band.schema)), sep))
 
 
 def author_of(frame: Frame, settings: Settings) -> str | None:
@@ -83,9 +85,17 @@ def author_of(frame: Frame, settings: Settings) -> str | None:
     return formulas.author_of(chain(frame.names if settings.header else (), *texts))
 
 
-def _lines(columns: Iterable[list[str]], schema: Iterable[str], sep: str) -> bytes:
-    fields = []
-    for words, type_ in zip(columns, schema, strict=True):
-        field_of = {word: csv_field(formulas.guarded(word) if type_ == "STRING" else word, sep) for word in set(words)}
-        fields.append(map(field_of.__getitem__, words))
-    return "".join((sep.join(row) or '""') + "\n" for row in zip(*fields, strict=True)).encode()
+def _fields(column: Array, type_: str, sep: str) -> list[str]:
+    """One search through all the words shows whether any may need quotes or a guard."""
+    words = column_words(column, type_)
+    lines = "\n".join(["", *words, ""])
+    is_plain = lines.count("\n") == len(words) + 1 and not any(mark in lines for mark in (*sep, '"', "\r", "\ufeff"))
+    if is_plain and (type_ != "STRING" or not (_ODD_START.search(lines) or _ODD_START.search(lines[::-1]))):
+        return words
+    field_of = {word: csv_field(formulas.guarded(word) if type_ == "STRING" else word, sep) for word in set(words)}
+    return list(map(field_of.__getitem__, words))
+
+
+def _lines(columns: list[list[str]], sep: str) -> bytes:
+    rows = map(sep.join, zip(*columns, strict=True)) if len(columns) != 1 else [word or '""' for word in columns[0]]
+    return "\n".join([*rows, ""]).encode()

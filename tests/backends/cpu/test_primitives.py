@@ -1,0 +1,192 @@
+"""The quick ways to sort, count, scan, draw, raise and search agree with --eager, and that with plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
+
+from dslc.base.errors import ScriptError
+from dslc.frames.categories import categories
+from dslc.ops.powers import CONSTANT_POWERS
+from dslc.ops.sorting import stable_order
+from tests.running import Module
+
+SEEDS, PRECISIONS = st.integers(0, 10**6), st.sampled_from(["float64", "float32"])
+SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 1e-30, 1e30]
+
+
+@pytest.fixture(autouse=True)
+def everything_is_large(thresholds):
+    thresholds(small_cells=0, unplanned_cells=0, min_sorted_part=50, min_compiled_random_cells=0)
+
+
+def both(expression, precision="float64", rtol=0, **inputs):
+    """The result of the compiled kernels, which must be that of --eager."""
+    parameters = ", ".join(f"matrix[double] {name}" for name in inputs)
+    text = f"f = function({parameters}) return (matrix[double] out) {{ out = {expression} }}"
+    expected, actual = (
+        Module(text, precision=precision, **how).call("f", *inputs.values())[0]
+        for how in ({"eager": True}, {"warm": True, "threads": 2})
+    )
+    assert_allclose(actual, expected, rtol=rtol, atol=rtol)
+    return actual
+
+
+def awkward(rng, shape):
+    """With ties, neighbouring doubles and special values."""
+    cells = np.where(rng.random(shape) < 0.5, rng.integers(-3, 3, shape), 1 + rng.integers(50, size=shape) * 2.0**-52)
+    return np.where(rng.random(shape) < rng.choice([0, 0.1]), rng.choice(SPECIAL, shape), cells)
+
+
+@settings(max_examples=25)
+@given(SEEDS, st.booleans(), st.sampled_from([(0,), (2, 0), (1, 2, 0)]))
+def test_orders_are_stable(seed, descending, columns):
+    X = awkward(np.random.default_rng(seed), (700, 3))
+    ranks = [np.unique(X[:, column], return_inverse=True)[1] * (-1 if descending else 1) for column in columns[::-1]]
+    assert_array_equal(stable_order(X, columns, descending), np.lexsort(ranks))
+    by = f'by=matrix("{" ".join(str(each + 1) for each in columns)}", {len(columns)}, 1), decreasing={int(descending)}'
+    both(f"cbind(order(target=X, {by}), order(target=X, {by}, index.return=TRUE), order(target=X[, 1]))", X=X)
+
+
+@settings(max_examples=25)
+@given(SEEDS, st.sampled_from([5, 40, 3000]), st.sampled_from(["1", "2.5", "W"]))
+def test_tables_add_up_their_weights(seed, side, weights):
+    rng = np.random.default_rng(seed)
+    A, B = rng.integers(1, side + 3, (2, 300, 1)) + rng.choice([0, 0.5, np.nan], (2, 300, 1), p=[0.8, 0.19, 0.01])
+    A[100:200], B[100:200], W = A[:100], B[:100], rng.integers(-2, 3, (300, 1)).astype(float)
+    kept, expected = ((side + 1 > A) & (side + 1 > B)).ravel(), np.zeros((side, side))
+    amounts = W[kept] if weights == "W" else float(weights)
+    np.add.at(expected, (A[kept].astype(int) - 1, B[kept].astype(int) - 1), amounts)
+    cells = both(f"nonZeros(table(A, B, {weights}, {side}, {side}))", A=A, B=B, W=W)
+    assert_array_equal(cells, np.c_[np.argwhere(expected) + 1, expected[expected != 0]])
+
+
+@pytest.mark.parametrize("shares", [[0.5], [0, 0.3, 0.3, 1], [0.9, 0.1, 0.2, 0.7, 0.4]])
+def test_quantiles_by_selection(shares):
+    x = np.random.default_rng(1).permutation(1000).reshape(-1, 1) + 1.0
+    assert both("quantile(x, p)", x=x, p=np.c_[shares]).ravel().tolist() == [max(1, 1000 * p) for p in shares]
+
+
+@settings(max_examples=20)
+@given(SEEDS, PRECISIONS, st.sampled_from([(3, 250), (260, 4), (40, 30)]), st.booleans())
+def test_scans(seed, precision, shape, by_column):
+    X = np.asarray(awkward(np.random.default_rng(seed), shape), order="F" if by_column else "C")
+    X[np.abs(X) == 1e30] = 2
+    both("cbind(cumsum(X + 1), rowcumsum(X), cummin(X), cummax(-X), cumprod(X / 2))", precision, 1e-5, X=X)
+
+
+@pytest.mark.parametrize("pdf", ["uniform", "normal"])
+@pytest.mark.parametrize("size", ["rows=1001, cols=3", "rows=1, cols=1", "rows=37, cols=41, sparsity=0.7"])
+def test_random_numbers(pdf, size):
+    both(f'rand({size}, pdf="{pdf}", seed=7)', rtol=2e-15 * (pdf == "normal"))
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_constant_powers(precision):
+    x = np.c_[[*SPECIAL[:7], -2.5, 0.3, 7.0, 19.5]].astype(precision)
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype(float), np.array(list(CONSTANT_POWERS), float))
+    actual = both(f"cbind({', '.join(f'x ^ {each}' for each in CONSTANT_POWERS)})", precision, 1e-6, x=x)
+    assert_allclose(actual, expected, rtol=8 * np.finfo(precision).eps)
+
+
+@settings(max_examples=25)
+@given(SEEDS, PRECISIONS, st.integers(1, 150), st.integers(1, 12))
+def test_top_k(seed, precision, width, k):
+    X = awkward(np.random.default_rng(seed), (7, width))
+    text = f"f = function(matrix[double] X) return (matrix[double] ids) {{ [values, ids] = topK(X, {min(k, width)}) }}"
+    assert_array_equal(*(Module(text, precision=precision, **{how: True}).call("f", X)[0] for how in ("eager", "warm")))
+
+
+@settings(max_examples=20)
+@given(SEEDS, PRECISIONS, st.sampled_from([1, 3, 11]), st.sampled_from([4, 300]))
+def test_histograms(seed, precision, statistics, bins):
+    rng = np.random.default_rng(seed)
+    C, V = rng.integers(1, bins + 1, (90, 5)), np.asfortranarray(rng.normal(size=(90, statistics)))
+    g, P = rng.integers(4, size=(90, 1)), rng.integers(1, 6, (3, 2))
+    H = both(f"histograms(C, V, g, P, {bins})", precision, 1e-6, C=C * 1.0, V=V, g=g * 1.0, P=P * 1.0)
+    expected = V[(g[:, 0] == 2) & (C[:, P[1, 1] - 1] == C[0, P[1, 1] - 1])].sum(axis=0)
+    assert_allclose(H.reshape(3, statistics, 2, bins)[1, :, 1, C[0, P[1, 1] - 1] - 1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_descent(precision):
+    X = np.array([[0, 0], [1, 9], [2, 4], [2, 5], [2, np.nan], [np.inf, 6]] * 3)
+    N = np.array([[1, 1, 2], [0, 7, 0], [2, 5, 4], [0, 0, 0], [0, 0, 0.0]])
+    leaves = both("cbind(descend(X, N), descend(X, N, matrix(3, 18, 1), FALSE))", precision, X=X, N=N)
+    assert leaves.T.tolist() == [[2, 2, 4, 4, 4, 5] * 3, [4, 5, 4, 5, 4, 5] * 3]
+
+
+@settings(max_examples=20)
+@given(SEEDS, st.integers(0, 120))
+def test_graphs(seed, count):
+    E = np.random.default_rng(seed).integers(1, 61, (count, 3)).astype(float)
+    lengths = np.full((60, 60), np.inf)
+    np.minimum.at(lengths, tuple(E[:, :2].T.astype(int) - 1), E[:, 2])
+    linked = np.isfinite(csgraph.floyd_warshall(lengths, directed=False))
+    found = both("cbind(linkedGroups(E, 60), pathLengths(E, 60, 3))", E=E)
+    assert_array_equal(found, np.c_[(linked * np.arange(1, 61)).max(axis=1), csgraph.floyd_warshall(lengths)[2]])
+
+
+@settings(max_examples=20)
+@given(SEEDS, st.integers(1, 40))
+def test_neighbours_with_ties(seed, k):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.integers(4, size=(40, 2)) + 1e9, rng.integers(4, size=(9, 2)) + 1e9
+    assert_array_equal(both(f"nearestRows(X, Q, {k})", X=X, Q=Q), np.argsort(cdist(Q, X), kind="stable")[:, :k] + 1)
+    assert_array_equal(both("pairsWithin(Q, X, 1)", X=X, Q=Q), np.argwhere(cdist(Q, X) <= 1) + 1)
+    assert_array_equal(both("pairsWithin(X, X, 2)", X=X), np.argwhere(cdist(X, X) <= 2) + 1)
+
+
+def test_the_builtins_give_the_same_through_a_tree():
+    X = np.random.default_rng(1).integers(200, size=(2100, 2)) * 1.0
+    distances = cdist(X, X)
+    assert_array_equal(Module().call("knnbf", X, X, 3)[0], np.argsort(distances, kind="stable")[:, :3] + 1)
+    core = (distances <= 4).sum(axis=1) >= 4
+    assert_array_equal(Module().call("dbscan", X, 4, 4)[0].ravel() > 0, (distances[:, core] <= 4).any(axis=1))
+
+
+@settings(max_examples=10)
+@given(SEEDS, PRECISIONS)
+def test_folds_of_a_scaled_sparse_matrix(seed, precision):
+    rng = np.random.default_rng(seed)
+    G = sparse.random_array((1200, 1000), density=0.003, rng=rng, format="lil")
+    G[5] = 1
+    c = np.where(rng.random((1, 1000)) < 0.005, np.nan, 1) * rng.uniform(rng.choice([-1, 0.5]), 1, (1, 1000))
+    folds = "rowMaxs(G * c), rowMins(c * G), rowSums(G * c), (G * c)[, 1:3], t(t(G * c))[, 4]"
+    both(f"cbind({folds})", precision, 1e-5, G=G.tocsr(), c=c)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.array(["a", None, "b", "", "".join("ab"), "ab"], object), np.array([0.0, np.nan, -0.0, 2, -np.nan, 2])],
+)
+def test_categories_by_hashing(column, thresholds):
+    expected = categories(column := np.tile(column, 3))
+    thresholds(arrow_hashed_cells=0)
+    assert [each.tolist() for each in categories(column)] == [each.tolist() for each in expected]
+
+
+@pytest.mark.parametrize("how", ["eager", "warm"])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("histograms(X, X, X[, 1], X, 1)", "codes must be from 1 to 1"),
+        ("histograms(X, X, X[, 1] + 1, X, 2)", "groups must be from 0 to 2"),
+        ("histograms(X, X, X[, 1], X * NaN, 2)", "columns must be from 1 to 2"),
+        ("descend(X, cbind(X, X[, 1]))", "children of a node must be later"),
+        ("descend(X, matrix(0, 1, 3), X[, 1])", "starting nodes must be from 1 to 1"),
+        ("linkedGroups(X, 1)", "vertices from 1 to 1"),
+        ("pathLengths(cbind(X, -X[, 1]), 2, 1)", "cannot be negative"),
+        ("nearestRows(X, X * NaN, 1)", "finite cells"),
+        ("nearestRows(X, X, 3)", "k must be from 1 to 2"),
+        ("pairsWithin(X, X[, 1], 1)", "B must be 2x2"),
+    ],
+)
+def test_positions_are_checked(how, call, message):
+    with pytest.raises(ScriptError, match=message):
+        Module(f"f = function() {{ X = matrix(2, 2, 2); print({call}) }}", **{how: True}).call("f")
