@@ -10,6 +10,21 @@ types = matrix("1 1 2", rows=1, cols=3)
 """
 
 REFUSALS = {
+    "arima(X=y, p=4)": "the length of X for these orders must be at least 5",
+    "arima(X=gappy[, 2], p=1)": "X holds NaN",
+    "garch(0 * y, 9, 0, 0, 0, 0, 0, 1, FALSE)": "only zeros",
+    "ses(y, 1, 2)": "alpha must be between 0 and 1",
+    "cox(cbind(X, y - 1, y ^ 0), seq(1, 3, 2), seq(2, 4, 2), 0 * y)": "a feature is constant",
+    "km(X, seq(1, 2), 0 * y[1, ], 0 * y[1, ])": "the column of events must hold only 0 and 1",
+    "gmm(gappy, 2)": "X holds NaN",
+    "gmm(X=cbind(X, y ^ 0), n_components=1, reg_covar=0)": "raise reg_covar",
+    "gmmPredict(X, t(y), X, X)": "precisions_cholesky of the model VVV must be 8x2",
+    "gnmf(-X, 1)": "the smallest value in X must not be negative",
+    "tSNE(gappy)": "X holds NaN",
+    "knnGraph(X, 4)": "k must be from 1 to 3",
+    "sherlock(X, y)": "must have the 1588 columns",
+    "stableMarriage(X[1:2, ], X[1:2, ] ^ 0)": "each row of A must list the numbers 1 to 2",
+    'cooccurrenceMatrix(as.frame("12"), 9, 2, TRUE, TRUE)': "holds no words",
     "lm(X, t(y))": "y must have 4 rows, one for each row of the data, but is 1x4",
     "lmCG(X, t(y))": "y must be 4x1, but is 1x4; transpose it",
     "lm(gappy, y, 1)": "X holds NaN or infinite values",
