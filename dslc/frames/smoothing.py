@@ -24,12 +24,12 @@ def _level(series: list[float], period: int, alpha: float, beta: float, gamma: f
 
 def _trend(series: list[float], period: int, alpha: float, beta: float, gamma: float) -> list[float]:
     level, slope = series[1], series[1] - series[0]
-    forecasts = [series[0], level + slope]
+    forecasts = [*series[:2], level + slope]
     for value in series[2:]:
         before, level = level, alpha * _seen(value, forecasts) + (1 - alpha) * (level + slope)
         slope = beta * (level - before) + (1 - beta) * slope
         forecasts.append(level + slope)
-    return forecasts
+    return forecasts[:-1]
 
 
 def _first_seasons(start: Array, period: int) -> tuple[float, float, list[float]]:

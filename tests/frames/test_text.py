@@ -187,7 +187,7 @@ def smoothed(series, arguments):
 
 def test_smoothing():
     np.testing.assert_allclose(smoothed([2.0, 4.0, None, 7.0], "1;single;0;0.5;0;0"), [2, 3, 3, 5])
-    np.testing.assert_allclose(smoothed([1.0, 2.0, None, 4.0], "1;double;0;0.3;0.6;0"), [1, 3, 4, 5])
+    np.testing.assert_allclose(smoothed([1.0, 2.0, None, 4.0], "1;double;0;0.3;0.6;0"), [1, 2, 3, 4])
     np.testing.assert_allclose(smoothed([4.0] * 7 + [None, 4.0], "1;triple;3;0.3;0.6;0.2"), [4] * 9)
     np.testing.assert_allclose(smoothed([0.0, 10.0, 0.0], "500;single;0;NaN;0;0"), [0, 10, 0], atol=1)
 
