@@ -86,7 +86,8 @@ def test_shap_explainer_is_exact_for_pairs(dml, rng, players, arguments):
         model = function(matrix[double] X, double scale) return (matrix[double] P) {{
           P = scale * X[, 1] * X[, 2] + X[, 3] ^ 2 - X[, 4] * X[, 1]
         }}
-        explain = function(matrix[double] X, matrix[double] B, matrix[double] runs) return (matrix[double] S, double e) {{
+        explain = function(matrix[double] X, matrix[double] B, matrix[double] runs)
+            return (matrix[double] S, double e) {{
           [S, e] = shapExplainer("model", {arguments}, X, B, 2, 10, 0, runs)
         }}""")
     X, background = rng.normal(size=(2, 4)), rng.normal(size=(5, 4))
@@ -106,7 +107,8 @@ def test_shap_explainer_is_exact_for_pairs(dml, rng, players, arguments):
 def test_inc_slice_line_follows_the_rows_and_keeps_its_settings(dml):
     X = np.array(list(itertools.product([1, 2], [1, 2, 3])) * 4)
     body = """
-        [A, AC, D, L, meta, stats, X1, e1, before, ends, params] = incSliceLine(addedX=X, addedE=e, k=1, minSup=2, alpha=1)
+        [A, AC, D, L, meta, stats, X1, e1, before, ends, params] = incSliceLine(addedX=X, addedE=e,
+          k=1, minSup=2, alpha=1)
         [B, BC, D, L, meta, stats, X2] = incSliceLine(addedX=X[1:6, ], addedE=seq(1, 6) == 1, oldX=X1, oldE=e1,
           indicesRemoved=seq(6, 24, 6), params=params, prevLattice=L, prevStats=stats)"""
     A, B, BC, X2, before, ends = dml.script(

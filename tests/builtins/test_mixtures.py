@@ -34,7 +34,8 @@ def test_gmm(dml, blobs, model):
 def test_gmm_beside_a_constant_timestamp_and_a_placeholder(dml, blobs, model):
     X = np.c_[np.r_[blobs, [[999999999, 0, 0]]], np.full(151, 1.7e12 + 0.1)]
     fit = GaussianMixture(2, covariance_type=MODELS[model], tol=1e-12, random_state=0).fit(blobs)
-    mu = dml("gmm", X, 3, model, tol=1e-12, seed=1)[4]
+    _, _, df, _, mu, _, _ = dml("gmm", X, 3, model, tol=1e-12, seed=1)
+    assert df == {"VVV": 44, "VVI": 26}[model]
     assert_allclose(np.sort(mu[:, 0]), [*np.sort(fit.means_[:, 0]), 999999999], atol=1e-4)
 
 

@@ -10,6 +10,7 @@ QUIET = {"verbose": False}
 FITS = {
     "lmDS": lambda dml, X, y: dml("lmDS", X, y, icpt=2, reg=1, **QUIET),
     "lmCG": lambda dml, X, y: dml("lmCG", X, y, icpt=1, reg=1, **QUIET),
+    "cvlm": lambda dml, X, y: dml("cvlm", X, y, 2, reg=1)[1],
     "glm": lambda dml, X, y: dml("glm", X, y, vpow=1, icpt=1, reg=1, **QUIET),
     "multiLogReg": lambda dml, X, y: dml("multiLogReg", X, y, maxi=2, **QUIET),
     "msvm": lambda dml, X, y: dml("msvm", X, y, intercept=True),
