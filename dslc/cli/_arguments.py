@@ -65,5 +65,5 @@ def unknown_flag(word: str) -> click.UsageError:
 
 
 def _scalar(word: str) -> Scalar:
-    number = scalars.parse_number(word)
+    number = scalars.parse_number(word.strip())
     return {"TRUE": True, "FALSE": False}.get(word, word) if number is None else number

@@ -51,8 +51,8 @@ def _findings(checked: Checked, config: Config, portable: bool) -> Iterator[tupl
 
 
 def size_faults(checked: Checked, config: Config) -> list[ScriptError]:
-    """What would fail if a run came to it, in a script that has no errors."""
+    """What a run would warn of, or fail at if it came to it, in a script that has no errors."""
     walker = Walker(DrySession(config), checked.checker, {})
     for routine in checked.routines:
         walker.walk(routine)
-    return walker.faults
+    return [*checked.checker.warnings, *walker.faults]

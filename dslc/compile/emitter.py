@@ -19,7 +19,7 @@ from dslc.compile.support import Unset
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Callee, Routine
 from dslc.library.builtin import Builtin, Parameter
-from dslc.values.kinds import DECLARED, SCALAR_TYPES, STORED, VALUE, Kind
+from dslc.values.kinds import SCALAR_TYPES, STORED, VALUE, Kind
 
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
 _MAX_PACED = 2  # parfor loops around each other. Python allows 20 nested blocks, and a script may use 18
@@ -99,8 +99,8 @@ class Emitter:
                     self._line(f"share({local})")
             self._release(set(names) - self._liveness.live_on_entry)
             self._block(function.body)
-            for result in function.results:
-                self._result(function, result)
+            for result, kind in zip(function.results, self._routine.result_kinds, strict=True):
+                self._result(function, result, kind)
             self._line("return " + ", ".join(self._local(result.name) for result in function.results))
 
     def _default(self, parameter: ir.Declaration, block: ir.Block) -> None:
@@ -108,12 +108,12 @@ class Emitter:
         self._block(block)
         self._liveness = outer
         local, role = self._local(parameter.name), f"the default of {parameter.name}"
-        self._line(f"{local} = {self._converted(local, None, DECLARED[parameter.kind], role)}")
+        self._line(f"{local} = {self._converted(local, None, self._routine.parameter_kinds[parameter.name], role)}")
 
-    def _result(self, function: ir.Function, result: ir.Declaration) -> None:
+    def _result(self, function: ir.Function, result: ir.Declaration, kind: Kind) -> None:
         self._site = Site(result.span)
         local, role = self._local(result.name), f"{function.name}: result {result.name}"
-        value = self._converted(local, self._types.at_exit.get(result.name), DECLARED[result.kind], role)
+        value = self._converted(local, self._types.at_exit.get(result.name), kind, role)
         value = f"share({value})" if result.name in self._written and not self._routine.continues_caller else value
         if result.name not in self._types.at_exit:
             unset = self._linker.constant(Unset(function.name, result.name))

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from dslc import ir
-from dslc.base import memory, resources
+from dslc.base import memory
 from dslc.base.errors import ScriptError, Stopped
 from dslc.base.process_state import deeper_recursion, ignoring_warnings
 from dslc.base.source import Place
@@ -20,9 +20,9 @@ from dslc.compile.linker import LoopPlugins
 from dslc.compile.memo_emitter import MemoEmitter
 from dslc.compile.support import Unset, namespace_for
 from dslc.ir.checker import Checker
-from dslc.ir.inference import Inference
+from dslc.ir.inference import Inference, Inferences
 from dslc.ir.liveness import Liveness, liveness_of
-from dslc.ir.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time
+from dslc.ir.units import Callee, Loader, Routine, Unit, bind, resolve_at_run_time, skip_warnings
 from dslc.library.builtin import Effects, Signature
 from dslc.runtime.origins import LateError, Origin
 from dslc.runtime.session import Session
@@ -70,7 +70,7 @@ class Program:
         self.namespace = namespace_for(session)
         self.emitter: type[Emitter] = _emitter_for(session)
         self._names: dict[Any, str] = {}
-        self._inferences: dict[Routine, Inference] = {}
+        self._inferences = Inferences(self.bindings)
         self._livenesses: dict[Routine, Liveness] = {}
         self._compiled: dict[str, _Compiled] = {}
         self.script: Unit | None = None
@@ -102,7 +102,15 @@ class Program:
         for error in self._checker.check(routine):
             while len(checked) > passed:
                 checked.popitem()
+            self._checker.warnings.clear()
             raise error
+        while self._checker.warnings:
+            self._warn(self._checker.warnings.pop(0))
+
+    def _warn(self, warning: ScriptError) -> None:
+        from dslc.base.diagnostics import render
+
+        self.session.note_once(render(warning, "warning"))
 
     def constant(self, value: Any) -> str:
         key = (type(value), repr(value) if type(value) is float else value)
@@ -115,9 +123,7 @@ class Program:
         return self.constant(_Scope(self, unit, self.session))
 
     def inference(self, routine: Routine) -> Inference:
-        if routine not in self._inferences:
-            self._inferences[routine] = Inference(routine, self.bindings)
-        return self._inferences[routine]
+        return self._inferences.of(routine)
 
     def liveness(self, routine: Routine) -> Liveness:
         if routine not in self._livenesses:
@@ -148,8 +154,10 @@ class Program:
         callee, values = self.callee(unit, name), [*arguments, *named.values()]
         labels = [*[None] * len(arguments), *named]
         callee = callee.for_arguments(values, labels) if isinstance(callee, Routine) else callee
-        ordered, labelled = [], {}
-        for parameter, position, label in bind(callee, name, labels).slots():
+        binding, ordered, labelled = bind(callee, name, labels), [], {}
+        for warning in skip_warnings(binding, name):
+            self._warn(warning)
+        for parameter, position, label in binding.slots():
             value = parameter.default if position is None else values[position]
             if position is not None and parameter.kind:
                 value = parameter.kind.convert(value, f"{name}: {parameter.name}")
@@ -212,7 +220,7 @@ class Program:
 
         if isinstance(error, Stopped):
             # A builtin that refuses its arguments speaks of the user's call, not of its own source.
-            while len(calls) > 1 and calls[0].compiled.routine.unit.folder.is_relative_to(resources.BUILTINS):
+            while len(calls) > 1 and calls[0].compiled.routine.unit.is_builtin:
                 del calls[0]
             innermost = calls[0]
         if error.place is None:

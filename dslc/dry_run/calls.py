@@ -82,7 +82,9 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
         usable = values
     else:
         usable = [_stand_in(session, builtin, each, values) for each in arguments]
-        is_blocked = any(isinstance(each, Unknown) for each in usable)
+        # Any other, such as flatten, would take an unknown entry of a list for something that it is not.
+        passes_entries_on = builtin.walks_list or builtin.unwraps or builtin.measures
+        is_blocked = any(isinstance(each, Unknown) if passes_entries_on else hides_unknown(each) for each in usable)
         if is_blocked or builtin.wants_scope or _is_sparse_rand(builtin, arguments):
             return _guess(builtin, labels, values)
     if builtin.name == "[]=" and type(values[0]) is Matrix and has_cells(values[0]) and not is_small(values[0]):

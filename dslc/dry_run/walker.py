@@ -28,7 +28,7 @@ from dslc.ir.liveness import Liveness, liveness_of
 from dslc.ir.units import Binding, Routine, bind, resolve_at_run_time
 from dslc.library.builtin import Builtin
 from dslc.values.frames import Frame
-from dslc.values.kinds import DECLARED, Lazy
+from dslc.values.kinds import Lazy
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending, share
 from dslc.values.scalars import Scalar
@@ -75,7 +75,7 @@ class Walker:
     def walk(self, routine: Routine, arguments: list[Lazy] | None = None) -> tuple[Lazy, ...]:
         """Walk a script, or a function, whose arguments are unknown unless given. It must have passed the checker."""
         self._effort = Effort()
-        arguments = arguments or [unknown_of(DECLARED[each.kind].exact) for each in routine.function.parameters]
+        arguments = arguments or [unknown_of(kind.exact) for kind in routine.parameter_kinds.values()]
         try:
             with deeper_recursion(_PYTHON_FRAMES), np.errstate(all="ignore"):
                 return self._enter(routine, routine.function.name, arguments)
@@ -97,14 +97,14 @@ class Walker:
                 if parameter.default and frame.variables[parameter.name] is None:
                     frame.liveness = Liveness(parameter.default, frame.variables)
                     self._block(parameter.default, frame)
-                    kind, role = DECLARED[parameter.kind], f"the default of {parameter.name}"
+                    kind, role = routine.parameter_kinds[parameter.name], f"the default of {parameter.name}"
                     frame.variables[parameter.name] = converted(frame.variables[parameter.name], kind, role)
             frame.liveness = self._liveness(function)
             _release(frame, frame.variables.keys() - frame.liveness.live_on_entry)
             self._block(function.body, frame)
             return tuple(
-                converted(frame.variables.get(each.name, Unknown()), DECLARED[each.kind], f"{name}: result {each.name}")
-                for each in function.results
+                converted(frame.variables.get(each.name, Unknown()), kind, f"{name}: result {each.name}")
+                for each, kind in zip(function.results, routine.result_kinds, strict=True)
             )
         finally:
             self._frames.pop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
@@ -21,6 +22,8 @@ from dslc.values.matrix import Array
 
 Token: TypeAlias = tuple[int, str]  # where it starts in the text, from 1, and its own text
 Pair: TypeAlias = tuple[Any, Any]
+
+_CLASS = re.compile(r"(?<!\\)\\[bBdDpPsSwW]")
 
 # For each kind of output, the types of its two columns and the row that pads a short document.
 _LONG_FORMS = {
@@ -53,9 +56,16 @@ def _letter_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
                 yield start + offset, word[offset : offset + size]
 
 
+def _once_escaped(pattern: str) -> str:
+    """SystemDS unescapes a spec from a file twice, so in one written for it a class such as \\W has two backslashes."""
+    halved = pattern.replace("\\\\", "\\")
+    is_doubled = 2 * halved.count("\\") == pattern.count("\\")
+    return halved if is_doubled and _CLASS.search(halved) else pattern
+
+
 def _splitter(spec: Section) -> Callable[[str], Iterator[Token]]:
     options = spec.section("algo_params")
-    separator = options.get("regex", str, r"\s+")
+    separator = _once_escaped(options.get("regex", str, r"\s+"))
     patterns.compiled(separator)  # a wrong one is refused even if there is no text
     if spec.choice("algo", ("split", "ngram")) == "split":
         return lambda text: _words(text, separator)

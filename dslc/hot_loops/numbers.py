@@ -58,6 +58,13 @@ class Numbers:
         name = self._cut(symbol.name) if (symbol.kind, kind) == (float, int) else self.name(symbol, kind)
         return Number(kind, name, [symbol], None if kind is bool else symbol.form)
 
+    def converted_exactly(self, symbol: Symbol, kind: type) -> Symbol:
+        """A number that the conversion would change is left to the interpreter."""
+        converted = self.converted(symbol, kind)
+        if kind_of(symbol) not in (kind, bool):
+            self.require(self._code.doubles.emit("==", [self.name(each, float) for each in (symbol, converted)]))
+        return converted
+
     def _cut(self, double: str) -> str:
         emit, constant = self._code.doubles.emit, self._code.doubles.constant
         self.require(emit("<", [emit("fabs", [double]), constant(2.0**63)]))

@@ -39,7 +39,7 @@ from dslc.hot_loops.symbols import (
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Binding, Routine
 from dslc.library.builtin import Builtin
-from dslc.values.kinds import DECLARED, LIST, MATRIX, SCALAR, STRING, VALUE, Kind
+from dslc.values.kinds import LIST, MATRIX, SCALAR, STRING, VALUE, Kind
 
 _MAX_STATEMENTS = 1500  # in the code; more would take too long to compile
 _MAX_VISITS = 30_000  # which counts the attempts that were thrown away too
@@ -331,13 +331,16 @@ class Specialiser:
         named = {label: passed[at] for label, at in binding.named_rest.items()}
         return self._store(statement, [self._calls.result_of(builtin, arguments, named)])
 
-    def _convert(self, atom: ir.Atom, declaration: ir.Declaration, into: str) -> bool:
+    def _convert(self, atom: ir.Atom, kind: Kind, into: str) -> bool:
         """Give a variable the value of an argument or result, as its declared kind."""
-        kind = DECLARED[declaration.kind]
 
         def convert() -> bool:
             value = self._read(atom)
-            if kind.exact in (int, float, bool):
+            if kind.lossless and is_number(value) and not isinstance(value, Number):
+                value = kind.adapt(value)
+            elif kind.lossless and kind.exact:
+                value = self._numbers.converted_exactly(value, kind.exact)
+            elif kind.exact in (int, float, bool):
                 value = self._numbers.converted(value, kind.exact)
             elif not _passes_as(kind, value):
                 raise demand_constants(value) if kind is STRING else Unsupported
@@ -352,7 +355,7 @@ class Specialiser:
             raise Unsupported
         for position, parameter in zip(binding.fixed, function.parameters, strict=True):
             atom = _constant_default(parameter) if position is None else call.arguments[position]
-            if not self._convert(atom, parameter, f"%argument {parameter.name}"):
+            if not self._convert(atom, callee.parameter_kinds[parameter.name], f"%argument {parameter.name}"):
                 return False
         passed: Variables = {each.name: state.variables.pop(f"%argument {each.name}") for each in function.parameters}
         state.forget([*self._liveness.dead_after[statement], *statement.targets])
@@ -360,7 +363,10 @@ class Specialiser:
 
         def run_body() -> bool:
             state.forget(passed.keys() - self._liveness.live_on_entry)
-            return self._block(function.body) and all(self._result(each, each in wanted) for each in function.results)
+            results = zip(function.results, callee.result_kinds, strict=True)
+            return self._block(function.body) and all(
+                self._result(each, kind, each in wanted) for each, kind in results
+            )
 
         self._work += statement_work(on_scalars=True) * (1 + len(passed))
         state.frames.append(Frame(callee, statement, dict(passed), []))
@@ -370,10 +376,10 @@ class Specialiser:
             state.frames.pop()
         return returns and self._store(statement, [results[each.name] for each in wanted])
 
-    def _result(self, result: ir.Declaration, wanted: bool) -> bool:
+    def _result(self, result: ir.Declaration, kind: Kind, wanted: bool) -> bool:
         def convert() -> bool:
             is_left_out = not wanted and self._state.variables.get(result.name, NO_VALUE) is NO_VALUE
-            return is_left_out or self._convert(ir.Var(result.name, result.span), result, result.name)
+            return is_left_out or self._convert(ir.Var(result.name, result.span), kind, result.name)
 
         return self._attempt(lambda: self._for_each_kind([result.name], convert))
 

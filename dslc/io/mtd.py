@@ -12,19 +12,44 @@ from dslc.io.cells import count_nonzeros
 from dslc.io.data import Data, description_of
 from dslc.io.parts import json_fault, require_room_for_text
 from dslc.io.settings import AUTHOR, DEFAULT_DATASET, Settings
+from dslc.values import scalars
 
-# SystemDS allows a comma after the last entry. Strings are matched only so that the commas in them are passed over.
-_STRING_OR_LAST_COMMA = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|,(?=\s*+[]}])', re.S)
+# Strings in double quotes are matched only so that what is in them is passed over.
+_STRING = r'"(?:[^"\\]++|\\.?)*+"?'
+_LOOSE_TOKEN = re.compile(
+    rf"""{_STRING} | '(?P<single>(?:[^'\\]++|\\.)*+)' | (?P<comment>(?://|\#)[^\n]*+|/\*.*?(?:\*/|\Z))
+    | (?P<key>[\w.]++)(?=\s*+:) | (?P<word>[\w.+-]++)""",
+    re.S | re.X,
+)
+_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[]}}])", re.S)
+
+
+def _strict_token(token: re.Match[str]) -> str:
+    if (kind := token.lastgroup) is None:
+        return token[0]
+    text = token[kind]
+    if kind == "comment":
+        return re.sub(".", " ", text)  # so that a fault keeps its line and column
+    if kind == "single":
+        return '"' + re.sub(r"\\.|\"", lambda each: {"\\'": "'", '"': '\\"'}.get(each[0], each[0]), text) + '"'
+    if kind == "word" and text.lower() in ("true", "false", "null"):
+        return text.lower()
+    return text if kind == "word" and scalars.parse_number(text) is not None else f'"{text}"'
+
+
+def _strict(typed: bytes) -> str:
+    """JSON of what people type: comments, bare words, single quotes, TRUE, and a comma after the last entry."""
+    text = _LOOSE_TOKEN.sub(_strict_token, typed.decode(json.detect_encoding(typed)))
+    return _STRING_OR_LAST_COMMA.sub(lambda found: " " if found[0] == "," else found[0], text)
 
 
 def read(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     require_room_for_text(path)
-    strict = _STRING_OR_LAST_COMMA.sub(lambda found: b" " if found[0] == b"," else found[0], path.read_bytes())
     example = 'it should look like {"format": "csv", "header": true}'
     try:
-        content = json.loads(strict, strict=False)
+        content = json.loads(_strict(path.read_bytes()), strict=False)
     except (ValueError, RecursionError) as error:
         raise ScriptError(f"its .mtd is not valid JSON: {json_fault(error)}", example) from None
     if not isinstance(content, dict):

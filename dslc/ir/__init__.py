@@ -130,6 +130,12 @@ class Function:
     results: tuple[Declaration, ...]
     body: Block
     span: Span
+    lenient: bool = False  # a result, or a boolean parameter, keeps a number that its declared kind would change
+
+    @property
+    def whole(self) -> Block:
+        """The defaults, then the body."""
+        return [*(each for parameter in self.parameters for each in parameter.default or ()), *self.body]
 
 
 class Import(NamedTuple):

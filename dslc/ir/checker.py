@@ -10,7 +10,7 @@ from dslc import ir
 from dslc.base.errors import ScriptError, did_you_mean, plural
 from dslc.base.source import Place, Span
 from dslc.ir.liveness import Liveness, liveness_of
-from dslc.ir.units import Binding, Loader, Routine, bind, resolve
+from dslc.ir.units import Binding, Loader, Routine, bind, resolve, skip_warnings
 from dslc.library.builtin import Builtin
 
 # Each search for a similar name goes through all variables, so a script full of mistakes gets only so many.
@@ -30,6 +30,7 @@ class Checker:
         self.arguments = arguments
         self.bindings: dict[ir.Call, Binding] = {}
         self.checked: dict[Routine, None] = {}
+        self.warnings: list[ScriptError] = []
 
     def check(self, root: Routine) -> list[ScriptError]:
         """The errors in `root` and in all that it calls, leaving out routines that were checked before."""
@@ -148,7 +149,8 @@ class _RoutineCheck:
         else:
             assert isinstance(callee, Builtin)
             callee = callee.taking(len(statement.targets))
-        self.checker.bindings[call] = bind(callee, call.name, call.labels)
+        self.checker.bindings[call] = binding = bind(callee, call.name, call.labels)
+        self.checker.warnings += skip_warnings(binding, call.name, Place(self.unit.source, call.span))
         results = len(callee.signature.results)
         if not results and isinstance(callee, Routine) and self._is_never_read(statement):
             statement.targets = ()  # older DML had no bare calls, so scripts write `ignored = f()`

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import TypeAlias
@@ -9,9 +10,9 @@ from typing import TypeAlias
 from dslc import ir
 from dslc.ir.units import Binding, Routine
 from dslc.library.builtin import Builtin, Inline
-from dslc.values.kinds import DECLARED
 
 Types: TypeAlias = dict[str, type | None]  # None: set, but to any type
+Results: TypeAlias = tuple[type | None, ...]
 
 # A change of type travels one assignment further in each pass over a loop, so a long chain would take quadratic time.
 _MAX_PASSES = 16
@@ -32,8 +33,12 @@ def _replace(types: Types, names: Iterable[str], part: Types) -> None:
 
 
 class Inference:
-    def __init__(self, routine: Routine, bindings: Mapping[ir.Call, Binding]) -> None:
+    def __init__(
+        self, routine: Routine, bindings: Mapping[ir.Call, Binding], results: Mapping[Routine, Results] | None = None
+    ) -> None:
+        """`results` has what is known of the functions whose declarations leave that open."""
         self._bindings = bindings
+        self._known_results = results or {}
         self.operands: dict[ir.Statement, tuple[type | None, ...]] = {}
         self.results: dict[ir.Assign, tuple[type | None, ...]] = {}
         self.inlined: dict[ir.Assign, Inline] = {}
@@ -45,8 +50,7 @@ class Inference:
         for parameter in routine.function.parameters:
             if parameter.default:
                 self._block(parameter.default, dict(self.at_exit))
-            kind = DECLARED[parameter.kind]
-            self.at_exit[parameter.name] = None if kind.lazy else kind.exact
+            self.at_exit[parameter.name] = routine.parameter_kinds[parameter.name].certain
         self._block(routine.function.body, self.at_exit)
 
     def _block(self, block: ir.Block, types: Types) -> None:
@@ -114,8 +118,58 @@ class Inference:
         if isinstance(callee, Builtin) and operands in callee.inline and not any(value.labels):
             self.inlined[statement] = callee.inline[operands]
             return (callee.inline[operands].result,)
-        is_text = isinstance(callee, Builtin) and callee.joins_text and str in operands
-        return (str,) if is_text else callee.signature.results
+        if isinstance(callee, Routine):
+            return self._known_results.get(callee) or tuple(kind.certain for kind in callee.result_kinds)
+        return (str,) if callee.joins_text and str in operands else callee.signature.results
+
+
+class Inferences:
+    """Those of a program's routines. A result that is declared as an int may keep a fraction, so its type is inferred.
+
+    Each result is first taken to be as declared. Where the body does not bear that out, the callers are inferred again.
+    """
+
+    def __init__(self, bindings: Mapping[ir.Call, Binding]) -> None:
+        self._bindings = bindings
+        self._results: dict[Routine, Results] = {}
+        self._done: dict[Routine, Inference] = {}
+
+    def of(self, root: Routine) -> Inference:
+        if root not in self._done:
+            callers = self._callers_below(root)
+            results = ChainMap({each: each.signature.results for each in callers}, self._results)
+            done, waiting = {}, dict.fromkeys(callers)
+            while waiting:
+                routine, _ = waiting.popitem()
+                done[routine] = Inference(routine, self._bindings, results)
+                if (found := _borne_out(routine, results[routine], done[routine].at_exit)) != results[routine]:
+                    results[routine] = found
+                    waiting |= callers[routine]
+            self._results |= results.maps[0]
+            self._done |= done
+        return self._done[root]
+
+    def _callers_below(self, root: Routine) -> dict[Routine, dict[Routine, None]]:
+        """The root, and the routines whose results it depends on and that are still open, each with its callers."""
+        callers: dict[Routine, dict[Routine, None]] = {root: {}}
+        routines = [root]
+        for routine in routines:
+            for statement in ir.walk(routine.function.whole):
+                if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
+                    callee = self._bindings[statement.value].callee
+                    is_open = isinstance(callee, Routine) and any(kind.lossless for kind in callee.result_kinds)
+                    if isinstance(callee, Routine) and is_open and callee not in self._done:
+                        routines += [callee] * (callee not in callers)
+                        callers.setdefault(callee, {})[routine] = None
+        return callers
+
+
+def _borne_out(routine: Routine, assumed: Results, at_exit: Types) -> Results:
+    results = zip(routine.function.results, routine.result_kinds, assumed, strict=True)
+    return tuple(
+        type_ if not kind.lossless or at_exit.get(result.name) in (type_, bool) else None
+        for result, kind, type_ in results
+    )
 
 
 def _type_of(atom: ir.Atom, types: Types) -> type | None:

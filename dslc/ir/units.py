@@ -8,12 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from dslc import ir
+from dslc.base import resources
 from dslc.base.errors import ScriptError, did_you_mean, plural
-from dslc.base.source import Source, Span
+from dslc.base.source import Place, Source, Span
 from dslc.library.builtin import UNLABELLED, Builtin, Parameter, Signature
-from dslc.values.kinds import DECLARED
+from dslc.values.kinds import DECLARED, LOSSLESS, Kind
 
+_CONNECTIVES = ("!", "&", "|", "&&", "||")
 _NOT_BUNDLED = "a builtin of SystemDS that is not bundled runs with --library naming its scripts/builtin folder"
+
+
+def _used_as_values(function: ir.Function) -> set[str]:
+    """The variables that are read for more than their truth."""
+    values = [each.value for each in ir.walk(function.whole) if isinstance(each, ir.Assign)]
+    values = [each for each in values if not (isinstance(each, ir.Call) and each.name in _CONNECTIVES)]
+    return {each.name for each in function.results}.union(*map(ir.names_read, values))
 
 
 class Routine:
@@ -35,13 +44,29 @@ class Routine:
         statements = [each for each in ir.walk(self.function.body) if isinstance(each, ir.Assign)]
         return {each.targets[0] for each in statements if each.updates or each.extends}
 
+    @property
+    def _is_lenient(self) -> bool:
+        """The bundled builtins convert as the native ones do."""
+        return self.function.lenient and not self.unit.is_builtin
+
+    @cached_property
+    def parameter_kinds(self) -> dict[str, Kind]:
+        """A boolean that is only ever tested cannot show what number it was, so it may as well become a boolean."""
+        declared = self.function.parameters
+        flags = {each.name for each in declared if each.kind == "boolean" and self._is_lenient}
+        passed_on = flags and flags & _used_as_values(self.function)
+        return {each.name: (LOSSLESS if each.name in passed_on else DECLARED)[each.kind] for each in declared}
+
+    @cached_property
+    def result_kinds(self) -> list[Kind]:
+        return [(LOSSLESS if self._is_lenient else DECLARED)[each.kind] for each in self.function.results]
+
     @cached_property
     def signature(self) -> Signature:
-        parameters = [
-            Parameter(each.name, DECLARED[each.kind], bool(each.default)) for each in self.function.parameters
-        ]
-        results = [DECLARED[each.kind] for each in self.function.results]
-        return Signature(tuple(parameters), tuple(None if kind.lazy else kind.exact for kind in results))
+        """Its results have the declared types. `Inferences` tells which of those are certain."""
+        kinds = self.parameter_kinds
+        parameters = [Parameter(each.name, kinds[each.name], bool(each.default)) for each in self.function.parameters]
+        return Signature(tuple(parameters), tuple(None if kind.lazy else kind.exact for kind in self.result_kinds))
 
     def for_arguments(self, values: Sequence[Any], labels: Sequence[str | None]) -> Routine:
         """What runs when it is called by name with these values. A function may have a version for each type."""
@@ -68,6 +93,7 @@ class Unit:
         self.source = source
         self.module = module
         self.folder = folder
+        self.is_builtin = folder.is_relative_to(resources.BUILTINS)  # it is part of a bundled builtin
         self.imports: dict[str, Unit] = {}
         self.types: dict[str, Any] = {}  # of the variables at its end, if its front end knows them
         self.routines = {name: Routine(function, self) for name, function in module.functions.items()}
@@ -78,7 +104,7 @@ class Loader(Protocol):
     """What a front end offers to the core."""
 
     def load_module(self, path: str, importer: Unit) -> Unit: ...
-    def builtin(self, name: str) -> Callee | None: ...
+    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None: ...
     def builtin_names(self) -> Iterable[str]: ...
     def advice_for(self, name: str) -> str | None: ...
 
@@ -95,7 +121,7 @@ def _unknown_function(name: str, unit: Unit, loader: Loader) -> ScriptError:
 def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     prefix, _, bare = name.rpartition("::")
     if not prefix:
-        callee = unit.routines.get(name) or loader.builtin(name)
+        callee = unit.routines.get(name) or loader.builtin(name, unit.is_builtin)
         if callee is None:
             raise _unknown_function(name, unit, loader)
         return callee
@@ -135,6 +161,7 @@ class Binding(NamedTuple):
     fixed: tuple[int | None, ...]  # for each parameter; None takes the default
     rest: tuple[int, ...]
     named_rest: dict[str, int]
+    skipped: tuple[str, ...] = ()  # the labels of the arguments that go nowhere
 
     def growth_axis(self, statement: ir.Assign) -> int | None:
         """If the statement, whose call this is, adds rows (0) or columns (1) to its target."""
@@ -150,6 +177,19 @@ class Binding(NamedTuple):
             yield from (Slot(signature.named_rest, position, label) for label, position in self.named_rest.items())
 
 
+def no_such_parameter(callee: Callee, name: str, label: str, outcome: str = "") -> ScriptError:
+    names = [parameter.name for parameter in callee.signature.parameters]
+    hint = did_you_mean(label, names) or f"its parameters are {', '.join(names) or 'none'}"
+    return ScriptError(f"{name} has no parameter {label}{outcome}", hint)
+
+
+def skip_warnings(binding: Binding, name: str, place: Place | None = None) -> Iterator[ScriptError]:
+    for label in binding.skipped:
+        warning = no_such_parameter(binding.callee, name, label, ", so that argument is ignored")
+        warning.place = place
+        yield warning
+
+
 def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
     signature = callee.signature
     names = dict.fromkeys(parameter.name for parameter in signature.parameters)
@@ -160,15 +200,18 @@ def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
         labels = [label or (f"{UNLABELLED}{at}" if at > first else None) for at, label in enumerate(labels)]
     fixed: dict[str, int] = {}
     named_rest: dict[str, int] = {}
+    skipped: list[str] = []
     for position, label in enumerate(labels):
         if label is None:
             continue
         if label in fixed or label in named_rest:
             raise ScriptError(f"{name}: argument {label} is given twice")
-        if label not in names and signature.named_rest is None:
-            hint = did_you_mean(label, names) or f"its parameters are {', '.join(names) or 'none'}"
-            raise ScriptError(f"{name} has no parameter {label}", hint)
-        (fixed if label in names else named_rest)[label] = position
+        if label in names or signature.named_rest is not None:
+            (fixed if label in names else named_rest)[label] = position
+        elif signature.skips_unknown:
+            skipped.append(label)
+        else:
+            raise no_such_parameter(callee, name, label)
 
     unlabelled = [position for position, label in enumerate(labels) if label is None]
     still_open = [each for each in names if each not in fixed]
@@ -178,6 +221,8 @@ def bind(callee: Callee, name: str, labels: Sequence[str | None]) -> Binding:
         takes = f"{name} takes {plural(len(names), 'argument')}, but gets {len(labels)}"
         raise ScriptError(takes, f"its parameters are {', '.join(names)}" if names else None)
     missing = [each.name for each in signature.parameters if not each.optional and each.name not in fixed]
+    if missing and skipped:
+        raise no_such_parameter(callee, name, skipped[0])
     if missing:
         raise ScriptError(f"{name}: missing argument{'s' * (len(missing) > 1)} {', '.join(missing)}")
-    return Binding(callee, tuple(map(fixed.get, names)), tuple(rest), named_rest)
+    return Binding(callee, tuple(map(fixed.get, names)), tuple(rest), named_rest, tuple(skipped))

@@ -55,6 +55,7 @@ class Signature(NamedTuple):
     named_rest: Parameter | None = None  # takes further named arguments
     any_labels: bool = False  # an argument whose label names no parameter counts by its position
     keeps_order: bool = False  # positional arguments that follow a named one go to `named_rest` too, as UNLABELLED
+    skips_unknown: bool = False  # an argument whose label names no parameter is left out, with a warning
 
 
 class Inline(NamedTuple):
@@ -101,6 +102,7 @@ class Builtin:
         total: bool = False,
         any_labels: bool = False,
         keeps_order: bool = False,
+        skips_unknown: bool = False,
         joins_along: int | None = None,
         joins_text: bool = False,
         measures: tuple[int, ...] = (),
@@ -120,6 +122,7 @@ class Builtin:
         self.total = total  # on doubles it cannot fail and has no effect
         self.any_labels = any_labels
         self.keeps_order = keeps_order
+        self.skips_unknown = skips_unknown
         self.joins_along = joins_along  # the axis along which it adds matrices to its first, which may grow in place
         self.joins_text = joins_text  # given a string, it gives the text of its two arguments as one
         self.measures = measures  # it reads no cell, and gives the product of its argument's sizes along these axes
@@ -170,7 +173,7 @@ class Builtin:
                 fixed.append(parameter)
         rest, named_rest = further.get(inspect.Parameter.VAR_POSITIONAL), further.get(inspect.Parameter.VAR_KEYWORD)
         results = _result_types(declared.return_annotation)
-        return Signature(tuple(fixed), results, rest, named_rest, self.any_labels, self.keeps_order)
+        return Signature(tuple(fixed), results, rest, named_rest, self.any_labels, self.keeps_order, self.skips_unknown)
 
 
 def _result_types(annotation: str) -> tuple[type | None, ...]:

@@ -186,7 +186,7 @@ def squared_deviations(apply: Apply, cells: Any, count: Any, scope: Scope) -> An
 
 @composite(reduced)
 def variance(apply: Apply, cells: Any, scope: Scope) -> Any:
-    """The sample variance, but 0 for a single value."""
+    """The sample variance, but 0 for a single value, and NaN for none."""
     shape = Shape(*cells.shape)
     squares = squared_deviations(apply, cells, scope.count(shape), scope)
     return apply(cell.divide, [squares, degrees_of_freedom(shape, scope)], ())
@@ -200,4 +200,5 @@ def _(g: Term, y: Term, cells: Term, scope: Scope) -> list[Term]:
 
 
 def degrees_of_freedom(operand: Shape, scope: Scope) -> int:
-    return max(scope.count(operand) - 1, 1)
+    count = scope.count(operand)
+    return count - 1 if count > 1 else count

@@ -159,10 +159,12 @@ class _TaskLoader:
         self._loader, self._journal = loader, journal
         self._builtins: dict[str, Callee | None] = dict(builtins)
 
-    def builtin(self, name: str) -> Callee | None:
+    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None:
         if name not in self._builtins:
-            callee = self._loader.builtin(name)
-            if isinstance(callee, Builtin) and callee.effects > Effects.SESSION:
+            callee = self._loader.builtin(name, for_builtin)
+            if not isinstance(callee, Builtin):
+                return callee
+            if callee.effects > Effects.SESSION:
                 callee = _with_function(callee, self._journal.stand_in_for(callee))
             self._builtins[name] = callee
         return self._builtins[name]

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from dslc import ir
-from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.source import Place
 from dslc.compile.emitter import Emitter
@@ -99,7 +98,7 @@ class TrappingSession(ProbeSession):
 
 
 def _is_bundled(routine: Routine) -> bool:
-    return routine.unit.folder.is_relative_to(resources.BUILTINS)
+    return routine.unit.is_builtin
 
 
 class _Check:

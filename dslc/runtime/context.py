@@ -120,7 +120,7 @@ class Context:
         print(text, file=self.notes)
 
     def note_once(self, text: str) -> None:
-        """So that a loop does not repeat what --explain says."""
+        """So that a loop does not repeat a warning, or what --explain says."""
         if text not in self._noted:
             self._noted.add(text)
             self.note(text)

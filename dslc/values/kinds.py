@@ -55,20 +55,24 @@ class Kind(NamedTuple):
     hint: str | None = None
     lazy: bool = False  # whether a pending double passes too
     stores: bool = False  # whether one that carries a gradient does
+    lossless: bool = False  # whether a number that it would change stays as it is
 
     def convert(self, value: Lazy, role: str) -> Lazy:
         """`role` names the place that wants this kind, such as "f: argument X"."""
         if type(value) is self.exact or (self.lazy and type(value) is Pending and not value.boolean):
             return value
-        if type(value) is Pending and value.cell.slot == TRACED:
-            if self.stores:
-                return value
-            if self.exact in (int, bool, str):
-                value = untraced(value)
-        converted = self.adapt(settle(value))
+        is_traced = type(value) is Pending and value.cell.slot == TRACED
+        if is_traced and self.stores:
+            return value
+        converted = self.adapt(settle(untraced(value) if is_traced and self.exact in (int, bool, str) else value))
         if converted is None:
             raise ScriptError(f"{role} must be {self.name}, but it is {describe(value)}", self._hint_for(value))
-        return converted
+        return value if is_traced and self.lossless and type(converted) is float else converted
+
+    @property
+    def certain(self) -> type | None:
+        """The type of all that it gives."""
+        return None if self.lazy or self.lossless else self.exact
 
     def _hint_for(self, value: Lazy) -> str | None:
         if self.hint is None and type(value) in (Matrix, ListValue, Frame):
@@ -77,7 +81,16 @@ class Kind(NamedTuple):
 
 
 def _from_number(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: convert(value) if type(value) in (float, int, bool) else None
+    def adapt(value: Any) -> Any:
+        if type(value) is str:
+            value = scalars.spelled(value)
+        return convert(value) if type(value) in (float, int, bool) else None
+
+    return adapt
+
+
+def _int_if_whole(number: float) -> int | float:
+    return int(number) if abs(number) < 2.0**63 and number == int(number) else number
 
 
 def _never(value: Any) -> None:
@@ -88,7 +101,9 @@ def _sizes(value: Any) -> Dimensions | None:
     return tuple(INT.convert(size, "each size") for size in value.entries) if type(value) is ListValue else None
 
 
-INT = Kind("an integer scalar", int, _from_number(lambda value: scalars.cut(float(value))))
+INT = Kind(
+    "an integer scalar", int, _from_number(lambda value: value if type(value) is int else scalars.cut(float(value)))
+)
 DOUBLE = Kind("a number scalar", float, _from_number(float))
 LAZY_DOUBLE = DOUBLE._replace(lazy=True)
 BOOLEAN = Kind("a boolean or number scalar", bool, _from_number(bool))
@@ -112,4 +127,9 @@ DECLARED = {
     "list": LIST,
     "frame": FRAME,
     "unknown": STORED,
+}
+# In SystemDS's own scripts, a result may hold more than it declares, and so may a boolean parameter.
+LOSSLESS = DECLARED | {
+    "int": INT._replace(adapt=_from_number(_int_if_whole), lossless=True),
+    "boolean": BOOLEAN._replace(adapt=_from_number(lambda x: bool(x) if x in (0, 1) else x), lossless=True),
 }

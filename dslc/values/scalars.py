@@ -48,6 +48,12 @@ def parse_number(word: str) -> int | float | None:
     return float(word) if _DOUBLE.fullmatch(word) else None
 
 
+def spelled(word: str) -> bool | int | float | None:
+    """The number or boolean that a text spells, with any blanks around it."""
+    word = word.strip()
+    return {"true": True, "false": False}.get(word.lower(), parse_number(word))
+
+
 def overflow() -> int:
     raise ScriptError("integer overflow: the result does not fit in 64 bits", "use as.double(...) on one operand")
 
@@ -64,9 +70,11 @@ def cut(value: float) -> int:
 
 
 def number(value: Scalar) -> float:
-    if isinstance(value, str):
-        raise ScriptError(f'expected a number, got the string "{value}"', "as.double(...) reads a number from text")
-    return float(value)
+    if not isinstance(value, str):
+        return float(value)
+    if (meant := spelled(value)) is None:
+        raise ScriptError(f'expected a number, got the string "{value}"')
+    return float(meant)
 
 
 def truth(value: Scalar) -> bool:

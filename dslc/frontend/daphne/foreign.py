@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.frontend.daphne.builder import Builder
@@ -10,7 +11,7 @@ from dslc.frontend.daphne.scopes import File
 from dslc.ir.units import Callee, Routine, Unit, bind
 from dslc.library.builtin import Effects, Parameter
 from dslc.library.daphne import casts
-from dslc.library.daphne.rules import primitive
+from dslc.library.daphne.rules import primitive, shared
 from dslc.library.daphne.types import OPAQUE, Operand, Type, frame, matrix, scalar
 from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Session
@@ -23,6 +24,7 @@ from dslc.values.value_types import BOOL, F64, SI64, STR
 
 BUILTINS_PREFIX = "dml"
 _MAIN_PREFIXES = ("", "m_", "s_", "f_")  # of the functions in SystemDS's builtins/NAME.dml
+_CASTS: dict[type | None, str] = {int: "as.integer", bool: "as.logical"}  # DML may give more than it declares
 _TYPES: dict[type | None, Type] = {
     int: scalar(SI64),
     float: scalar(F64),
@@ -94,4 +96,9 @@ def call_dml(
     if not callee.signature.results:
         builder.verify()
     results = builder.emit(callee, passed, _result_types(callee, count), labels)
+    declared = callee.result_kinds if isinstance(callee, Routine) else []
+    results = [
+        builder.run(shared(_CASTS[kind.exact]), each, gives=each.type) if kind and kind.lossless else each
+        for each, kind in zip_longest(results, declared[: len(results)])
+    ]
     return [casts.adopted(builder, each) for each in results]

@@ -7,7 +7,7 @@ import io
 import os
 import pickle
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +33,11 @@ def _lowering_version() -> bytes:
     files = [resources.GRAMMAR / "dml.lark", *map(Path, (ir.__file__, sources.__file__, scalars.__file__))]
     files += sorted(Path(__file__).parent.glob("*.py"))
     return disk_cache.digest(*(file.read_bytes() for file in files))
+
+
+@cache
+def _core_builtins() -> set[str]:
+    return set(re.sub("#.*", "", (resources.BUILTINS / "core.txt").read_text(encoding="utf-8")).split())
 
 
 def lower(source: Source) -> ir.Module:
@@ -81,7 +86,7 @@ class DmlLoader:
         self._libraries = [*libraries, *from_environment]
         self._units: dict[Path, Unit] = {}
         self._depth = 0
-        self._builtins: dict[str, Callee | None] = {}
+        self._builtins: dict[tuple[str, bool], Callee | None] = {}
 
     def load(self, path: Path) -> Unit:
         key = path.resolve()
@@ -113,8 +118,7 @@ class DmlLoader:
         for each in unit.module.imports:
             try:
                 # A file of the user's must not replace part of a builtin.
-                is_builtin = unit.folder.is_relative_to(resources.BUILTINS)
-                imported = self.load_module(each.path, unit, str(unit.folder) if is_builtin else each.folder)
+                imported = self.load_module(each.path, unit, str(unit.folder) if unit.is_builtin else each.folder)
                 if unit.imports.setdefault(each.prefix, imported) is not imported:
                     raise ScriptError(f"the prefix {each.prefix} already names {unit.imports[each.prefix].source.name}")
             except ScriptError as error:
@@ -140,18 +144,19 @@ class DmlLoader:
         wanted = Path(path).name.removesuffix(".dml") + ".dml"
         raise ScriptError(f"cannot find {path}", did_you_mean(wanted, neighbours) or searched)
 
-    def _builtin_folders(self) -> Iterator[Path]:
-        yield resources.BUILTINS
-        for library in self._libraries:
-            yield from (library, library / "builtin", library / "scripts" / "builtin")
+    def _builtin_folders(self, bundled_first: bool = True) -> list[Path]:
+        given = [library / inner for library in self._libraries for inner in ("", "builtin", "scripts/builtin")]
+        return [resources.BUILTINS, *given] if bundled_first else [*given, resources.BUILTINS]
 
-    def builtin(self, name: str) -> Callee | None:
-        if name not in self._builtins:
-            self._builtins[name] = find_builtin(name) or self._scripted_builtin(name)
-        return self._builtins[name]
+    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None:
+        """A library replaces a bundled builtin, unless that is a core one, or another bundled one calls it."""
+        key = name, for_builtin or not self._libraries or name in _core_builtins()
+        if key not in self._builtins:
+            self._builtins[key] = find_builtin(name) or self._scripted_builtin(*key)
+        return self._builtins[key]
 
-    def _scripted_builtin(self, name: str) -> Routine | None:
-        for folder in self._builtin_folders() if name.isidentifier() else ():
+    def _scripted_builtin(self, name: str, bundled_first: bool) -> Routine | None:
+        for folder in self._builtin_folders(bundled_first) if name.isidentifier() else ():
             if os.path.isfile(path := folder / f"{name}.dml"):
                 routines = self.load(path).routines
                 for prefix in _BUILTIN_PREFIXES:

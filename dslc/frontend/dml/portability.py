@@ -81,8 +81,7 @@ def _imports(unit: Unit, script: Unit) -> Iterator[tuple[Span, _Objection]]:
 
 
 def _statements(routine: Routine, checker: Checker) -> Iterator[tuple[Span, _Objection]]:
-    defaults = [each for parameter in routine.function.parameters for each in parameter.default or ()]
-    statements = list(ir.walk([*defaults, *routine.function.body]))
+    statements = list(ir.walk(routine.function.whole))
     calls: dict[ir.Statement, ir.Call] = {
         each: each.value for each in statements if isinstance(each, ir.Assign) and isinstance(each.value, ir.Call)
     }

@@ -12,7 +12,6 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.source import Source, Span
 from dslc.frontend.dml.expressions import Code, ExpressionLowering, Index, concatenated, span_of, unquote
 from dslc.frontend.dml.jumps import Turn, while_until
-from dslc.frontend.dml.mistakes import advice_for
 
 # Python's compiler sets these two limits.
 MAX_BLOCKS = 80
@@ -165,8 +164,9 @@ class Lowering(ExpressionLowering):
         if self.text.text.startswith("ifdef", value.atom.span.start):
             self.extensions.pop(value.atom.span, None)  # if it is the whole value, SystemDS takes it too
         if value.last and isinstance(value.last.value, ir.Call) and value.last.value.name == "[,]":
-            raise self._error("values in brackets can only be passed to a builtin", value.atom.span, advice_for("c"))
-        return self._finished(target.variable.span, Lowered(self._store(target, value)))
+            value.last.value.name = "list"
+        naming = _naming(target, value)
+        return self._finished(target.variable.span, Lowered(self._store(target, value) + naming))
 
     def accumulate(self, children: list[Any]) -> Lowered:
         target, value = children
@@ -308,8 +308,19 @@ class Lowering(ExpressionLowering):
         for result in results or ():
             if result.default is not None:
                 raise self._error(f"result {result.name} cannot have a default", result.span)
-        return ir.Function(name, parameters, results or (), self._finished(span, self.body(statements)).whole, span)
+        return ir.Function(
+            name, parameters, results or (), self._finished(span, self.body(statements)).whole, span, lenient=True
+        )
 
     def external_function(self, children: list[Any]) -> None:
         hint = "write it in DML"
         raise self._error("externalFunction is not supported: it runs a Java class", children[0].variable.span, hint)
+
+
+def _naming(target: Target, value: Code) -> ir.Block:
+    """`L[i] = list(name=v)` renames the entry. `L[i] = K[j]` must not, though K[j] has a name too."""
+    call = value.last and value.last.value
+    if target.position is None or not (isinstance(call, ir.Call) and call.name == "list" and any(call.labels)):
+        return []
+    arguments = (target.variable, value.atom, *(bound.atom for bound in target.position.bounds[:2]))
+    return [ir.Assign((target.variable.name,), ir.Call("[]= names", arguments, (None,) * 4, call.span))]

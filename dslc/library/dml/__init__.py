@@ -19,10 +19,13 @@ class Family:
     """The decorator of one module's builtins, with their usual traits: `builtin = Family(Effects.PURE)`.
 
     With `any_labels`, SystemDS takes their arguments by position, so scripts label them as they like: `sum(x=X)`.
+    With `skips_unknown`, it ignores the named arguments that they lack.
     """
 
-    def __init__(self, effects: Effects = Effects.WORLD, *, any_labels: bool = False) -> None:
-        self._usual: dict[str, Any] = {"effects": effects, "any_labels": any_labels}
+    def __init__(
+        self, effects: Effects = Effects.WORLD, *, any_labels: bool = False, skips_unknown: bool = False
+    ) -> None:
+        self._usual: dict[str, Any] = {"effects": effects, "any_labels": any_labels, "skips_unknown": skips_unknown}
 
     def __call__(self, *names: str, **traits: Any) -> Callable[[_Function], _Function]:
         """Register a function under a name and its aliases. See `Builtin` for the conventions and the traits."""

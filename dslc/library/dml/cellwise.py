@@ -25,6 +25,8 @@ def operand(value: Lazy) -> Operand:
         return value.cell
     if kind is int or kind is bool:
         return float(value)
+    if kind is str and (number := scalars.spelled(value)) is not None:
+        return float(number)
     raise _no_operand(value)
 
 

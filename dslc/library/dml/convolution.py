@@ -14,7 +14,7 @@ from dslc.runtime.session import Session
 from dslc.values.kinds import Dimensions
 from dslc.values.matrix import Matrix
 
-builtin = Family(Effects.RECORDS)
+builtin = Family(Effects.RECORDS, skips_unknown=True)
 
 
 def _check_length(name: str, sizes: Dimensions, layout: str) -> None:

@@ -14,7 +14,7 @@ from dslc.library.dml.choices import chosen
 from dslc.runtime.session import Session
 from dslc.values import scalars
 
-builtin = Family(Effects.REPEATABLE)
+builtin = Family(Effects.REPEATABLE, skips_unknown=True)
 
 _Formula = Callable[..., Any]  # takes scipy.special, a value, then the distribution's parameters
 

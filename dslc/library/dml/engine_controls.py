@@ -35,4 +35,6 @@ _refuse("federated", "dslc does not talk to SystemDS's federated workers", "read
 _refuse("lineage", "dslc keeps no trace of how a value was made", "run with --explain to see the plans")
 _refuse("autoDiff", "it works on lineage traces, which dslc does not keep", "call the backward functions of the layers")
 _refuse("local", "it fetches data from Spark, which dslc does not use", "pass the value as it is")
+_refuse("tensor", "values have two dimensions", "keep each item in a row, and name its axes with rearrange or einsum")
+_refuse("sql", "dslc connects to no database", "export the table to CSV or Parquet, and read(...) that")
 _refuse("quantize_compress", "dslc has no lossy compressed format", "write floor(X * scale) for the same values")

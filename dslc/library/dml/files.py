@@ -65,7 +65,7 @@ def read(
     )
 
 
-@builtin("write")
+@builtin("write", skips_unknown=True)
 def write(
     session: Session,
     target: Value,

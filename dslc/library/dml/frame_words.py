@@ -67,7 +67,7 @@ def _smoothed(session: Session, frame: Frame, tries: str, mode: str, period: str
     return Frame(cells, ["FP64"] * len(cells), frame.names)
 
 
-@builtin("tokenize")
+@builtin("tokenize", skips_unknown=True)
 def tokenize(session: Session, target: Frame, spec: str, max_tokens: int) -> Frame:
     """Cut the text in one column into words or n-grams, and list, count or hash at most `max_tokens` for each row."""
     from dslc.frames import tokens

@@ -32,7 +32,7 @@ def _moment_order(text: str | None) -> int:
     return int(order)
 
 
-@builtin("aggregate", "groupedAggregate")
+@builtin("aggregate", "groupedAggregate", skips_unknown=True)
 def aggregate(
     session: Session,
     target: Matrix,

@@ -8,8 +8,9 @@ from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.runtime.blocks import read_block, write_block
+from dslc.runtime.recorder import Recorder
 from dslc.runtime.session import Session
-from dslc.values import kinds
+from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy, Value, describe, settle, stored
 from dslc.values.lists import ListValue, list_of
@@ -38,6 +39,8 @@ def _positions(first: Lazy, last: Lazy, size: int, noun: str, target: Value) -> 
 
 def _column_named(target: Matrix | Frame, name: str) -> int:
     if not isinstance(target, Frame):
+        if scalars.spelled(name) is not None:
+            return kinds.INT.convert(name, "an index")
         raise ScriptError(f"only the columns of a frame have names, but this is {describe(target)}")
     count = target.names.count(name)
     if count > 1:
@@ -64,7 +67,7 @@ def _area(session: Session, target: Value, top: Lazy, bottom: Lazy, left: Lazy, 
         raise ScriptError(f"only a matrix, a frame or a list can be indexed, but this is {describe(target)}")
     if type(left) is str or type(right) is str:
         left, right = (_column_named(target, end) if type(end) is str else end for end in (left, right))
-    if type(top) is str and type(target) is Frame:
+    if type(top) is str and type(target) is Frame and scalars.spelled(top) is None:
         raise ScriptError("the rows of a frame have no names", f'a column is picked after a comma: [, "{top[:60]}"]')
     return _side(session, top, bottom, target, 0), _side(session, left, right, target, 1)
 
@@ -129,6 +132,17 @@ def write_indexed(
         hint = None if type(value) is Matrix else f"fill it with matrix(..., rows={area.rows}, cols={area.cols})"
         raise ShapeError(f"cannot write {describe(value)} into a {area} block of {describe(target)}", hint)
     return write_block(session, target, block, rows.start, cols.start)
+
+
+@builtin("[]= names", effects=Effects.PURE, sizes=sizes.like_first, stores=True)
+def write_names(session: Recorder, target: ListValue, value: ListValue, first: Lazy, last: Lazy) -> ListValue:
+    """Follows `L[i] = list(name=v)`. A write by name keeps that name, and a list without names gets none."""
+    if type(first) is str or not target.names or not value.names:
+        return target
+    names, positions = list(target.names), _entries(target, first, last, None)
+    if len(positions) == value.length:
+        names[positions.start : positions.stop] = value.names
+    return ListValue(target.entries, names)
 
 
 def _write_entries(target: ListValue, value: Value, positions: range) -> ListValue:

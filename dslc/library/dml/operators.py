@@ -106,6 +106,8 @@ def negate(session: Recorder, value: Lazy) -> Lazy:
 
 @builtin("!", inline={(bool,): Inline("not {0}", bool)}, total=True)
 def logical_not(session: Recorder, value: Lazy) -> Lazy:
+    if type(value) is bool:
+        return not value
     return cellwise(session, cell.logical_not, (value,), lambda scalar: not scalars.truth(scalar), boolean=True)
 
 

@@ -91,7 +91,7 @@ def sample(session: Session, range: int, size: int, replace: Value = False, seed
 
     A seed other than -1 fixes the result. In `sample(range, size, 7)`, the third number is the seed.
     """
-    if seed is None and type(replace) is not bool:
+    if seed is None and type(scalars.spelled(replace) if type(replace) is str else replace) is not bool:
         replace, seed = False, kinds.INT.convert(replace, "sample: the seed")
     replace, shape = kinds.BOOLEAN.convert(replace, "sample: replace"), checked_shape(size, 1)
     if size == 0:

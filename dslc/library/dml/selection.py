@@ -98,7 +98,7 @@ def _number(value: Lazy, role: str) -> Lazy:
     return operand(kinds.LAZY_DOUBLE.convert(value, role))
 
 
-@builtin("replace", sizes=sizes.like_first)
+@builtin("replace", sizes=sizes.like_first, skips_unknown=True)
 def replace(session: Recorder, target: Value, pattern: Lazy, replacement: Lazy) -> Value:
     """A matrix or frame with `replacement` in every cell that equals `pattern`, which may be NaN."""
     if type(target) is Frame:
@@ -108,7 +108,7 @@ def replace(session: Recorder, target: Value, pattern: Lazy, replacement: Lazy) 
     return session.apply(cell.replace, (cells, old, new))
 
 
-@builtin("contains")
+@builtin("contains", skips_unknown=True)
 def contains(session: Recorder, target: Matrix, pattern: Value) -> Lazy:
     """Whether any cell equals the scalar `pattern`, which may be NaN, or any row equals the row `pattern`."""
     compose = Composer(session)

@@ -9,8 +9,9 @@ from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
-from dslc.ops import bitwise, cell, tables
+from dslc.ops import bitwise, cell, reorg, tables
 from dslc.ops.op import Op
+from dslc.runtime.base_session import Operand
 from dslc.runtime.picks import picking_table
 from dslc.runtime.recorder import Recorder
 from dslc.values import kinds
@@ -56,6 +57,17 @@ def _table_sizes(first: Lazy, second: Lazy, weights: Lazy, rows: Lazy, cols: Laz
     return sizes.stated(rows, cols)
 
 
+def _side_by_side(session: Recorder, values: list[Lazy]) -> list[Operand]:
+    """The operands in one shape. A row goes with a column of its length."""
+    shapes = [each.shape for each in values if type(each) is Matrix]
+    for position, each in enumerate(values):
+        if type(each) is Matrix and each.shape != shapes[0]:
+            if not (each.shape.is_vector and each.shape == shapes[0][::-1]):
+                raise cell.sizes_differ(shapes[0], each.shape)
+            values[position] = session.apply(reorg.transpose, (each,))
+    return list(map(operand, values))
+
+
 @builtin("table", "ctable", sizes=_table_sizes)
 def table(
     session: Recorder,
@@ -68,6 +80,7 @@ def table(
 ) -> Matrix:
     """Cell `[i, j]` counts the places where A is i and B is j, or adds up their weights. B and weights may be scalars.
 
+    A row pairs with a column of its length.
     The size follows the largest values, unless it is given: `table(A, B, rows, cols)` or
     `table(A, B, weights, rows, cols)`. Pairs beyond it, and pairs with NaN, are dropped. Values below 1 are an error.
     """
@@ -75,11 +88,7 @@ def table(
         if weights is None or type(weights) is Matrix:
             raise ScriptError("table: the size needs both rows and columns", "write table(A, B, weights, rows, cols)")
         weights, odim1, odim2 = None, kinds.INT.convert(weights, "table: the number of rows"), odim1
-    operands = [operand(each) for each in (A, B, 1.0 if weights is None else weights)]
-    shapes = [each.shape for each in (A, B, weights) if isinstance(each, Matrix)]
-    for shape in shapes:
-        if shape != shapes[0]:
-            raise cell.sizes_differ(shapes[0], shape)
+    operands = _side_by_side(session, [A, B, 1.0 if weights is None else weights])
     height, width = (None if size == -1 else size for size in (odim1, odim2))
     checked_shape(height or 0, width or 0)
     size = height, width

@@ -18,7 +18,7 @@ from dslc.values.matrix import Array, Matrix
 if TYPE_CHECKING:
     from dslc.frames.specs import TransformSpec
 
-builtin = Family(Effects.SESSION)
+builtin = Family(Effects.SESSION, skips_unknown=True)
 
 
 def _spec(session: Session, text: str, frame: Frame) -> TransformSpec:
