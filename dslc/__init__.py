@@ -1,4 +1,6 @@
-"""A compiler and runtime for DML and DaphneDSL. The names below are its Python API; all submodules are private.
+"""A compiler and runtime for DML and DaphneDSL. The names below are its Python API.
+
+All submodules but `dslc.systemds` are private.
 
 >>> import dslc
 >>> dslc.run("y = 2 * x", {"x": 21})["y"]

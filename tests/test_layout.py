@@ -12,11 +12,12 @@ import dslc
 
 ROOT = Path(dslc.__file__).parent
 LAYERS = ["base", "values", "ops", "frames", "hops", "lops", "backends", "runtime", "io", "library", "ir", "compile"]
-LAYERS += ["hot_loops", "parfor", "dry_run", "probes", "frontend", "interactive", "api", "cli"]
+LAYERS += ["hot_loops", "parfor", "dry_run", "probes", "frontend", "interactive", "api", "systemds", "cli"]
 OWNERS = {
     "lark": "dslc.frontend.",
     "cupy": "dslc.backends.cuda.",
     "llvmlite": "dslc.backends.llvm.machine",
+    "systemds": "dslc.systemds.context",
     "distributed": "dslc.backends.cluster.",
 }
 

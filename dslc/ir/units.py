@@ -104,7 +104,7 @@ class Loader(Protocol):
     """What a front end offers to the core."""
 
     def load_module(self, path: str, importer: Unit) -> Unit: ...
-    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None: ...
+    def builtin(self, name: str, caller: Unit | None = None) -> Callee | None: ...
     def builtin_names(self) -> Iterable[str]: ...
     def advice_for(self, name: str) -> str | None: ...
 
@@ -121,7 +121,7 @@ def _unknown_function(name: str, unit: Unit, loader: Loader) -> ScriptError:
 def resolve(name: str, unit: Unit, loader: Loader) -> Callee:
     prefix, _, bare = name.rpartition("::")
     if not prefix:
-        callee = unit.routines.get(name) or loader.builtin(name, unit.is_builtin)
+        callee = unit.routines.get(name) or loader.builtin(name, unit)
         if callee is None:
             raise _unknown_function(name, unit, loader)
         return callee

@@ -159,9 +159,9 @@ class _TaskLoader:
         self._loader, self._journal = loader, journal
         self._builtins: dict[str, Callee | None] = dict(builtins)
 
-    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None:
+    def builtin(self, name: str, caller: Unit | None = None) -> Callee | None:
         if name not in self._builtins:
-            callee = self._loader.builtin(name, for_builtin)
+            callee = self._loader.builtin(name, caller)
             if not isinstance(callee, Builtin):
                 return callee
             if callee.effects > Effects.SESSION:

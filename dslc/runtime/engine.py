@@ -44,6 +44,11 @@ class Engine:
     def host(self) -> Host:
         return Host(self.config)
 
+    def restart_statistics(self, of_instructions: bool) -> None:
+        self.statistics.restart()
+        self.config = self.config._replace(stats=of_instructions)
+        self.observer = self.statistics.count_instruction if of_instructions else None
+
     def open_gpu(self) -> bool:
         from dslc.backends.cuda.probe import GpuUnavailable, open_device
         from dslc.runtime.residency import Residency

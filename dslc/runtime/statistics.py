@@ -26,6 +26,9 @@ def instruction_name(lop: Lop) -> str:
 
 class Statistics:
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self.started = time.perf_counter()
         self.seconds: defaultdict[tuple[str, str], float] = defaultdict(float)  # by device and instruction
         self.calls: Counter[tuple[str, str]] = Counter()

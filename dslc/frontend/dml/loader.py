@@ -87,6 +87,7 @@ class DmlLoader:
         self._units: dict[Path, Unit] = {}
         self._depth = 0
         self._builtins: dict[tuple[str, bool], Callee | None] = {}
+        self._library_builtins: set[Unit] = set()  # with the files that they source
 
     def load(self, path: Path) -> Unit:
         key = path.resolve()
@@ -148,9 +149,10 @@ class DmlLoader:
         given = [library / inner for library in self._libraries for inner in ("", "builtin", "scripts/builtin")]
         return [resources.BUILTINS, *given] if bundled_first else [*given, resources.BUILTINS]
 
-    def builtin(self, name: str, for_builtin: bool = False) -> Callee | None:
-        """A library replaces a bundled builtin, unless that is a core one, or another bundled one calls it."""
-        key = name, for_builtin or not self._libraries or name in _core_builtins()
+    def builtin(self, name: str, caller: Unit | None = None) -> Callee | None:
+        """Builtins call their own kind, bundled or from a library. Scripts get a library's, except for core ones."""
+        is_replaceable = bool(self._libraries) and not (caller and caller.is_builtin)
+        key = name, not (is_replaceable and (caller in self._library_builtins or name not in _core_builtins()))
         if key not in self._builtins:
             self._builtins[key] = find_builtin(name) or self._scripted_builtin(*key)
         return self._builtins[key]
@@ -158,11 +160,18 @@ class DmlLoader:
     def _scripted_builtin(self, name: str, bundled_first: bool) -> Routine | None:
         for folder in self._builtin_folders(bundled_first) if name.isidentifier() else ():
             if os.path.isfile(path := folder / f"{name}.dml"):
-                routines = self.load(path).routines
+                unit = self.load(path)
                 for prefix in _BUILTIN_PREFIXES:
-                    if prefix + name in routines:
-                        return routines[prefix + name]
+                    if prefix + name in unit.routines:
+                        self._note_library_builtin(unit)
+                        return unit.routines[prefix + name]
         return None
+
+    def _note_library_builtin(self, unit: Unit) -> None:
+        if not (unit.is_builtin or unit in self._library_builtins):
+            self._library_builtins.add(unit)
+            for imported in unit.imports.values():
+                self._note_library_builtin(imported)
 
     def advice_for(self, name: str) -> str | None:
         from dslc.frontend.dml.mistakes import advice_for
