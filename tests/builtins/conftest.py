@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import dslc
 from tests.running import Module
 
 ROOT = Path(__file__).parents[2]
@@ -61,6 +62,12 @@ def dml(shared_caller):
     shared_caller.output.seek(0)
     shared_caller.output.truncate()
     return shared_caller
+
+
+@pytest.fixture(scope="session")
+def builtin():
+    """A builtin by its name, as a function that also takes and gives pandas frames."""
+    return dslc.Session(seed=1).function
 
 
 @pytest.fixture

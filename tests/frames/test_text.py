@@ -148,6 +148,8 @@ def test_columns_and_pairs():
     assert cells_of(call("map", frame_of(a=[1, 2]), f"c -> UtilFunctions.copyAsStringToArray(c, {total})", 2)) == [
         ["3.0", "3.0"]
     ]
+    in_order = call("map", frame_of(a=["b", "B", "a"]), "c -> Arrays.stream(c).sorted().toArray()", 2)
+    assert cells_of(in_order) == [["B", "a", "b"]]
     dates = frame_of(a=["2020-01-31", "02/28/2020", None, "2021-12-01"])
     assert cells_of(call("map", dates, "c -> UtilFunctions.getDominantDateFormat(c)", 2))[0][1:3] == [
         "2020-02-28",

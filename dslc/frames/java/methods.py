@@ -45,6 +45,13 @@ def _compare(a: str, b: str) -> int:
     return next((ord(x) - ord(y) for x, y in zip(a, b, strict=False) if x != y), len(a) - len(b))
 
 
+def _sorted(array: Sequence[Any]) -> list[Any]:
+    try:
+        return sorted(array)
+    except TypeError:
+        raise ScriptError("sorted needs a stream of only strings or only numbers") from None
+
+
 def _upper(letter: str) -> str:
     return upper if len(upper := letter.upper()) == 1 else letter
 
@@ -166,6 +173,7 @@ _OF_VALUES: dict[str, Callable[..., Any]] = {
     "max a": _summary(np.max),
     "average a": _summary(np.mean),
     "count a": lambda array: Long(len(array)),
+    "sorted a": _sorted,
     "toArray a": list,
 }
 
