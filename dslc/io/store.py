@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from dslc.base.errors import ScriptError, plural
-from dslc.io import list_folder, mtd
+from dslc.io import list_folder, mtd, shards
 from dslc.io.access import failing_as, find, read_whole, writing, written_name
 from dslc.io.atomic import MTD, current_files, mtd_of
 from dslc.io.bands import Banded
 from dslc.io.cells import Listed
 from dslc.io.data import Data, Description, description_of
-from dslc.io.parts import open_bytes
+from dslc.io.extensions import refuse_pytorch
+from dslc.io.parts import chunks, open_bytes, require_room_for_text
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
 from dslc.io.streams import is_stream
 from dslc.values.lists import ListValue
@@ -31,10 +32,20 @@ Reader = Callable[[ModuleType, Path, Settings], Data]
 
 
 def load(
-    name: str, options: Mapping[str, Any], fallback_folder: Path | None = None, if_large: Reader | None = None
+    name: str,
+    options: Mapping[str, Any],
+    fallback_folder: Path | None = None,
+    if_large: Reader | None = None,
+    precision: str = "float64",
 ) -> Data:
     """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
-    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large))
+    name, options = shards.resolved(name, options, fallback_folder, may_download=True)
+    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large, precision=precision))
+
+
+def load_text(name: str, fallback_folder: Path | None = None) -> str:
+    """All of a file, whatever its extension and its .mtd say."""
+    return read_whole(name, fallback_folder, lambda path, _: _text(path))
 
 
 def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
@@ -50,6 +61,7 @@ def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
 
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:
     """The kind and size of what `load` would give, from metadata or the start of the file. It checks no cells."""
+    name, options = shards.resolved(name, options, fallback_folder, may_download=False)
     with failing_as(f"cannot read {name}"):
         target = find(name, fallback_folder, may_download=False)
         if is_stream(target):
@@ -92,11 +104,19 @@ def _reading_settings(path: Path, mtd_path: Path | None, options: Mapping[str, A
         for signature, format_ in _SIGNATURES.items():
             if start.startswith(signature):
                 return settings._replace(format=format_)
+    if settings.format in ("text", "binary") and settings.data_type != "scalar":
+        refuse_pytorch(path, is_described=settings.format == "binary" or settings.rows is not None)
     return settings
 
 
-def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_large: Reader | None = None) -> Data:
-    settings = _reading_settings(path, mtd_path, options)
+def _read(
+    path: Path,
+    mtd_path: Path | None,
+    options: Mapping[str, Any],
+    if_large: Reader | None = None,
+    precision: str = "float64",
+) -> Data:
+    settings = _reading_settings(path, mtd_path, options)._replace(precision=precision)
     data: Data
     if _is_list_folder(settings):
         data = _read_list(path, settings.rows if mtd_path else None)
@@ -107,6 +127,13 @@ def _read(path: Path, mtd_path: Path | None, options: Mapping[str, Any], if_larg
             data = data.view(Listed)
     _require_stated_size(description_of(data), settings, options)
     return data
+
+
+def _text(path: Path) -> str:
+    if path.is_dir():
+        raise ScriptError("it is a folder")
+    require_room_for_text(path)
+    return "".join(chunk.text() for chunk in chunks(path)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _require_stated_size(found: Description, settings: Settings, options: Mapping[str, Any]) -> None:
