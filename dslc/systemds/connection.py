@@ -55,7 +55,7 @@ class Connection:
         """The outputs, and what `--stats` would report."""
         with public_errors():
             if (session := self._session) is None:
-                raise ScriptError("this context was closed, by close() or by an error", "make a new SystemDSContext")
+                raise ScriptError("this context is closed", "make a new SystemDSContext")
             session.output, session.notes = self._output or sys.stdout, self._notes or sys.stderr
             session.engine.restart_statistics(self._keeps_statistics)
             workspace, importer = Workspace(session, DML), Importer(session, lasting=False)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import io
 import os
+import sys
+import traceback
 from typing import Any, NoReturn
 
 import pandas as pd
 from systemds import context
+from systemds.operator import OperationNode
 from systemds.operator.nn import layer
 
 from dslc.api.settings import Settings
@@ -32,17 +35,21 @@ class SystemDSContext(context.SystemDSContext):
     def __start(self, port: int, capture_stdout: bool) -> None:
         self._printed, self._noted = (io.StringIO(), io.StringIO()) if capture_stdout else (None, None)
         self._connection = Connection(self._settings, self._printed, self._noted)
-        self.java_gateway = Gateway(self._connection)
+        self.java_gateway = Gateway(self._connect)
 
     def __setup_data_transfer(self, mode: int, multi_pipe_enabled: bool) -> None:
         """There is no other process to open pipes to."""
+
+    def _connect(self) -> Connection:
+        """The package asks for this when it has built a script."""
+        _forget_variable_names()
+        return self._connection
 
     def close(self) -> None:
         self._connection.close()
 
     def exception_and_close(self, exception: Exception | str, trace_back_limit: int | None = None) -> NoReturn:
-        """The nodes of a failed script keep their variables' names, so a later script could mix them up."""
-        self.close()
+        """The context stays open, as a failed script leaves nothing behind."""
         raise RuntimeError(str(exception))
 
     def get_stdout(self, lines: int = -1) -> list[str]:
@@ -62,6 +69,18 @@ class SystemDSContext(context.SystemDSContext):
 
     def federated(self, *arguments: Any, **named: Any) -> NoReturn:
         raise NotImplementedError("dslc does not talk to SystemDS's federated workers; read the parts and join them")
+
+
+def _forget_variable_names() -> None:
+    """Nodes keep their names in a script until it succeeds, so after an error the next script would mix them up.
+
+    Only the call of `compute` that is under way knows those nodes.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code in (OperationNode.compute.__code__, OperationNode.get_lineage_trace.__code__):
+            root = frame.f_locals["self"]
+            root._script.clear(root)
+            return
 
 
 def _handing_over(node: Any, data: Any) -> Any:

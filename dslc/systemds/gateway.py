@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -47,10 +48,10 @@ _CLASSES = {
 
 
 class Gateway(_Java):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connect: Callable[[], Connection]) -> None:
         # For a frame among several results, the package passes the JVM where it means the context.
         as_context = {"java_gateway": self, "_data_transfer_mode": 0}
-        entry_point = _Java("entry_point", getConnection=lambda: connection)
+        entry_point = _Java("entry_point", getConnection=connect)
         super().__init__("java_gateway", entry_point=entry_point, jvm=_java("jvm", _CLASSES | as_context))
 
     def new_array(self, kind: Any, length: int) -> list[Any]:

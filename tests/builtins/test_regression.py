@@ -160,6 +160,20 @@ def test_grid_search_cross_validates_on_disjoint_folds(dml, dslc, rng):
     assert_allclose(B.ravel(), np.mean(fits[best], axis=0))
 
 
+def test_hyperband_tunes_the_number_of_steps(dml, rng):
+    X = rng.normal(size=(30, 4))
+    weights, one_step = dml.script(
+        """
+        [weights, best] = hyperband(X, y, X, y, list("maxi"), matrix("1 1.5", rows=1, cols=2), 3, 3, FALSE)
+        one_step = lmCG(X=X, y=y, maxi=1, verbose=FALSE)
+        """,
+        ["weights", "one_step"],
+        X=X,
+        y=X @ np.arange(4.0),
+    )
+    assert_allclose(weights, one_step)
+
+
 def test_hyperband_returns_the_weights_of_its_settings(dml, rng):
     X = rng.normal(size=(30, 1))
     y = 3 * X[:, 0]

@@ -112,3 +112,10 @@ def test_every_size_rule_fits_the_parameters_of_its_builtin():
     for name, (rule, signature) in rules.items():
         result = rule(*[Unknown()] * len(signature.parameters))
         assert len(result if isinstance(result, tuple) else [result]) == len(signature.results), name
+
+
+def test_an_unknown_entry_does_not_shift_the_others_of_a_flattened_list(dslc):
+    script = """model = list(read($file), matrix(1, 2, 3), matrix(1, 4, 5))
+        weights = flatten(model)
+        print(sum(as.matrix(weights[2]) + matrix(1, 2, 3)))"""
+    assert findings(dslc, script) == []

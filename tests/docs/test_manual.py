@@ -18,6 +18,7 @@ _FOLLOWED_WHOLE = ("tutorial.md", "CONTRIBUTING.md")  # by interactive/test_tuto
 _ALL_RUN_BY = {
     ("daphnedsl.md", "c"): "frontend/daphne/test_tools.py",
     ("python.md", "python"): "api/test_python.py",
+    ("systemds.md", "python"): "systemds/test_context.py",
     ("repl.md", "text"): "interactive/test_tutorial.py",
 }
 # Single blocks, by how they start.

@@ -331,3 +331,12 @@ def test_large_remainders_and_equal_values_stay_exact(loops):
     rests, quotients = sum(x % 7 + 5 for x in xs), sum(x // 3 - 2**54 // 3 for x in xs)
     cells = sum((x + 4 * k) % 7 for x in xs for k in range(19))
     assert loops.agree_natively(script).out.split() == [f"{rests}.0", f"{quotients}.0", f"{cells}.0", "TRUE"]
+
+
+def test_a_declared_kind_changes_no_number_in_a_compiled_loop(loops):
+    functions = """whole = function(double x) return (int r) { r = x }
+        relay = function(boolean x) return (double r) { r = x }
+        """
+    loop = "s = 0; t = 0.0; for (i in 0:9) {{ s = s + whole(i / {0}); t = t + relay(i %% {1}) }}\nprint(s + ' ' + t)"
+    assert loops.agree_natively(functions + loop.format(1, 2)).out == "45 5.0\n"
+    assert loops.agree(functions + loop.format(2, 3)).out == "22.5 9.0\n"
