@@ -105,8 +105,9 @@ class Program:
                 checked.popitem()
             self._checker.warnings.clear()
             raise error
-        while self._checker.warnings:
-            self._warn(self._checker.warnings.pop(0))
+        warnings, self._checker.warnings = self._checker.warnings, []
+        for warning in () if self.session.in_parallel_turn else warnings:  # or each worker would repeat them
+            self._warn(warning)
 
     def _warn(self, warning: ScriptError) -> None:
         from dslc.base.diagnostics import render

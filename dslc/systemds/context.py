@@ -33,7 +33,8 @@ class SystemDSContext(context.SystemDSContext):
 
     # As this class has its parent's name, these two replace the parent's private methods.
     def __start(self, port: int, capture_stdout: bool) -> None:
-        self._printed, self._noted = (io.StringIO(), io.StringIO()) if capture_stdout else (None, None)
+        self._printed = io.StringIO() if capture_stdout else None
+        self._noted = io.StringIO() if capture_stdout else None
         self._connection = Connection(self._settings, self._printed, self._noted)
         self.java_gateway = Gateway(self._connect)
 

@@ -86,8 +86,9 @@ class _FrameBlock(NamedTuple):
         return _Column(self.table.iloc[:, position])
 
 
-class _Scalar(NamedTuple):
-    value: bool | int | float | str
+class _Scalar:
+    def __init__(self, value: bool | int | float | str) -> None:
+        self.value = value
 
     def getValueType(self) -> _ValueType:
         return _ValueType(_SCALAR_TYPES[type(self.value)])

@@ -91,7 +91,7 @@ def test_refusals(name, content, options, words):
 @pytest.mark.parametrize(
     ("mtd", "options", "words"),
     [
-        ("{rows: 1}", {}, 'column 2: expecting property name enclosed in double quotes at "rows: 1}"'),
+        ('{"rows" = 1}', {}, """column 9: expecting ':' delimiter at "= 1}\""""),
         ("", {}, "expecting value at its end"),
         ('{"sep": 5}', {}, "sep in its .mtd must be one or more characters"),
         ("[]", {}, "not a JSON object"),

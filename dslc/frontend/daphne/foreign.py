@@ -97,8 +97,8 @@ def call_dml(
         builder.verify()
     results = builder.emit(callee, passed, _result_types(callee, count), labels)
     declared = callee.result_kinds if isinstance(callee, Routine) else []
-    results = [
+    typed = [
         builder.run(shared(_CASTS[kind.exact]), each, gives=each.type) if kind and kind.lossless else each
         for each, kind in zip_longest(results, declared[: len(results)])
     ]
-    return [casts.adopted(builder, each) for each in results]
+    return [casts.adopted(builder, each) for each in typed]

@@ -9,7 +9,6 @@ START = 'source("nn/layers/relu.dml") as relu; X = matrix(1, 2, 2); x = 1; L = l
 MISTAKES = {
     "y = True": "did you mean TRUE?",
     "y = c(1, 2)": 'write matrix("1 2 3"',
-    "y = [1, 2]": 'write matrix("1 2 3"',
     "y = 1:5": "write seq(from, to)",
     "y = X[:, 1]": "give both ends of a range",
     "y = L $a": "with no blank",

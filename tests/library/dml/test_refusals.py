@@ -10,7 +10,7 @@ VALUES = 'X = matrix(seq(1, 6), 2, 3); v = seq(1, 3); S = matrix("1 2 2 4", 2, 2
     [
         ("table(v - 1, v)", "add 1 to labels that start at 0"),
         ("table(v, v / 0)", "holds Infinity"),
-        ("table(v, t(v))", "3x1 and 1x3"),
+        ("table(v, t(v[1:2, ]))", "3x1 and 1x2"),
         ("table(v * 1e15, v + 1)", "not enough memory"),
         ("table(v, v, v, 3)", "both rows and columns"),
         ("order(target=X, by=4)", "2x3 matrix by column 4"),
