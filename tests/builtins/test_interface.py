@@ -30,7 +30,7 @@ def systemds_jar():
 def interface(name, text):
     """The names, types and defaults of a builtin's parameters, and the names and types of its results."""
     functions = lower(Source(name, text)).functions
-    function = next(functions[prefix + name] for prefix in ("", "m_", "s_") if prefix + name in functions)
+    function = next(functions[prefix + name] for prefix in ("", "m_", "s_", "f_") if prefix + name in functions)
 
     def default(parameter):
         if (name, parameter.name) in CORRECTED_DEFAULTS:
