@@ -23,5 +23,5 @@ def as_typed(arguments: Mapping[str, Scalar], name: str) -> str | None:
 
 
 def _value(word: str) -> Scalar:
-    number = scalars.parse_number(word)
+    number = scalars.parse_number(word.strip())
     return {"TRUE": True, "FALSE": False}.get(word, word) if number is None else number

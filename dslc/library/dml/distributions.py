@@ -22,7 +22,7 @@ from dslc.values.kinds import Lazy, Stored
 from dslc.values.matrix import ONE_CELL, Matrix, Pending
 from dslc.values.unknown import Unknown, kind_of
 
-builtin = Family(Effects.RECORDS)
+builtin = Family(Effects.RECORDS, skips_unknown=True)
 
 _NUMBER = kinds.DOUBLE._replace(name="a number or a matrix")
 

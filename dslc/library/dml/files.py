@@ -64,7 +64,7 @@ def read(
     return _to_script(session, load(iofilename, options, config.data_folder, if_large, config.precision))
 
 
-@builtin("write")
+@builtin("write", skips_unknown=True)
 def write(
     session: Session,
     target: Value,
