@@ -1,0 +1,1 @@
+"""Times every builtin at two sizes, beside its twin in Python."""
