@@ -13,6 +13,14 @@ from scipy import signal, sparse
 _WORDS = np.array(["".join(letters) for letters in product("bdgklmnprs", "aeiou", "fhjtv", ["a", "el", "ion", "ust"])])
 
 
+@cache
+def made(name: str, n: int) -> Any:
+    value = INPUTS[name](np.random.default_rng(crc32(name.encode())), n)
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False  # so that a session takes it without a copy
+    return value
+
+
 def _sparse_rows(rng: np.random.Generator, rows: int, cols: int, per_row: int) -> Any:
     places = np.arange(rows, dtype=np.int32).repeat(per_row), rng.integers(0, cols, rows * per_row, np.int32)
     return sparse.csr_array((rng.uniform(1, 5, rows * per_row), places), (rows, cols))
@@ -75,11 +83,3 @@ INPUTS: dict[str, Callable[[np.random.Generator, int], Any]] = {
     "sentences": lambda rng, n: pd.DataFrame({"text": map(" ".join, _words(rng, n, 10).tolist())}),
     "prose": lambda rng, n: " ".join(_words(rng, n).tolist()),
 }
-
-
-@cache
-def made(name: str, n: int) -> Any:
-    value = INPUTS[name](np.random.default_rng(crc32(name.encode())), n)
-    if isinstance(value, np.ndarray):
-        value.flags.writeable = False  # so that a session takes it without a copy
-    return value
