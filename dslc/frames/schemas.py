@@ -100,6 +100,8 @@ def _fits(word: str, family: str) -> bool:
 
 
 def _misfits(frame: Frame, j: int, family: str) -> Array:
+    if family in ("text", _FAMILIES[frame.schema[j]]):
+        return np.zeros(frame.shape.rows, bool)
     return per_text(frame.columns[j], frame.schema[j], lambda word: not _fits(word, family), False, bool)
 
 

@@ -128,3 +128,12 @@ def test_denial_constraints(builtin, rng):
     expected = sorted([row + 1, rule] for rule, rows in enumerate(wrong, 1) for row in rows)
     assert_array_equal(builtin("denialConstraints")(data, frame(*zip(*rules, strict=True))), expected)
     assert_array_equal(builtin("denialConstraints")(data, frame(*zip(header, strict=True))), [[0, 0]])
+
+
+def test_frames_with_nothing_in_them(builtin):
+    F, one = frame([None, None], ["a", "b"]), np.ones((1, 1))
+    assert cells(builtin("frameSort")(F, np.ones((1, 2)))) == cells(F)
+    assert cells(builtin("fixInvalidLengths")(F, np.ones((1, 2)))[0]) == cells(F)
+    assert builtin("mdedup")(F, one, one, 2 * one, one, False).tolist() == [[0], [0]]
+    unique, duplicates = builtin("dedup")(F, one, frame(["c"]))
+    assert (cells(unique), cells(duplicates)) == (cells(F), [[], []])
