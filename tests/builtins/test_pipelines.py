@@ -52,7 +52,7 @@ def parameters():
         defaults = [*(each[0] for each in arguments), *[None] * (4 - len(arguments))]
         ranges = [end for each in arguments for end in each[2:]]
         rows.append([applier, name, len(arguments), *flags, *defaults, *(each[1] for each in arguments), *ranges])
-    return text(rows)
+    return text([row + [None] * (24 - len(row)) for row in rows])
 
 
 def pipeline(*names):
