@@ -89,3 +89,95 @@ def test_scaled_descent_finds_an_ill_conditioned_matrix():
         X, Y = script("optim/scaled_gd").update(X, Y, error @ Y, error.T @ X, 0.5, 2)
     assert_close(X @ Y.T, target, 1e-7)
     assert_close(X.T @ X, Y.T @ Y, 1e-7)
+
+
+MODEL = """
+    source("nn/optim/optimizer.dml") as optimizer
+    one = matrix(1, 1, 1)
+    model = list(W=one, size=3, blocks=list(list(W=one, b=1.0), list(W=one, b=one)), b=one)
+    model[["head.out.weight"]] = one
+    show = function(list[unknown] model) { print(toString(t(rbind(flatten(model))), decimal=2)) }
+"""
+
+
+def numbers(line):
+    return [float(each) for each in line.split()]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "places"),
+    [
+        ('"b"', [3, 5, 6]),
+        ('"^b"', [6]),
+        ('"blocks[[2]]"', [4, 5]),
+        ('"blocks$*$W"', [2, 4]),
+        ('list("weight", "W", "^W")', [1, 2, 4, 7]),
+        ('"head$out"', [7]),
+        ('"bl*"', [2, 3, 4, 5]),
+    ],
+)
+def test_patterns_pick_weights(dslc, patterns, places):
+    printed = dslc.prints(f"{MODEL} print(toString(t(as.matrix(findWeights(model, {patterns})))))")
+    assert numbers(printed[0]) == places
+
+
+def test_weights_are_named_by_their_paths(dslc):
+    script = f'{MODEL} paths = names(findWeights(model)); print(paths[[1]] + " " + paths[[5]] + " " + paths[[7]])'
+    assert dslc.prints(script) == ["W blocks[[2]]$b head.out.weight"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ('weight_decay=1, groups=list(weights="b", weight_decay=0)', [0.8, 0.8, 0.9, 0.8, 0.9, 0.9, 0.8]),
+        (
+            'weight_decay=1, groups=list(list(weights="b", weight_decay=0), list(weights="blocks", lr_scale=0.5),'
+            ' list(weights=list("blocks[[2]]", "head"), lr=0.4, lr_scale=1))',
+            [0.8, 0.9, 0.95, 0.2, 0.6, 0.9, 0.2],
+        ),
+        ('weight_decay=1, frozen=list("blocks")', [0.8, 1, 1, 1, 1, 0.8, 0.8]),
+        ('trainable=list("W"), frozen=list("[[1]]")', [0.9, 1, 1, 0.9, 1, 1, 1]),
+        ('trainable=list("blocks"), clip_norm=1', [1, 0.95, 0.95, 0.95, 0.95, 1, 1]),
+        ('weight_decay=2, groups=list(weights="^W", method="adam")', [0.9, *[0.7] * 6]),
+    ],
+)
+def test_groups_and_frozen_weights(dslc, settings, weights):
+    script = f'{MODEL} show(optimizer::update(model, model, optimizer::init(model, "sgd", lr=0.1, {settings})))'
+    assert numbers(dslc.prints(script)[0]) == weights
+
+
+def test_a_group_has_the_state_of_an_optimiser_of_its_own_and_a_frozen_weight_has_none(dslc):
+    script = f"""{MODEL}
+        opt = optimizer::init(model, "adamw", lr=0.1, groups=list(weights="blocks", lr_scale=2), frozen=list("^b", "W"))
+        alone = list(b=1.0)
+        own = optimizer::init(alone, "adamw", lr=0.2)
+        for (step in 1:4) {{
+          [model, opt] = optimizer::update(model, model, opt)
+          [alone, own] = optimizer::update(alone, alone, own)
+          opt$lr = one * opt$lr / 2
+          own$lr = own$lr / 2
+          if (step == 2) {{
+            write(opt, "opt", format="binary")
+            opt = read("opt", data_type="list", format="binary")
+          }}
+        }}
+        print(length(flatten(opt$state)) + " " + (model$blocks[[1]]$b == alone$b) + " " + (alone$b < 0.7))"""
+    assert dslc.prints(script) == ["6 TRUE TRUE"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ('init(model, frozen=list("block"))', "did you mean blocks?"),
+        ('init(model, frozen=list("blocks.1"))', 'no weight of the model matches "blocks.1"'),
+        ('init(model, trainable=list("size"))', "it has W, blocks[[1]]$W, "),
+        ("init(model, frozen=list(model$W))", "must be a string, but it is a 1x1 matrix"),
+        ('init(model, frozen=list("*"))', "all 7 weights of the model are frozen"),
+        ('init(model, groups=list("b"))', "group 1 does not say which weights"),
+        ('init(model, groups=list(weights="b", decay=0))', "group 1 cannot set 'decay'"),
+        ('init(model, groups=list(weights="b", method="adma"))', "unknown optimizer 'adma'"),
+        ('update(model[1], model[1], optimizer::init(model, frozen=list("b")))', "of 7 weights, but this one has 1"),
+    ],
+)
+def test_bad_groups_are_refused(dslc, call, message):
+    assert message in dslc.refuses(f"{MODEL} result = optimizer::{call}")
