@@ -19,9 +19,8 @@ from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.builtin import Parameter
 from dslc.values import scalars
 from dslc.values.frames import Frame
-from dslc.values.lists import ListValue
+from dslc.values.lists import FIELD, ListValue
 
-_FIELD = re.compile(r"[A-Za-z]\w*", re.A)
 _KEY = r"""\$(\w+)|\[\[ *(?:["']([^"']*)["']|(\d{1,9})) *\]\]"""
 _ENTRY_PATH = re.compile(rf"(?<![\w$])([A-Za-z]\w*)((?:{_KEY})*)\$\Z")
 
@@ -127,10 +126,10 @@ def _entries_of(workspace: Workspace, variable: str, keys: str) -> Iterator[tupl
         )
         value = value.buffer[at] if 0 <= at < value.length else None
     if type(value) is Frame:
-        yield from ((name, "column") for name in value.names if _FIELD.fullmatch(name))
+        yield from ((name, "column") for name in value.names if FIELD.fullmatch(name))
     elif type(value) is ListValue:
         named = zip(value.names or (), value.entries, strict=False)
-        yield from ((name, _note(Held(entry), DML)) for name, entry in named if _FIELD.fullmatch(name))
+        yield from ((name, _note(Held(entry), DML)) for name, entry in named if FIELD.fullmatch(name))
 
 
 def _note(held: Held, language: Language) -> str:

@@ -71,8 +71,10 @@ class Kind(NamedTuple):
         return converted
 
     def _hint_for(self, value: Lazy) -> str | None:
-        if self.hint is None and type(value) in (Matrix, ListValue, Frame):
-            return "as.scalar(...) takes the value out of a single cell or list entry"
+        if type(value) is ListValue:
+            return value.entry_hint()
+        if self.hint is None and type(value) in (Matrix, Frame):
+            return "as.scalar(...) takes the value out of a single cell"
         return self.hint
 
 
@@ -94,9 +96,9 @@ LAZY_DOUBLE = DOUBLE._replace(lazy=True)
 BOOLEAN = Kind("a boolean or number scalar", bool, _from_number(bool))
 STRING = Kind("a string", str, lambda value: scalars.text(value) if type(value) in SCALAR_TYPES else None)
 SCALAR = Kind("a scalar", None, lambda value: value if type(value) in SCALAR_TYPES else None)
-MATRIX = Kind("a matrix", Matrix, _never, "as.matrix(...) makes one of a scalar, a frame or a list entry")
+MATRIX = Kind("a matrix", Matrix, _never, "as.matrix(...) makes one of a scalar or a frame")
 LIST = Kind("a list", ListValue, _never, "list(...) makes one")
-FRAME = Kind("a frame", Frame, _never, "as.frame(...) makes one of a matrix or a list entry")
+FRAME = Kind("a frame", Frame, _never, "as.frame(...) makes one of a matrix")
 DIMENSIONS = Kind("sizes in brackets", tuple, _sizes, "write them as [1, 1]")
 VALUE = Kind("a value", None, lambda value: value)
 STORED = VALUE._replace(stores=True)

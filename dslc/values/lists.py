@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from dslc.base.errors import ScriptError, did_you_mean
@@ -12,6 +12,8 @@ from dslc.values.matrix import share
 # A longer list lends its buffer to the list appended to it, so that growing one takes linear time. A shorter one
 # does not, as it would keep the appended matrices alive.
 _SHARED_FROM = 64
+_NAMES_LISTED = 12
+FIELD = re.compile(r"[A-Za-z]\w*", re.A)  # a name that may follow a `$`
 # `L[[key]] = v` is `L[key] = wrapped`, where v is the only entry of `wrapped`, and has this name.
 ENTRY = "[[]]="
 
@@ -58,17 +60,32 @@ class ListValue:
         return [entry for name, entry in labelled if not name], {name: entry for name, entry in labelled if name}
 
     def has_name(self, name: str) -> bool:
-        with suppress(ValueError):
-            return (self._name_buffer or self._names or ()).index(name, 0, self.length) >= 0
-        return False
+        return self._find(name) is not None
+
+    def _find(self, name: str) -> int | None:
+        try:
+            return (self._name_buffer or self._names or ()).index(name, 0, self.length)
+        except ValueError:
+            return None
 
     def position_of(self, name: str) -> int:
-        with suppress(ValueError):
-            return (self._name_buffer or self._names or ()).index(name, 0, self.length)
+        if (position := self._find(name)) is not None:
+            return position
+        if self.length == 1 and type(self.buffer[0]) is ListValue and self.buffer[0].has_name(name):
+            raise ScriptError(f'the list has no entry named "{name}", but the list inside it has', self.entry_hint())
         if not self.names:
             raise ScriptError(f'the list has no entry named "{name}": its entries have no names')
-        hint = did_you_mean(name, self.names) or f"its names are {', '.join(self.names)}"
-        raise ScriptError(f'the list has no entry named "{name}"', hint)
+        known = [each for each in self.names if each]
+        listed = ", ".join(known[:_NAMES_LISTED]) + ", ..." * (len(known) > _NAMES_LISTED)
+        raise ScriptError(f'the list has no entry named "{name}"', did_you_mean(name, known) or f"its names are {listed}")
+
+    def entry_hint(self) -> str:
+        """For an error about a list that stands where one of its entries should."""
+        if self.length != 1:
+            return "L$name or L[[i]] gives one entry"
+        name = self.names[0] if self.names else ""
+        key = "[[i]]" if not name else f"${name}" if FIELD.fullmatch(name) else f'[["{name}"]]'
+        return f"L[...] gives a list of one, and L{key} the entry itself"
 
 
 def list_of(entries: Iterable[Any], names: Sequence[str] | None = None) -> ListValue:

@@ -13,6 +13,7 @@ from dslc.runtime.recorder import Recorder
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import SCALAR_TYPES, Lazy, describe, settle
+from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Pending, untraced
 
 
@@ -28,8 +29,10 @@ def operand(value: Lazy) -> Operand:
 
 
 def _no_operand(value: Lazy) -> ScriptError:
-    is_text = type(value) is str
-    hint = "toString(...) gives the text of a matrix" if is_text else "as.matrix(...) or as.scalar(...) converts it"
+    if type(value) is ListValue:
+        hint = value.entry_hint()
+    else:
+        hint = "toString(...) gives the text of a matrix" if type(value) is str else "as.matrix(...) converts it"
     return ScriptError(f"expected a matrix or a number, got {describe(value)}", hint)
 
 

@@ -121,6 +121,8 @@ def read_entry(session: Session, target: Lazy, key: Lazy, bottom: Lazy, left: La
     if type(target) is ListValue:
         if type(key) is str:
             return target.buffer[target.position_of(key)]
+        if type(key) is int and 1 <= key <= target.length:
+            return target.buffer[key - 1]
         return target.buffer[_entries(target, _checked_key(target, key), None, None).start]
     return read_indexed(session, target, None, None, _checked_key(target, key), None)
 
