@@ -26,7 +26,8 @@ from dslc.lops.plan import Plan
 from dslc.lops.planner import make_plan
 from dslc.lops.printer import describe_plan
 from dslc.ops.op import CPU, GPU, Op
-from dslc.values.kinds import Lazy
+from dslc.values.kinds import Lazy, describe
+from dslc.values.lists import ListValue
 from dslc.values.matrix import Matrix, Shape
 from dslc.values.scalars import Scalar
 from dslc.values.unknown import kind_of
@@ -114,6 +115,7 @@ class _Report:
         self._print_once(f"size unknown: {error.message}  {self.session.current_place()}")
 
     def unplanned(self, place: Place, name: str, results: tuple[Lazy, ...]) -> None:
-        if sizes := [size_text(result) for result in results if kind_of(result) is Matrix]:
+        sizes = [size_text(result) for result in results if kind_of(result) is Matrix]
+        if sizes := sizes + [describe(result) for result in results if type(result) is ListValue]:
             name = {"[]": "indexing", "[]=": "an indexed write"}.get(name, name)
             self._print_once(f"placed at run time: {name} gives {' and '.join(sizes)}  {place}")

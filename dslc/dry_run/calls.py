@@ -23,6 +23,7 @@ from dslc.values.matrix import ONE_CELL, Matrix, Pending, Shape
 from dslc.values.sparsity import prefers_sparse
 from dslc.values.unknown import Unknown, kind_of, sizes_of, unknown_of
 
+_SEEK_WEIGHTS = ("flatten", "unflatten", "findWeights")  # they would take an unknown entry for a setting
 _ANY_NUMBER = 0.5  # stands for a number that is only an input of a plan
 
 
@@ -83,6 +84,7 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
     else:
         usable = [_stand_in(session, builtin, each, values) for each in arguments]
         is_blocked = any(isinstance(each, Unknown) for each in usable)
+        is_blocked |= builtin.name in _SEEK_WEIGHTS and any(map(hides_unknown, values))
         if is_blocked or builtin.wants_scope or _is_sparse_rand(builtin, arguments):
             return _guess(builtin, labels, values)
     if builtin.name == "[]=" and type(values[0]) is Matrix and has_cells(values[0]) and not is_small(values[0]):

@@ -27,6 +27,14 @@ def hides_unknown(value: Lazy) -> bool:
     return isinstance(value, Unknown) or (isinstance(value, ListValue) and any(map(hides_unknown, value.entries)))
 
 
+def shaped_like(value: Lazy) -> Lazy:
+    """The same nesting and sizes, with no numbers."""
+    if type(value) is ListValue:
+        return ListValue(list(map(shaped_like, value.entries)), value.names)
+    kind = kind_of(value)
+    return sized(*sizes_of(value)) if kind is Matrix else Unknown(kind if kind in (None, ListValue) else float)
+
+
 def either(one: Lazy, other: Lazy) -> Lazy:
     """A value that stands for both."""
     if one is other or (type(one) is type(other) and type(one) in (*SCALAR_TYPES, tuple) and one == other):

@@ -21,11 +21,11 @@ from dslc.compile import support
 from dslc.dry_run.absent import NeedsData, is_in_flight
 from dslc.dry_run.calls import Passed, call_builtin, converted, passed
 from dslc.dry_run.session import DrySession
-from dslc.dry_run.unknown import either
+from dslc.dry_run.unknown import either, shaped_like
 from dslc.dry_run.unrolling import Effort, Unrolling, Variables
 from dslc.ir.checker import Checker
 from dslc.ir.liveness import Liveness, liveness_of
-from dslc.ir.units import Binding, Routine, bind, resolve_at_run_time
+from dslc.ir.units import OWN, Binding, Routine, bind, resolve_at_run_time
 from dslc.library.builtin import Builtin
 from dslc.values.frames import Frame
 from dslc.values.kinds import DECLARED, Lazy
@@ -197,6 +197,8 @@ class Walker:
             raise _Stopped
         if builtin.name == "eval" and type(first) is str and self._eval_is_safe:
             return (self._eval(first, arguments[1:]),)
+        if builtin.differentiates and type(first) is str and self._eval_is_safe:
+            return self._differentiate(builtin, first, arguments[builtin.passes_on_from :])
         results = call_builtin(self._session, builtin, arguments)
         if results.guessed:
             self._effort.guessed_ops += any(kind_of(each) is Matrix for each in results.values)
@@ -210,14 +212,25 @@ class Walker:
             values, labels = [*unnamed, *named.values()], [*[None] * len(unnamed), *named]
         elif labels == [None] and kind_of(values[0]) in (None, ListValue):
             return Unknown()
+        results = self._call_by_name(name, values, labels) or (Unknown(),)
+        return results[0] if kind_of(results[0]) is not float else Unknown(Matrix, 1, 1)
+
+    def _differentiate(self, builtin: Builtin, name: str, arguments: list[Passed]) -> tuple[Lazy, ...]:
+        """Only the forward pass is walked. The gradient has the sizes of the weights."""
+        values, labels = [each.value for each in arguments], [each.label for each in arguments]
+        gradient = shaped_like(values[0])
+        first, *others = self._call_by_name(name, values, labels) or (Unknown(),)
+        self.on_guess(self._frames[-1].place, f"the backward pass of {builtin.name}", (gradient,))
+        return first, gradient, *others, *[Unknown()] * (len(builtin.signature.results) - 2 - len(others))
+
+    def _call_by_name(self, name: str, values: list[Lazy], labels: list[str | None]) -> tuple[Lazy, ...]:
         script, caller = self._frames[0].routine.unit, self._frames[-1].routine.unit
         callee = resolve_at_run_time(name, caller, script, self._checker.loader, self._checker.checked)
         if isinstance(callee, Routine) and (errors := self._checker.check(callee)):
             self.faults += errors
             self._eval_is_safe = False
-            return Unknown()
-        results = self._call(bind(callee, name, labels), name, values)
-        return results[0] if results and kind_of(results[0]) is not float else Unknown(Matrix, 1, 1)
+            return ()
+        return self._call(bind(callee, name, labels), name.removeprefix(OWN), values)
 
     def _truth(self, condition: ir.Atom, frame: _Frame) -> bool | None:
         frame.span, value = condition.span, _read(condition, frame)

@@ -19,6 +19,7 @@ from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.builtin import Parameter
 from dslc.values import scalars
 from dslc.values.frames import Frame
+from dslc.values.kinds import Value
 from dslc.values.lists import FIELD, ListValue
 
 _KEY = r"""\$(\w+)|\[\[ *(?:["']([^"']*)["']|(\d{1,9})) *\]\]"""
@@ -107,7 +108,7 @@ def completions(workspace: Workspace, before: str) -> list[Completion]:
         return []
     word = last[0] if last and last.lastgroup == "name" else ""
     if language is DML and (path := _ENTRY_PATH.search(before[: len(before) - len(word)])):
-        entries = _entries_of(workspace, path[1], path[2])
+        entries = _entries_of(_entry_at(workspace, path[1], path[2]))
         return [Completion(name, len(word), note) for name, note in entries if name.startswith(word)]
     found = dict(_argument_names(workspace, before[: len(before) - len(word)]))
     if word or not found:
@@ -115,16 +116,29 @@ def completions(workspace: Workspace, before: str) -> list[Completion]:
     return [Completion(text, len(word), note) for text, note in found.items() if text.startswith(word)]
 
 
-def _entries_of(workspace: Workspace, variable: str, keys: str) -> Iterator[tuple[str, str]]:
-    """The names that may follow a `$`, in what the keys lead to."""
+def _entry_at(workspace: Workspace, variable: str, keys: str) -> Value | None:
     value = workspace.variables.get(variable)
     for field, name, position in re.findall(_KEY, keys):
         if type(value) is not ListValue:
-            return
+            return None
         at = (
             int(position) - 1 if position else value.position_of(field or name) if value.has_name(field or name) else -1
         )
         value = value.buffer[at] if 0 <= at < value.length else None
+    return value
+
+
+def entry_summary(workspace: Workspace, text: str) -> str | None:
+    """What the entry is, if the text is a path such as `model$blocks[[2]]`."""
+    if workspace.language is not DML or not (path := _ENTRY_PATH.match(text + "$")) or not path[2]:
+        return None
+    if (entry := _entry_at(workspace, path[1], path[2])) is None:
+        raise ScriptError(f"there is no entry {text}")
+    return summary(Held(entry), DML)
+
+
+def _entries_of(value: Value) -> Iterator[tuple[str, str]]:
+    """The names that may follow a `$`."""
     if type(value) is Frame:
         yield from ((name, "column") for name in value.names if FIELD.fullmatch(name))
     elif type(value) is ListValue:

@@ -115,7 +115,7 @@ class _RoutineCheck:
             self._quote_bare_name(expression)
         for variable in ir.variables_in(expression):
             if variable.name not in self.maybe_set:
-                self._report(self._undefined(variable.name), variable.span)
+                self._report(self._undefined(variable), variable.span)
                 self.maybe_set.add(variable.name)
         match expression:
             case ir.Exists(name):
@@ -134,7 +134,7 @@ class _RoutineCheck:
     def _quote_bare_name(self, call: ir.Call) -> None:
         """In `grad(f, ...)`, an f that is no variable names a function, which is checked as if it were called here."""
         first = call.arguments[0] if call.arguments and call.labels[0] is None else None
-        if not isinstance(first, ir.Var) or first.name in self.maybe_set or call.name in self.unit.routines:
+        if not isinstance(first, ir.Var) or call.name in self.unit.routines or self._hides_function(first.name):
             return
         name, caller = first.name, None
         with suppress(ScriptError):  # the check of the call itself reports it
@@ -156,6 +156,22 @@ class _RoutineCheck:
             self._report(error, first.span)
         call.arguments = (ir.Const(name, first.span), *call.arguments[1:])
 
+    def _hides_function(self, name: str) -> bool:
+        """A variable does, unless it only takes results that are no text, as in `[loss, g] = grad(loss, W)`."""
+        if name not in self.maybe_set or name not in self.unit.routines:
+            return name in self.maybe_set
+        if self.inside_function and any(each.name == name for each in self.function.parameters):
+            return True
+        setters = [each for each in ir.walk(self.function.body) if isinstance(each, ir.Assign) and name in each.targets]
+        return not (setters and all(self._gives_no_text(each.value, each.targets.index(name)) for each in setters))
+
+    def _gives_no_text(self, value: ir.Expression, position: int) -> bool:
+        if not isinstance(value, ir.Call):
+            return False
+        if (callee := self.unit.routines.get(value.name)) is None:
+            return value.name == "grad" and position == 0
+        return any(each.kind in ("double", "matrix") for each in callee.function.results[position : position + 1])
+
     def _reach(self, name: str, call: ir.Call) -> Callee:
         callee = resolve(name, self.unit, self.checker.loader)
         if isinstance(callee, Routine):
@@ -169,8 +185,13 @@ class _RoutineCheck:
     def _is_never_read(self, statement: ir.Assign) -> bool:
         return len(statement.targets) == 1 and statement.targets[0] in self._liveness.dead_after.get(statement, ())
 
-    def _undefined(self, name: str) -> ScriptError:
+    def _undefined(self, variable: ir.Var) -> ScriptError:
+        name = variable.name
         hint = self._similar({"T": "TRUE", "F": "FALSE"}.get(name, name), "TRUE", "FALSE", "NaN", "Inf")
+        if name == "NULL":
+            hint = 'there is no NULL; L = remove(L, "name") drops an entry, and NaN marks a missing number'
+        if hint is None and self.unit.source.text.startswith(("$", "[["), variable.span.end):
+            hint = f"make the list first, as in {name} = list()"
         if name in self.unit.routines:
             hint = f'{name} is a function: call it, or pass it in quotes, as "{name}"'
         if self.inside_function and name in self.unit.main.assigned:

@@ -34,6 +34,7 @@ _MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 12, 4, 2**63
 _ASSUMED_TURNS = 4  # of a loop whose length is not known
 _TURNS_TRIED, _INNER_TURNS_TRIED, _INNER_CHOICES_TRIED = 12, 2, 4
 _ONE = Polynomial(1)
+_ENTRY_HINT = "an entry of a list counts as one cell, so take it out before the loop and put it back after, or use for"
 _HINT = "use for, or add check=0 if you know that the turns are independent"
 
 _Range: TypeAlias = tuple[Polynomial, Polynomial] | None  # None is the whole axis
@@ -254,7 +255,8 @@ class _Search:
         message = f"parfor: {names[0]} {write.verb} cells of {write.name} that {names[1]} {other.verb}"
         lines = [self._source.line_of(each.span.start) for each in (write, other)]
         message += f" on line {lines[1]}" if lines[0] != lines[1] else ""
-        error = ScriptError(message, _HINT, Place(self._source, write.span))
+        is_in_entry = self._source.text.startswith(("$", "[["), write.span.start + len(write.name))
+        error = ScriptError(message, _ENTRY_HINT if is_in_entry else _HINT, Place(self._source, write.span))
         if other.span != write.span:
             error.labels = [(other.span, f"{names[1]} {other.verb} this")]
         return error

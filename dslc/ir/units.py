@@ -89,6 +89,8 @@ class Loader(Protocol):
 def _unknown_function(name: str, unit: Unit, loader: Loader) -> ScriptError:
     owner = next((prefix for prefix, each in unit.imports.items() if name in each.routines), None)
     hint = f"did you mean {owner}::{name}?" if owner else loader.advice_for(name)
+    if name.removeprefix("-")[:1].isdigit():
+        hint = "pass the function's name, not its result, and in quotes if a variable has that name too"
     if hint is None:
         similar = did_you_mean(name, [*loader.builtin_names(), *unit.routines])
         hint = f"{similar} Otherwise, {_NOT_BUNDLED}" if similar else _NOT_BUNDLED

@@ -146,6 +146,7 @@ class Builtin:
             return results[:count] if count > 1 else results[0]
 
         fitted = Builtin(self.name, function, effects=self.effects, differentiates=self.differentiates)
+        fitted.passes_on_from = self.passes_on_from
         fitted.signature = self.signature._replace(results=(None,) * max(count, 1))
         return fitted
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dslc.values.frames import Frame
 from dslc.values.kinds import Lazy
-from dslc.values.lists import ListValue
+from dslc.values.lists import ENTRY, ListValue
 from dslc.values.matrix import Matrix
 from dslc.values.unknown import Size, Unknown, kind_of, sizes_of
 
@@ -28,6 +28,13 @@ def number(*_: Lazy) -> Unknown:
 
 def like_first(target: Lazy, *_: Lazy) -> Unknown:
     return Unknown(kind_of(target), *sizes_of(target))
+
+
+def written(target: Lazy, value: Lazy, *_: Lazy) -> Unknown:
+    """`F$name = ...` may add a column."""
+    if type(value) is ListValue and value.has_name(ENTRY):
+        return Unknown(kind_of(target), sizes_of(target)[0], None)
+    return like_first(target)
 
 
 def transposed(target: Lazy) -> Unknown:

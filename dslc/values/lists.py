@@ -13,6 +13,7 @@ from dslc.values.matrix import share
 # does not, as it would keep the appended matrices alive.
 _SHARED_FROM = 64
 _NAMES_LISTED = 12
+_BY_POSITION = "pick one by its position, as in L[[1]]"
 FIELD = re.compile(r"[A-Za-z]\w*", re.A)  # a name that may follow a `$`
 # `L[[key]] = v` is `L[key] = wrapped`, where v is the only entry of `wrapped`, and has this name.
 ENTRY = "[[]]="
@@ -74,10 +75,12 @@ class ListValue:
         if self.length == 1 and type(self.buffer[0]) is ListValue and self.buffer[0].has_name(name):
             raise ScriptError(f'the list has no entry named "{name}", but the list inside it has', self.entry_hint())
         if not self.names:
-            raise ScriptError(f'the list has no entry named "{name}": its entries have no names')
+            raise ScriptError(f'the list has no entry named "{name}": its entries have no names', _BY_POSITION)
         known = [each for each in self.names if each]
         listed = ", ".join(known[:_NAMES_LISTED]) + ", ..." * (len(known) > _NAMES_LISTED)
-        raise ScriptError(f'the list has no entry named "{name}"', did_you_mean(name, known) or f"its names are {listed}")
+        raise ScriptError(
+            f'the list has no entry named "{name}"', did_you_mean(name, known) or f"its names are {listed}"
+        )
 
     def entry_hint(self) -> str:
         """For an error about a list that stands where one of its entries should."""

@@ -135,7 +135,7 @@ def test_weights_are_named_by_their_paths(dslc):
             ' list(weights=list("blocks[[2]]", "head"), lr=0.4, lr_scale=1))',
             [0.8, 0.9, 0.95, 0.2, 0.6, 0.9, 0.2],
         ),
-        ('weight_decay=1, frozen=list("blocks")', [0.8, 1, 1, 1, 1, 0.8, 0.8]),
+        ('weight_decay=1, frozen="blocks"', [0.8, 1, 1, 1, 1, 0.8, 0.8]),
         ('trainable=list("W"), frozen=list("[[1]]")', [0.9, 1, 1, 0.9, 1, 1, 1]),
         ('trainable=list("blocks"), clip_norm=1', [1, 0.95, 0.95, 0.95, 0.95, 1, 1]),
         ('weight_decay=2, groups=list(weights="^W", method="adam")', [0.9, *[0.7] * 6]),

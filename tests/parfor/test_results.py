@@ -240,6 +240,8 @@ def test_each_turn_is_dealt_once_and_waves_follow_each_other(count, seconds, wor
     "loop",
     [
         'parfor (i in 1:n) L[["a" + i]] = sum(X * i); s = names(L)[[n + 3]]',
+        'parfor (i in 1:n) F[["c" + i]] = X[, 1] * i',
+        'parfor (i in 1:n) { F[["c" + i]] = X[, 1] * i; R[i, 1] = ncol(F) }',
         "parfor (i in 1:20) L[[i]] = sum(X * i)",
         "parfor (i in 1:20) L[[i + 2]] = sum(X * i)",
         'parfor (i in 1:n) { L[["a" + i]] = sum(X); R[i, 1] = length(L) }',

@@ -20,7 +20,7 @@ from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
 from dslc.frontend.languages import language_for
 from dslc.interactive import display
 from dslc.interactive.frames import CallStack, FailedCall
-from dslc.interactive.help import Help, function_help, module_help
+from dslc.interactive.help import Help, entry_summary, function_help, module_help
 from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.progress import showing_progress
 from dslc.values.kinds import Value
@@ -130,6 +130,8 @@ class Shell:
             self._print_help(module_help(module, language_for(None, file)))
         elif name in workspace.variables:
             self._say(f"{name} is a variable: {display.summary(workspace.variable(name), workspace.language)}")
+        elif entry := entry_summary(workspace, name):
+            self._say(f"{name} is an entry: {entry}")
         else:
             self._print_help(function_help(name, workspace.function(name), workspace.language))
 

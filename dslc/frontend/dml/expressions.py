@@ -211,4 +211,5 @@ class ExpressionLowering(Transformer):
         match operands:
             case [Code([], ir.Var(name) | ir.Const(str(name)))]:
                 return self._computed([], ir.Exists(name, span))
-        raise self._error("exists takes a variable, or its name in quotes", span)
+        hint = 'hasName(L, "name") tells whether a list has an entry'
+        raise self._error("exists takes a variable, or its name in quotes", span, hint)

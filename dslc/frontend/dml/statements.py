@@ -281,7 +281,8 @@ class Lowering(ExpressionLowering):
         if last is not None:
             return self._apply("from:to", [first, last], Span(first.atom.span.start, last.atom.span.end))
         if first.last is None or not isinstance(call := first.last.value, ir.Call) or call.name != "seq":
-            raise self._error("a loop runs over from:to or seq(from, to, step)", first.atom.span)
+            hint = "for the entries of a list, write for (i in seq(1, length(L), 1)) and use L[[i]]"
+            raise self._error("a loop runs over from:to or seq(from, to, step)", first.atom.span, hint)
         call.name = "seq in a loop"
         return first
 

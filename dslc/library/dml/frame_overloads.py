@@ -69,6 +69,13 @@ def write_frame_block(session: Recorder, frame: Frame, value: Value, rows: range
     return tables.with_block(frame, block, rows, cols)
 
 
+def with_new_column(session: Recorder, frame: Frame, name: str, value: Value) -> Frame:
+    column = matrix_to_frame(session, value) if type(value) is Matrix else value
+    if type(column) is not Frame or column.shape != Shape(frame.shape.rows, 1):
+        raise ShapeError(f'the new column "{name}" must be {frame.shape.rows}x1, but it is {describe(value)}')
+    return Frame([*frame.columns, *column.columns], [*frame.schema, *column.schema], [*frame.names, name])
+
+
 def join_frames(parts: Sequence[Value], by_columns: bool) -> Frame:
     role = f"{'cbind' if by_columns else 'rbind'}: each part that is joined to a frame"
     frames = [kinds.FRAME.convert(part, role) for part in parts]

@@ -128,11 +128,15 @@ def read_entry(session: Session, target: Lazy, key: Lazy, bottom: Lazy, left: La
 
 
 def _write_entry(session: Session, target: Lazy, key: int | str, value: Lazy) -> Value:
-    """A new name adds an entry, as does the position after the last."""
-    if type(target) is Frame:
-        return write_indexed(session, target, value, None, None, key, None)
+    """A new name adds an entry or a column. So does the position after a list's last entry."""
     if key == "":
         raise ScriptError("the name of an entry cannot be empty")
+    if type(target) is Frame:
+        from dslc.library.dml.frame_overloads import with_new_column
+
+        if key in target.names:
+            return write_indexed(session, target, value, None, None, key, None)
+        return with_new_column(session, target, str(key), value)
     if type(key) is str and not target.has_name(key):
         return target.appended(value, key)
     if key == target.length + 1:
@@ -142,7 +146,7 @@ def _write_entry(session: Session, target: Lazy, key: int | str, value: Lazy) ->
     return ListValue(entries, target.names)
 
 
-@builtin("[]=", sizes=sizes.like_first, stores=True, walks_list=True)
+@builtin("[]=", sizes=sizes.written, stores=True, walks_list=True)
 def write_indexed(
     session: Session, target: Lazy, value: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy
 ) -> Value:

@@ -32,7 +32,8 @@ def make_list(session: Recorder, /, *entries: Stored, **named: Stored) -> ListVa
 def _names(target: Value, role: str) -> Sequence[str]:
     if type(target) is Frame:
         return target.names
-    target = kinds.LIST.convert(target, f"{role}: the first argument")
+    if type(target) is not ListValue:
+        raise ScriptError(f"{role}: only lists and frames have names, but this is {describe(target)}")
     return target.names or [""] * target.length
 
 

@@ -1,5 +1,6 @@
 """L$name and L[[key]], indexed values, repeated left operands, bare names of functions, and #@ float32."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ SQUARE = "square = function(matrix[double] A, double by = 1) return (double s) {
         ("m$self = m; m$rate = 1", "m$self$rate", "0.5"),
         ("break = m; break$rate = 2", "break$rate", "2"),
         ("F = as.frame(m$W); F$C2 = F$C1", "sum(as.matrix(F)) + names(F)[[2]]", "8.0C2"),
+        ("F = as.frame(m$W); F$new = m$W[, 2]; F$too = F$C1", "sum(as.matrix(F)) + names(F)[[3]]", "20.0new"),
         ("n = 0; for (i in$n:3) n = n + i", "n", "5"),
         ("", "as.scalar((m$W * 2)[, 2][2, ] + t(m$W)[1, 2])", "11.0"),
         ("", "sum(colSums(m$W) / m$W > 2) + sum(bitwAnd(m$W[, 1], m$W))", "6.0"),
@@ -54,6 +56,24 @@ def test_entries(dslc, flags, statements, shown, expected):
         ("x = m$W + matrix(1, 1, 3)", "the sizes do not match"),
         ("m$f = function() {}", "a function needs a plain name"),
         ("parfor (i in 1:3) m[[1]] = i", "that turn i = 2 writes"),
+        ("parfor (i in 1:2) m$W[i, 1] = i", "take it out before the loop"),
+        ('x = m["W"] %*% m$W', "L[...] gives a list of one, and L$W the entry itself"),
+        ('x = m["rate"] + 1', "and L$rate the entry itself"),
+        ('m[["a.b"]] = 1; if (m[5]) x = 1', 'and L[["a.b"]] the entry itself'),
+        ("x = m$blocks[2]$b", "and L[[i]] the entry itself"),
+        ("x = t(m)", "L$name or L[[i]] gives one entry"),
+        ("x = m$blocks$b", "pick one by its position"),
+        ("x = m.W", "a list entry is L$name"),
+        ("x = m$conv1.weight", '[["conv1.weight"]]'),
+        ("x = m[[1:2]]", "L[1:2] gives several"),
+        ("m$W = NULL", 'remove(L, "name")'),
+        ("fresh$W = 1", "as in fresh = list()"),
+        ('names(m) = list("a")', "names cannot be assigned"),
+        ("x = names(m$W)", "only lists and frames have names"),
+        ("for (block in m$blocks) x = 1", "use L[[i]]"),
+        ("x = exists(m$W)", 'hasName(L, "name")'),
+        ("F = as.frame(m$W); F$new = m$W", 'the new column "new" must be 2x1, but it is a 2x2 matrix'),
+        ("x = grad(sum(m$W), m$W)", "pass the function's name, not its result"),
     ],
 )
 def test_refusals(dslc, statement, message):
@@ -78,6 +98,39 @@ def test_check_follows_sizes_through_entries(dslc):
     outcome = dslc.script(MODEL + "m$V = matrix(1, 3, 3); x = m$W %*% m$V; y = m$nope", command="check")
     assert "cannot multiply 2x2 by 3x3" in outcome.err
     assert 'no entry named "nope"' in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("script", "warning"),
+    [
+        ("[s, g] = grad(product, m, matrix(1, 3, 3))", "cannot multiply 2x2 by 3x3"),
+        ("[s, g] = vjp(product, 1, m, X=m$W); x = g$W + matrix(1, 3, 3)", "2x2 and 3x3"),
+        ("m$V = read($file); m$U = matrix(1, 3, 3); x = flatten(m)[[3]] + matrix(1, 5, 5)", " 0 warnings"),
+        (
+            'F = read($file, data_type="frame", rows=2, cols=2); F$a = m$W[, 1]; x = as.matrix(F) %*% seq(1, 3)',
+            " 0 warnings",
+        ),
+    ],
+)
+def test_check_follows_sizes_through_gradients_and_claims_no_more_than_it_knows(dslc, script, warning):
+    product = "product = function(list[unknown] m, matrix[double] X) return (double s) { s = sum(m$W %*% X) }\n"
+    assert warning in dslc.script(MODEL + product + script, command="check").err
+
+
+def test_a_result_may_have_the_name_of_its_function(dslc):
+    loop = "X = matrix(3, 1, 1); for (i in 1:2) { [square, X] = grad(square, X); square = square(X) }\n"
+    assert dslc.prints(f"{SQUARE}{loop}print(square)") == ["144.0"]
+    session = api.Session()
+    session.run(SQUARE + loop)
+    session.run("[square, X] = grad(square, X)")
+    assert session["X"] == 24
+
+
+def test_the_prompt_describes_an_entry(dslc, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(MODEL + "?m$blocks[[2]]\n?m$nope\n"))
+    outcome = dslc.command("repl")
+    assert "m$blocks[[2]] is an entry: list of 1" in outcome.out
+    assert "there is no entry m$nope" in outcome.err
 
 
 def test_bare_names(dslc):
