@@ -27,10 +27,12 @@ def hides_unknown(value: Lazy) -> bool:
     return isinstance(value, Unknown) or (isinstance(value, ListValue) and any(map(hides_unknown, value.entries)))
 
 
-def shaped_like(value: Lazy) -> Lazy:
-    """The same nesting and sizes, with no numbers."""
+def gradient_like(value: Lazy) -> Lazy:
+    """What is known of the gradient of a value."""
+    if type(value) in (int, bool, str):
+        return 0.0
     if type(value) is ListValue:
-        return ListValue(list(map(shaped_like, value.entries)), value.names)
+        return ListValue(list(map(gradient_like, value.entries)), value.names)
     kind = kind_of(value)
     return sized(*sizes_of(value)) if kind is Matrix else Unknown(kind if kind in (None, ListValue) else float)
 

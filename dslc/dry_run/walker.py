@@ -21,7 +21,7 @@ from dslc.compile import support
 from dslc.dry_run.absent import NeedsData, is_in_flight
 from dslc.dry_run.calls import Passed, call_builtin, converted, passed
 from dslc.dry_run.session import DrySession
-from dslc.dry_run.unknown import either, shaped_like
+from dslc.dry_run.unknown import either, gradient_like
 from dslc.dry_run.unrolling import Effort, Unrolling, Variables
 from dslc.ir.checker import Checker
 from dslc.ir.liveness import Liveness, liveness_of
@@ -218,7 +218,7 @@ class Walker:
     def _differentiate(self, builtin: Builtin, name: str, arguments: list[Passed]) -> tuple[Lazy, ...]:
         """Only the forward pass is walked. The gradient has the sizes of the weights."""
         values, labels = [each.value for each in arguments], [each.label for each in arguments]
-        gradient = shaped_like(values[0])
+        gradient = gradient_like(float(values[0]) if type(values[0]) is int else values[0])
         first, *others = self._call_by_name(name, values, labels) or (Unknown(),)
         self.on_guess(self._frames[-1].place, f"the backward pass of {builtin.name}", (gradient,))
         return first, gradient, *others, *[Unknown()] * (len(builtin.signature.results) - 2 - len(others))

@@ -165,6 +165,22 @@ def test_a_group_has_the_state_of_an_optimiser_of_its_own_and_a_frozen_weight_ha
     assert dslc.prints(script) == ["6 TRUE TRUE"]
 
 
+def test_the_gradients_of_frozen_weights_are_not_computed(dslc):
+    script = """
+        source("nn/optim/optimizer.dml") as optimizer
+        loss = function(list[unknown] m, matrix[double] X) return (double y) { y = sum(tanh(tanh(X %*% m$A) %*% m$B)) }
+        X = rand(rows=200, cols=200, seed=1)
+        model = list(A=X / 100, B=X / 200)
+        for (i in 1:50) model[["bias" + i]] = matrix(0, 1, 1)
+        opt = optimizer::init(model, "sgd", frozen=$frozen)
+        model = optimizer::update(model, model, opt)  # a first call keeps its arguments alive
+        [y, gradients] = grad(loss, model, X)
+        model = optimizer::update(model, gradients, opt)
+        print(sum(model$A + model$B))"""
+    plans = [dslc.script(script, "--explain", f"frozen={name}") for name in ("A", "bias1")]
+    assert [(each.out + each.err).count("= matmul(") for each in plans] == [3, 5]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

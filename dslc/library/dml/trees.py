@@ -11,6 +11,7 @@ from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix, as_scalar
 from dslc.runtime.session import Session
+from dslc.values import kinds
 from dslc.values.kinds import Lazy, Stored, Value, describe, is_double, stored
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import ONE_CELL, Matrix
@@ -81,16 +82,27 @@ def require_same_structure(tree: Lazy, other: Lazy, role: str, other_role: str) 
         raise ShapeError(f"{role} is {describe(tree)}, but {other_role} is {describe(other)}")
 
 
+def _offsets(at: ListValue, count: int) -> list[int]:
+    positions = [kinds.INT.convert(each, "each position in at") for each in at.entries]
+    if outside := [each for each in positions if not 1 <= each <= count]:
+        raise ScriptError(f"position {outside[0]} is outside a model of {plural(count, 'weight')}")
+    return [each - 1 for each in positions]
+
+
 @builtin("flatten")
-def flatten(session: Session, tree: Stored, like: Stored = None) -> ListValue:
+def flatten(session: Session, tree: Stored, like: Stored = None, at: ListValue | None = None) -> ListValue:
     """The matrices of a nested list, in order, as a flat list. A double comes as a 1x1 matrix; the rest is left out.
 
     With `like`, the tree must have that one's structure, and the entries are taken at the places of its matrices.
+    `at`, a list such as findWeights gives, keeps only the entries at those positions.
     """
     if like is not None:
         require_same_structure(tree, like, "tree", "like")
     pairs = zip(leaves(tree), leaves(tree if like is None else like), strict=True)
-    return list_of(as_matrix(session, leaf) for leaf, model in pairs if is_weight(model))
+    weights = [leaf for leaf, model in pairs if is_weight(model)]
+    if at is not None:
+        weights = [weights[offset] for offset in _offsets(at, len(weights))]
+    return list_of(as_matrix(session, leaf) for leaf in weights)
 
 
 @builtin("findWeights")
@@ -106,15 +118,20 @@ def find_weights(session: Session, model: ListValue, patterns: Value = "*") -> L
 
 
 @builtin("unflatten")
-def unflatten(session: Session, entries: ListValue, like: Stored) -> Stored:
-    """Undoes `flatten`: the nested list `like`, with its names, and with these entries in place of its matrices."""
-    wanted, given = sum(map(is_weight, leaves(like))), iter(entries.entries)
-    if wanted != entries.length:
+def unflatten(session: Session, entries: ListValue, like: Stored, at: ListValue | None = None) -> Stored:
+    """Undoes `flatten`: the nested list `like`, with its names, and with these entries in place of its matrices.
+
+    With `at`, only the weights at those positions are replaced.
+    """
+    count = sum(map(is_weight, leaves(like)))
+    offsets = range(count) if at is None else _offsets(at, count)
+    if (wanted := len(offsets)) != entries.length:
         raise ShapeError(f"unflatten: there are places for {plural(wanted, 'value')}, but it gets {entries.length}")
+    given = map(dict(zip(offsets, entries.entries, strict=True)).get, range(count))
 
     def replaced(leaf: Lazy) -> Lazy:
-        if not is_weight(leaf):
+        if not is_weight(leaf) or (entry := next(given)) is None:
             return leaf
-        return next(given) if type(leaf) is Matrix else as_scalar(session, next(given))
+        return entry if type(leaf) is Matrix else as_scalar(session, entry)
 
     return map_leaves(replaced, like)

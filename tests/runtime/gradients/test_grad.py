@@ -132,6 +132,7 @@ def test_what_has_no_gradient_is_an_error_at_its_line(dslc, line, name):
         ('[a, b] = vjp("wide", list(X, X), X)', "there are 2 upstream gradients, but wide gives 1"),
         ("a = flatten(list(u=X), like=list(v=X))", "entry 1 of tree is u, but that of like is v"),
         ("a = flatten(list(u=list(X)), like=list(u=list(1)))", "tree$u[[1]] is a 2x2 matrix, but like$u[[1]] is"),
+        ("a = flatten(list(X, 1), at=list(2))", "position 2 is outside a model of 1 weight"),
         ("a = unflatten(list(X), like=list(X, 1.0, 2))", "places for 2 values, but it gets 1"),
     ],
 )
