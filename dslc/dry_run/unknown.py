@@ -27,6 +27,16 @@ def hides_unknown(value: Lazy) -> bool:
     return isinstance(value, Unknown) or (isinstance(value, ListValue) and any(map(hides_unknown, value.entries)))
 
 
+def gradient_like(value: Lazy) -> Lazy:
+    """What is known of the gradient of a value."""
+    if type(value) in (int, bool, str):
+        return 0.0
+    if type(value) is ListValue:
+        return ListValue(list(map(gradient_like, value.entries)), value.names)
+    kind = kind_of(value)
+    return sized(*sizes_of(value)) if kind is Matrix else Unknown(kind if kind in (None, ListValue) else float)
+
+
 def either(one: Lazy, other: Lazy) -> Lazy:
     """A value that stands for both."""
     if one is other or (type(one) is type(other) and type(one) in (*SCALAR_TYPES, tuple) and one == other):
