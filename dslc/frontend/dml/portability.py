@@ -32,6 +32,7 @@ from dslc.values.kinds import Lazy
 from dslc.values.matrix import ONE_CELL, Matrix
 
 _SCRIPTS = resources.ROOT / "scripts"
+_ADDED_PARAMETERS = ("padding_mask",)  # to functions of the nn library that SystemDS has
 _CELL_OPERATORS = ("+", "-", "*", "/", "^", "%%", "%/%", "==", "!=", "<", "<=", ">", ">=", "&", "|", "min", "max")
 
 
@@ -149,6 +150,10 @@ def _call(call: ir.Call, binding: Binding, unit: Unit) -> Iterator[_Objection]:
         module, name = _module_name(callee.unit), callee.function.name
         if module in known["modules"] and name not in known["modules"][module]:
             yield _Objection(f"SystemDS's {module}.dml has no function {name}")
+        elif module in known["modules"]:
+            for parameter, at in zip(callee.signature.parameters, binding.fixed, strict=True):
+                if at is not None and parameter.name in _ADDED_PARAMETERS:
+                    yield _Objection(f"SystemDS's {module}.dml takes no {parameter.name}")
         yield from _arguments(call, binding)
     else:
         given = zip(callee.signature.parameters, binding.fixed, strict=True)
