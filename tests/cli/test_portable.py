@@ -36,6 +36,7 @@ REFUSED = {
     "g = function(matrix[double] X) { hist(X) }": "no builtin hist",
     'source("nn/layers/gru.dml") as gru': "has no nn/layers/gru.dml",
     'if (n > 9) [a, b] = resnet::init_independent(10, "basic", list(2, 2, 2, 2), 1)': "no function init_independent",
+    'source("nn/layers/multi_attention.dml") as m; Y = m::forward(X, X, X, 1, 3, 1, 0, X)': "takes no padding_mask",
     'write(X, "x", format="npy")': "cannot write the format npy",
     'Y = read("x.safetensors")': "cannot read the format safetensors",
     'Y = read($file, format="csv", channels=1)': "has no option channels",

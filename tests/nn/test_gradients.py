@@ -67,6 +67,12 @@ def test_plain_layers(name):
     check_gradients(normal(*shapes), run)
 
 
+@checks("gelu", "exact_backward")
+def test_exact_gelu(name):
+    gelu = script(name)
+    check_gradients(normal((4, 5)), lambda X: (gelu.exact_forward(X), lambda dout: gelu.exact_backward(dout, X)))
+
+
 @checks("l1_loss l2_loss logcosh_loss log_loss cross_entropy_loss cross_entropy_loss2d softmax_cross_entropy_loss")
 def test_losses(name):
     pred, y = np.random.default_rng(0).uniform(0.1, 0.9, (2, 3, 6))
@@ -277,11 +283,13 @@ def test_transformer_block(name, causal):
 
 
 @checks("bert_layer", "backward linear_tensor_backward layer_norm_backward")
-@pytest.mark.parametrize(("activation", "keep"), [("gelu", 0.0), ("tanh", 1.0)])
+@pytest.mark.parametrize(("activation", "keep"), [("gelu", 0.0), ("tanh", 1.0), ("gelu_exact", 1.0)])
 def test_bert_layer(name, activation, keep):
+    padding = [np.array([[1.0, 1, 0], [0, 0, 0]])] if activation == "gelu_exact" else []
+
     def run(X, *weights):
         arguments = [X, 2, T, D // 2, M, *weights[:12], keep, keep, 0.1, *weights[12:], activation]
-        out, _, outputs, *caches = script(name).forward(*arguments)
+        out, _, outputs, *caches = script(name).forward(*arguments, *padding)
         return out, lambda dout: script(name).backward(dout, *caches, outputs, *arguments)
 
     check_gradients(normal((N, T * D), *[(D, D), (1, D)] * 4, (D, M), (1, M), (M, D), *[(1, D)] * 5), run)

@@ -35,7 +35,9 @@ def test_every_function_of_systemds_has_a_counterpart_with_its_signature(systemd
                 each._replace(kind="double") if (name, each.name) in WIDENED_TO_DOUBLE else each
                 for each in signature.parameters
             ]
-            assert ours.get(function) == (parameters, signature.results), f"{name}: {function}"
+            mine = ours[function]
+            shared = [each for each in mine.parameters if each.name != "padding_mask"]  # which may be left out
+            assert (shared, mine.results) == (parameters, signature.results), f"{name}: {function}"
 
 
 def test_the_reader_of_signatures_sees_kinds_names_and_defaults():
