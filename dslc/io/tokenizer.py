@@ -86,5 +86,5 @@ def _require_unicode(text: str) -> None:
     """Python keeps the stray bytes of a command line in a string."""
     try:
         text.encode()
-    except UnicodeError as error:
+    except UnicodeEncodeError as error:
         raise ScriptError(f"the text is not UTF-8, at its character {error.start + 1}") from None

@@ -42,6 +42,7 @@ def tiny_blocks(thresholds):
         "cbind(rowSums(X), rowMeans(X), rowVars(X), rowMins(X), rowMaxs(X), rowProds(X))",
         "colSums(t(X))",
         "cbind(rowIndexMax(X), rowIndexMin(X), rowCountDistinct(round(X)))",
+        "cbind(topK(X, 3), pnorm(X))",
         "X %*% W",
         "t(W) %*% t(X)",
         "X[, 2:4]",
