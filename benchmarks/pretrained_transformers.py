@@ -147,7 +147,8 @@ def tuning() -> Iterator[Difference]:
 
 def lora() -> Iterator[Difference]:
     """Of adapters on the queries and values of SmolLM2."""
-    model, adapters, weights = causal_model(SMOLLM2).requires_grad_(False), [], []
+    model, weights = causal_model(SMOLLM2).requires_grad_(False), []
+    adapters: list[dict[str, Any]] = []
     for block in model.model.layers:
         adapters.append({})
         for name, layer in (("query", block.self_attn.q_proj), ("value", block.self_attn.v_proj)):
@@ -176,7 +177,7 @@ def variants() -> Iterator[Difference]:
         "[model, config] = bert::load(location)\nout = bert::logits(model, config, bert::forward(model, config, X), 2)"
     )
     look = "[model, config] = vit::load(location)\nout = vit::logits(model, vit::forward(model, config, X))"
-    for architecture, script, settings in [
+    cases: list[tuple[str, str, dict[str, Any]]] = [
         ("LlamaForCausalLM", decode, {"rope_parameters": llama3, "head_dim": 16, **grouped}),
         ("LlamaForCausalLM", decode, {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 100.0}}),
         ("LlamaForCausalLM", decode, {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
@@ -187,7 +188,8 @@ def variants() -> Iterator[Difference]:
         ("BertForSequenceClassification", encode, {}),
         ("BertForTokenClassification", encode, {"num_labels": 5}),
         ("ViTForImageClassification", look, {"image_size": 8, "patch_size": 4, "qkv_bias": False}),
-    ]:
+    ]
+    for architecture, script, settings in cases:
         kind = getattr(transformers, architecture)
         model = kind(kind.config_class(vocab_size=50, **sizes, **settings)).eval()
         for weights in model.parameters():
