@@ -25,7 +25,10 @@ from dslc.values import scalars
 MAX_SCRIPT_BYTES = 20_000_000
 # SystemDS's own builtins/NAME.dml prefix their main function by the kind of its first argument.
 _BUILTIN_PREFIXES = ("", "m_", "s_", "f_")
-_ARGUMENT = re.compile(r"""(?:(?<![\w\])])\$|\bin\$|\bargumentText\s*\((?:[^()]*\bname\s*=)?\s*["']?)(\w+)""")
+_ARGUMENT = re.compile(
+    r"(?:(?:(?<![\w\])])|(?<=\bin))\$"  # not the name of an entry
+    r"""|\bargumentText\s*\((?:[^()]*\bname\s*=)?\s*["']?)(\w+)"""
+)
 
 
 @cache
