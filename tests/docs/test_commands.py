@@ -192,6 +192,7 @@ def check_extras(requirement):
 
 def check_python(file, arguments):
     """A name, such as that of a benchmark, is a string in the code beside the file, or a script there."""
+    file = file / "__main__.py" if file.is_dir() else file
     code = file.read_text(encoding="utf-8")
     beside = "".join(each.read_text(encoding="utf-8") for each in file.parent.glob("*.py"))
     for previous, word in pairwise(["", *arguments]):
