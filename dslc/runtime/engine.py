@@ -28,6 +28,12 @@ if TYPE_CHECKING:
     from dslc.runtime.residency import Residency
 
 
+def _has_large_input(work: Work, inputs: dict[int, Any]) -> bool:
+    """A quick sign that the work is worth planning, without building its graph."""
+    stored = (slot for slot, value in inputs.items() if type(value) is Storage)
+    return any(work.entries[slot][1].cells >= THRESHOLDS.unplanned_cells for slot in stored)
+
+
 class Engine:
     def __init__(self, config: Config, note: Callable[[str], None]) -> None:
         self.config = config
@@ -68,7 +74,7 @@ class Engine:
             if (
                 not self.config.warm
                 and self._is_first_sighting(work)
-                and not (self.gpu or self.config.explain or self.config.stats)
+                and not (self.gpu or self.config.explain or self.config.stats or _has_large_input(work, inputs))
             ):
                 outputs = graph_of(work.entries, work.wanted)
                 hops = in_order(outputs)

@@ -59,8 +59,9 @@ class Host(Resources):
 
     def _with_epilogues(self, members: Sequence[Member], runners: Sequence[OpRunner]) -> list[Member]:
         joined: list[Member] = []
+        cell = cell_of(self.dtype.name)
         for member, lop in self._packing_once(members, runners):
-            if joined and lop and (both := with_epilogue(joined[-1], member, lop, cell_of(self.dtype.name))):
+            if joined and lop and (both := with_epilogue(joined[-1], member, lop, cell)):
                 joined[-1] = both
             else:
                 joined.append(member)
