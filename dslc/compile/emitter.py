@@ -316,7 +316,8 @@ class Emitter:
             return False
         text, target, tail = self._atom(left), self._local(statement.targets[0]), self._atom(right)
         plain: dict[type | None, str] = {str: tail, int: f"str({tail})"}
-        as_text = plain.get(types[1], f"{self._linker.constant(join.function)}(session, '', {tail})")
+        joined = f"{self._linker.constant(join.function)}(session, '', {tail})"
+        as_text = plain.get(types[1], f"({tail} if type({tail}) is str else {joined})")
         with self._suite(f"if type({text}) is str"):
             is_short = types[1] in (int, float, bool) or isinstance(right, ir.Const)  # so it cannot exhaust the memory
             self._line(f"{text} += {as_text if is_short else f'checked_tail(len({text}), {as_text})'}")

@@ -44,7 +44,7 @@ def _by_bits(column: Array) -> tuple[Array, int]:
     """
     import pyarrow as pa
 
-    bits = pa.py_buffer(column.tobytes())
+    bits = pa.foreign_buffer((column := np.ascontiguousarray(column)).ctypes.data, column.nbytes, column)
     encoded = pa.Array.from_buffers(
         pa.from_numpy_dtype(f"u{column.itemsize}"), len(column), [None, bits]
     ).dictionary_encode()

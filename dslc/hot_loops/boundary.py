@@ -9,6 +9,7 @@ from dslc.backends.cpu.whole_loops.code import FIRST_FREE_WORD, Code, Extent
 from dslc.compile.support import NO_VALUE
 from dslc.hot_loops.state import Frame, Variables
 from dslc.hot_loops.symbols import (
+    MODEST,
     Buffer,
     Entries,
     Growing,
@@ -108,6 +109,7 @@ class Boundary:
         self._words: dict[Number, Word] = {}
         self.buffers: list[Buffer] = []
         self.exits: list[Exit] = []
+        self.modest: list[int] = []  # the positions of the ints whose size the code counts on
         self.growing: dict[int, int] = {}  # the first word of each such input, by its position
         self.turns = Turns(*(self._number(word, int) for word in range(FIRST_FREE_WORD, FIRST_INPUT_WORD)))
         self._first_output = self.word_count = FIRST_INPUT_WORD + len(entry.values)
@@ -147,6 +149,9 @@ class Boundary:
             number = self._number(word, type(value))
             if not changes:
                 number.inputs, number.varies = frozenset([position]), False
+                if type(value) is int and abs(value) < MODEST:
+                    number.limit = MODEST
+                    self.modest.append(position)
             return number
         if isinstance(guard, tuple):
             self.buffers.append(Buffer(address=self._code.read_address(word), given=(position, value.shape, guard[1])))

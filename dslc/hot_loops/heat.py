@@ -30,7 +30,7 @@ _MAX_ENTRY_LOSS = _MAX_LOSS // 8  # so that a few copies of a vast matrix do not
 _MAX_VERSIONS = 4
 _MAX_WAIT = 1024  # turns
 _MAX_DEPTH = 16  # of recursion through a native loop, which takes more of Python's stack than a plain call
-_MAX_BOUND = 2**61
+_MAX_BOUND = 2**60  # symbols.MODEST, without loading the compiler
 _NEVER = 2**29  # Python counts fastest below 2^30
 
 
@@ -87,6 +87,9 @@ class HotLoop(LoopSite):
         self._work = self._work_so_far()
         if self.linker.session.offloads or self._depth >= _MAX_DEPTH or not _is_plain(turns):
             self._count_down(_MAX_WAIT)
+        elif not self._versions and self._is_amid_large_work(values):
+            self._count_down(min(self._wait, _MAX_WAIT))
+            self._wait *= 2
         elif version := self._version_for(values, length_hint(cursor)):
             left = turns and turns[-length_hint(cursor) - 1 :]  # the cursor has already given the present turn
             self._depth += 1
@@ -96,6 +99,13 @@ class HotLoop(LoopSite):
                 self._depth -= 1
             return [ended, *(values[position] for position, _ in self.outputs)]
         return None
+
+    def _is_amid_large_work(self, values: list[Any]) -> bool:
+        """Whether its last turn left work on the tape, as a loop over layers does. A flush would cut the step."""
+        carried = (values[position] for position, _ in self.outputs)
+        return not self.linker.session.watched and any(
+            type(each) is Matrix and each.storage is None for each in carried
+        )
 
     def _run(self, version: NativeLoop | None, values: list[Any], turns: range | None, cursor: Iterator[int]) -> bool:
         left, progress = turns, self.linker.session.progress

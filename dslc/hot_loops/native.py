@@ -17,7 +17,7 @@ from dslc.hot_loops.remainder import Remainders
 from dslc.hot_loops.site import LoopSite
 from dslc.hot_loops.specialiser import Specialiser
 from dslc.hot_loops.state import turns_variable
-from dslc.hot_loops.symbols import Entries, Growing, Mixed, Opaque, Symbol, Turns, View
+from dslc.hot_loops.symbols import MODEST, Entries, Growing, Mixed, Opaque, Symbol, Turns, View
 from dslc.runtime.blocks import exclusively_held, read_block
 from dslc.runtime.growth import grown_matrix, may_grow_in_place
 from dslc.values.lists import list_of
@@ -33,6 +33,7 @@ class NativeLoop:
         self._guards = self._guards_of(values)
         self._growing = specialiser.boundary.growing
         self._fixed = [(position, repr(values[position])) for position in specialiser.fixed]
+        self._modest = specialiser.boundary.modest
         self._exits = specialiser.boundary.exits
         self._remainders = Remainders(site)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
@@ -56,7 +57,7 @@ class NativeLoop:
         return [guard_of(value, self._site.growing.get(position)) for position, value in enumerate(values)]
 
     def accepts(self, values: Sequence[Any]) -> bool:
-        fits = self._guards_of(values) == self._guards
+        fits = self._guards_of(values) == self._guards and all(abs(values[at]) < MODEST for at in self._modest)
         return fits and all(repr(values[position]) == text for position, text in self._fixed)
 
     def turns_left(self, turns: range) -> int:

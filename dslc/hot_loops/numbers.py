@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from dslc.backends.cpu.whole_loops.code import Code
-from dslc.hot_loops.symbols import Form, Number, Symbol, Unsupported, is_number, kind_of, likeliest_form, weighted_sum
+from dslc.hot_loops.symbols import (
+    MODEST,
+    Form,
+    Number,
+    Symbol,
+    Unsupported,
+    is_number,
+    kind_of,
+    likeliest_form,
+    weighted_sum,
+)
 from dslc.ops import cell
 from dslc.ops.cell import CellOp
 from dslc.values import scalars
@@ -56,7 +67,9 @@ class Numbers:
         if not isinstance(symbol, Number):
             return scalars.cut(float(symbol)) if kind is int else kind(symbol)
         name = self._cut(symbol.name) if (symbol.kind, kind) == (float, int) else self.name(symbol, kind)
-        return Number(kind, name, [symbol], None if kind is bool else symbol.form)
+        number = Number(kind, name, [symbol], None if kind is bool else symbol.form)
+        number.limit = MODEST
+        return number
 
     def converted_exactly(self, symbol: Symbol, kind: type) -> Symbol:
         """A number that the conversion would change is left to the interpreter."""
@@ -67,7 +80,7 @@ class Numbers:
 
     def _cut(self, double: str) -> str:
         emit, constant = self._code.doubles.emit, self._code.doubles.constant
-        self.require(emit("<", [emit("fabs", [double]), constant(2.0**63)]))
+        self.require(emit("<", [emit("fabs", [double]), constant(float(MODEST))]))
         slack = emit("copysign", [constant(scalars.ROUNDING_SLACK), double])
         return self._code.convert(emit("+", [double, slack]), float, int)
 
@@ -78,6 +91,11 @@ class Numbers:
             if op in _COMPARISONS:
                 truth = self._code.integer(_COMPARISONS[op], *names)
                 return Number(float, self._code.convert(truth, bool, float), operands)
+            limits = [each.limit if isinstance(each, Number) else abs(each) for each in operands]
+            if op in _CHECKED and (limit := math.prod(limits) if op is cell.multiply else sum(limits)) < 2**63:
+                number = Number(int, self._code.integer(_CHECKED[op], *names), operands, _form(op, operands))
+                number.limit = limit
+                return number
             if name := self._on_ints(op, *names):
                 return Number(int, name, operands, _form(op, operands))
         for operand in operands:

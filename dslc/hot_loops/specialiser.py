@@ -23,6 +23,7 @@ from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.site import LoopSite, statement_work
 from dslc.hot_loops.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
 from dslc.hot_loops.symbols import (
+    MODEST,
     Entries,
     Growing,
     Mixed,
@@ -251,6 +252,7 @@ class Specialiser:
 
         if isinstance(loop, ir.For):
             current = Number(int, code.get(counter))
+            current.limit = MODEST
             following = Number(int, code.integer("+", current.name, self._numbers.name(turns.step)))
             code.put(counter, following.name)
             truth: bool | str = code.integer("!=", current.name, self._numbers.name(turns.end))

@@ -14,6 +14,9 @@ Symbol: TypeAlias = Any
 Form: TypeAlias = dict["Number | None", float]  # the weight of each term of a sum; None is the constant term
 
 
+MODEST = 2**60  # a few ints of this size can be added with no check for overflow
+
+
 class Unsupported(Exception):
     """The statement is left to the interpreter, which may run it or find its error."""
 
@@ -32,6 +35,7 @@ class Number:
         numbers = [each for each in operands if isinstance(each, Number)]
         self.kind = kind
         self.name = name
+        self.limit = 2**63  # of its size, if it is an int
         self.inputs: frozenset[int] = frozenset().union(*(each.inputs for each in numbers))  # unchanging ones behind it
         self.varies: bool = not numbers or any(each.varies for each in numbers)  # it depends on more than those
         # A guess, used only to find the size of a range of indices. The compiled code checks that size.

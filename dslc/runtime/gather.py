@@ -8,7 +8,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import gather
 from dslc.runtime.base_session import BaseSession
 from dslc.runtime.blocks import exclusively_held, is_on_host, is_writable_on_host
-from dslc.values.matrix import TRACED, Matrix, Shape, constant_matrix, share
+from dslc.values.matrix import TRACED, Array, Matrix, Shape, constant_matrix, share
 
 _FEW_ROWS = 8  # one in this many, up to which a matrix keeps only the rows that were added to
 
@@ -17,16 +17,20 @@ def _is_dense_on_host(matrix: Matrix) -> bool:
     return is_on_host(matrix) and matrix.storage is not None and not matrix.storage.is_sparse
 
 
+def _has_repeats(offsets: Array) -> bool:
+    ordered = np.sort(offsets)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
 def write_lines(session: BaseSession, matrix: Matrix, lines: Matrix, positions: Matrix, axis: int) -> Matrix:
     """Of a position that comes several times, the last counts. An exclusive matrix is changed in place."""
     if session.sees_cells(positions):
         offsets = gather.offsets_of(session.peek(positions))
-        if not (offsets[1:] > offsets[:-1]).all():
+        if not (offsets[1:] > offsets[:-1]).all() and _has_repeats(offsets):
             from_end = np.unique(offsets[::-1], return_index=True)[1]
-            if len(from_end) < len(offsets):
-                kept = session.matrix(gather.column_of(len(offsets) - 1 - from_end))
-                lines = session.apply(gather.take, (lines, kept), (axis,))
-                positions = session.matrix(gather.column_of(offsets[::-1][from_end]))
+            kept = session.matrix(gather.column_of(len(offsets) - 1 - from_end))
+            lines = session.apply(gather.take, (lines, kept), (axis,))
+            positions = session.matrix(gather.column_of(offsets[::-1][from_end]))
     if is_writable_on_host(session, matrix) and all(map(_is_dense_on_host, (matrix, lines, positions))):
         result = exclusively_held(session, matrix)
         gather.put_in_place(np, session.storage(result).host, session.peek(lines), session.peek(positions), axis)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array
 
 _SECONDS_PER_LOOK = 2e-8  # that NumPy takes for one cell of the features
-_LOOKS_PER_TASK = 400_000
+_LOOKS_PER_TASK = 250_000
 _MAX_LANES = 8  # statistics that one pass adds up
 _WALKERS = 8  # rows that descend side by side, as each waits for its next node
 
@@ -112,14 +113,13 @@ def _render_descent(cell: str, ties_left: bool) -> str:
         for walker, row in zip(walkers, rows, strict=True):
             f.put(walker, f.integer("-", _whole(f, f.at(starts, row)), 1))
         with f.repeat() as go_on_if:
-            moved = "0"
+            ahead = [f.integer("^", at := f.get(each), f.word(f.word_at(table, at, 3), 2)) for each in walkers]
+            go_on_if(f.integer("!=", reduce(partial(f.integer, "|"), ahead), 0))
             for walker, row in zip(walkers, rows, strict=True):
-                node = f.word_at(table, at := f.get(walker), 3)
+                node = f.word_at(table, f.get(walker), 3)
                 value = one.cast(f.load(cell, f.past(f.past(cells, row, row_bytes), f.word(node, 0))), cell, "double")
                 goes_right = one.emit(">" if ties_left else ">=", [value, f.word(node, 1, float)])
-                f.put(walker, onward := f.integer("+", f.word(node, 2), f.convert(goes_right, bool, int)))
-                moved = f.integer("|", moved, f.integer("^", at, onward))
-            go_on_if(f.integer("!=", moved, 0))
+                f.put(walker, f.integer("+", f.word(node, 2), f.convert(goes_right, bool, int)))
         for walker, row in zip(walkers, rows, strict=True):
             leaf = f.convert(f.integer("+", f.get(walker), 1), int, float)
             f.store(cell, one.cast(leaf, "double", cell), f.at(result, row))

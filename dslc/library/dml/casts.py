@@ -22,6 +22,8 @@ builtin = Family(Effects.PURE, any_labels=True)
 @builtin("as.scalar", "castAsScalar", sizes=sizes.as_scalar, unwraps=True, takes_cell=True)
 def as_scalar(session: Recorder, target: Lazy) -> Lazy:
     """The value of a 1x1 matrix or frame, or of a list with one entry."""
+    if type(target) is float:
+        return target
     while type(target) is ListValue and target.length == 1:
         target = target.buffer[0]
     kind = type(target)

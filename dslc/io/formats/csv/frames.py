@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dslc.io.fields import column_words, schema_for, stacked
 from dslc.io.formats.csv import formulas
+from dslc.io.formats.csv.ahead import parsed_ahead
 from dslc.io.formats.csv.table import Batch, Table, csv_field
 from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
@@ -35,18 +36,29 @@ def read(path: Path, settings: Settings) -> Frame:
 def _pieces(table: Table, remaining: Iterator[Chunk]) -> Iterator[list[Array]]:
     """Runs of rows, as an array for each column."""
     for chunk in remaining:
-        is_whole = _has_tidy_quotes(chunk, table.sep)
-        if is_whole and table.is_worth_arrow(chunk) and not table.needs_every_field:
-            from dslc.io.formats.csv.plain import plain_columns
+        if table.is_worth_arrow(chunk):
+            yield from _pieces_in_parallel(table, chain([chunk], remaining))
+        else:
+            yield from _careful_pieces(table, chunk, remaining)
 
-            if columns := plain_columns(table, chunk):
-                table.count_plain_rows(len(columns[0]))
-                yield columns
-                continue
-        # Unless the chunk is known to end with a row, the rest of the data has to be split in one go.
-        for batch in table.batches([chunk] if is_whole else chain([chunk], remaining)):
-            schema = schema_for(table.settings, table.width)
-            yield [_column(table, batch, col, type_) for col, type_ in enumerate(schema)]
+
+def _pieces_in_parallel(table: Table, chunks: Iterator[Chunk]) -> Iterator[list[Array]]:
+    from dslc.io.formats.csv.plain import plain_columns
+
+    parsed = parsed_ahead(chunks, lambda chunk: _has_tidy_quotes(chunk, table.sep) and plain_columns(table, chunk))
+    for chunk, columns in parsed:
+        if columns and not table.needs_every_field:
+            table.count_plain_rows(len(columns[0]))
+            yield columns
+        else:
+            yield from _careful_pieces(table, chunk, (later for later, _ in parsed))
+
+
+def _careful_pieces(table: Table, chunk: Chunk, remaining: Iterator[Chunk]) -> Iterator[list[Array]]:
+    """Unless the chunk is known to end with a row, the rest of the data has to be split in one go."""
+    for batch in table.batches([chunk] if _has_tidy_quotes(chunk, table.sep) else chain([chunk], remaining)):
+        schema = schema_for(table.settings, table.width)
+        yield [_column(table, batch, col, type_) for col, type_ in enumerate(schema)]
 
 
 def _has_tidy_quotes(chunk: Chunk, sep: str) -> bool:

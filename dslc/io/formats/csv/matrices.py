@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from dslc.base.memory import require_memory
 from dslc.io.cells import dense_bands
 from dslc.io.data import Cells
 from dslc.io.fields import typed_column
+from dslc.io.formats.csv.ahead import parsed_ahead
 from dslc.io.formats.csv.table import Batch, Table, csv_field
 from dslc.io.numerals import NUMBER_CHARACTERS, numerals
 from dslc.io.parts import Chunk, chunks, open_bytes
@@ -23,7 +23,6 @@ from dslc.values.columns import CellError, objects
 from dslc.values.frames import default_names
 from dslc.values.matrix import Array
 
-_MAX_THREADS = 8
 _BYTES_PER_CELL = 4
 _MAX_GUESS = 1 << 28  # cells
 
@@ -81,24 +80,14 @@ def _numbers(table: Table, batch: Batch) -> Array:
 
 
 def _numbers_in_parallel(table: Table, first: Chunk, remaining: Iterator[Chunk]) -> Iterator[Array]:
-    from concurrent.futures import ThreadPoolExecutor
-
     from dslc.io.formats.csv.plain import plain_numbers
 
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
-    with ThreadPoolExecutor(threads) as pool:
-        ahead = deque(
-            (chunk, pool.submit(plain_numbers, table, chunk)) for chunk in [first, *islice(remaining, threads)]
-        )
-        while ahead:
-            chunk, parsing = ahead.popleft()
-            ahead.extend((later, pool.submit(plain_numbers, table, later)) for later in islice(remaining, 1))
-            numbers = parsing.result()
-            if numbers is None or table.needs_every_field:
-                yield from _careful_numbers(table, chunk)
-            else:
-                table.count_plain_rows(len(numbers) // table.width)
-                yield numbers
+    for chunk, numbers in parsed_ahead(chain([first], remaining), partial(plain_numbers, table)):
+        if numbers is None or table.needs_every_field:
+            yield from _careful_numbers(table, chunk)
+        else:
+            table.count_plain_rows(len(numbers) // table.width)
+            yield numbers
 
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:

@@ -76,6 +76,8 @@ def plain_columns(table: Table, chunk: Chunk) -> list[Array] | None:
             continue
         words = column.dictionary.to_pylist()
         words = list(map(str.strip, words)) if table.trims else words
+        if type_ == "STRING" and 2 * len(words) < len(column):
+            words = list(map(table.common_words.setdefault, words, words))
         if not columns and any(map(table.may_start_odd_row, words)):
             return None
         try:

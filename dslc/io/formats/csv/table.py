@@ -40,6 +40,7 @@ class Table:
         self.names: list[str] | None = None
         self.rows = 0
         self.first_line = Line(1, None)
+        self.common_words: dict[str, str] = {}  # so that equal texts are one object, also across chunks
         self._first_fields: list[str] = []
         self._last_row: tuple[Line, list[str]] | None = None
         self._blank_line: Line | None = None  # in a single column, the first one since the last row
