@@ -29,7 +29,9 @@ Block: TypeAlias = Any  # a vector, a two-dimensional array or Scattered
 def one_hot(codes: Array, width: int) -> Scattered:
     """A missing code gives a row of zeros."""
     rows = np.flatnonzero(~np.isnan(codes))
-    return Scattered(width, rows, codes[rows].astype(int) - 1, np.ones(len(rows)))
+    cols = (codes if len(rows) == len(codes) else codes[rows]).astype(int)
+    cols -= 1
+    return Scattered(width, rows, cols, np.broadcast_to(1.0, len(rows)))
 
 
 def hot_codes(cells: Any) -> Array:
@@ -85,7 +87,7 @@ def _from_slots(blocks: Sequence[Block], rows: int) -> Any:
     slots = np.cumsum([0, *(1 if type(block) is Scattered else block.shape[1] for block in blocks)]).tolist()
     index = np.int32 if max(rows * slots[-1], sum(widths)) < 2**31 else np.int64
     require_memory(16 * rows * slots[-1], f"the encoded {rows}x{sum(widths)} matrix")
-    values, places = np.zeros((rows, slots[-1])), np.zeros((rows, slots[-1]), index)
+    values, places = np.zeros((slots[-1], rows)).T, np.zeros((slots[-1], rows), index).T
     for block, slot, left in zip(blocks, slots, np.cumsum([0, *widths]).tolist(), strict=False):
         if type(block) is Scattered:
             filled = slice(None) if len(block.rows) == rows else block.rows
@@ -95,6 +97,7 @@ def _from_slots(blocks: Sequence[Block], rows: int) -> Any:
             values[:, taken], places[:, taken] = block, left + np.arange(block.shape[1])
     starts = np.arange(rows + 1, dtype=index) * slots[-1]
     cells = sparse.csr_array((values.ravel(), places.ravel(), starts), (rows, sum(widths)))
-    cells.eliminate_zeros()
+    if not cells.data.all():
+        cells.eliminate_zeros()
     cells.has_canonical_format = True
     return cells

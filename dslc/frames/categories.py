@@ -34,7 +34,7 @@ def categories(column: Array) -> Categories:
     samples = np.empty(count, np.intp)
     samples[index] = np.arange(len(column))
     found = _compared(column[samples])
-    return Categories(found.values, found.index.take(index))
+    return Categories(found.values, index if len(found.values) == count else found.index.take(index))
 
 
 def _by_bits(column: Array) -> tuple[Array, int]:

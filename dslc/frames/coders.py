@@ -67,7 +67,7 @@ class Recode(Coder):
     def learn(self, column: Array, type_: str) -> Block:
         found = categories(column)
         self._keep(dict(zip(columns.texts(found.values, type_), count(1))))
-        return np.where(found.index < 0, math.nan, found.index + 1.0)
+        return np.append(np.arange(1.0, len(found.values) + 1), math.nan).take(found.index)
 
     def _keep(self, codes: dict[str, int]) -> None:
         self.codes = codes

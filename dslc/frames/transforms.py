@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError, did_you_mean, plural
+from dslc.base.thresholds import THRESHOLDS
 from dslc.frames import blocks
 from dslc.frames.blocks import Block
 from dslc.frames.categories import categories
@@ -55,14 +56,19 @@ def _parsed(frame: Frame, spec: TransformSpec) -> Iterator[tuple[ColumnPlan, Arr
         yield plan, numbers, "FP64"
 
 
-def encode(frame: Frame, spec: TransformSpec, call: Caller) -> tuple[Any, Frame]:
-    """The matrix, dense or sparse, and the meta frame."""
-    encoded, entries, gaps = [], [], []
-    for plan, column, type_ in _parsed(frame, spec):
-        coder = coder_for(plan, None)
-        codes = coder.learn(column, type_)
+def encode(frame: Frame, spec: TransformSpec, call: Caller, on_threads: Callable[..., Any]) -> tuple[Any, Frame]:
+    """The matrix, dense or sparse, and the meta frame. `on_threads` is a `map` that may use several."""
+
+    def learn(parsed: tuple[ColumnPlan, Array, str]) -> tuple[Coder, Block, float | None]:
+        plan, column, type_ = parsed
+        codes = (coder := coder_for(plan, None)).learn(column, type_)
         fill = _learn_fill(coder, column, type_) if plan.impute else None
-        encoded.append(_finished(coder, codes, fill, frame.shape.rows, call))
+        return coder, _expanded(coder, codes, fill), fill
+
+    encoded, entries, gaps, parsed = [], [], [], list(_parsed(frame, spec))
+    learnt = (on_threads if frame.shape.rows >= THRESHOLDS.arrow_hashed_cells else map)(learn, parsed)
+    for (plan, column, _), (coder, block, fill) in zip(parsed, learnt, strict=True):
+        encoded.append(_finished(coder, block, frame.shape.rows, call))
         entries.append(coder.entries() + ([] if fill is None else [fill_entry(fill)]))
         if plan.omit:
             gaps.append(columns.missing(column))
@@ -118,7 +124,7 @@ def apply(frame: Frame, spec: TransformSpec, meta: Frame, embedding: Array | Non
         if plan.impute and fill is None:
             raise _foreign_meta(plan, "impute")
         codes = coder.encode(column, type_)
-        encoded.append(_finished(coder, codes, fill if plan.impute else None, frame.shape.rows, call))
+        encoded.append(_finished(coder, _expanded(coder, codes, fill if plan.impute else None), frame.shape.rows, call))
         if plan.omit:
             gaps.append(columns.missing(column))
     return _matrix(encoded, gaps, frame.shape.rows)
@@ -155,11 +161,14 @@ def _code_of_constant(coder: Coder, type_: str) -> float:
         raise ScriptError(f"the value to impute in column {plan.name}: {error.problem}") from None
 
 
-def _finished(coder: Coder, codes: Block, fill: float | None, rows: int, call: Caller) -> Block:
-    plan = coder.plan
+def _expanded(coder: Coder, codes: Block, fill: float | None) -> Block:
     if fill is not None:
         codes = np.where(np.isnan(codes), fill, codes)
-    block = blocks.one_hot(codes, coder.size) if plan.one_hot else codes
+    return blocks.one_hot(codes, coder.size) if coder.plan.one_hot else codes
+
+
+def _finished(coder: Coder, block: Block, rows: int, call: Caller) -> Block:
+    plan = coder.plan
     if plan.function is None:
         return block
     result = call(plan.function, blocks.assembled([block], rows))

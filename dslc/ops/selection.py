@@ -76,7 +76,7 @@ sort_rows.gradient(lambda g, y, cells, *order: [scatter_lines(g, sorting_order(c
 @workspace(1)
 def keep_marked(xp: Array, cells: Array, marks: Array, axis: int) -> Array:
     """The rows (axis 0) or columns (axis 1) whose cell in the vector `marks` is not zero."""
-    return np.compress(marks.ravel() != 0, cells, axis=axis)
+    return cells if marks.all() else np.compress(marks.ravel() != 0, cells, axis=axis)
 
 
 @op()

@@ -43,7 +43,8 @@ def encode(scope: Scope, target: Frame, spec: str) -> tuple[Matrix, Frame]:
     """
     from dslc.frames import transforms
 
-    cells, meta = transforms.encode(target, _spec(scope.session, spec, target), partial(_call, scope))
+    plans, threads = _spec(scope.session, spec, target), scope.session.engine.host.threads
+    cells, meta = transforms.encode(target, plans, partial(_call, scope), threads.map)
     return scope.session.matrix(cells), meta
 
 
