@@ -69,6 +69,13 @@ def contingency(
 
     sparse = prefers_sparse(shape, count)
     require_memory(8 * (shape.rows if sparse else shape.cells), f"a {shape} table")
+    if shape.cells > np.iinfo(np.intp).max:  # too many to number
+        from scipy.sparse import csr_array
+
+        down, across, amounts = (np.broadcast_to(each, count) for each in (down, across, amounts))
+        sums = csr_array((amounts, (down, across)), shape, float)
+        sums.eliminate_zeros()
+        return sums
     places = down if len(down) == count else np.full(count, down[0])
     places *= shape.cols
     places += across

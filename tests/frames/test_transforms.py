@@ -184,7 +184,7 @@ def test_many_categories_stay_sparse():
     rows = 100_000
     frame = Frame([columns.objects(map(str, range(rows))), np.arange(rows) % 2], ["STRING", "INT64"])
     spec = TransformSpec("{dummycode: [C1], omit: [C2]}", frame.names)
-    matrix, meta = transforms.encode(frame, spec, call=None)
+    matrix, meta = transforms.encode(frame, spec, call=None, on_threads=map)
     assert sparse.issparse(matrix)
     assert (matrix.shape, matrix.nnz) == ((rows, rows + 1), rows * 1.5)
     assert cells_of(transforms.decode(matrix, spec, meta)) == cells_of(frame)

@@ -165,7 +165,7 @@ ARGUMENTS = {
     **dict.fromkeys([reduce.mean, reduce.variance], _reduction),
     **dict.fromkeys([selection.distinct, selection.distinct_count], _by_scope),
     **dict.fromkeys([selection.column_of_largest, selection.column_of_smallest], _alone),
-    **dict.fromkeys([reorg.transpose, structure.reverse_rows], _alone),
+    **dict.fromkeys([reorg.transpose, structure.reverse_rows, selection.non_zero_cells], _alone),
     **dict.fromkeys([scans.running_sum, scans.running_product, selection.drop_empty], _along_an_axis),
     **dict.fromkeys([scans.running_minimum, scans.running_maximum], _along_an_axis),
     **dict.fromkeys([selection.sorting_order, selection.sort_rows], _sorting),
