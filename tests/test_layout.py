@@ -11,8 +11,8 @@ import pytest
 import dslc
 
 ROOT = Path(dslc.__file__).parent
-LAYERS = ["base", "values", "ops", "frames", "hops", "lops", "backends", "runtime", "io", "library", "ir", "compile"]
-LAYERS += ["hot_loops", "parfor", "dry_run", "probes", "frontend", "interactive", "api", "systemds", "cli"]
+LAYERS = ["base", "values", "ops", "frames", "hops", "lops", "backends", "runtime", "io", "library", "ir", "export"]
+LAYERS += ["compile", "hot_loops", "parfor", "dry_run", "probes", "frontend", "interactive", "api", "systemds", "cli"]
 OWNERS = {
     "lark": "dslc.frontend.",
     "cupy": "dslc.backends.cuda.",
@@ -68,4 +68,4 @@ def test_a_short_script_that_has_run_before_loads_nothing_heavy(tmp_path):
     for _ in range(2):
         loaded = subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True, check=True).stdout.split()
     assert loaded[0] == "hello"
-    assert {*OWNERS, "scipy", "pyarrow", "tomllib", "dslc.lops", "dslc.dry_run.walker"} & set(loaded) == set()
+    assert {*OWNERS, "scipy", "pyarrow", "tomllib", "onnx", "dslc.lops", "dslc.dry_run.walker"} & set(loaded) == set()

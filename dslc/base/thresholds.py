@@ -132,6 +132,7 @@ class Thresholds:
     arrow_formatting_numbers: int = 100_000  # the same for numbers that are written
     arrow_hashed_cells: int = 100_000  # in a column whose distinct values are looked for
     tensor_chunk_cells: int = 1 << 17  # that are read and converted at a time, so that they stay in cache
+    max_onnx_bytes: int = 2_000_000_000  # of weights inside the file, which as a whole must stay under 2 GiB
     hub_commit_seconds: int = 60  # for which a branch on the hub is taken to name the same commit
     max_source_depth: int = 200  # files that source each other, each on Python's stack
     max_cache_section_bytes: int = 200_000_000  # on disk, beyond which old entries go

@@ -260,6 +260,11 @@ class _Scope(NamedTuple):
     def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]:
         return self.program.call(self.unit, name, arguments, named)
 
+    def export(self, name: str, file: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> None:
+        from dslc.export.model import export
+
+        export(self.program, self.session, self.unit, name, file, arguments, named)
+
     def result_names(self, name: str) -> list[str] | None:
         callee = self.program.callee(self.unit, name)
         return [each.name for each in callee.function.results] if isinstance(callee, Routine) else None

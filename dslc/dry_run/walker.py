@@ -199,6 +199,9 @@ class Walker:
             return (self._eval(first, arguments[1:]),)
         if builtin.differentiates and type(first) is str and self._eval_is_safe:
             return self._differentiate(builtin, first, arguments[builtin.passes_on_from :])
+        if builtin.name == "writeOnnx" and type(first) is str and self._eval_is_safe:
+            passed_on = arguments[builtin.passes_on_from :]
+            self._call_by_name(first, [each.value for each in passed_on], [each.label for each in passed_on])
         results = call_builtin(self._session, builtin, arguments)
         if results.guessed:
             self._effort.guessed_ops += any(kind_of(each) is Matrix for each in results.values)

@@ -72,6 +72,9 @@ class Scope(Protocol):
 
     def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]: ...
 
+    def export(self, name: str, file: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> None:
+        """Write the call as an ONNX model."""
+
     def result_names(self, name: str) -> list[str] | None: ...
 
     def signature(self, name: str) -> Signature: ...

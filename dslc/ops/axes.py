@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import op
 from dslc.ops.strides import Runs, Strides, merged, run_of, split
 from dslc.values.matrix import Array, Shape
@@ -78,3 +79,15 @@ def move_axes(xp: Array, cells: Array, how: Move) -> Array:
     result = xp.empty([axis.size for axis in after], cells.dtype)
     result[...] = turned.reshape([axis.size if axis in before else 1 for axis in after])
     return result.reshape(how.after.shape)
+
+
+@move_axes.export
+def exported_move(onnx: Graph, cells: Tensor | str, how: Move) -> str:
+    before, after = ([axis for axis in form.axes if axis.size != 1] for form in how)
+    order = [before.index(axis) for axis in after if axis in before]
+    if order != sorted(order):
+        cells = onnx("Transpose", onnx.reshape(cells, [axis.size for axis in before]), perm=order)
+    if how.repeats:
+        gapped = onnx.reshape(cells, [axis.size if axis in before else 1 for axis in after])
+        cells = onnx("Expand", gapped, [axis.size for axis in after])
+    return onnx.reshape(cells, how.after.shape)

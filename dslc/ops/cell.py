@@ -141,5 +141,10 @@ normal_cdf = CellOp(
     costly=True,
 )
 
+# ONNX has these whole, which runs faster than their formulas would.
+relu.export(lambda onnx, a: onnx("Relu", a))
+erf.export(lambda onnx, a: onnx("Erf", a))
+normal_cdf.export(lambda onnx, a: onnx("Mul", onnx("Add", onnx("Erf", onnx("Div", a, math.sqrt(2))), 1), 0.5))
+
 OPERATORS.update({"+": add, "-": subtract, "*": chain_multiply, "/": chain_divide, "unary -": negate})
 OPERATORS.update({">": greater, ">=": greater_equal, "<": less, "<=": less_equal})

@@ -76,3 +76,4 @@ def depthwise_backward_filter(xp: Array, images: Array, gradients: Array, filter
 
 
 nn.link_gradients(depthwise, depthwise_backward_data, depthwise_backward_filter)
+nn.link_exports(depthwise, depthwise_backward_data, is_depthwise=True)

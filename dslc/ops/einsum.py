@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dslc.base.errors import ScriptError, ShapeError, plural
 from dslc.base.lazy import np
 from dslc.ops.axes import Axis, Form, Group, Move, move_axes, size_of
+from dslc.ops.onnx_graph import Graph
 from dslc.ops.op import Op, op
 from dslc.ops.structure import diagonal_matrix
 from dslc.ops.terms import Term
@@ -83,19 +84,34 @@ def _multiply_adds(*shapes_then_equation: Any) -> int:
     return size_of(equation.axes) if len(equation.operands) == 2 else 0
 
 
+def _in_letters(equation: Equation) -> str:
+    letters = dict(zip(equation.axes, ascii_letters, strict=False))
+    *given, wanted = ("".join(letters[axis] for axis in form.axes) for form in (*equation.operands, equation.result))
+    return f"{','.join(given)}->{wanted}"
+
+
 @op(_result_shape, portable=True, multiply_adds=_multiply_adds)
 def contract(xp: Array, *operands_then_equation: Any) -> Array:
     *operands, equation = operands_then_equation
-    letters, shape = dict(zip(equation.axes, ascii_letters, strict=False)), equation.result.shape
-    *given, wanted = ("".join(letters[axis] for axis in form.axes) for form in (*equation.operands, equation.result))
+    shape = equation.result.shape
     tensors = [
         cells.reshape([axis.size for axis in form.axes])
         for cells, form in zip(operands, equation.operands, strict=True)
     ]
     room = max(INTERMEDIATE_CELLS, shape.cells, *(cells.size for cells in operands))
     search = ("greedy", room) if xp is np else True  # CuPy's own limit is higher still
-    result = xp.einsum(f"{','.join(given)}->{wanted}", *tensors, optimize=search)
+    result = xp.einsum(_in_letters(equation), *tensors, optimize=search)
     return xp.asarray(result).reshape(shape).copy()  # einsum may give a view
+
+
+@contract.export
+def _(onnx: Graph, *operands_then_equation: Any) -> str:
+    *operands, equation = operands_then_equation
+    tensors = [
+        onnx.reshape(cells, [axis.size for axis in form.axes])
+        for cells, form in zip(operands, equation.operands, strict=True)
+    ]
+    return onnx.reshape(onnx("Einsum", *tensors, equation=_in_letters(equation)), equation.result.shape)
 
 
 @contract.gradient

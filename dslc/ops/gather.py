@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import LIKE_FIRST, op, same_shape
 from dslc.ops.reorg import zeros
 from dslc.ops.terms import Term
@@ -27,6 +28,14 @@ def take(xp: Array, cells: Array, positions: Array, axis: int) -> Array:
     if not cells.flags.c_contiguous:
         return cells.T.take(offsets_of(positions), axis=1 - axis).T
     return cells.take(offsets_of(positions), axis=axis)
+
+
+@take.export
+def _(onnx: Graph, cells: Tensor, positions: Tensor, axis: int) -> str:
+    """ONNX would count a position below 1 from the end. One beyond the end makes the runtime refuse it."""
+    flat = onnx.reshape(positions, [positions.shape.cells])
+    is_inside, offsets = onnx("GreaterOrEqual", flat, 1), onnx("Sub", onnx.integers(flat), [1])
+    return onnx("Gather", cells, onnx("Where", is_inside, offsets, [cells.shape[axis]]), axis=axis)
 
 
 @op(same_shape, portable=True, orders=("", LIKE_FIRST))

@@ -26,3 +26,4 @@ def matmul(xp: Array, left: Array, right: Array) -> Array:
 
 OPERATORS["@"] = matmul
 matmul.gradient(lambda g, y, left, right: [g @ right.t, left.t @ g])
+matmul.export(lambda onnx, left, right: onnx("MatMul", left, right))

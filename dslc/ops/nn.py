@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from dslc.base.errors import ShapeError
 from dslc.ops import cell
 from dslc.ops.channels import bias_add
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import Op, op
 from dslc.ops.terms import Term
 from dslc.ops.windows import Tap, Window
@@ -134,6 +137,41 @@ def link_gradients(forward: Op, backward_data: Op, backward_filter: Op) -> None:
 
 
 link_gradients(conv2d, conv2d_backward_data, conv2d_backward_filter)
+
+
+def _sliding(window: Window) -> dict[str, Any]:
+    down, across = window.down, window.across
+    strides, pads = [down.stride, across.stride], [down.pad, across.pad] * 2
+    return {"kernel_shape": [down.taps, across.taps], "strides": strides, "pads": pads}
+
+
+def _exported_images(onnx: Graph, images: Tensor, window: Window) -> str:
+    return onnx.reshape(images, [images.shape.rows, window.channels, window.down.size, window.across.size])
+
+
+def link_exports(forward: Op, backward_data: Op, is_depthwise: bool) -> None:
+    def taps_of(onnx: Graph, filters: Tensor, window: Window) -> str:
+        depth = 1 if is_depthwise else window.channels
+        return onnx.reshape(filters, [filters.shape.rows, depth, window.down.taps, window.across.taps])
+
+    def settings(window: Window) -> dict[str, Any]:
+        return {"group": window.channels if is_depthwise else 1, **_sliding(window)}
+
+    @forward.export
+    def _(onnx: Graph, images: Tensor, filters: Tensor, window: Window) -> str:
+        maps = onnx("Conv", _exported_images(onnx, images, window), taps_of(onnx, filters, window), **settings(window))
+        return onnx.reshape(maps, [images.shape.rows, filters.shape.rows * window.out_pixels])
+
+    @backward_data.export
+    def _(onnx: Graph, filters: Tensor, gradients: Tensor, window: Window) -> str:
+        maps = onnx.reshape(gradients, [gradients.shape.rows, filters.shape.rows, window.down.out, window.across.out])
+        unreached = [each.size + 2 * each.pad - each.taps - (each.out - 1) * each.stride for each in window[1:]]
+        taps = taps_of(onnx, filters, window)
+        images = onnx("ConvTranspose", maps, taps, output_padding=unreached, **settings(window))
+        return onnx.reshape(images, [gradients.shape.rows, window.channels * window.pixels])
+
+
+link_exports(conv2d, conv2d_backward_data, is_depthwise=False)
 
 
 def _kept_taps(rows: range, cols: range) -> tuple[slice, slice]:
@@ -266,3 +304,15 @@ def avg_pool_backward(xp: Array, gradients: Array, images: int, window: Window) 
 
 avg_pool.gradient(lambda g, y, images, window: [avg_pool_backward(g, params=[images.shape.rows, window])])
 avg_pool_backward.gradient(lambda g, y, maps, images, window: [avg_pool(g, params=[window])])
+
+
+def _exported_pool(operator: str, padding: float, onnx: Graph, images: Tensor, window: Window, **more: int) -> str:
+    source, settings = _exported_images(onnx, images, window), _sliding(window)
+    if any(type(each.pad) is type(each.taps) is int and each.pad >= each.taps for each in window[1:]):
+        source = onnx("Pad", source, settings.pop("pads"), padding, [2, 3])  # a pool cannot pad by a whole window
+    pooled = onnx(operator, source, **settings, **more)
+    return onnx.reshape(pooled, [images.shape.rows, window.channels * window.out_pixels])
+
+
+max_pool.export(partial(_exported_pool, "MaxPool", -math.inf))
+avg_pool.export(partial(_exported_pool, "AveragePool", 0.0, count_include_pad=1))

@@ -41,6 +41,9 @@ class Op:
     Its gradient is called as `rule(g, y, *operands, *parameters)` on terms, where `y` is the result and `g` the
     gradient that reaches it; both are tuples if the results are. It gives a term for each operand. None, or leaving
     out the last ones, says that small changes of that operand change nothing.
+
+    Its export is called as `rule(onnx, *operands, *parameters)` on a graph and tensors (see onnx_graph.py), and gives
+    the name of the result. A cell op and an op with an expansion need none.
     """
 
     def __init__(
@@ -70,6 +73,7 @@ class Op:
         # `expansion(apply, *operands, *parameters)` gives the same by other ops, wherever it has no kernel of its own.
         self.expansion: Callable[..., Any] | None = None
         self.gradient_rule: Gradient | None = None
+        self.export_rule: Callable[..., str] | None = None
 
     def expands(self, expansion: _Kernel) -> _Kernel:
         self.expansion = expansion
@@ -77,6 +81,10 @@ class Op:
 
     def gradient(self, rule: Gradient) -> Gradient:
         self.gradient_rule = rule
+        return rule
+
+    def export(self, rule: _Kernel) -> _Kernel:
+        self.export_rule = rule
         return rule
 
     def __call__(self, *operands: Term | float, params: Sequence[Any] = ()) -> Term:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from dslc.ops import cell
-from dslc.ops.axes import Axis, Form, Move, move_axes
+from dslc.ops.axes import Axis, Form, Move, exported_move, move_axes
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import Apply, Op, composite
 from dslc.ops.reorg import ones
 from dslc.ops.scaled import scaled_products, unscaled
@@ -106,6 +108,18 @@ smallest = Reduction("min", cell.minimum, math.inf)
 largest = Reduction("max", cell.maximum, -math.inf)
 
 
+def _exported_fold(operator: str, onnx: Graph, cells: Tensor, scope: Scope) -> str:
+    if scope.spread is None:
+        return onnx(operator, cells, [0, 1] if scope == ALL else [_AXIS[scope]])
+    lines = exported_move(onnx, cells, scope.lines(cells.shape))
+    return onnx.reshape(onnx(operator, lines, [1]), scope.result(cells.shape))
+
+
+total.export(partial(_exported_fold, "ReduceSum"))
+smallest.export(partial(_exported_fold, "ReduceMin"))
+largest.export(partial(_exported_fold, "ReduceMax"))
+
+
 def _spread(results: Term, cells: Term, scope: Scope) -> Term:
     """Each result at all the cells that it stems from. Huge zeros would be sparse, and adding to them dense work."""
     return cell.multiply(ones(cells.shape), scope.at_cells(Term, results))
@@ -140,6 +154,7 @@ def _product(xp: Array, cells: Array, scope: Scope) -> Array:
 
 
 product = Op("prod", reduced, _product, portable=True)
+product.export(partial(_exported_fold, "ReduceProd"))
 
 
 @product.gradient
@@ -190,6 +205,16 @@ def variance(apply: Apply, cells: Any, scope: Scope) -> Any:
     shape = Shape(*cells.shape)
     squares = squared_deviations(apply, cells, scope.count(shape), scope)
     return apply(cell.divide, [squares, degrees_of_freedom(shape, scope)], ())
+
+
+@variance.export
+def _(onnx: Graph, cells: Tensor, scope: Scope) -> str:
+    """The expansion's divisor makes an exception of a single value, which the model must make when it runs."""
+    means = _exported_fold("ReduceMean", onnx, cells, scope)
+    deviations = onnx("Sub", cells, exported_move(onnx, means, scope.spread) if scope.spread else means)
+    squares = _exported_fold("ReduceSumSquare", onnx, Tensor(deviations, cells.shape), scope)
+    count = scope.count(cells.shape)
+    return onnx("Div", squares, onnx("Max", count - 1, 1) if count != 0 else 0)
 
 
 @variance.gradient

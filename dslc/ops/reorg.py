@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import accumulate
 
 from dslc.base.errors import ShapeError
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import LIKE_FIRST, Op, op, same_shape
 from dslc.ops.strides import Strides
 from dslc.ops.terms import OPERATORS, Term
@@ -20,6 +21,9 @@ def fill(xp: Array, value: float, shape: Shape) -> Array:
     return xp.full(shape, value)
 
 
+fill.export(lambda onnx, value, shape: onnx("Expand", value, list(shape)))
+
+
 def zeros(shape: Shape) -> Term:
     return fill(0.0, params=[shape])
 
@@ -33,6 +37,12 @@ def sequence(xp: Array, first: float, step: float, shape: Shape) -> Array:
     return (first + step * xp.arange(shape.rows, dtype="float64")).reshape(shape)
 
 
+@sequence.export
+def _(onnx: Graph, first: float, step: float, shape: Shape) -> str:
+    offsets = onnx("Range", *(onnx.integer(each) for each in (0, shape.rows, 1)))
+    return onnx.reshape(onnx("Add", onnx("Mul", onnx.floats(offsets), step), first), shape)
+
+
 @op(lambda cells: Shape(cells.cols, cells.rows), portable=True, view=True, moves=Strides.transposed)
 def transpose(xp: Array, cells: Array) -> Array:
     return cells.T
@@ -40,6 +50,7 @@ def transpose(xp: Array, cells: Array) -> Array:
 
 OPERATORS["t"] = transpose
 transpose.gradient(lambda g, y, cells: [g.t])
+transpose.export(lambda onnx, cells: onnx("Transpose", cells, perm=[1, 0]))
 
 
 def _same_cell_count(old: Shape, new: Shape) -> Shape:
@@ -55,6 +66,7 @@ def reshape(xp: Array, cells: Array, shape: Shape) -> Array:
 
 
 reshape.gradient(lambda g, y, cells, shape: [reshape(g, params=[cells.shape])])
+reshape.export(lambda onnx, cells, shape: onnx.reshape(cells, shape))
 
 
 @op(given_shape, portable=True, moves=Strides.block)
@@ -70,6 +82,28 @@ def insert(xp: Array, cells: Array, block: Array, top: int, left: int) -> Array:
 
 
 window.gradient(lambda g, y, cells, top, left, shape: [insert(zeros(cells.shape), g, top, left)])
+
+
+@window.export
+def _(onnx: Graph, cells: Tensor, top: int, left: int, shape: Shape) -> str:
+    block = cells.name
+    for axis, start in enumerate((top, left)):
+        if shape[axis] != cells.shape[axis]:
+            block = onnx.slice(block, axis, start, start + shape[axis])
+    return block
+
+
+@insert.export
+def _(onnx: Graph, cells: Tensor, block: Tensor, top: int, left: int) -> str:
+    def between(whole: str, part: str, axis: int, start: int) -> str:
+        stop, end = start + block.shape[axis], cells.shape[axis]
+        before = [onnx.slice(whole, axis, 0, start)] if start != 0 else []
+        after = [onnx.slice(whole, axis, stop, end)] if stop != end else []
+        return onnx("Concat", *before, part, *after, axis=axis) if before or after else part
+
+    is_as_wide, is_as_high = block.shape.cols == cells.shape.cols, block.shape.rows == cells.shape.rows
+    band = cells.name if is_as_wide or is_as_high else onnx.slice(cells, 0, top, top + block.shape.rows)
+    return between(cells.name, between(band, block.name, 1, left), 0, top)
 
 
 @insert.gradient
@@ -101,6 +135,9 @@ def join_columns(xp: Array, *parts: Array) -> Array:
     return xp.concatenate(parts, axis=1)
 
 
+join_columns.export(lambda onnx, *parts: onnx("Concat", *parts, axis=1))
+
+
 @join_columns.gradient
 def _(g: Term, y: Term, *parts: Term) -> list[Term]:
     lefts = accumulate((part.shape.cols for part in parts), initial=0)
@@ -114,6 +151,9 @@ append_columns = Op("append_columns", _side_by_side, join_columns.kernel, portab
 @op(_stacked, portable=True)
 def join_rows(xp: Array, *parts: Array) -> Array:
     return xp.concatenate(parts, axis=0)
+
+
+join_rows.export(lambda onnx, *parts: onnx("Concat", *parts, axis=0))
 
 
 @join_rows.gradient

@@ -29,6 +29,7 @@ def _sums_to_the_end(cells: Term, axis: int) -> Term:
 
 
 running_sum.gradient(lambda g, y, cells, axis: [_sums_to_the_end(g, axis)])
+running_sum.export(lambda onnx, cells, axis: onnx("CumSum", cells, onnx.integer(axis)))
 
 
 @op(same_shape, portable=True)

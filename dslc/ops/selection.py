@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from dslc.base.errors import ShapeError
 from dslc.ops import cell
 from dslc.ops.gather import scatter_lines
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import op, same_shape, stepwise
 from dslc.ops.reduce import ALL, EACH_COLUMN, EACH_ROW, Scope, reduced, total
 from dslc.ops.reorg import window
@@ -52,6 +54,15 @@ def column_of_smallest(xp: Array, cells: Array) -> Array:
 
 column_of_largest.gradient(stepwise)
 column_of_smallest.gradient(stepwise)
+
+
+def _exported_column(operator: str, for_nan: float, onnx: Graph, cells: Tensor) -> str:
+    numbers = onnx("Where", onnx("IsNaN", cells), for_nan, cells)
+    return onnx("Add", onnx.floats(onnx(operator, numbers, axis=1, select_last_index=1)), 1)
+
+
+column_of_largest.export(partial(_exported_column, "ArgMax", -math.inf))
+column_of_smallest.export(partial(_exported_column, "ArgMin", math.inf))
 
 
 @op(_one_for_each_row)

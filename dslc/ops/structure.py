@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dslc.base.errors import ShapeError
 from dslc.base.lazy import np
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import op, same_shape
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
@@ -20,6 +21,9 @@ def require_square(shape: Shape) -> Shape:
 @op(lambda cells: Shape(require_square(cells).rows, 1), portable=True)
 def diagonal(xp: Array, cells: Array) -> Array:
     return cells.diagonal().copy().reshape(cells.shape[0], 1)
+
+
+diagonal.export(lambda onnx, cells: onnx.reshape(onnx("Einsum", cells, equation="ii->i"), [cells.shape.rows, 1]))
 
 
 @op(lists_cells=True)
@@ -49,6 +53,12 @@ def triangle(xp: Array, cells: Array, lower: bool, with_diagonal: bool) -> Array
 triangle.gradient(lambda g, y, cells, *sides: [triangle(g, params=sides)])
 
 
+@triangle.export
+def _(onnx: Graph, cells: Tensor, lower: bool, with_diagonal: bool) -> str:
+    offset = 0 if with_diagonal else -1 if lower else 1
+    return onnx("Trilu", cells, onnx.integer(offset), upper=int(not lower))
+
+
 def symmetric_from_lower(cells: Term) -> Term:
     return triangle(cells, params=[True, True]) + triangle(cells, params=[True, False]).t
 
@@ -59,6 +69,7 @@ def reverse_rows(xp: Array, cells: Array) -> Array:
 
 
 reverse_rows.gradient(lambda g, y, cells: [reverse_rows(g)])
+reverse_rows.export(lambda onnx, cells: onnx("Slice", cells, [-1], [-(2**62)], [0], [-1]))
 
 
 @op(same_shape, portable=True)
@@ -69,3 +80,9 @@ def roll_rows(xp: Array, cells: Array, shift: int) -> Array:
 
 
 roll_rows.gradient(lambda g, y, cells, shift: [reverse_rows(roll_rows(reverse_rows(g), shift))])
+
+
+@roll_rows.export
+def _(onnx: Graph, cells: Tensor, shift: int) -> str:
+    cut = cells.shape.rows - shift
+    return onnx("Concat", onnx.slice(cells, 0, cut, cells.shape.rows), onnx.slice(cells, 0, 0, cut), axis=0)

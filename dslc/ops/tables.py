@@ -6,6 +6,7 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import op
 from dslc.ops.reduce import ALL, total
 from dslc.ops.reorg import zeros
@@ -120,3 +121,18 @@ def _(g: Term, y: Term, rows: Term, cols: Term, weights: Term, *size: int | None
     if weights.shape == picked.shape:
         return [None, None, picked]
     return [None, None, total(picked, params=[ALL]) if weights.shape.cells == 1 else zeros(weights.shape) + picked]
+
+
+@contingency.export
+def _(onnx: Graph, rows: Tensor | float, cols: Tensor | float, weights: Tensor | float, height: int, width: int) -> str:
+    """Only for a given size. What is dropped goes to a spare cell, and a position below 1 beyond that, which fails."""
+    given = (rows, cols, weights)
+    shape, spare = next(each.shape for each in given if isinstance(each, Tensor)), height * width
+    down, across, amounts = (onnx.reshape(onnx("Expand", each, list(shape)), [shape.cells]) for each in given)
+    is_inside = onnx("And", onnx("Less", down, height + 1), onnx("Less", across, width + 1))
+    is_kept = onnx("And", is_inside, onnx("Equal", amounts, amounts))
+    is_wrong = onnx("Or", onnx("Less", down, 1), onnx("Less", across, 1))
+    places = onnx("Sub", onnx("Add", onnx("Mul", onnx.integers(down), [width]), onnx.integers(across)), [width + 1])
+    places = onnx("Where", is_wrong, [spare + 1], onnx("Where", is_kept, places, [spare]))
+    sums = onnx("ScatterElements", onnx("Expand", 0, [spare + 1]), places, amounts, reduction="add")
+    return onnx.reshape(onnx.slice(sums, 0, 0, spare), [height, width])

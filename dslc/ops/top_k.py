@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dslc.base.errors import ShapeError
+from dslc.ops.onnx_graph import Graph, Tensor
 from dslc.ops.op import op, stepwise
 from dslc.ops.scatter import counting, scatter_cells
 from dslc.ops.terms import Term
@@ -41,12 +42,18 @@ def top_columns(xp: Array, cells: Array, k: int) -> Array:
 
 
 top_columns.gradient(stepwise)
+top_columns.export(lambda onnx, cells, k: onnx("Add", onnx.floats(onnx("TopK", cells, [k], outputs=2)), 1))
 
 
 @op(lambda cells, columns: columns)
 def take_in_rows(xp: Array, cells: Array, columns: Array) -> Array:
     """From each row, the cells that the same row of `columns` names. They count from 1, and lie inside."""
     return np.take_along_axis(cells, columns.astype(np.int64) - 1, axis=1)
+
+
+@take_in_rows.export
+def _(onnx: Graph, cells: Tensor, columns: Tensor) -> str:
+    return onnx("GatherElements", cells, onnx("Sub", onnx.integers(columns), [1]), axis=1)
 
 
 @take_in_rows.gradient
