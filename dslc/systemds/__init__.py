@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from dslc.base.extras import how_to_install
+
 if TYPE_CHECKING:
     from dslc.systemds.context import SystemDSContext
 
@@ -16,7 +18,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'dslc.systemds' has no attribute {name!r}")
         if find_spec("systemds") is None:
-            raise ImportError('dslc.systemds needs the package systemds; install it with: pip install "dslc[systemds]"')
+            raise ImportError(f"dslc.systemds needs the package systemds; {how_to_install('systemds')}")
         from dslc.systemds.context import SystemDSContext
 
         return SystemDSContext

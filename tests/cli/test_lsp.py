@@ -187,4 +187,4 @@ def test_daphnedsl_gets_diagnostics_too(editor):
 
 def test_without_pygls_it_names_the_extra(dslc, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygls", None)
-    assert 'pip install "dslc[lsp]"' in dslc.command("lsp").err
+    assert 'pip install "pygls>=2"' in dslc.command("lsp").err
