@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from dslc.values.kinds import Value
 from dslc.values.lists import ListValue, list_of
 from dslc.values.matrix import MAX_SIDE, Array, Matrix, Shape, constant_matrix
 from dslc.values.scalars import INT_MAX, INT_MIN
+from dslc.values.tensor_forms import Form, remember
 from dslc.values.value_types import BY_WORD, UI64, HostMatrix, Wide
 
 FORMAT, VERSION = "dslc workspace", 1
@@ -54,6 +56,7 @@ def save(workspace: Workspace, name: str) -> None:
             "variables": {name: writer.number(value) for name, value in workspace.variables.items()},
             "value_types": {name: each.word for name, each in workspace.value_types.items()},
             "values": writer.values,
+            "tensor_forms": workspace.session.tensor_forms,
         }
         archive.writestr(_INDEX, json.dumps(index, indent=1, allow_nan=False))
 
@@ -80,6 +83,7 @@ def restore(workspace: Workspace, name: str) -> list[str]:
             types = {name: BY_WORD[word] for name, word in index.get("value_types", {}).items()}
             workspace.assign({name: Held(values[at], types.get(name)) for name, at in index["variables"].items()})
             _restore_code(index, workspace, path)
+            _restore_forms(index.get("tensor_forms", {}), workspace.session)
             return list(index["variables"])
     except OSError as error:
         raise ScriptError(f"cannot read {name}: {error.strerror or error}") from None
@@ -111,6 +115,14 @@ def _restore_code(index: dict[str, Any], workspace: Workspace, path: Path) -> No
         source = Source(record["name"], record["text"])
         _require(_are_names([*source], 2) and _are_names(record["names"], len(record["names"])))
         workspace.adopt(workspace.loader.load_functions(source, record["names"], workspace.known))
+
+
+def _restore_forms(stored: dict[str, Any], session: Session) -> None:
+    for name, forms in stored.items():
+        for sizes, type_, shape in forms:
+            _require(all(type(size) is int and size >= 0 for size in [*sizes, *shape]) and type(type_) is str)
+            _require(math.prod(sizes) == Shape(*shape).cells)
+            remember(session.tensor_forms, name, Form(tuple(sizes), type_, Shape(*shape)))
 
 
 def _require(holds: bool) -> None:

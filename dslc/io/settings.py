@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dslc.base.errors import ScriptError, did_you_mean
 from dslc.io.extensions import require_truthful
 from dslc.io.parts import plain_suffix
+from dslc.io.tensor_shapes import Shaping
 from dslc.values import scalars
 from dslc.values.columns import column_type
 
@@ -70,6 +71,7 @@ class Settings(NamedTuple):
     crop: float | None = None
     interpolation: str = "bicubic"
     precision: str = "float64"  # of the run. A reader that gives its cells so spares it a copy
+    shaping: Shaping | None = None  # for tensors, whose shapes a reader notes and a writer looks up
 
     @property
     def verbatim(self) -> bool:
@@ -183,6 +185,8 @@ def for_writing(path: Path, options: Mapping[str, Any], data_type: str) -> Setti
     given = _checked(options)
     settings = _settings(path, given)
     is_writable = FORMATS[settings.format].writable
+    if options.get("shapes") is not None and (settings.format != "safetensors" or data_type == "scalar"):
+        raise ScriptError("shapes applies only to a matrix or a list that is written as safetensors")
     if "format" not in given:
         require_truthful(path, settings.format, data_type == "scalar")
     elif not is_writable:

@@ -22,7 +22,10 @@ from dslc.io.extensions import refuse_pytorch
 from dslc.io.parts import chunks, open_bytes, require_room_for_text
 from dslc.io.settings import FORMATS, Settings, for_reading, for_writing
 from dslc.io.streams import is_stream
+from dslc.io.tensor_shapes import Shaping
+from dslc.runtime.context import Context
 from dslc.values.lists import ListValue
+from dslc.values.tensor_forms import Forms
 
 _SIGNATURES = {b"%%matrixmarket": "mm", b"seq\x06": "binary"}
 _WRITTEN_IN_BANDS = ("csv", "text", "mm", "libsvm", "binary", "hdf5", "parquet", "npy")
@@ -37,10 +40,15 @@ def load(
     fallback_folder: Path | None = None,
     if_large: Reader | None = None,
     precision: str = "float64",
+    tensor_forms: Forms | None = None,
 ) -> Data:
-    """The data at `name`, which is looked for in the working folder and then in `fallback_folder`."""
+    """The data at `name`, which is looked for in the working folder and then in `fallback_folder`.
+
+    The shapes of tensors are noted in `tensor_forms`.
+    """
     name, options = shards.resolved(name, options, fallback_folder, may_download=True)
-    return read_whole(name, fallback_folder, partial(_read, options=options, if_large=if_large, precision=precision))
+    read = partial(_read, options=options, if_large=if_large, precision=precision, tensor_forms=tensor_forms)
+    return read_whole(name, fallback_folder, read)
 
 
 def load_text(name: str, fallback_folder: Path | None = None) -> str:
@@ -48,13 +56,13 @@ def load_text(name: str, fallback_folder: Path | None = None) -> str:
     return read_whole(name, fallback_folder, lambda path, _: _text(path))
 
 
-def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
+def save(data: Data, name: str, options: Mapping[str, Any], run: Context | None = None) -> None:
     """Replace whatever is at `name`, together with its .mtd, or else leave both as they were."""
     data_type = description_of(data).data_type
     with failing_as(f"cannot write {name}"):
         settings = for_writing(written_name(name), options, data_type)
     with writing(name, MTD) as draft:
-        _write(data, draft, settings)
+        _write(data, draft, settings._replace(shaping=Shaping.for_writing(options.get("shapes"), run)))
         if settings.format == "mm" and data_type == "matrix":
             mtd_of(draft).unlink()  # its first lines say it all
 
@@ -115,8 +123,10 @@ def _read(
     options: Mapping[str, Any],
     if_large: Reader | None = None,
     precision: str = "float64",
+    tensor_forms: Forms | None = None,
 ) -> Data:
-    settings = _reading_settings(path, mtd_path, options)._replace(precision=precision)
+    shaping = None if tensor_forms is None else Shaping(tensor_forms)
+    settings = _reading_settings(path, mtd_path, options)._replace(precision=precision, shaping=shaping)
     data: Data
     if _is_list_folder(settings):
         data = _read_list(path, settings.rows if mtd_path else None)

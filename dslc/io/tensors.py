@@ -7,8 +7,9 @@ for bfloat16.
 from __future__ import annotations
 
 import json
+import math
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from dslc.base.extras import optional_module
 from dslc.base.thresholds import THRESHOLDS
 from dslc.io.arrays import matrix_shape
 from dslc.values.matrix import Array, Shape
+from dslc.values.tensor_forms import Form
 
 METADATA = "__metadata__"
+Origin: TypeAlias = Shape | type
 
 _USUAL_TYPES = {
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
@@ -39,6 +42,11 @@ _BYTE_FLOATS = {
 _LFS_POINTER = b"version https://git-lfs"
 
 
+def whole_type(name: str) -> np.dtype | None:
+    """NumPy's type for one of integers or booleans."""
+    return np.dtype(_USUAL_TYPES[name]) if name in _USUAL_TYPES and "F" not in name else None
+
+
 def package(name: str) -> Any:
     return optional_module(name, "models", "the safetensors format")
 
@@ -49,10 +57,21 @@ class Tensor(NamedTuple):
     sizes: list[int]
     stream: BinaryIO
     start: int
+    written_from: Origin | None = None  # the matrix's size or the number's type, where the sizes do not tell
 
     @property
     def shape(self) -> Shape:
-        return matrix_shape(self.sizes)
+        return self.written_from if type(self.written_from) is Shape else matrix_shape(self.sizes)
+
+    @property
+    def form(self) -> Form:
+        return Form(tuple(self.sizes), self.type, self.shape)
+
+    def value(self, precision: str) -> Array | float | int | bool:
+        if isinstance(self.written_from, type):
+            number = self.scalar()
+            return self.written_from(number) if self.written_from is float or math.isfinite(number) else number
+        return self.matrix(precision) if self.sizes or self.written_from else self.scalar()
 
     def matrix(self, precision: str) -> Array:
         stored, wanted = self._stored_type(), np.dtype(precision)
@@ -69,8 +88,8 @@ class Tensor(NamedTuple):
         return cells.reshape(self.shape)
 
     def scalar(self) -> float | int | bool:
-        """Of a tensor without axes."""
-        if self.type[0] in "IU" or self.type == "BOOL":
+        """Of a tensor with one cell."""
+        if whole_type(self.type) is not None:
             self.stream.seek(self.start)
             if (value := self._filled(np.empty(1, self._stored_type())).item()) < 2**63:
                 return value

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dslc.ops.op import Op
     from dslc.runtime.engine import Engine
     from dslc.runtime.progress import Progress
+    from dslc.values.tensor_forms import Forms
 
 Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out of range
 
@@ -56,6 +57,7 @@ class Context:
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self.tokenizers: dict[str, Any] = {}  # those that have been loaded, by their names in the script
+        self.tensor_forms: Forms = {}  # of the tensors that have been read
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
         self.draws = 0  # of fresh seeds
         self._noted: set[str] = set()

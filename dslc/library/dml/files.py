@@ -61,7 +61,8 @@ def read(
     if type(naStrings) is ListValue:
         options["naStrings"] = [settle(entry) for entry in naStrings.entries]
     config, if_large = session.config, partial(read_partitioned, session)
-    return _to_script(session, load(iofilename, options, config.data_folder, if_large, config.precision))
+    data = load(iofilename, options, config.data_folder, if_large, config.precision, session.tensor_forms)
+    return _to_script(session, data)
 
 
 @builtin("write", skips_unknown=True)
@@ -78,17 +79,19 @@ def write(
     description: str | None = None,
     rows_in_block: int | None = None,
     cols_in_block: int | None = None,
+    shapes: Value = None,
 ) -> None:
     """Store a matrix, frame, scalar or list, with a .mtd that describes it. Missing folders are made.
 
     The format defaults to the one that the extension names, or else to text. The extension of any other format, such as
-    .xlsx, is an error unless format is given. A write that fails changes nothing.
+    .xlsx, is an error unless format is given. A write that fails changes nothing. In safetensors, a matrix
+    gets the axes that `shapes` gives for its name, or else those of the tensor that was read under that name.
     """
     options = dict(locals())
     del options["session"], options["target"], options["iofilename"]
     from dslc.io.store import save
 
-    save(_from_script(session, target), iofilename, options)
+    save(_from_script(session, target), iofilename, options, session)
 
 
 def _to_script(session: Session, data: Value) -> Value:
