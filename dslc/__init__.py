@@ -14,9 +14,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from dslc.api import Error, Function, Module, Session, Settings, ShapeError, Stopped, run, source
+    from dslc.api import Error, Function, Module, Session, Settings, ShapeError, Stopped, run, source, torch_function
 
-__all__ = ["Error", "Function", "Module", "Session", "Settings", "ShapeError", "Stopped", "run", "source"]
+__all__ = [
+    "Error",
+    "Function",
+    "Module",
+    "Session",
+    "Settings",
+    "ShapeError",
+    "Stopped",
+    "run",
+    "source",
+    "torch_function",
+]
 
 if not TYPE_CHECKING:  # a type checker would take this to mean that any name exists
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dslc.api.dlpack import array_of, is_cupy, is_from, is_on_gpu, is_tensor
 from dslc.base.errors import ScriptError
 from dslc.runtime.session import Session
 from dslc.values import columns, scalars
 from dslc.values.frames import DTYPES, Frame
-from dslc.values.kinds import Value
+from dslc.values.kinds import Lazy, Value
 from dslc.values.lists import list_of
 from dslc.values.matrix import Array, Matrix, Shape, Storage
 from dslc.values.value_types import HostMatrix
@@ -21,11 +23,14 @@ from dslc.values.value_types import HostMatrix
 _MAX_NESTING = 100
 _DTYPES_OF_OBJECTS = {"integer": "Int64", "boolean": "boolean", "floating": "Float64", "mixed-integer-float": "Float64"}
 _TYPED_AS = {"int16": "int32", "uint16": "uint32"}
-_TAKEN = "pass a number, a string, a NumPy, SciPy or CuPy array, a DataFrame, or a list or dict of those"
+_TAKEN = "pass a number, a string, an array, a tensor, a DataFrame, or a list or dict of those"
 
 
-def is_on_gpu(value: Any) -> bool:
-    return hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get")
+@dataclass(frozen=True)
+class Imported:
+    """A script's own value, among Python's."""
+
+    value: Lazy
 
 
 def any_on_gpu(values: Iterable[Any], depth: int = 0) -> bool:
@@ -34,12 +39,6 @@ def any_on_gpu(values: Iterable[Any], depth: int = 0) -> bool:
         if is_on_gpu(value) if inner is None else any_on_gpu(inner, depth + 1):
             return True
     return False
-
-
-def _is_from(value: Any, package: str, *classes: str) -> bool:
-    """A package that nobody has imported made none of the values."""
-    module = sys.modules.get(package)
-    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
 def read_only(cells: Array) -> Array:
@@ -65,7 +64,11 @@ class Importer:
     def _value(self, value: Any, depth: int) -> Value:
         if depth > _MAX_NESTING:
             raise ScriptError(f"lists nest too deeply: the limit is {_MAX_NESTING}")
-        if isinstance(value, np.generic | np.ndarray) or is_on_gpu(value):
+        if type(value) is Imported:
+            return value.value
+        if is_tensor(value):
+            value = array_of(value, self._session, self._lasting)
+        if isinstance(value, np.generic | np.ndarray) or is_cupy(value):
             if value.ndim:
                 return self._matrix(value)
             value = _python_scalar(value)
@@ -80,16 +83,16 @@ class Importer:
             if not all(isinstance(name, str) for name in value):
                 raise ScriptError("the keys of a dict must be strings")
             return list_of([self._value(each, depth + 1) for each in value.values()], list(value) or None)
-        if _is_from(value, "pandas", "DataFrame"):
+        if is_from(value, "pandas", "DataFrame"):
             return self._frame(value)
-        if _is_from(value, "pandas", "Series"):
+        if is_from(value, "pandas", "Series"):
             return self._matrix(value) if value.dtype.kind in "biuf" else self._frame(value.to_frame())
-        if _is_from(value, "scipy.sparse", "sparray", "spmatrix"):
+        if is_from(value, "scipy.sparse", "sparray", "spmatrix"):
             return self._sparse(value)
         raise ScriptError(f"a script cannot take {'None' if value is None else f'a {type(value).__name__}'}", _TAKEN)
 
     def _matrix(self, cells: Any) -> Matrix | HostMatrix:
-        if _is_from(cells, "pandas", "DataFrame", "Series"):
+        if is_from(cells, "pandas", "DataFrame", "Series"):
             return self._matrix(self._numbers_of(cells))
         if isinstance(cells, list | tuple):
             try:
@@ -101,7 +104,7 @@ class Importer:
             if not np.ma.is_masked(cells):
                 return HostMatrix(self._held(np.asarray(cells[:, None] if cells.ndim == 1 else cells), np.dtype(dtype)))
         _require_matrix(cells)
-        if is_on_gpu(cells):
+        if is_cupy(cells):
             return self._device_matrix(cells) if self._session.has_gpu else self._matrix(read_only(cells.get()))
         if isinstance(cells, np.ma.MaskedArray):
             cells = np.ma.filled(cells.astype(self._session.dtype), np.nan)
@@ -178,7 +181,7 @@ def _python_scalar(value: Any) -> Any:
 
 
 def _is_table(value: Any) -> bool:
-    return isinstance(value, list | tuple) or _is_from(value, "pandas", "DataFrame")
+    return isinstance(value, list | tuple) or is_from(value, "pandas", "DataFrame")
 
 
 def _require_matrix(cells: Any) -> None:

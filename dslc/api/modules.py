@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,19 +51,23 @@ class Function:
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         given = [*arguments, *named.values()]
-        names = [self._names.get(label, label) for label in named]
         with public_errors():
             workspace = self._open(given)
-            session, is_typed, values = workspace.session, workspace.language.is_typed, []
-            importer = Importer(session, lasting=False, is_typed=is_typed)
-            takers = {} if is_typed else self._takers(workspace, [*[None] * len(arguments), *names])
-            for position, value in enumerate(given):
-                parameter = takers.get(position)
-                role = f"{self.__name__}: {parameter.name if parameter else f'argument {position + 1}'}"
-                values.append(importer.value(value, role, parameter is not None and parameter.kind is kinds.MATRIX))
-            by_name = dict(zip(names, values[len(arguments) :], strict=True))
-            results = workspace.call(self._scope, self.__name__, values[: len(arguments)], by_name)
+            results = workspace.call(self._scope, self.__name__, *self._imported(workspace, arguments, named))
+            session = workspace.session
             return Exporter(session, lasting=False, to_gpu=session.has_gpu and any_on_gpu(given)).results(results)
+
+    def _imported(
+        self, workspace: Workspace, arguments: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[list[kinds.Value], dict[str, kinds.Value]]:
+        names, is_typed, values = [self._names.get(label, label) for label in named], workspace.language.is_typed, []
+        importer = Importer(workspace.session, lasting=False, is_typed=is_typed)
+        takers = {} if is_typed else self._takers(workspace, [*[None] * len(arguments), *names])
+        for position, value in enumerate([*arguments, *named.values()]):
+            parameter = takers.get(position)
+            role = f"{self.__name__}: {parameter.name if parameter else f'argument {position + 1}'}"
+            values.append(importer.value(value, role, parameter is not None and parameter.kind is kinds.MATRIX))
+        return values[: len(arguments)], dict(zip(names, values[len(arguments) :], strict=True))
 
     def _takers(self, workspace: Workspace, labels: Labels) -> dict[int | None, Parameter]:
         """The parameter that the argument at each position goes to."""

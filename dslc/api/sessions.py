@@ -60,7 +60,7 @@ class Session(MutableMapping[str, Any]):
         self._may_take_gpu = "gpu" not in settings
 
     def _open(self, inputs: Iterable[Any] = ()) -> Workspace:
-        """The first CuPy array turns the GPU on, unless the settings have decided that."""
+        """The first array that lies on a GPU turns the GPU on, unless the settings have decided that."""
         workspace = self._workspace
         workspace.session.output, workspace.session.notes = sys.stdout, sys.stderr
         if self._may_take_gpu and not workspace.session.has_gpu and any_on_gpu(inputs):

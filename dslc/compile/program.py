@@ -122,7 +122,10 @@ class Program:
         return self._names[key]
 
     def scope(self, unit: Unit) -> str:
-        return self.constant(_Scope(self, unit, self.session))
+        return self.constant(self.scope_of(unit))
+
+    def scope_of(self, unit: Unit) -> _Scope:
+        return _Scope(self, unit, self.session)
 
     def inference(self, routine: Routine) -> Inference:
         return self._inferences.of(routine)
@@ -170,7 +173,7 @@ class Program:
         if isinstance(callee, Routine):
             result = self._checked_entry(callee)(*ordered)
         else:
-            first = _Scope(self, unit, self.session) if callee.wants_scope else self.session
+            first = self.scope_of(unit) if callee.wants_scope else self.session
             self.session.effects += callee.effects > Effects.RECORDS
             result = callee.function(first, *ordered, **labelled)
         results = (result,) if len(callee.signature.results) == 1 else tuple(result or ())

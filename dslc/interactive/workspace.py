@@ -27,6 +27,7 @@ from dslc.frontend.dml.pragmas import declared_precision
 from dslc.frontend.entries import EntryLoader, Held, Known, Loaded, call_entry, declared
 from dslc.frontend.languages import DAPHNE, Language, language_for
 from dslc.ir.units import Callee, Routine, Unit
+from dslc.library.builtin import Scope
 from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
@@ -81,7 +82,7 @@ class Workspace:
         self.loader = entry_loader(self.language, self.session.config, self.arguments)
         # All entries share its routines and imports, so that a function calls the newest version of another.
         self.scope = Unit(Source("<input>", ""), ir.Module([], {}, []), Path())
-        self.session.views = {}
+        self.session.views, self.session.tensor_forms = {}, {}
         self._memory: dict[Any, Any] = {}
         self._stamps: dict[Path, object] = {}
         self._reload_failed = False
@@ -152,10 +153,15 @@ class Workspace:
 
     def call(self, scope: Unit, name: str, arguments: Sequence[Value], named: Mapping[str, Value]) -> list[Held]:
         values, labels = [*arguments, *named.values()], [*[None] * len(arguments), *named]
-        with self.transaction(), self._running(scope):
-            results = self.loader.call(self.program, scope, name, values, labels)
+        with self.calling(scope):
+            return self.loader.call(self.program, scope, name, values, labels)
+
+    @contextmanager
+    def calling(self, unit: Unit) -> Iterator[Scope]:
+        """For calls of the unit's functions from outside a script. Their work has run when the block ends."""
+        with self.transaction(), self._running(unit):
+            yield self.program.scope_of(unit)
             self.session.flush()
-        return results
 
     @contextmanager
     def _running(self, unit: Unit) -> Iterator[None]:
@@ -286,5 +292,5 @@ class Workspace:
                 old.peek(matrix)
             old.storage(matrix).device = None
         old.close()
-        session.views, self.session = old.views, session
+        session.views, session.tensor_forms, self.session = old.views, old.tensor_forms, session
         self.recompile()

@@ -68,7 +68,8 @@ class Inline(NamedTuple):
 class Scope(Protocol):
     """What a builtin that calls script functions takes in place of the session."""
 
-    session: Session
+    @property
+    def session(self) -> Session: ...
 
     def call(self, name: str, arguments: Sequence[Lazy], named: Mapping[str, Lazy]) -> tuple[Lazy, ...]: ...
 

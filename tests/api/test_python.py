@@ -233,7 +233,8 @@ def test_bad_input_is_an_error_of_the_family(attempt, words):
 
 
 def test_the_examples_of_the_manual_run(capsys):
-    exec("\n".join(block.text for block in blocks("python.md") if block.language == "python"), {})
+    examples = [block.text for block in blocks("python.md") if block.language == "python"]
+    exec("\n".join(each for each in examples if "import torch" not in each), {})  # test_pytorch.py runs the others
     assert capsys.readouterr().out.startswith("cannot multiply 100x3 by 100x3")
 
 

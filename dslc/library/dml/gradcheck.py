@@ -12,6 +12,7 @@ from dslc.base.errors import ScriptError, did_you_mean
 from dslc.base.memory import require_memory
 from dslc.library.builtin import Effects, Parameter, Scope
 from dslc.library.dml import Family
+from dslc.library.dml.backward_names import gradient_subjects, takes_matrix, upstream_subjects
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.gradients import with_pullback
 from dslc.library.dml.trees import flatten, is_weight, map_leaves, unflatten
@@ -25,18 +26,8 @@ from dslc.values.matrix import Array, Matrix, Shape
 builtin = Family(Effects.SESSION)
 
 _SHAPE = re.compile(r"(\d{1,9})x(\d{1,9})(?::([^:]+):([^:]+))?")
-_GRADIENT_OF = ("d{}", "d_{}", "grad{}", "grad_{}", "{}_grad")
 _MAX_MOVED_CELLS = 20_000
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-3}
-
-
-def _subject(gradient: str, candidates: Sequence[str]) -> str | None:
-    """The X of dX."""
-    for fold in (str, str.lower):
-        for name in candidates:
-            if any(fold(form.format(name)) == fold(gradient) for form in _GRADIENT_OF):
-                return name
-    return None
 
 
 def _cells(session: Session, tree: Lazy) -> list[Array]:
@@ -58,12 +49,12 @@ class _Layer:
             raise ScriptError(f"gradcheck: neither forward nor backward has a parameter {name}", hint)
         self.given = {name: self._argument(known[name], value) for name, value in given.items()}
         if missing := [each for each in self.takes[self.forward] if not each.optional and each.name not in given]:
-            example = " ".join(f"{each.name}={'4x3' if _takes_matrix(each) else '...'}" for each in missing)
+            example = " ".join(f"{each.name}={'4x3' if takes_matrix(each) else '...'}" for each in missing)
             raise ScriptError(f"gradcheck: forward needs {', '.join(each.name for each in missing)}", f"add {example}")
         self.inputs = {each.name: self.given[each.name] for each in self.takes[self.forward] if each.name in given}
 
     def _argument(self, parameter: Parameter, value: Lazy) -> Lazy:
-        if not _takes_matrix(parameter) or type(value) is Matrix:
+        if not takes_matrix(parameter) or type(value) is Matrix:
             return value
         found = _SHAPE.fullmatch(value) if type(value) is str else None
         low, high = (scalars.parse_number(text or "0") for text in found.groups()[2:]) if found else (None, None)
@@ -78,13 +69,10 @@ class _Layer:
 
     def subjects(self) -> dict[str, str]:
         """For each result of backward, the argument of forward that it is the gradient of: by name, else in order."""
-        named = {name: subject for name in self.gradients if (subject := _subject(name, list(self.inputs)))}
-        left = [name for name, value in self.inputs.items() if type(value) in (Matrix, ListValue)]
-        unnamed = [name for name in self.gradients if name not in named]
-        found = named | dict(zip(unnamed, [name for name in left if name not in named.values()], strict=False))
-        if not found:
+        weights = [name for name, value in self.inputs.items() if type(value) in (Matrix, ListValue)]
+        if not (found := gradient_subjects(self.gradients, list(self.inputs), weights)):
             raise ScriptError("gradcheck: backward gives no gradient of an argument of forward", "name that of X dX")
-        return {name: found[name] for name in self.gradients if name in found}
+        return found
 
     def run_forward(self, names: Sequence[str], values: ListValue) -> tuple[Lazy, ...]:
         return self.scope.call(self.forward, [], self.inputs | dict(zip(names, values.entries, strict=True)))
@@ -93,11 +81,9 @@ class _Layer:
         """Gives the upstream gradient of each output, drawn at random, and the results of backward for those."""
         upstream: dict[str, Lazy] = {}
         arguments, at_hand = {}, dict(zip(self.outputs, outputs, strict=True)) | self.given
+        subjects = upstream_subjects(self.takes[self.backward], self.outputs, self.given)
         for parameter in self.takes[self.backward]:
-            name, output = parameter.name, _subject(parameter.name, self.outputs)
-            if output is None and name not in at_hand and not upstream and _takes_matrix(parameter):
-                output = self.outputs[0]
-            if output is not None:
+            if output := subjects.get(name := parameter.name):
                 like = outputs[self.outputs.index(output)]
                 upstream[output] = arguments[name] = self.given.get(name) or map_leaves(self._random_like, like)
             elif name in at_hand:
@@ -116,10 +102,6 @@ class _Layer:
     def _random_like(self, leaf: Lazy, scale: float = 1.0) -> Lazy:
         cells = self.random.normal(0, scale, leaf.shape if type(leaf) is Matrix else None)
         return self.session.matrix(cells) if type(leaf) is Matrix else cells if is_weight(leaf) else 0.0
-
-
-def _takes_matrix(parameter: Parameter) -> bool:
-    return parameter.kind is not None and parameter.kind.exact is Matrix
 
 
 def _by_differences(session: Session, run: Callable[[Any], Sequence[Lazy]], at: Lazy, upstream: list[Lazy]) -> Lazy:
