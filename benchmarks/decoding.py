@@ -1,6 +1,6 @@
 """Times greedy decoding with SmolLM2-135M in float32: examples/generate_text.dml beside `generate` of transformers.
 
-    pip install torch transformers "dslc[models]"
+    pip install torch transformers ".[models]"
     python benchmarks/decoding.py [--tokens N] [--runs N] [--threads N]
 
 Each run is a fresh process that prints its text as it comes, and is timed by when that text arrives. Both sides read

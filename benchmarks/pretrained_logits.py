@@ -1,6 +1,6 @@
 """Holds the logits of examples/classify_image.dml against those of PyTorch, from the same image files.
 
-    pip install torch "dslc[images,models]"
+    pip install torch ".[images,models]"
     python benchmarks/pretrained_logits.py PHOTO...
 
 Each side does its own decoding, resizing and cropping. Both fetch timm/resnet18.a1_in1k from the model hub.

@@ -1,6 +1,6 @@
 """Holds the transformer networks against the package transformers, in float32 on both sides.
 
-    pip install torch transformers "dslc[models]"
+    pip install torch transformers ".[models]"
     python benchmarks/pretrained_transformers.py [CHECK...]
 
 All checks but `variants` fetch a model from the hub. That one has transformers save tiny random models, with the
