@@ -12,6 +12,7 @@ LEFT_OUT = {
     "need a model's tokenizer": "encodeText decodeText",
     "take a specification": "getCategoricalMask transformcolmap transformmeta sliceLineDebug",
     "steer the run": "assert eval evalList stop time gradcheck",
+    "work on files": "listFiles logMetrics readImages",
     "draw": "hist imshow plot",
     "are refused": "autoDiff federated lineage local quantize_compress",
     "only call another": "als slicefinder csplineCG csplineDS sqrtMatrix",

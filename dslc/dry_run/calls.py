@@ -63,6 +63,8 @@ def call_builtin(session: DrySession, builtin: Builtin, arguments: list[Passed])
     values, labels = [each.value for each in arguments], [each.label for each in arguments]
     if builtin.name == "write":
         session.files_written.add(_by_name(arguments)["iofilename"])
+    if builtin.name == "logMetrics":
+        session.files_written.add(values[0])
     if not builtin.signature.results:
         for value in values:
             if isinstance(value, Matrix | ListValue):

@@ -82,6 +82,10 @@ def failing_as(prefix: str) -> Iterator[None]:
         raise ScriptError(f"{prefix}: it is damaged or cut short ({error})") from None
 
 
+def is_url(name: str) -> bool:
+    return bool(_FILE_URL.fullmatch(name) or _SCHEME.match(name))
+
+
 def local_path(name: str) -> Path:
     if url := _FILE_URL.fullmatch(name):
         if url["host"] and url["host"].lower() != "localhost":

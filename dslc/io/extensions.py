@@ -13,7 +13,7 @@ _TABLES = (
     "accdb dbf sav zsav por dta sas7bdat xpt rds rda rdata fst qs"
 )
 _ARRAYS = "mat nc nc4 cdf netcdf hdf hdf4 he5 h5ad zarr fits jld2 nii dcm grib tfrecord tfrecords dbdf bson cbor"
-_MEDIA = "png jpg jpeg gif bmp tif tiff webp avif heic ico exr psd wav mp3 flac ogg mp4 avi mov mkv webm"
+_MEDIA = "gif bmp tif tiff webp avif heic ico exr psd wav mp3 flac ogg mp4 avi mov mkv webm"
 _DOCUMENTS = "pdf doc docx odt ppt pptx odp"
 _ARCHIVES = "zip tar tgz 7z rar xz lzma zst zstd lz4 lzo snappy br"
 _BINARY = frozenset(f"{_MODELS} {_TABLES} {_ARRAYS} {_MEDIA} {_DOCUMENTS} {_ARCHIVES}".split())

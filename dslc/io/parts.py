@@ -35,16 +35,17 @@ def is_data_name(name: str) -> bool:
     return not name.startswith(("_", ".")) and not name.endswith((".crc", ".mtd"))
 
 
-def _natural_order(part: Path) -> tuple[list[str | int], str]:
+def natural_order(name: str) -> tuple[list[str | int], str]:
     """Numbers in a name go by their value, so part.2 comes before part.10."""
-    pieces = re.split(r"([0-9]+)", part.name)
-    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)], part.name
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)], name
 
 
 def part_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    parts = sorted((entry for entry in path.iterdir() if is_data_name(entry.name)), key=_natural_order)
+    names = sorted((entry.name for entry in path.iterdir() if is_data_name(entry.name)), key=natural_order)
+    parts = [path / name for name in names]
     if not parts:
         raise ScriptError("it is a folder with no data files in it")
     if inner := next((part for part in parts if part.is_dir()), None):

@@ -23,6 +23,7 @@ class Format(NamedTuple):
     holds: tuple[str, ...]
     writable: bool = True
     lists_cells: bool = False  # it may leave out the zeros of a matrix
+    exact: bool = True  # it gives back any matrix as it was
 
 
 FORMATS = {
@@ -36,7 +37,7 @@ FORMATS = {
     "npy": Format("npy", (".npy",), ("matrix",)),
     "npz": Format("npz", (".npz",), ("matrix", "list")),
     "safetensors": Format("safetensors", (".safetensors",), ("matrix", "list")),
-    "image": Format("image", (".png", ".jpg", ".jpeg"), ("matrix",), writable=False),
+    "image": Format("image", (".png", ".jpg", ".jpeg"), ("matrix",), exact=False),
     "json": Format("json", (".json",), ("list",), writable=False),
 }
 
@@ -69,6 +70,7 @@ class Settings(NamedTuple):
     channels: int = 3
     crop: float | None = None
     interpolation: str = "bicubic"
+    quality: int | None = None
     precision: str = "float64"  # of the run. A reader that gives its cells so spares it a copy
 
     @property
@@ -92,6 +94,12 @@ def _share(value: Any) -> float:
     if not 0.01 <= float(value) <= 1:
         raise ValueError
     return float(value)
+
+
+def _percent(value: Any) -> int:
+    if not 1 <= value <= 100:
+        raise ValueError
+    return value
 
 
 def _flag(value: Any) -> bool:
@@ -128,7 +136,7 @@ def _choice(*names: str, **aliases: str) -> tuple[Callable[[Any], str], str]:
 
 
 _SIZES = ("rows", "cols", "nnz", "rows_in_block", "cols_in_block", "height", "width")
-_IMAGE_KEYS = ("height", "width", "channels", "crop", "interpolation")
+_IMAGE_KEYS = ("height", "width", "channels", "crop", "interpolation", "quality")
 _FIELDS = {"naStrings": "na_strings", "indSep": "index_sep"}
 _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "format": _choice(*FORMATS, ijv="text"),
@@ -145,6 +153,7 @@ _KEYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "channels": ({1: 1, 3: 3}.__getitem__, "1 or 3"),
     "crop": (_share, "from 0.01 to 1"),
     "interpolation": _choice("bicubic", "bilinear", "nearest", "lanczos"),
+    "quality": (_percent, "from 1 to 100"),
     "default": (float, "a number"),
     "naStrings": (_words, 'strings in brackets, such as ["NA", "?"]'),
     "schema": (_schema, 'the types of the columns, such as "STRING,FP64"'),
@@ -187,6 +196,9 @@ def for_writing(path: Path, options: Mapping[str, Any], data_type: str) -> Setti
         require_truthful(path, settings.format, data_type == "scalar")
     elif not is_writable:
         raise ScriptError(f"the format {settings.format} can only be read")
+    if settings.format == "image" and data_type != "matrix":
+        raise ScriptError(f"an image is made of a matrix, but this is a {data_type}")
+    _refuse_image_keys(settings, given)
     return settings if is_writable else settings._replace(format="text")
 
 
@@ -206,6 +218,15 @@ def for_reading(path: Path, mtd_keys: Mapping[str, Any], options: Mapping[str, A
                 f"leave {key} out of the call, or delete the .mtd if it is out of date",
             )
     settings = _settings(path, stored | given)
+    _refuse_image_keys(settings, given)
+    return settings
+
+
+def for_images(options: Mapping[str, Any]) -> Settings:
+    """For a batch of files, whose .mtd and extensions do not count."""
+    return Settings("image", **_checked(options))
+
+
+def _refuse_image_keys(settings: Settings, given: Mapping[str, Any]) -> None:
     if settings.format != "image" and (stray := [key for key in _IMAGE_KEYS if key in given]):
         raise ScriptError(f"{stray[0]} applies to images, but the format is {settings.format}", 'add format="image"')
-    return settings

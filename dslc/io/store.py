@@ -55,8 +55,8 @@ def save(data: Data, name: str, options: Mapping[str, Any]) -> None:
         settings = for_writing(written_name(name), options, data_type)
     with writing(name, MTD) as draft:
         _write(data, draft, settings)
-        if settings.format == "mm" and data_type == "matrix":
-            mtd_of(draft).unlink()  # its first lines say it all
+        if settings.format in ("mm", "image") and data_type == "matrix":
+            mtd_of(draft).unlink()  # its first bytes say it all
 
 
 def describe(name: str, options: Mapping[str, Any], fallback_folder: Path | None = None) -> Description:

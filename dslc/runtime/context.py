@@ -56,6 +56,7 @@ class Context:
         self.progress: Progress | None = None  # set before anything is compiled, if loops are to show bars
         self.views: dict[str, Any] = {}  # the frames that SQL queries may read
         self.tokenizers: dict[str, Any] = {}  # those that have been loaded, by their names in the script
+        self.logs: dict[Any, Any] = {}  # those that logMetrics has added to, by their paths and formats
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
         self.draws = 0  # of fresh seeds
         self._noted: set[str] = set()

@@ -17,7 +17,7 @@ from dslc.values.lists import ListValue
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.usefixtures("dslc")
 
-WRITABLE = [name for name, each in FORMATS.items() if each.writable and "matrix" in each.holds]
+WRITABLE = [name for name, each in FORMATS.items() if each.writable and each.exact and "matrix" in each.holds]
 
 
 def files():

@@ -119,7 +119,7 @@ def test_standard_output_is_where_print_goes(dslc):
     assert dslc.prints('print("a"); write([1], "out.csv"); print("b");', "--dialect", "daphne") == ["a", "1", "b"]
 
 
-@pytest.mark.parametrize("name", ["m.pt", "m.ONNX", "m.png", "m.xlsx", "m.json", "m.pkl.gz", "m.csv.zst", "m.feather"])
+@pytest.mark.parametrize("name", ["m.pt", "m.ONNX", "m.gif", "m.xlsx", "m.json", "m.pkl.gz", "m.csv.zst", "m.feather"])
 @pytest.mark.parametrize("data", [TWOS, ListValue([TWOS])])
 def test_the_extension_of_another_format_needs_a_format(name, data):
     with pytest.raises(ScriptError, match="a format that write does not make"):

@@ -276,7 +276,7 @@ def test_describing_reads_no_cells():
 @pytest.mark.parametrize(
     ("format_", "data"),
     [
-        *((format_, SAMPLE) for format_ in FORMATS if format_ != "hdf5" and FORMATS[format_].writable),
+        *((format_, SAMPLE) for format_ in FORMATS if format_ not in ("hdf5", "image") and FORMATS[format_].writable),
         *(
             (format_, Frame([SAMPLE[0], np.array(["é", None, "b"])], ["FP64", "STRING"]))
             for format_ in ("binary", "text")

@@ -68,11 +68,11 @@ def test_images_that_are_refused():
     assert "crop must be from 0.01 to 1" in refusal("a.jpg", height=5, width=5, crop=95)
     Path("a.jpg").write_bytes(Path("a.jpg").read_bytes()[:900])
     assert "truncated" in refusal("a.jpg")
-    Image.fromarray(PIXELS).save("b.png", format="BMP")
-    assert "not a PNG or JPEG" in refusal("b.png")
+    Image.fromarray(PIXELS).save("b.png", format="TIFF")
+    assert "not a PNG, JPEG" in refusal("b.png")
     assert "height applies to images" in refusal("b.png", format="csv", height=5)
     with pytest.raises(ScriptError, match="can only be read"):
-        save(np.ones((1, 1)), "c.png", {"format": "image"})
+        save(np.ones((1, 1)), "c.json", {"format": "json"})
 
 
 def test_json_is_nested_lists():

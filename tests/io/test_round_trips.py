@@ -53,7 +53,7 @@ def assert_survives(data, name="data", **options):
     assert describe(name, {}) == description_of(data)
 
 
-@pytest.mark.parametrize("format_", [name for name, each in FORMATS.items() if each.writable])
+@pytest.mark.parametrize("format_", [name for name, each in FORMATS.items() if each.writable and each.exact])
 @settings(max_examples=25)
 @given(cells=matrices, as_sparse=st.booleans())
 def test_matrices(format_, cells, as_sparse):

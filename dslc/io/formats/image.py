@@ -2,81 +2,80 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dslc.base.errors import ScriptError
-from dslc.base.extras import optional_module
+from dslc.base.errors import ScriptError, plural
 from dslc.base.memory import require_memory
 from dslc.base.process_state import ignoring_warnings
+from dslc.io.cells import dense_bands
 from dslc.io.data import Cells, Description
+from dslc.io.pixels import Decoder, pillow, wanted_size
 from dslc.io.settings import Settings
+from dslc.values.matrix import Array
 
-_BYTES_PER_PIXEL = 4  # in Pillow
-
-
-def _pillow(module: str = "Image") -> Any:
-    return optional_module(f"PIL.{module}", "images", "reading an image")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """The image, turned upright as its camera noted."""
-    try:
-        with ignoring_warnings(), _pillow().open(path, formats=("PNG", "JPEG")) as image:
-            require_memory(2 * _BYTES_PER_PIXEL * image.width * image.height, f"{image.height}x{image.width} pixels")
-            yield _pillow("ImageOps").exif_transpose(image)
-    except _pillow().UnidentifiedImageError:
-        raise ScriptError("it is not a PNG or JPEG image") from None
-    except (SyntaxError, ValueError, _pillow().DecompressionBombError) as error:
-        raise ScriptError(f"Pillow reports: {error}") from None
-
-
-def _wanted_size(settings: Settings) -> tuple[int, int] | None:
-    """The height and width that the call asks for."""
-    if settings.height and settings.width:
-        return settings.height, settings.width
-    if (settings.height, settings.width, settings.crop) != (None, None, None):
-        raise ScriptError("resizing needs both a height and a width above 0", "add, say, height=224, width=224")
-    return None
+_JPEG = (".jpg", ".jpeg")
+_LONGEST_JPEG_SIDE = 65_500
+_DEFAULT_QUALITY = 95
+_BYTES_PER_CELL = 8  # that writing holds at once
 
 
 def describe(path: Path, settings: Settings) -> Description:
-    if (size := _wanted_size(settings)) is None:
-        with _opened(path) as image:
+    if (size := wanted_size(settings)) is None:
+        with ignoring_warnings(), Decoder(settings).opened(path) as image:
             size = image.height, image.width
     return Description("matrix", settings.channels * size[0], size[1])
 
 
 def read(path: Path, settings: Settings) -> Cells:
-    with _opened(path) as stored:
-        image = _opaque(stored).convert("RGB" if settings.channels == 3 else "L")
-        if size := _wanted_size(settings):
-            image = _fitted(image, *size, settings)
-    require_memory(8 * settings.channels * image.height * image.width, f"{image.height}x{image.width} pixels")
-    planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-    return np.ascontiguousarray(planes, float).reshape(-1, image.width)
+    with ignoring_warnings():
+        planes = Decoder(settings).planes(path)
+    _, height, width = planes.shape
+    require_memory(8 * planes.size, f"{height}x{width} pixels")
+    return np.ascontiguousarray(planes, float).reshape(-1, width)
 
 
-def _opaque(image: Any) -> Any:
-    """In eight bits a channel, and on white where it is transparent."""
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits of grey
-        return _pillow().fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        return _pillow().alpha_composite(_pillow().new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+def write(cells: Cells, path: Path, settings: Settings) -> None:
+    channels, height, width = _layout(*cells.shape, settings)
+    is_jpeg = path.suffix.lower() in _JPEG
+    if is_jpeg and max(height, width) > _LONGEST_JPEG_SIDE:
+        raise ScriptError(f"{height}x{width} pixels are too many for JPEG", "end the name with .png")
+    if settings.quality and not is_jpeg:
+        raise ScriptError("quality applies to JPEG, and PNG loses nothing", "leave it out, or end the name with .jpg")
+    require_memory(_BYTES_PER_CELL * channels * height * width, f"{height}x{width} pixels")
+    planes = np.concatenate([_as_bytes(band) for band in dense_bands(cells)]).reshape(channels, height, width)
+    image = pillow("writing an image").fromarray(planes[0] if channels == 1 else planes.transpose(1, 2, 0))
+    if is_jpeg:
+        image.save(path, "JPEG", quality=settings.quality or _DEFAULT_QUALITY)
+    else:
+        image.save(path, "PNG")
 
 
-def _fitted(image: Any, height: int, width: int, settings: Settings) -> Any:
-    """Scale it until it just covers the size divided by `crop`, and cut out the middle. Rounds as torchvision does."""
-    tall, wide = (math.floor(side / (settings.crop or 1)) for side in (height, width))
-    tall, wide = max(tall, wide * image.height // image.width), max(wide, tall * image.width // image.height)
-    require_memory(_BYTES_PER_PIXEL * tall * wide, f"{tall}x{wide} pixels")
-    scaled = image.resize((wide, tall), _pillow().Resampling[settings.interpolation.upper()])
-    top, left = round((tall - height) / 2), round((wide - width) / 2)
-    return scaled.crop((left, top, left + width, top + height))
+def _layout(rows: int, cols: int, settings: Settings) -> tuple[int, int, int]:
+    """The channels, height and width. The matrix is as `read` gives it, or with a stated size it may be one row."""
+    if not rows * cols:
+        raise ScriptError(f"a {rows}x{cols} matrix has no pixels")
+    if (settings.height, settings.width) == (None, None):
+        if rows % settings.channels:
+            problem = f"{plural(rows, 'row')} cannot be a red, a green and a blue plane, one below the other"
+            raise ScriptError(problem, "add channels=1 for grey, or height= and width= for an image in one row")
+        return settings.channels, rows // settings.channels, cols
+    if not (settings.height and settings.width):
+        raise ScriptError("height and width go together, and must be at least 1")
+    height, width = settings.height, settings.width
+    for channels in (1, settings.channels):
+        if (rows, cols) in ((1, channels * height * width), (channels * height, width)):
+            return channels, height, width
+    kind = "a grey image" if settings.channels == 1 else "an image"
+    hint = "write one row of a batch at a time" if rows > 1 and cols % (height * width) == 0 else None
+    raise ScriptError(f"a {rows}x{cols} matrix is not {kind} of {height}x{width} pixels", hint)
+
+
+def _as_bytes(band: Array) -> Array:
+    rounded = np.floor(band + 0.5)
+    if not (fits := (rounded >= 0) & (rounded <= 255)).all():
+        stray = band[~fits][0]
+        hint = "replace(...) fills in NaN" if np.isnan(stray) else "scale the cells, or clip: min(max(X, 0), 255)"
+        raise ScriptError(f"pixels are from 0 to 255, but a cell is {stray:g}", hint)
+    return rounded.astype(np.uint8)

@@ -78,11 +78,16 @@ def write(
     description: str | None = None,
     rows_in_block: int | None = None,
     cols_in_block: int | None = None,
+    height: int | None = None,
+    width: int | None = None,
+    channels: int | None = None,
+    quality: int | None = None,
 ) -> None:
     """Store a matrix, frame, scalar or list, with a .mtd that describes it. Missing folders are made.
 
     The format defaults to the one that the extension names, or else to text. The extension of any other format, such as
-    .xlsx, is an error unless format is given. A write that fails changes nothing.
+    .xlsx, is an error unless format is given. A write that fails changes nothing. A .png or .jpg takes pixels from 0 to
+    255 as `read` gives them, or with `height` and `width` one row of a batch.
     """
     options = dict(locals())
     del options["session"], options["target"], options["iofilename"]
