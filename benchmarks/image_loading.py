@@ -66,7 +66,7 @@ def make_photo(folder: str, number: int) -> None:
     random, (width, height) = np.random.default_rng(number), SIZES[number % len(SIZES)]
     shapes = Image.fromarray(random.integers(16, 224, (12, 16, 3), np.uint8)).resize((width, height))
     grain = random.integers(0, 24, (height, width, 1), np.uint8)
-    Image.fromarray(np.minimum(shapes, 231) + grain).save(Path(folder, f"{number:06}.jpg"), quality=90)
+    Image.fromarray(np.asarray(shapes).clip(0, 231) + grain).save(Path(folder, f"{number:06}.jpg"), quality=90)
 
 
 def timed(code: str, arguments: list[str]) -> tuple[float, str]:

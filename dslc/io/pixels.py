@@ -19,6 +19,7 @@ from dslc.values.matrix import Array
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP")  # told by content, as downloads often have the wrong extension
 _BYTES_PER_PIXEL = 4  # in Pillow
+_TALLEST_SCALED_ACROSS = 1.51  # height by width. Pillow scales much taller images down first, which rounds otherwise
 _ORIENTATION = 0x0112  # the tag in EXIF
 _TURNS = {
     2: "FLIP_LEFT_RIGHT",
@@ -96,12 +97,12 @@ class Decoder:
         top, left = round((tall - height) / 2), round((wide - width) / 2)
         _require_room(max(tall, image.height), wide)
         filter_ = self._pillow.Resampling[self._settings.interpolation.upper()]
-        if wide > width:
+        if wide > width and image.height <= _TALLEST_SCALED_ACROSS * image.width:
             # Pillow scales across and then down. A cut between the two changes no pixel, and shortens the second.
             image = image if image.width == wide else image.resize((wide, image.height), filter_)
-            image = image.crop((left, 0, left + width, image.height))
-        image = image if image.size == (width, tall) else image.resize((width, tall), filter_)
-        return np.asarray(image)[top : top + height]
+            image, wide, left = image.crop((left, 0, left + width, image.height)), width, 0
+        image = image if image.size == (wide, tall) else image.resize((wide, tall), filter_)
+        return np.asarray(image)[top : top + height, left : left + width]
 
 
 def _require_room(height: int, width: int) -> None:

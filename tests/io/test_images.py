@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
@@ -34,6 +34,7 @@ def batch(arguments, **settings):
     st.sampled_from(["bicubic", "bilinear", "nearest", "lanczos"]),
     st.sampled_from(["RGB", "L"]),
 )
+@example((30, 90, 8, 8), 0.5, "bicubic", "RGB")
 def test_the_pixels_are_those_of_one_resize_and_one_crop(sides, crop, interpolation, mode):
     (image := PHOTO.resize(sides[:2]).convert(mode)).save("a.png")
     height, width = sides[2:]

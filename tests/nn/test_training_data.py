@@ -85,6 +85,11 @@ def test_arguments_that_are_refused(call, message):
         call()
 
 
+def test_float32_refuses_positions_that_it_would_round(dslc):
+    text = 'source("nn/augment.dml") as a\nprint(sum(a::random_crop(matrix(0, 2 ^ 22, 10), 1, 5, 2, 1, 1)))'
+    assert "float32 counts only to" in dslc.refuses(text, "--precision", "float32")
+
+
 def test_batches_have_each_row_once():
     rows = column(range(11, 21))
     shuffled = dataset.shuffled_batches(rows, 4, False, 1)

@@ -37,7 +37,7 @@ def read(path: Path, settings: Settings) -> Cells:
 
 
 def write(cells: Cells, path: Path, settings: Settings) -> None:
-    channels, height, width = _layout(*cells.shape, settings)
+    channels, height, width = _layout(cells.shape, settings)
     is_jpeg = path.suffix.lower() in _JPEG
     if is_jpeg and max(height, width) > _LONGEST_JPEG_SIDE:
         raise ScriptError(f"{height}x{width} pixels are too many for JPEG", "end the name with .png")
@@ -52,8 +52,9 @@ def write(cells: Cells, path: Path, settings: Settings) -> None:
         image.save(path, "PNG")
 
 
-def _layout(rows: int, cols: int, settings: Settings) -> tuple[int, int, int]:
+def _layout(shape: tuple[int, int], settings: Settings) -> tuple[int, int, int]:
     """The channels, height and width. The matrix is as `read` gives it, or with a stated size it may be one row."""
+    rows, cols = shape
     if not rows * cols:
         raise ScriptError(f"a {rows}x{cols} matrix has no pixels")
     if (settings.height, settings.width) == (None, None):

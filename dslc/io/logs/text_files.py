@@ -19,7 +19,7 @@ from dslc.io.logs.lines import Csv, JsonLines
 from dslc.io.parts import require_room_for_text
 from dslc.io.settings import AUTHOR, for_reading
 
-_OUTDATED_KEYS = ("rows", "nnz", "schema")  # of a .mtd, by one more row
+_OUTDATED_KEYS = ("rows", "nnz")  # of a .mtd, by one more row
 
 
 class _MadeMeanwhile(Exception):
