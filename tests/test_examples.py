@@ -52,6 +52,12 @@ def test_resnet_learns_and_its_saved_model_loads_again(dslc, digits, monkeypatch
     loaded = run(dslc, "mnist_resnet.dml", *files, "epochs=0", "load=saved")
     assert numbers("accuracy #%", loaded) == numbers("accuracy #%", trained)[-1]
 
+    resumed = run(dslc, "mnist_resnet.dml", *files, "epochs=4", "lr=0.01", "out=saved", "resume=TRUE")
+    assert numbers("epoch #/", resumed) == [4]
+    np.testing.assert_array_equal(np.loadtxt("saved/metrics.csv", delimiter=",")[:3, 1], losses)
+    other = dslc.command("run", "mnist_resnet.dml", *files, "lr=0.02", "out=saved", "resume=TRUE")
+    assert other.status == 1 and "lr=0.01 seed=1, but this one has 16 images, batch=16 lr=0.02" in other.err
+
 
 @pytest.mark.parametrize(
     ("rows", "message"),

@@ -149,7 +149,8 @@ class Thresholds:
     dry_max_turns: int = 3  # of a loop that does matrix work
     dry_max_light_turns: int = 1000  # of a loop that goes through lists, or does no matrix work
 
-    # Progress bars and profiles.
+    # Ctrl-C, progress bars and profiles.
+    pause_loop_seconds: float = 1.0  # how long a loop runs before Ctrl-C stops between its iterations
     progress_delay_seconds: float = 1.5  # how long a loop runs before it gets a bar
     max_trace_slices: int = 200_000  # when a trace has more, its shortest half goes
     negligible_profile_share: float = 0.001  # of the whole run; a line that takes less is not listed

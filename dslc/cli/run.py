@@ -28,8 +28,8 @@ class _Run(click.Command):
     params=[*script_parameters("seed", "threads", "eager", "explain", "stats"), *PROBE_OPTIONS],
 )
 @click.option("--progress/--no-progress", default=True, help="On a terminal, show a bar for each long loop.")
-@click.option("--interactive", is_flag=True, help="Or -i. Afterwards, open the prompt with the script's variables.")
-@click.option("--debug", is_flag=True, help="If the script fails, open the prompt in the failing call.")
+@click.option("--interactive", is_flag=True, help="Or -i. Open the prompt at Ctrl-C, and afterwards.")
+@click.option("--debug", is_flag=True, help="Open the prompt at Ctrl-C, or in the call that fails.")
 @click.pass_obj
 def run(text: str | None, progress: bool, **flags: Any) -> int:
     """Run a script. NAME=VALUE sets $NAME, and the values after -args set $1, $2 and so on."""

@@ -14,8 +14,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from dslc import ir
-from dslc.base.source import Place, Span
+from dslc.base.source import Span
 from dslc.compile.linker import Linker, LoopCompiler, LoopParalleliser, Taken
+from dslc.compile.pauses import place_of_loop, statement_starts
 from dslc.compile.support import Unset
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Callee, Routine
@@ -47,7 +48,7 @@ class Emitter:
         self._paced: dict[ir.Statement, LoopParalleliser] = {}
         self._read_as_cells: set[ir.Statement] = set()
         self._site = Site(function.span)
-        self._depth = 0
+        self._depth = self._open_loops = 0
         self._renamed: dict[str, str] = {}
         self._function(function)
 
@@ -126,7 +127,10 @@ class Emitter:
     def _block(self, block: ir.Block) -> None:
         self._release(self._liveness.dead_on_entry.get(id(block), ()))
         self._read_as_cells.update(one for one, following in pairwise(block) if self._takes_cell(following, one))
+        may_stop_before = statement_starts(block) if self._linker.pauses else ()
         for statement in block:
+            if statement in may_stop_before:
+                self._stop_if_asked(statement)
             match statement:
                 case ir.Assign():
                     self._assign(statement)
@@ -140,6 +144,19 @@ class Emitter:
                 case _:
                     with self._pacing(statement):
                         self._loop(statement)
+
+    def _stop_if_asked(self, statement: ir.Statement) -> None:
+        pauses, constant = self._linker.pauses, self._linker.constant
+        assert pauses is not None
+        match statement:
+            case ir.Pinned():
+                return
+            case ir.Assign():
+                self._site = Site(statement.value.span)
+            case _:
+                self._site = Site(statement.span if isinstance(statement, ir.For) else statement.condition.span)
+        is_top_level = self._routine is self._routine.unit.main and not self._open_loops
+        self._line(f"if {constant(pauses.ctrl_c)}.presses > {0 if is_top_level else 1}: {constant(pauses)}.stop()")
 
     def _takes_cell(self, reader: ir.Statement, source: ir.Statement) -> bool:
         """Whether the reader is the only one of what the source gives, and needs no more than the number in it."""
@@ -215,7 +232,15 @@ class Emitter:
             self._line(f"{token} = enter_loop(None)")
             header = "while True"
         site, outer = self._site, self._enclosing
+        pauses, constant = self._linker.pauses, self._linker.constant
+        if pauses:
+            self._line(f"{constant(pauses)}.enter({constant(loop)})")
+        self._open_loops += 1
         with self._with_progress(loop, turns, cursor), self._suite(header):
+            if pauses:
+                self._site = Site(place_of_loop(self._routine, loop).span)
+                stop = f"{constant(pauses)}.at_iteration({constant(self._routine)}, {constant(loop)})"
+                self._line(f"if {constant(pauses.ctrl_c)}.presses: {stop}")
             if not self._linker.session.config.eager:
                 self._enclosing = self._linker.plugins.compiler(self._linker, self._routine, loop, self._local, outer)
                 self._offer_to_workers(self._enclosing, cursor)
@@ -229,7 +254,7 @@ class Emitter:
             self._line(f"if recorded: end_turn({token})")
             if isinstance(loop, ir.For) and loop.until:
                 self._line(f"if {self._atom(loop.until)}: break")
-        self._enclosing = outer
+        self._enclosing, self._open_loops = outer, self._open_loops - 1
         self._release(self._liveness.dead_after[loop])
 
     def _turn(self, loop: ir.For | ir.While) -> None:
@@ -239,8 +264,8 @@ class Emitter:
     def _with_progress(self, loop: ir.For | ir.While, turns: str, cursor: str) -> Iterator[None]:
         progress, key = self._linker.session.progress, f"bar{self._depth}"
         if progress:
-            word, span = (loop.variable, loop.span) if isinstance(loop, ir.For) else ("while", loop.condition.span)
-            label = self._linker.constant((word, Place(self._routine.unit.source, span)))
+            word = loop.variable if isinstance(loop, ir.For) else "while"
+            label = self._linker.constant((word, place_of_loop(self._routine, loop)))
             counted = f", {turns}, {cursor}" if isinstance(loop, ir.For) else ""
             self._line(f"{key} = {self._linker.constant(progress.enter)}({label}{counted})")
         yield

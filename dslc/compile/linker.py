@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from dslc import ir
+from dslc.compile.pauses import Pauses
 from dslc.ir.inference import Inference
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Binding, Loader, Routine, Unit
@@ -27,6 +28,7 @@ class Linker(Protocol):
     bindings: dict[ir.Call, Binding]
     namespace: dict[str, Any]
     plugins: LoopPlugins
+    pauses: Pauses | None  # if Ctrl-C is to stop the program between statements
 
     def constant(self, value: Any) -> str: ...
     def entry(self, routine: Routine) -> str: ...

@@ -18,7 +18,8 @@ from dslc.base.source import Place
 from dslc.compile.emitter import Emitter, Site
 from dslc.compile.linker import LoopPlugins
 from dslc.compile.memo_emitter import MemoEmitter
-from dslc.compile.support import Unset, namespace_for
+from dslc.compile.pauses import OpenCall, Pauses
+from dslc.compile.support import NO_VALUE, Unset, namespace_for
 from dslc.ir.checker import Checker
 from dslc.ir.inference import Inference, Inferences
 from dslc.ir.liveness import Liveness, liveness_of
@@ -59,6 +60,14 @@ class _Activation(NamedTuple):
         for variable in ir.variables_in(self.site.expression) if self.site.expression else ():
             yield variable, values.get(self.compiled.locals[variable.name], Unset)
 
+    def all_variables(self) -> dict[str, Any]:
+        """With None for those that have no value."""
+        values = self.frame.f_locals
+        variables = {name: values.get(local) for name, local in self.compiled.locals.items()}
+        if type(values) is dict:  # before Python 3.13 it is a copy, which the frame holds on to with all its matrices
+            values.clear()
+        return variables
+
 
 class Program:
     def __init__(self, session: Session, loader: Loader, arguments: Mapping[str, Scalar], plugins: LoopPlugins) -> None:
@@ -66,6 +75,7 @@ class Program:
         self.loader = loader
         self.arguments = arguments
         self.plugins = plugins
+        self.pauses: Pauses | None = None  # set before anything is compiled
         self._checker = Checker(loader, arguments)
         self.bindings = self._checker.bindings
         self.namespace = namespace_for(session)
@@ -193,6 +203,31 @@ class Program:
         calls[1:] = [caller for callee, caller in pairwise(calls) if not callee.compiled.routine.continues_caller]
         return calls
 
+    def open_calls(self, unseen: Sequence[OpenCall] = (), ended_by: Exception | None = None) -> list[OpenCall]:
+        """Those under way, or those that an error has ended, the innermost first. `unseen` is as for `Pauses.stop`."""
+        frames = list(
+            traceback.walk_tb(ended_by.__traceback__) if ended_by else traceback.walk_stack(sys._getframe().f_back)
+        )
+        parts = [
+            (OpenCall(each.compiled.routine, each.place, each.all_variables()), each.compiled.routine.continues_caller)
+            for each in self._activations(frames if ended_by else reversed(frames))
+        ]
+        calls: list[OpenCall] = []
+        for call, continues in [*parts, *((call, not depth) for depth, call in enumerate(unseen))]:
+            calls.append(
+                call._replace(variables=calls.pop().variables | call.variables) if continues and calls else call
+            )
+        return [call._replace(variables=dict(filter(_is_shown, call.variables.items()))) for call in reversed(calls)]
+
+    def loop_variables(self) -> list[Lazy]:
+        values = []
+        for call in self._activations(traceback.walk_stack(sys._getframe())):
+            routine = call.compiled.routine
+            loops: ir.Block = [each for each in ir.walk(routine.function.body) if isinstance(each, ir.For | ir.While)]
+            names = ir.assigned_in(loops)
+            values += [value for name, value in call.all_variables().items() if name in names]
+        return values
+
     def running_call(self) -> tuple[str, Signature] | None:
         current = next(iter(self._activations(traceback.walk_stack(sys._getframe()))), None)
         call = current and current.site.expression
@@ -231,6 +266,11 @@ class Program:
             error.labels = [(span, f"is {value.shape}") for span, value in sized]
         error.stack += _stack_of(calls)
         return error
+
+
+def _is_shown(variable: tuple[str, Any]) -> bool:
+    name, value = variable
+    return not (ir.is_temporary(name) or value is None or value is NO_VALUE or type(value) is Unset)
 
 
 def _emitter_for(session: Session) -> type[Emitter]:
@@ -278,3 +318,6 @@ class _Scope(NamedTuple):
 
     def running(self) -> tuple[str, Signature] | None:
         return self.program.running_call()
+
+    def loop_variables(self) -> list[Lazy]:
+        return self.program.loop_variables()

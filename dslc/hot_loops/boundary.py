@@ -161,7 +161,17 @@ class Boundary:
         return Opaque(position, type(value), can_be_fixed=type(value) is str and not changes)
 
     def leave(self, frames: Sequence[Frame], finished: bool = False) -> None:
-        """Write an exit, which stores the numbers that the frames hold where Python can find them."""
+        """Write an exit."""
+        self._store(frames, finished)
+        self._code.leave(len(self.exits) - 1)
+
+    def stop_if_asked(self, frames: Sequence[Frame], depth: int) -> None:
+        """Write a place where Ctrl-C can stop a loop of that depth, and show its variables without leaving it."""
+        with self._code.stopping_if_asked(depth, len(self.exits)):
+            self._store(frames, finished=False)
+
+    def _store(self, frames: Sequence[Frame], finished: bool) -> None:
+        """Stores the numbers that the frames hold where Python can find them, and adds the exit that tells where."""
         written = dict(self._words)
 
         def stored(symbol: Symbol) -> Symbol:
@@ -189,5 +199,4 @@ class Boundary:
         for frame in kept:
             frame.variables.update({name: stored(symbol) for name, symbol in frame.variables.items()})
         self.word_count = max(self.word_count, self._first_output + len(written))
-        self._code.leave(len(self.exits))
         self.exits.append(Exit(kept, finished))

@@ -12,9 +12,9 @@ from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from dslc import ir
-from dslc.base.source import Place
 from dslc.base.thresholds import THRESHOLDS
 from dslc.compile.linker import Linker, LocalName, LoopCompiler, Taken
+from dslc.compile.pauses import place_of_loop
 from dslc.compile.support import NO_VALUE
 from dslc.hot_loops.site import LoopSite
 from dslc.ir.units import Routine
@@ -43,15 +43,19 @@ class HotLoop(LoopSite):
         super().__init__(linker, routine, loop)
         self._locals = list(map(local, self._names))
         self._outer = outer
+        self._depth = 0  # of recursion
+        self.countdown = f"countdown{len(linker.namespace)}"
+        self.start_afresh()
+        linker.session.adaptive.add(self)
+
+    def start_afresh(self) -> None:
         self._versions: list[NativeLoop] = []
         self._may_compile = True
         self._turns = 0  # that the countdown started from
         self._work = 0  # interpreted since the last compilation
         self._gain = 0  # the native work, less the cost of the entries
-        self._depth = 0  # of recursion
         self._earned_lines = THRESHOLDS.quick_loop_lines  # the longest code that it need not wait for
         self._wait = 1  # turns, until versions that did not fit are tried again
-        self.countdown = f"countdown{len(linker.namespace)}"
         self._count_down(min(THRESHOLDS.hot_loop_work, 16))  # many loops end before their work need be estimated
 
     @cached_property
@@ -113,6 +117,11 @@ class HotLoop(LoopSite):
             if progress and left:
                 progress.follow(cursor, partial(version.turns_left, left))
             work, ended, left = version.run(values, left)
+            if self._may_compile and not self._versions:  # it has been started afresh in that turn
+                if ended:
+                    return True
+                self.linker.namespace[self.countdown] -= 1  # for the next, which is past its count
+                break
             self._account(work, version.copied_cells)
             if ended:
                 return True
@@ -162,12 +171,12 @@ class HotLoop(LoopSite):
         may_fix_sizes = (False, True) if self._versions else (True,)
         entries = [Entry(self._names, values, self._changing, each, self.growing) for each in may_fix_sizes]
         written = next(filter(None, (specialise(self, entry) for entry in entries)), None)
-        if written and self._puts_off(len(written.code.lines), turns_left):
+        if written and self._puts_off(written.length, turns_left):
             return None
         version, self._work = None, 0
         if written:
             self._versions.append(version := NativeLoop(self, written))
-            self._announce(len(written.code.lines))
+            self._announce(written.length)
         may_fill_up = any(name in self.routine.written and _is_sparse(values[at]) for at, name in self.outputs)
         self._may_compile = (version is not None or may_fill_up) and len(self._versions) < _MAX_VERSIONS
         return version
@@ -192,8 +201,7 @@ class HotLoop(LoopSite):
         if self._outer:
             self._outer.inner_loop_compiled(lines)
         if self.linker.session.config.explain:
-            span = self.loop.span if isinstance(self.loop, ir.For) else self.loop.condition.span
-            self.linker.session.note(f"{Place(self.routine.unit.source, span)}: this loop is compiled whole")
+            self.linker.session.note(f"{place_of_loop(self.routine, self.loop)}: this loop is compiled whole")
 
 
 def _is_plain(turns: Any) -> bool:

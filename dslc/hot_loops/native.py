@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from dslc import ir
 from dslc.backends.cpu.growth import capacity, resized
 from dslc.backends.cpu.whole_loops import code, signals
+from dslc.base.source import Place
+from dslc.compile.pauses import OpenCall, Pauses, place_of_loop
 from dslc.compile.support import NO_VALUE
 from dslc.hot_loops.boundary import CURRENT_TURN_WORD, FIRST_INPUT_WORD, Corner, Exit, Word, guard_of
 from dslc.hot_loops.matrices import ALIGNMENT
 from dslc.hot_loops.remainder import Remainders
 from dslc.hot_loops.site import LoopSite
 from dslc.hot_loops.specialiser import Specialiser
-from dslc.hot_loops.state import turns_variable
+from dslc.hot_loops.state import LaterTurns, turns_variable
 from dslc.hot_loops.symbols import MODEST, Entries, Growing, Mixed, Opaque, Symbol, Turns, View
 from dslc.runtime.blocks import exclusively_held, read_block
 from dslc.runtime.growth import grown_matrix, may_grow_in_place
@@ -89,7 +91,8 @@ class NativeLoop:
                 self.copied_cells += cells.size
             ints[first], ints[first + 1], ints[first + 2] = cells.ctypes.data, capacity(cells, axis), cells.shape[axis]
 
-        number = self._function(*self._addresses)
+        pauses = self._site.linker.pauses
+        number = self._call_with_stops(pauses, values) if pauses else self._function(*self._addresses)
         taken, work = self._exits[number], ints[code.WORK_WORD]
         frames = self._variables_at(taken, values)
         variables, finished = frames[0], taken.finished
@@ -100,6 +103,36 @@ class NativeLoop:
         for position, name in self._site.outputs:
             values[position] = variables.get(name, NO_VALUE)
         return work, finished, turns
+
+    def _call_with_stops(self, pauses: Pauses, inputs: Sequence[Any]) -> int:
+        ints, site = self._ints, self._site
+
+        def check() -> None:
+            """The code calls this now and then, and where it has stopped."""
+            if ints[code.SHOWN_WORD] >= 0:
+                pauses.stop(self._calls_at(self._exits[ints[code.SHOWN_WORD]], inputs))
+            ints[code.SHOWN_WORD], ints[code.STOP_DEPTH_WORD] = -1, pauses.depth_to_stop_at(site.routine, site.loop)
+
+        ints[signals.CHECK], ints[code.SHOWN_WORD] = id(check), -1
+        check()
+        return self._function(*self._addresses)
+
+    def _calls_at(self, shown: Exit, inputs: Sequence[Any]) -> list[OpenCall]:
+        """At the start of a turn of the innermost frame's last loop."""
+        *callers, innermost = shown.frames
+        places = [
+            Place(caller.routine.unit.source, callee.call.value.span)
+            for caller, callee in zip(callers, shown.frames[1:], strict=True)
+            if callee.call
+        ]
+        places.append(place_of_loop(innermost.routine, cast(LaterTurns, innermost.steps[-1]).loop))
+        calls = [
+            OpenCall(frame.routine, place, {name: self._value(each, inputs) for name, each in frame.variables.items()})
+            for frame, place in zip(shown.frames, places, strict=True)
+        ]
+        for _, name in self._site.outputs:
+            calls[0].variables.setdefault(name, NO_VALUE)  # the interpreter still holds the value from before the loop
+        return calls
 
     def _variables_at(self, taken: Exit, inputs: Sequence[Any]) -> list[dict[str, Any]]:
         frames, seen = [], set()

@@ -76,12 +76,17 @@ class Specialiser:
         self._calls = Calls(self.code, self._numbers, self.matrices, self._state, entry.may_fix_sizes)
         self._join = partial(Join, self.code, self._numbers, self.matrices, self._state)
         self._layouts: dict[Hashable, Layouts] = {}  # remembered, or nested loops would take exponential time
-        self._statements = self._visits = self._work = 0
+        self._statements = self._visits = self._work = self._lines_for_stops = 0
         self.boundary = Boundary(self.code, entry, fixed, self.matrices.publish)
 
         self._state.restore(self.boundary.inputs)
         self._loop(site.loop, self.boundary.turns)
         self.boundary.leave([Frame(site.routine, None, self._state.variables, [])], finished=True)
+
+    @property
+    def length(self) -> int:
+        """In lines. Those for Ctrl-C do not count, so that they do not change when a loop is compiled."""
+        return len(self.code.lines) - self._lines_for_stops
 
     @property
     def _liveness(self) -> Liveness:
@@ -94,11 +99,11 @@ class Specialiser:
     def _checkpoint(self) -> Callable[[], None]:
         """Gives a way to undo all that is written from here on."""
         lines, variables = len(self.code.lines), dict(self._state.variables)
-        counts = self.matrices.arena_cells, self._statements, self._work
+        counts = self.matrices.arena_cells, self._statements, self._work, self._lines_for_stops
 
         def undo() -> None:
             del self.code.lines[lines:]
-            self.matrices.arena_cells, self._statements, self._work = counts
+            self.matrices.arena_cells, self._statements, self._work, self._lines_for_stops = counts
             self._state.restore(variables)
 
         return undo
@@ -270,6 +275,8 @@ class Specialiser:
             if loop is self._site.loop and self._site.linker.session.progress:
                 code.publish_word(CURRENT_TURN_WORD, current.name)
         with state.followed_by(LaterTurns(loop)):
+            if self._site.linker.pauses:
+                self._stop_if_asked()
             if not self._block(loop.body):
                 raise Unsupported
         if isinstance(loop, ir.For) and loop.until:
@@ -284,6 +291,11 @@ class Specialiser:
         self._work = work
         state.restore(at_end)
         return True
+
+    def _stop_if_asked(self) -> None:
+        frames, lines = self._state.frames, len(self.code.lines)
+        self.boundary.stop_if_asked(frames, sum(type(step) is LaterTurns for each in frames for step in each.steps))
+        self._lines_for_stops += len(self.code.lines) - lines
 
     def _assign(self, statement: ir.Assign) -> bool:
         value, read = statement.value, [variable.name for variable in ir.variables_in(statement.value)]

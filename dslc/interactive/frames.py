@@ -1,16 +1,16 @@
-"""Keeps the variables of the calls that were under way when a script failed, for a look at them afterwards."""
+"""Keeps the variables of the calls that were under way when a script failed or was stopped, for a look at them."""
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from dslc import ir
 from dslc.base.errors import ScriptError
+from dslc.base.interrupts import CtrlC
 from dslc.base.source import Place
+from dslc.compile.pauses import OpenCall, Pauses
 from dslc.compile.program import Program
-from dslc.compile.support import NO_VALUE, Unset
 from dslc.frontend.assembly import STANDARD_PLUGINS
 from dslc.interactive.workspace import Workspace
 from dslc.ir.liveness import Liveness, liveness_of
@@ -23,11 +23,11 @@ from dslc.values.scalars import Scalar
 from dslc.values.value_types import ValueType
 
 
-class FailedCall(NamedTuple):
+class KeptCall(NamedTuple):
     routine: Routine
     place: Place
     variables: dict[str, Value]
-    lost: list[str]  # the variables whose computation the error cut short
+    lost: list[str]  # the variables whose computation an error cut short
     routines: dict[str, Routine]
     imports: dict[str, Unit]
 
@@ -35,24 +35,24 @@ class FailedCall(NamedTuple):
         return f"{self.routine.function.name}, at {self.place}"
 
 
-class WatchedProgram(Program):
-    """Adds the calls that an error ends to a list, the innermost first."""
+class Watch(NamedTuple):
+    """What a script that runs before a prompt tells it. Calls come with the innermost first."""
 
-    def __init__(
-        self,
-        failed: list[FailedCall],
-        keeps_all: bool,
-        session: Session,
-        loader: Loader,
-        arguments: Mapping[str, Scalar],
-    ) -> None:
-        """Unless it `keeps_all`, only the top level keeps its variables beyond their last use."""
+    keeps_all: bool  # otherwise only the top level keeps its variables beyond their last use
+    failed: list[KeptCall]  # is given the calls that an error ends
+    ctrl_c: CtrlC
+    on_stop: Callable[[list[OpenCall]], None]  # the script goes on if it returns
+
+
+class WatchedProgram(Program):
+    def __init__(self, watch: Watch, session: Session, loader: Loader, arguments: Mapping[str, Scalar]) -> None:
         super().__init__(session, loader, arguments, STANDARD_PLUGINS)
-        self._failed, self._keeps_all = failed, keeps_all
+        self.pauses = Pauses(watch.ctrl_c, session, lambda unseen: watch.on_stop(self.open_calls(unseen)))
+        self._watch = watch
         self._keeping: dict[Routine, Liveness] = {}
 
     def liveness(self, routine: Routine) -> Liveness:
-        if not (self._keeps_all or routine.function.name == routine.unit.main.function.name):
+        if not (self._watch.keeps_all or routine.function.name == routine.unit.main.function.name):
             return super().liveness(routine)
         if routine not in self._keeping:
             function = routine.function
@@ -62,26 +62,23 @@ class WatchedProgram(Program):
 
     def _located(self, cause: Exception) -> Exception:
         error = super()._located(cause)
-        try:
-            self.session.flush()
-        except (ScriptError, MemoryError):
-            self.session.tape.discard()
-        calls: list[FailedCall] = []
-        for call in self._activations(traceback.walk_tb(cause.__traceback__)):
-            routine, values = call.compiled.routine, call.frame.f_locals
-            variables = {name: values.get(local) for name, local in call.compiled.locals.items()}
-            if routine.continues_caller and calls:
-                variables = calls.pop().variables | variables
-            calls.append(_failed_call(routine, call.place, variables.items()))
-        self._failed[:] = reversed(calls)
+        self._watch.failed[:] = kept_calls(self.session, self.open_calls(ended_by=cause))
         return error
 
 
-def _failed_call(routine: Routine, place: Place, variables: Iterable[tuple[str, Any]]) -> FailedCall:
-    call = FailedCall(routine, place, {}, [], dict(routine.unit.routines), dict(routine.unit.imports))
-    for name, value in variables:
-        if ir.is_temporary(name) or value is None or value is NO_VALUE or type(value) is Unset:
-            continue
+def kept_calls(session: Session, calls: Sequence[OpenCall]) -> list[KeptCall]:
+    """With the variables computed, as far as that can be done."""
+    try:
+        session.flush()
+    except (ScriptError, MemoryError):
+        session.tape.discard()
+    return list(map(_kept_call, calls))
+
+
+def _kept_call(open_call: OpenCall) -> KeptCall:
+    routine, place, variables = open_call
+    call = KeptCall(routine, place, {}, [], dict(routine.unit.routines), dict(routine.unit.imports))
+    for name, value in variables.items():
         if any(map(_is_unformed, leaves(value))):
             call.lost.append(name)
         else:
@@ -96,9 +93,9 @@ def _is_unformed(leaf: Lazy) -> bool:
 
 
 class CallStack:
-    """Moves a workspace between failed calls. In each it sees that call's variables, and the functions of its file."""
+    """Moves a workspace between calls. In each it sees that call's variables, and the functions of its file."""
 
-    def __init__(self, calls: list[FailedCall], workspace: Workspace) -> None:
+    def __init__(self, calls: list[KeptCall], workspace: Workspace) -> None:
         self.calls, self.depth = calls, 0
         self._workspace = workspace
         top = workspace.scope
@@ -117,7 +114,7 @@ class CallStack:
         workspace.recompile()
 
 
-def _scope_of(call: FailedCall) -> Unit:
+def _scope_of(call: KeptCall) -> Unit:
     scope = Unit(call.routine.unit.source, ir.Module([], {}, []), call.routine.unit.folder)
     scope.routines, scope.imports = call.routines, call.imports
     return scope

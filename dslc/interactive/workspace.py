@@ -72,6 +72,7 @@ class Workspace:
         self.language = language
         self.arguments = arguments or {}
         self.assigned: list[str] = []  # by the last entry
+        self.result_types: Mapping[str, ValueType | None] = {}  # of the variables that the running entry assigns
         self._make_program: Callable[..., Program] = standard_program
         self.reset()
 
@@ -124,6 +125,7 @@ class Workspace:
             self.session.note(f"dslc: this session keeps its precision, {precision}; choose another when you start it")
         with self.transaction():
             unit, value_types, labels = self.prepare(source, script_in, wanted)
+            self.result_types = value_types
             with self._running(unit):
                 given = call_entry(self.program, unit, self.arguments_of(unit.main))
                 self.session.synchronize()
@@ -165,13 +167,23 @@ class Workspace:
     @contextmanager
     def compiled_by(self, make_program: Callable[..., Program]) -> Iterator[None]:
         """Use another kind of program for a while."""
-        self._make_program = make_program
+        usual, self._make_program = self._make_program, make_program
         self.recompile()
         try:
             yield
         finally:
-            self._make_program = standard_program
+            self._make_program = usual
             self.recompile()
+
+    def beside(self, session: Session) -> Workspace:
+        """Another with the same functions and modules, and no variables. What is defined there is not seen here."""
+        other = copy(self)
+        other.session, other.variables, other.value_types, other._make_program = session, {}, {}, standard_program
+        other._memory, other._stamps = {key: copy(value) for key, value in self._memory.items()}, dict(self._stamps)
+        other.scope = copy(self.scope)
+        other.scope.routines, other.scope.imports = dict(self.scope.routines), dict(self.scope.imports)
+        other.recompile()
+        return other
 
     @contextmanager
     def transaction(self, undo: bool = False) -> Iterator[None]:
@@ -277,9 +289,8 @@ class Workspace:
     def configure(self, config: Config) -> None:
         """Go on in a new session, with the same variables. What was on the GPU or a cluster comes to the host."""
         old = self.session
-        session = Session(
-            config._replace(seed=None if config.seed is None else old.fresh_seed()), old.output, old.notes
-        )
+        session = Session(config, old.output, old.notes)
+        session.seeds, session.is_seeded = old.seeds, old.is_seeded
         for matrix in _matrices_in(self.variables.values()):
             storage = old.storage(matrix)
             if storage.constant is None and not storage.is_sparse:

@@ -85,6 +85,9 @@ class Scope(Protocol):
     def running(self) -> tuple[str, Signature] | None:
         """The name and the signature of what the current statement calls."""
 
+    def loop_variables(self) -> list[Lazy]:
+        """The values of the variables that a loop assigns, in all calls under way."""
+
 
 class Builtin:
     """The function takes a Session or a Scope, then the script's arguments, converted as their annotations say.

@@ -96,7 +96,7 @@ class Job:
         setting = self._setting(1, None) if on_cluster else self._setting(cores // wanted, os.getcwd())
         self._shared = [pack(session, setting), self._packed_code(), pack(session, inputs)]
         self._merger = Merger(session, self._roles, self._variables, self._read)
-        if session.config.seed is not None:
+        if session.is_seeded:
             self._seeds = _advanced(session.seeds.bit_generator, self._draws_to_come)
         self._crew: Crew = (
             ClusterCrew(session.cluster, wanted) if on_cluster else LocalCrew(wanted, self._beside_first_turn)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from dslc import ir
 from dslc.base.thresholds import THRESHOLDS
 from dslc.compile.linker import Taken
+from dslc.compile.pauses import OpenCall, place_of_loop
 from dslc.compile.support import NO_VALUE, turn_count
 from dslc.parfor.meter import Cost, Meter
 from dslc.parfor.site import ParforSite
@@ -29,8 +30,6 @@ _MAX_LISTED_TURNS = 100_000
 class ParallelLoop(ParforSite):
     """Chooses the runs of a parfor that are worth metering."""
 
-    _runs = 0
-
     def enter(self, turns: Iterable[Any]) -> AbstractContextManager[tuple[Pace | None, Iterable[Any]]]:
         session = self.linker.session
         if session.in_parallel_turn or session.observed or self.limit == 1 or self.has_given_up:
@@ -39,8 +38,8 @@ class ParallelLoop(ParforSite):
             listed = list(islice(turns, _MAX_LISTED_TURNS))
             turns = listed if len(listed) < _MAX_LISTED_TURNS else chain(listed, turns)
         count = turn_count(turns) or 0
-        self._runs += 1
-        is_watched = self._runs < _WATCH_EVERY or self._runs % _WATCH_EVERY == 0
+        self.runs += 1
+        is_watched = self.runs < _WATCH_EVERY or self.runs % _WATCH_EVERY == 0
         if (
             count > 1
             and isinstance(turns, Sequence)
@@ -130,6 +129,7 @@ class Pace:
             for done in job.merge_into(variables):
                 deque(islice(cursor, done), 0)
                 turn += done
+                self._pause_if_asked(variables, turn)
             job.close()
             self._job = None
             if turn == self._count or job.resume_at is not None:
@@ -144,6 +144,13 @@ class Pace:
         if turn < self._count:
             variables[site.loop.variable] = self._turns[turn]
         return [turn == self._count, *(variables.get(name, NO_VALUE) for name in site.outputs)]
+
+    def _pause_if_asked(self, variables: dict[str, Any], turn: int) -> None:
+        """All turns before this one have been merged. The workers go on meanwhile."""
+        routine, loop, pauses = self._site.routine, self._site.loop, self._site.linker.pauses
+        if pauses and turn < self._count and pauses.depth_to_stop_at(routine, loop):
+            at_turn = variables | {loop.variable: self._turns[turn]}
+            pauses.stop([OpenCall(routine, place_of_loop(routine, loop), at_turn)])
 
     def _put_off_compiling(self) -> None:
         """Native code would not come back before the loop's end, and gains little where inner loops are compiled."""

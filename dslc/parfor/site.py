@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from dslc import ir
-from dslc.base.source import Place
 from dslc.compile.linker import Linker, LocalName
+from dslc.compile.pauses import place_of_loop
 from dslc.ir.units import Routine
 from dslc.parfor.meter import Cost
 
@@ -21,6 +21,11 @@ class ParforSite:
         self.locals = {name: local(name) for name in sorted({*self.outputs, *liveness.read_before_set(loop)})}
         self.limit = _limit(loop.at_once, linker)
         self.countdown = ""  # the global at whose end the loop is compiled whole
+        self.start_afresh()
+        linker.session.adaptive.add(self)
+
+    def start_afresh(self) -> None:
+        self.runs = 0
         self.cost = Cost()  # of a turn, when one was last metered
         self.metered = 0.0  # counted seconds, in all
         self.setbacks = 0  # jobs in a row that ended early
@@ -32,7 +37,7 @@ class ParforSite:
 
     def explain(self, text: str) -> None:
         if self.linker.session.config.explain:
-            self.linker.session.note_once(f"{Place(self.routine.unit.source, self.loop.span)}: {text}")
+            self.linker.session.note_once(f"{place_of_loop(self.routine, self.loop)}: {text}")
 
     def give_up(self, reason: str) -> None:
         self.setbacks = _MAX_SETBACKS

@@ -67,8 +67,12 @@ class CallMemos:
     """Of one function."""
 
     def __init__(self, session: Session) -> None:
-        self.credits = _CREDITS
         self._session = session
+        self.start_afresh()
+        session.adaptive.add(self)
+
+    def start_afresh(self) -> None:
+        self.credits = _CREDITS
         self._memos: dict[tuple[Any, ...], _Memo] = {}
         self._entries, self._was_broken = 0, False
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO, TypeAlias
+from weakref import WeakSet
 
 from dslc.base.config import Config
 from dslc.base.errors import ScriptError
@@ -44,6 +45,12 @@ class WorkMeter(Protocol):
     def count_native_work(self, work: int) -> None: ...
 
 
+class Adaptive(Protocol):
+    """Chooses how work is run, and so how it rounds, by the work that it has seen."""
+
+    def start_afresh(self) -> None: ...
+
+
 class Context:
     def __init__(self, config: Config, output: TextIO | None, notes: TextIO | None) -> None:
         if config.cluster is not None and config.cluster != "local":  # refused now, not in the middle of the script
@@ -58,6 +65,8 @@ class Context:
         self.tokenizers: dict[str, Any] = {}  # those that have been loaded, by their names in the script
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
         self.draws = 0  # of fresh seeds
+        self.is_seeded = config.seed is not None  # its random numbers must repeat, so workers draw from `seeds` too
+        self.adaptive: WeakSet[Adaptive] = WeakSet()
         self._noted: set[str] = set()
 
         # Set by the program that runs here.
@@ -114,6 +123,16 @@ class Context:
     def fresh_seed(self) -> int:
         self.draws += 1
         return int(self.seeds.integers(2**62))
+
+    def forget_history(self) -> None:
+        """From here on, the results depend on the variables and the seeds alone, not on the work that led to them."""
+        if not (self.config.warm or self.config.eager):
+            self.engine.compile_at_first_use()
+            vars(self).pop("multiplier", None)
+        self.config = self.config._replace(warm=True)
+        self.is_seeded = True
+        for each in self.adaptive:
+            each.start_afresh()
 
     def note(self, text: str) -> None:
         """Tell the user something that is not the script's own output."""

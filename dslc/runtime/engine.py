@@ -55,6 +55,13 @@ class Engine:
         self.config = self.config._replace(stats=of_instructions)
         self.observer = self.statistics.count_instruction if of_instructions else None
 
+    def compile_at_first_use(self) -> None:
+        """Drops the plans so far, whose kernels may be cold."""
+        self.config = self.config._replace(warm=True)
+        self._plans, self._cached_entries = {}, 0
+        self.resizer = self.resizer and Resizer()
+        vars(self).pop("host", None)
+
     def open_gpu(self) -> bool:
         from dslc.backends.cuda.probe import GpuUnavailable, open_device
         from dslc.runtime.residency import Residency

@@ -122,6 +122,12 @@ class Progress:
                 self._send(self._drawing)
         return len(text)
 
+    def erase(self) -> None:
+        """Until the next tick."""
+        if self._drawing:
+            self._drawing = ""
+            self._send(_ERASE)
+
     def clear(self) -> None:
         self._loops.clear()
         self._compiled.clear()
@@ -132,16 +138,16 @@ class _Above(io.TextIOBase):
     """A stream whose text appears above the bars."""
 
     def __init__(self, stream: TextIO, progress: Progress) -> None:
-        self._stream, self._progress = stream, progress
+        self.stream, self._progress = stream, progress
 
     def write(self, text: str) -> int:
-        return self._progress.write_above(self._stream, text)
+        return self._progress.write_above(self.stream, text)
 
     def isatty(self) -> bool:
-        return self._stream.isatty()
+        return self.stream.isatty()
 
     def fileno(self) -> int:
-        return self._stream.fileno()
+        return self.stream.fileno()
 
 
 def _is_in_background(handle: int) -> bool:
@@ -179,3 +185,21 @@ def showing_progress(session: _Streams) -> Iterator[None]:
         signal.signal(signal.SIGALRM, handler)
         progress.clear()
         session.output, session.notes = streams
+
+
+@contextmanager
+def hiding_progress(session: _Streams) -> Iterator[None]:
+    """While a run stands still inside `showing_progress`, the terminal is free for others."""
+    output, notes = session.output, session.notes
+    if not (session.progress and isinstance(output, _Above) and isinstance(notes, _Above)):
+        yield
+        return
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    session.progress.erase()
+    session.output, session.notes = output.stream, notes.stream
+    try:
+        yield
+    finally:
+        session.output, session.notes = output, notes
+        signal.siginterrupt(signal.SIGALRM, False)
+        signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)

@@ -70,6 +70,8 @@ def test_arguments_and_settings_reach_the_prompt(shows):
         (":reset now", "nothing may follow :reset"),
         (":gpu maybe", "takes on or off"),
         (":up", "no failed call is open"),
+        (":continue", "no script waits to go on"),
+        (":keep", "there is nothing to keep"),
         ("?sqr", "did you mean sqrt?"),
     ],
 )

@@ -1,6 +1,7 @@
 """The REPL in a real pseudo-terminal, read from the screen that a terminal would draw."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-
 
 ROOT = Path(package.__file__).parents[1]
 UP, CONTROL_C, CONTROL_D, ALT_ENTER = "\x1b[A", "\x03", "\x04", "\x1b\r"
+BAR = re.compile(r"\S+:\d while +\d+:\d\d$")  # which a slow machine may draw below the output
 
 
 class Terminal:
@@ -37,7 +39,7 @@ class Terminal:
     def wait_for(self, *ending):
         """Until the screen ends in these lines. `...` stands for any line."""
         deadline = time.monotonic() + 120
-        while len(last := self.lines[-len(ending) :]) < len(ending) or any(
+        while len(last := [line for line in self.lines if not BAR.match(line)][-len(ending) :]) < len(ending) or any(
             wanted not in (..., line) for wanted, line in zip(ending, last, strict=True)
         ):
             assert time.monotonic() < deadline and self.child.isalive(), "\n".join(self.lines)
@@ -67,9 +69,9 @@ def package_cache():
 def terminal(tmp_path):
     opened = []
 
-    def start(*arguments):
+    def start(*arguments, first="dml>"):
         opened.append(Terminal(tmp_path, *arguments))
-        opened[-1].wait_for("dml>")
+        opened[-1].wait_for(first)
         return opened[-1]
 
     yield start
@@ -96,12 +98,14 @@ def test_a_sitting(terminal):
     term.type("wieghts\r", "  hint: did you mean weights?", "dml>")
 
     term.type('print("go"); while (TRUE) { weights[1, 1] = a; a = a + 1 }\r', "go")
-    term.type(CONTROL_C, "interrupted", "dml>")
+    term.type(CONTROL_C, "interrupted and undone; :keep keeps what it had done", "dml>")
     term.type("sum(weights) + a\r", "3.5", "dml>")
+    term.type(":keep\r", "kept a, weights", "dml>")
+    term.type("a > 2 & as.scalar(weights[1, 1]) == a - 1\r", "TRUE", "dml>")
     assert term.leave() == 0
 
     again = terminal("repl")
-    again.type(UP, "dml> sum(weights) + a")
+    again.type(UP, "dml> a > 2 & as.scalar(weights[1, 1]) == a - 1")
 
 
 def test_debug_opens_a_prompt_in_the_failing_call(terminal, tmp_path):
@@ -110,6 +114,34 @@ def test_debug_opens_a_prompt_in_the_failing_call(terminal, tmp_path):
     assert "in f, at main.dml:1" in term.lines
     term.type("m\r", "5", "dml>")
     assert term.leave() == 1
+
+
+# It makes no step beyond the tenth until the file "gate" is there, so Ctrl-C cannot come too late.
+TRAINING = """X = rand(rows=300, cols=200); W = rand(rows=200, cols=200) / 100; step = 0
+while (step < 30) {
+  if (step != 10 | fileExists("gate")) {
+    H = tanh(X %*% W) * (rand(rows=300, cols=200) > 0.1)
+    W = W - 0.001 * t(X) %*% ((H - X) * (1 - H ^ 2))
+    step += 1
+    if (step == 10) print("training")
+  }
+}
+write(W, $out)
+"""
+
+
+def test_control_c_and_continue_end_with_the_weights_of_an_unbroken_run(terminal, tmp_path, dslc):
+    (tmp_path / "main.dml").write_text(TRAINING)
+    term = terminal("run", "-i", "main.dml", "out=stopped.npy", "--seed", "1", first="training")
+    term.type(CONTROL_C, "    2 | while (step < 30) {", ":continue goes on, and Ctrl-D ends the run.", "dml>")
+    term.type("step\r", "10", "dml>")
+    term.type("sum(tanh(X %*% W) * rand(rows=300, cols=200)) > -1e9\r", "TRUE", "dml>")
+    (tmp_path / "gate").touch()
+    term.type(":continue\r", ":vars lists the variables, and Ctrl-D leaves.", "dml>")
+    term.type("step\r", "30", "dml>")
+    assert term.leave() == 0
+    dslc.prints(TRAINING, "out=unbroken.npy", "--seed", "1")
+    assert (tmp_path / "stopped.npy").read_bytes() == (tmp_path / "unbroken.npy").read_bytes()
 
 
 def test_nothing_heavy_is_loaded_before_the_prompt():

@@ -159,10 +159,10 @@ def test_a_sum_overflows_in_the_same_turn_as_in_a_for(dslc, spread):
     assert "goes on in order, as a sum stopped with: integer overflow" in like_for(dslc, script, status=1)[1]
 
 
-def test_only_builtins_for_files_and_plots_are_kept_from_workers():
+def test_only_builtins_for_files_plots_and_the_random_state_are_kept_from_workers():
     kept_back = {each.name for each in all_builtins().values() if each.effects > Effects.SESSION}
     files = {"read", "write", "readText", "argumentText", "fileExists", "encodeText", "decodeText"}
-    assert kept_back == {*files, "plot", "hist", "imshow"}
+    assert kept_back == {*files, "plot", "hist", "imshow", "getRandomState", "setRandomState"}
 
 
 def test_a_loop_with_too_few_turns_leaves_the_cores_to_an_inner_one(dslc, spread):

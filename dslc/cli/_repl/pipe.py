@@ -16,7 +16,7 @@ def read_pipe(shell: Shell, lines: Iterable[str]) -> int:
     try:
         for entry in _entries(shell, lines):
             status |= not shell.enter(entry)
-            if shell.has_quit:
+            if shell.has_ended:
                 break
     except UnicodeDecodeError:
         raise ScriptError("the input is not UTF-8 text") from None

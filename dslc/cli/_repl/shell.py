@@ -6,7 +6,8 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -19,8 +20,9 @@ from dslc.base.source import Source
 from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
 from dslc.frontend.languages import language_for
 from dslc.interactive import display
-from dslc.interactive.frames import CallStack, FailedCall
+from dslc.interactive.frames import CallStack, KeptCall
 from dslc.interactive.help import Help, entry_summary, function_help, module_help
+from dslc.interactive.interrupted import InterruptedEntries
 from dslc.interactive.workspace import Shown, Workspace
 from dslc.runtime.progress import showing_progress
 from dslc.values.kinds import Value
@@ -33,17 +35,17 @@ _WORDS_FOR_COMMANDS = {"help": ":help", **dict.fromkeys(("exit", "quit", "q"), "
 
 
 class Shell:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, in_pause: bool = False) -> None:
+        """`in_pause` says that a script waits for it to end."""
         self.workspace = workspace
-        self.has_quit = False
+        self.interrupted = InterruptedEntries(workspace)
+        self.has_ended = self.continues = False
+        self._in_pause = in_pause
         self._stack: CallStack | None = None
         self._last_shown: Value = None
         self._out, self._err = (
             Console(stderr=each, highlight=False, markup=False, emoji=False) for each in (False, True)
         )
-
-    def close(self) -> None:
-        self.workspace.session.close()
 
     def is_unfinished(self, text: str) -> bool:
         command, code = split_command(text)
@@ -106,8 +108,17 @@ class Shell:
             method()
 
     def _run(self, code: str) -> list[Shown]:
-        with showing_progress(self.workspace.session):
+        with self._running():
             return self.workspace.run(Source(_INPUT, code))
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with showing_progress(self.workspace.session):
+            yield
+        if self._in_pause and self._stack:
+            own = self._stack.calls[self._stack.depth].variables
+            if changed := [name for name in self.workspace.assigned if name in own]:
+                self._say(f"only the prompt sees this: the script goes on with its own {', '.join(changed)}", "dim")
 
     def _say(self, text: str | Text, style: str | None = None) -> None:
         self._out.print(text, style=style, soft_wrap=True)
@@ -155,7 +166,7 @@ class Shell:
     def _help(self) -> None:
         rows = [("EXPRESSION", "Show its value"), ("?NAME", "Show the help of a function or a module")]
         self._rows([*rows, *((f":{name} {operand}", text) for name, (operand, text) in COMMANDS.items())])
-        self._say("Tab completes. Alt-Enter adds a line. Ctrl-R searches the history. Ctrl-C stops and undoes.", "dim")
+        self._say("Tab completes. Alt-Enter adds a line. Ctrl-R searches the history. Ctrl-C stops an entry.", "dim")
 
     def _vars(self) -> None:
         workspace, rows = self.workspace, []
@@ -185,10 +196,13 @@ class Shell:
             raise ScriptError(f':gpu takes on or off, not "{switch}"')
         workspace = self.workspace
         if switch and workspace.session.has_gpu != (switch == "on"):
+            if self._in_pause:
+                raise ScriptError("the device cannot change while a script waits", ":continue goes on with it")
             if self._stack:
                 raise ScriptError("the device cannot change while failed calls are open", ":reset closes them")
             if workspace.session.config.eager:
                 raise ScriptError("--eager runs everything on the CPU")
+            self.interrupted.forget()
             workspace.configure(workspace.session.config._replace(gpu=switch == "on", force_gpu=False))
         config = workspace.session.config
         if not workspace.session.has_gpu:
@@ -199,7 +213,7 @@ class Shell:
             self._say(f"the GPU is on, for operations from {config.gpu_threshold:,} cells")
 
     def _load(self, file: str) -> None:
-        with showing_progress(self.workspace.session):
+        with self._running():
             self.workspace.run_file(_path(file))
 
     def _save(self, file: str) -> None:
@@ -215,12 +229,22 @@ class Shell:
 
     def _reset(self) -> None:
         self.workspace.reset()
+        self.interrupted.forget()
         self._stack = self._last_shown = None
 
     def _quit(self) -> None:
-        self.has_quit = True
+        self.has_ended = True
 
-    def open_calls(self, calls: list[FailedCall]) -> None:
+    def _continue(self) -> None:
+        if not self._in_pause:
+            hint = "Ctrl-C stops a script under dslc run -i or --debug, and :keep keeps what a stopped entry had done"
+            raise ScriptError("no script waits to go on", hint)
+        self.has_ended = self.continues = True
+
+    def _keep(self) -> None:
+        self._say(f"kept {', '.join(self.interrupted.keep())}")
+
+    def open_calls(self, calls: list[KeptCall]) -> None:
         self._stack = CallStack(calls, self.workspace)
         self._move(0)
 

@@ -15,9 +15,11 @@ COMMANDS = {
     "save": ("FILE", "Write the variables, functions and modules to a file"),
     "restore": ("FILE", "Bring back what :save wrote"),
     "reset": ("", "Forget all variables, functions and modules"),
-    "where": ("", "After a script has failed, list the calls that were under way"),
+    "where": ("", "After a script has failed or stopped, list the calls under way"),
     "up": ("", "Go to the variables of the caller"),
     "down": ("", "Go back to those of the function that it called"),
+    "continue": ("", "Go on with the script that Ctrl-C stopped"),
+    "keep": ("", "Keep what the entry that Ctrl-C stopped had done"),
     "quit": ("", "Leave, as Ctrl-D does"),
 }
 BRACKET_STEPS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}  # what each adds to the depth

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +23,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import Lexer
 
 from dslc.base.config import Config
+from dslc.base.interrupts import raising_on_ctrl_c
 from dslc.cli._repl.syntax import COMMANDS, operand_of, split_command
 from dslc.frontend.languages import Language
 
@@ -65,13 +66,14 @@ class Terminal(Completer):
     def _shell(self) -> Shell:
         self._start_loading()
         self._loading.join()
-        return self._open_shell()
+        shell = self._open_shell()
+        self._until_the_end.enter_context(shell.interrupted.kept())
+        return shell
 
     def read(self) -> None:
-        with suppress(EOFError):
+        with suppress(EOFError), ExitStack() as self._until_the_end:
             while self._take_entry():
                 pass
-        self._shell.close()
 
     def _take_entry(self) -> bool:
         try:
@@ -79,10 +81,12 @@ class Terminal(Completer):
         except KeyboardInterrupt:
             return True
         try:
-            self._shell.enter(text)
+            with raising_on_ctrl_c():
+                self._shell.enter(text)
         except KeyboardInterrupt:
-            print("\rinterrupted", file=sys.stderr)
-        return not self._shell.has_quit
+            offer = " and undone; :keep keeps what it had done" if self._shell.interrupted.take_news() else ""
+            print(f"\rinterrupted{offer}", file=sys.stderr)
+        return not self._shell.has_ended
 
     def _keys(self) -> KeyBindings:
         keys, is_typing = KeyBindings(), has_focus("DEFAULT_BUFFER")

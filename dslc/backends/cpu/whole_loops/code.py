@@ -7,14 +7,16 @@ number of the exit that it took. Values are named by their text in the IR, and t
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from dslc.backends.cpu.whole_loops import signals
 from dslc.backends.llvm import jit
 from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import Vectors
 
-WORK_WORD, FIRST_FREE_WORD = signals.WORDS, signals.WORDS + 1
+# STOP_DEPTH_WORD: loops up to this depth stop at their next turn. SHOWN_WORD: the exit that describes the variables.
+WORK_WORD, STOP_DEPTH_WORD, SHOWN_WORD, _ARENA_WORD, FIRST_FREE_WORD = range(signals.WORDS, signals.WORDS + 5)
 _WORK_BETWEEN_PAUSES = 1 << 18
 
 
@@ -61,6 +63,20 @@ class Code(Function):
         onward, check = self.branch(self.integer("<", done, self.get(self._next_check)), mostly_true=True)
         self.label(check)
         self.put(self._next_check, self.integer("+", done, _WORK_BETWEEN_PAUSES))
+        with self.unless(signals.pause(self)):
+            self.leave(-1)
+        self.jump(onward)
+        self.label(onward)
+
+    @contextmanager
+    def stopping_if_asked(self, depth: int, exit_number: int) -> Iterator[None]:
+        """The code inside stores the variables as for that exit, for Python to see in a pause. The loop goes on."""
+        onward, stop = self.branch(self.integer("<", self.load(int, self._word(STOP_DEPTH_WORD)), depth), True)
+        self.label(stop)
+        yield
+        self.store("ptr", "%arena", self._word(_ARENA_WORD))  # or LLVM would take it that the pause cannot read there
+        self.write_word(SHOWN_WORD, int, str(exit_number))
+        self.write_word(signals.NEXT_CHECK, int, "0")
         with self.unless(signals.pause(self)):
             self.leave(-1)
         self.jump(onward)

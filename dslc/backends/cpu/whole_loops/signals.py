@@ -13,10 +13,12 @@ from dslc.backends.llvm.function import Function
 _FUNCTIONS = (
     ctypes.pythonapi.PyEval_SaveThread,
     ctypes.pythonapi.PyEval_RestoreThread,
-    ctypes.pythonapi.PyErr_CheckSignals,
+    ctypes.pythonapi.PyObject_CallNoArgs,
 )
-CALLED = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in _FUNCTIONS]  # the table's first words
-_RELEASE, _ACQUIRE, _CHECK, _THREAD, _NEXT_CHECK, WORDS = range(6)
+_CHECK_SIGNALS = ctypes.pythonapi.PyErr_CheckSignals
+CALLED = [*(ctypes.cast(each, ctypes.c_void_p).value or 0 for each in _FUNCTIONS), id(_CHECK_SIGNALS)]  # first words
+# CHECK is the Python object that a pause calls. If that raises, the loop ends.
+_RELEASE, _ACQUIRE, _CALL, CHECK, _THREAD, NEXT_CHECK, WORDS = range(7)
 _MICROSECONDS_BETWEEN_CHECKS = 50_000
 
 
@@ -30,11 +32,12 @@ def _acquire(f: Function) -> None:
 def _pause() -> Function:
     f = Function(result="i1", name="pause", attributes="noinline cold")
     holds, now = f.integer("==", f.word("%words", _THREAD, "ptr"), "null", "ptr"), f.call(int, "@clock")
-    with f.when(f.integer("|", holds, f.integer(">=", now, f.word("%words", _NEXT_CHECK)), bool)):
+    with f.when(f.integer("|", holds, f.integer(">=", now, f.word("%words", NEXT_CHECK)), bool)):
         _acquire(f)
-        with f.unless(f.integer("==", f.call("i32", f.word("%words", _CHECK, "ptr")), 0, "i32")):
+        result = f.call("ptr", f.word("%words", _CALL, "ptr"), ("ptr", f.word("%words", CHECK, "ptr")))
+        with f.unless(f.integer("!=", result, "null", "ptr")):
             f.give("false")
-        f.store(int, f.integer("+", now, _MICROSECONDS_BETWEEN_CHECKS), f.word_at("%words", _NEXT_CHECK))
+        f.store(int, f.integer("+", now, _MICROSECONDS_BETWEEN_CHECKS), f.word_at("%words", NEXT_CHECK))
         f.store("ptr", f.call("ptr", f.word("%words", _RELEASE, "ptr")), f.word_at("%words", _THREAD))
     f.give("true")
     return f
