@@ -59,6 +59,25 @@ def test_resnet_learns_and_its_saved_model_loads_again(dslc, digits, monkeypatch
     assert other.status == 1 and "lr=0.01 seed=1, but this one has 16 images, batch=16 lr=0.02" in other.err
 
 
+def test_resnet_loads_a_model_that_was_packed_into_a_csv_file(dslc, monkeypatch):
+    """Its 240 MB are not written: the matrix comes from a .npy file under that name."""
+    from dslc.io import store
+
+    dslc.prints("""source("nn/networks/resnet.dml") as resnet; source("nn/networks/resnet_io.dml") as io
+    [model, emas] = resnet::init_independent(10, "basic", list(2, 2, 2, 2), 1)
+    model[[8]] = model[[8]] * 0; model[[9]] = t(seq(0, 9) == 7)
+    write(io::pack(model, emas), "old/model.csv", format="npy")""")
+    load = store.load
+
+    def load_npy(name, options, *rest):
+        return load(name, options | {"format": "npy"} if name == "old/model.csv" else options, *rest)
+
+    monkeypatch.setattr(store, "load", load_npy)
+    Path("sevens.csv").write_text(("7" + ",0" * 784 + "\n") * 2)
+    printed = run(dslc, "mnist_resnet.dml", "train=sevens.csv", "test=sevens.csv", "epochs=0", "load=old")
+    assert numbers("accuracy #%", printed) == [100]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [("1,2,3\n", "has 3 columns"), ("10" + ",0" * 784 + "\n", "digits from 0 to 9")],

@@ -65,10 +65,11 @@ n = $size
 X = rand(rows=2 * n, cols=n, seed=1)
 model = list(W=rand(rows=n, cols=n, seed=2) / n, V=t(rand(rows=n, cols=n, seed=3) / n))
 small = matrix(0.3, 9, 9)
+turned = rand(rows=70, cols=50, seed=4)
 done = 0
 if (fileExists($file)) {
   saved = read($file)
-  model = saved$model; small = saved$small; done = saved$done
+  model = saved$model; small = saved$small; turned = saved$turned; done = saved$done
   setRandomState(saved$random)
 }
 for (epoch in seq(done + 1, $epochs, 1)) {
@@ -77,7 +78,8 @@ for (epoch in seq(done + 1, $epochs, 1)) {
     model = list(W=model$W - 0.1 * gradient$W, V=model$V - 0.1 * gradient$V)
   }
   for (i in 1:60) small = small + sin(small %*% t(small) + seq(1, 9)) / 3
-  write(list(model=model, small=small, done=epoch, random=getRandomState()), $file)
+  turned = t(turned / rowSums(turned) / colSums(turned))
+  write(list(model=model, small=small, turned=turned, done=epoch, random=getRandomState()), $file)
   print("epoch " + epoch)
   while (epoch == ifdef($hang, 0)) { }
 }
@@ -87,7 +89,7 @@ for (epoch in seq(done + 1, $epochs, 1)) {
 @pytest.mark.parametrize("settings", [["size=200"], ["size=200", "--precision", "float32"], ["size=12"]], ids=str)
 def test_a_resumed_run_rounds_as_the_unbroken_one_whatever_had_been_compiled(dslc, thresholds, settings):
     thresholds(hot_kernel_work=30_000_000, first_compile_factor=1, hot_loop_work=20_000)
-    for file, epochs in (("whole", 4), ("parts", 2), ("parts", 4)):
+    for file, epochs in (("whole", 4), ("parts", 1), ("parts", 2), ("parts", 4)):
         dslc.prints(TRAINING, f"file={file}.safetensors", f"epochs={epochs}", "--seed", 1, *settings)
     assert Path("parts.safetensors").read_bytes() == Path("whole.safetensors").read_bytes()
 
