@@ -67,7 +67,7 @@ class Engine:
         from dslc.runtime.residency import Residency
 
         try:
-            self.gpu = Residency(open_device(self.config), self.statistics, self._note)
+            self.gpu = Residency(open_device(self.config, self._note), self.statistics, self._note)
         except GpuUnavailable as problem:
             if self.config.force_gpu:
                 raise ScriptError(f"--force-gpu needs a GPU, but {problem.cause}", problem.fix) from None

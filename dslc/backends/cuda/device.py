@@ -10,6 +10,7 @@ import numpy as np
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
+from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Lop, Runner
@@ -20,8 +21,9 @@ _BLOCKS_PER_PROCESSOR = 8
 
 
 class Device:
-    def __init__(self, cupy: Any, config: Config) -> None:
+    def __init__(self, cupy: Any, config: Config, note: Callable[[str], None]) -> None:
         self.xp = cupy
+        self.trials = Trials(note)
         self.dtype = np.dtype(config.precision)
         self.blas = Blas(cupy, self.dtype, config.tf32)
         self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]

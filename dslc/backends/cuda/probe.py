@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from dslc.base.config import Config
@@ -56,7 +57,7 @@ def check_driver(cupy: Any) -> int:
     return driver
 
 
-def open_device(config: Config) -> Device:
+def open_device(config: Config, note: Callable[[str], None] = print) -> Device:
     cupy = load_cupy()
     driver = check_driver(cupy)
     try:
@@ -70,7 +71,7 @@ def open_device(config: Config) -> Device:
 
     # CuPy loads its libraries late, so only real work shows whether they are there.
     try:
-        return Device(cupy, config)
+        return Device(cupy, config, note)
     except MemoryError:
         raise GpuUnavailable("the GPU has no free memory", "nvidia-smi shows what is using it") from None
     except Exception as error:
