@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 ROOT = Path(__file__).resolve().parent.parent
 
 _CALLABLE_NAME = re.compile(r"[A-Za-z][\w.]*")  # operators are builtins too, under names that no call can have
+# A family's heading is the name of its file, unless that would tell a reader little.
+_HEADINGS = {
+    "cell_functions": "Cell-wise functions",
+    "engine_controls": "SystemDS's engine",
+    "frame_words": "Text in frames",
+    "learning": "Primitives for trees, neighbours and graphs",
+    "lstm": "LSTM",
+    "models": "Files of pretrained models",
+    "scans": "Cumulative sums and products",
+    "tables": "Contingency tables and outer operations",
+}
 _INTRODUCTION = """\
 # Builtin functions
 
@@ -45,6 +56,7 @@ def _native_row(definition: Builtin, aliases: list[str]) -> str:
     help_text = " ".join((definition.function.__doc__ or "").split())
     if not help_text:
         raise ValueError(f"the builtin {definition.name} has no docstring")
+    help_text = re.sub(r"(?<=See )[\w-]+\.md", r"[\g<0>](\g<0>)", help_text)
     if aliases:
         help_text += f" Also {', '.join(f'`{alias}`' for alias in aliases)}."
     cells = f"`{definition.name}({', '.join(parameters)})`", help_text
@@ -68,7 +80,8 @@ def _native_sections() -> Iterator[str]:
     by_name = {name: each for name, each in all_builtins().items() if _CALLABLE_NAME.fullmatch(name)}
     definitions = sorted(set(by_name.values()), key=lambda each: (_family(each), each.name.lower()))
     for family, members in groupby(definitions, _family):
-        yield f"### {family.rpartition('.')[2].replace('_', ' ').capitalize()}\n"
+        file = family.rpartition(".")[2]
+        yield f"### {_HEADINGS.get(file, file.replace('_', ' ').capitalize())}\n"
         yield "| Call | Meaning |\n| --- | --- |"
         for each in members:
             yield _native_row(each, [name for name, other in by_name.items() if other is each and name != each.name])

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 GENERATED = ("builtins.md", "nn.md")  # their blocks are signatures, which test_reference.py holds against the code
 
-_COMMAND = re.compile(r'(\$ |eval "\$\()?([A-Z_]+=\S+ )*(dslc|pip|python|pytest|dask|echo)([ )]|$)', re.M)
+_COMMAND = re.compile(r'(\$ |eval "\$\()?([A-Z_]+=\S+ )*(dslc|pip|python|pytest|dask|echo|mkdocs)([ )]|$)', re.M)
 
 
 class Block(NamedTuple):

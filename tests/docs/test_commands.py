@@ -6,8 +6,9 @@ These cannot run in a test, and are checked as far as they can be:
 | --- | --- |
 | dslc with a remote scheduler, or with a download | The command line is parsed, and the script is loaded and checked |
 | `dslc lsp`, a server that waits | The command line is parsed |
-| pip | The extras exist |
-| python, for benchmarks, the fuzzer and the reference | The file exists, and knows the flags and names |
+| pip | The extras exist, and no index is asked for dslc |
+| mkdocs | The configuration exists. test_site.py builds it |
+| python, for benchmarks, the fuzzer and the reference | The file or folder exists, and knows the flags and names |
 | pytest | The folders, flags and markers exist |
 | dask | Its command has the flags |
 | What dslc's output is piped to | None |
@@ -114,6 +115,8 @@ def test_a_command(command, dslc, monkeypatch, capfd, request):
                     check_pytest(arguments, request.config)
                 case ["dask", name, *arguments]:
                     check_dask(name, arguments)
+                case ["mkdocs", "build" | "serve", "-f", configuration]:
+                    assert (ROOT / configuration).is_file()
                 case [] | ["dot", *_] | ["source"]:
                     pass
                 case _:
@@ -185,16 +188,24 @@ def check_completion(request, monkeypatch, capfd):
 
 
 def check_extras(requirement):
-    package, *extras = re.findall(r"[\w.-]+", requirement)
-    assert package in (".", "dslc")
-    assert set(extras) <= _PROJECT["project"]["optional-dependencies"].keys()
+    package, extras, url = re.fullmatch(r"([\w.-]+)(?:\[(.*)\])?( @ git\+\S+)?", requirement).groups("")
+    wheel = f"dslc-{_PROJECT['project']['version']}-py3-none-any.whl"
+    assert package == "dslc" if url else package in (".", wheel)
+    assert set(re.findall(r"[\w-]+", extras)) <= _PROJECT["project"]["optional-dependencies"].keys()
+
+
+def test_the_page_on_installing_lists_every_extra():
+    page = PAGES["install.md"].read_text(encoding="utf-8")
+    assert [extra for extra in _PROJECT["project"]["optional-dependencies"] if f"`{extra}`" not in page] == []
 
 
 def check_python(file, arguments):
     """A name, such as that of a benchmark, is a string in the code beside the file, or a script there."""
-    file = file / "__main__.py" if file.is_dir() else file
-    code = file.read_text(encoding="utf-8")
+    is_folder = file.is_dir()
+    file = file / "__main__.py" if is_folder else file
+    assert file.is_file()
     beside = "".join(each.read_text(encoding="utf-8") for each in file.parent.glob("*.py"))
+    code = beside if is_folder else file.read_text(encoding="utf-8")
     for previous, word in pairwise(["", *arguments]):
         if word.startswith("--"):
             assert f'"{word}"' in code

@@ -111,10 +111,23 @@ def test_the_plan_that_the_architecture_traces_is_that_of_its_script(dslc):
     assert dslc.command("explain", "main.dml").out.split() == plan.text.split()
 
 
-def test_every_link_leads_to_a_file_and_the_readme_names_every_page():
-    pages, linked = PAGES.values(), set()
-    for page in pages:
-        links = re.findall(r"\]\((?!http)([\w./-]+\.\w+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
-        assert [link for link in links if not (page.parent / link).exists()] == [], page.name
-        linked |= {page.parent / link for link in links if page.name == "README.md"}
-    assert set(pages) - linked == {ROOT / "README.md"}
+def links_in(page):
+    """The file and the anchor of each."""
+    found = re.findall(r"\]\((?!http)([\w./-]+\.\w+|LICENSE|(?=#))(?:#([^)]*))?\)", page.read_text(encoding="utf-8"))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8")))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    links = [(name, file, anchor) for name, page in PAGES.items() for file, anchor in links_in(page)]
+    assert [(name, file) for name, file, _ in links if not file.exists()] == []
+    assert [(name, anchor) for name, file, anchor in links if anchor and anchor not in anchors_in(file)] == []
+
+
+def test_the_index_names_every_page():
+    listed = {file.name for file, anchor in links_in(PAGES["index.md"]) if not anchor}
+    assert PAGES.keys() - listed == {"README.md", "index.md"}
