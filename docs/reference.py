@@ -29,6 +29,7 @@ _HEADINGS = {
     "models": "Files of pretrained models",
     "scans": "Cumulative sums and products",
     "tables": "Contingency tables and outer operations",
+    "trees": "Nested lists of weights",
 }
 _INTRODUCTION = """\
 # Builtin functions
