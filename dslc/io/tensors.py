@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -45,10 +45,6 @@ _LFS_POINTER = b"version https://git-lfs"
 def whole_type(name: str) -> np.dtype | None:
     """NumPy's type for one of integers or booleans."""
     return np.dtype(_USUAL_TYPES[name]) if name in _USUAL_TYPES and "F" not in name else None
-
-
-def package(name: str) -> Any:
-    return optional_module(name, "models", "the safetensors format")
 
 
 class Tensor(NamedTuple):
@@ -97,7 +93,8 @@ class Tensor(NamedTuple):
 
     def _stored_type(self) -> np.dtype:
         if self.type in _BYTE_FLOATS:
-            return np.dtype(getattr(package("ml_dtypes"), _BYTE_FLOATS[self.type]))
+            ml_dtypes = optional_module("ml_dtypes", "models", "reading 8-bit floats")
+            return np.dtype(getattr(ml_dtypes, _BYTE_FLOATS[self.type]))
         if self.type not in _USUAL_TYPES:
             raise ScriptError(f'the tensor "{self.name}" is of type {self.type}, which a matrix cannot hold')
         return np.dtype(_USUAL_TYPES[self.type])
@@ -118,14 +115,15 @@ def _from_bfloat16(cells: Array, bits: Array) -> None:
 
 def contents(stream: BinaryIO, path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The tensors of an open file by name, and the notes in its header."""
-    library = package("safetensors")
+    import safetensors
+
     if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
         raise ScriptError("it is a Git LFS pointer, not the weights", "fetch them with: git lfs pull")
     try:
-        library.safe_open(path, framework="np")
+        safetensors.safe_open(path, framework="np")
         stream.seek(0)
         header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
-    except (library.SafetensorError, ValueError) as error:
+    except (safetensors.SafetensorError, ValueError) as error:
         raise ScriptError(f"it is not a whole safetensors file ({error})") from None
     notes, start = header.pop(METADATA, None) or {}, stream.tell()
     return {

@@ -42,7 +42,7 @@ def named_extras():
 
 
 def test_each_extra_that_an_error_names_holds_its_module():
-    passed_on = [("models", "safetensors"), ("models", "ml_dtypes"), ("plot", "matplotlib"), ("systemds", "systemds")]
+    passed_on = [("plot", "matplotlib"), ("systemds", "systemds")]
     named, installed = list(named_extras()), packages_distributions()
     assert {("images", "PIL"), ("systemds", None)} <= set(named)
     for extra, package in [*named, *passed_on]:

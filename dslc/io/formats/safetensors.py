@@ -25,7 +25,7 @@ from dslc.io.cells import is_dense
 from dslc.io.data import Data, Description, description_of
 from dslc.io.settings import DEFAULT_DATASET, Settings
 from dslc.io.tensor_shapes import Entry, Shaping, forms_for
-from dslc.io.tensors import METADATA, Tensor, contents, package, whole_type
+from dslc.io.tensors import METADATA, Tensor, contents, whole_type
 from dslc.values.lists import ListValue
 from dslc.values.matrix import MAX_SIDE, Array, Shape
 from dslc.values.tensor_forms import Form, Forms, remember
@@ -134,9 +134,12 @@ def write(data: Data, path: Path, settings: Settings) -> None:
     notes = {"format": "pt", _LAYOUT_NOTE: json.dumps(layout)}  # transformers asks for the first
     if origins := {name: origin for name in forms if (origin := _origin(values[name][1], tensors[name]))}:
         notes[_ORIGINS_NOTE] = json.dumps(origins)
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
     try:
-        package("safetensors.numpy").save_file(tensors, path, notes)
-    except package("safetensors").SafetensorError as error:
+        save_file(tensors, path, notes)
+    except SafetensorError as error:
         raise ScriptError(str(error)) from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # the library leaves it private, whatever the umask
 
