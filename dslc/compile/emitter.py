@@ -20,7 +20,7 @@ from dslc.compile.pauses import place_of_loop, statement_starts
 from dslc.compile.support import Unset
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Callee, Routine
-from dslc.library.builtin import Builtin, Parameter
+from dslc.library.builtin import Builtin, Effects, Parameter
 from dslc.values.kinds import SCALAR_TYPES, STORED, VALUE, Kind
 
 _HOLD_NO_MEMORY = (*SCALAR_TYPES, range, tuple)
@@ -315,6 +315,8 @@ class Emitter:
     def _assign(self, statement: ir.Assign) -> None:
         self._site = Site((value := statement.value).span, value)
         callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
+        if isinstance(callee, Builtin) and callee.effects is Effects.WORLD and self._linker.session.has_gpu:
+            self._line("session.verify()")
         if not (isinstance(callee, Builtin) and callee.joins_text and self._adds_to_text(statement, callee)):
             self._store(statement, callee)
             self._share_and_release(statement)

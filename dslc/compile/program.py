@@ -99,6 +99,7 @@ class Program:
             # NumPy warns of overflow and NaN, which in a script are ordinary results.
             with deeper_recursion(MAX_CALL_DEPTH), ignoring_warnings(RuntimeWarning), memory.watched():
                 yield
+                self.session.verify()
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None
 

@@ -1,4 +1,4 @@
-"""Rewrites of matrix products for the CPU: transposes, diagonals, and the cheapest order of a chain.
+"""Rewrites of matrix products: transposes, diagonals, and the cheapest order of a chain.
 
 In the examples X is 4x18 and W is 5x18.
 """
@@ -14,6 +14,7 @@ from typing import TypeAlias
 from dslc.base.memory import require_memory
 from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, in_order, matrix_input
+from dslc.hops.reordering_checks import checked_on_device
 from dslc.hops.rewrite import RuleSet
 from dslc.ops import cell, linalg, reduce, reorg, structure
 from dslc.ops.op import op, same_shape
@@ -68,8 +69,8 @@ def _has_overflowed(xp: Array, result: Array, factors: Sequence[Array]) -> bool:
     """A NaN that stems from a factor is the same in any order, if nothing else can be infinite."""
     if xp.isfinite(result).all():
         return False
-    largest = [xp.fmax.reduce(xp.abs(factor), axis=None, initial=1.0) * max(factor.shape) for factor in factors]
-    return not xp.isfinite(math.prod(largest))
+    largest = [float(xp.fmax(xp.abs(factor), 1.0).max()) * max(factor.shape) for factor in factors]
+    return math.prod(largest) > float(xp.finfo(result.dtype).max)
 
 
 def _may_have_underflowed(xp: Array, products: Sequence[Array], factors: Sequence[Array]) -> bool:
@@ -77,10 +78,10 @@ def _may_have_underflowed(xp: Array, products: Sequence[Array], factors: Sequenc
     if not any((xp.abs(product) < limits.tiny / limits.eps).any() for product in products):
         return False
     sizes = [xp.abs(factor) for factor in factors]
-    return bool(math.prod(size.min(where=size > 0, initial=1.0) for size in sizes) < limits.tiny)
+    return math.prod(min(float(xp.where(size > 0, size, 1.0).min()), 1.0) for size in sizes) < float(limits.tiny)
 
 
-@op(same_shape, view=True, orders=("", "C"))
+@op(same_shape, portable=True, view=True, orders=("", "C"))
 def check_reordered(xp: Array, reordered: Array, *rest: Array) -> Array:
     """Takes the factors, the products on the way, the number of factors, their bracketing in the script, and the
     scope of a sum over the product or None.
@@ -103,7 +104,7 @@ def check_reordered(xp: Array, reordered: Array, *rest: Array) -> Array:
     return as_written(bracketing) if scope is None else reduce.total.kernel(xp, as_written(bracketing), scope)
 
 
-def reorder_chains(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
+def reorder_chains(outputs: Sequence[Hop], fired: Counter[str], gpu_precision: str | None = None) -> list[Hop]:
     """Brackets each chain of products anew, if that is much cheaper. A sum over one is a product with ones."""
     hops = in_order(outputs)
     uses = Counter([*outputs, *(operand for hop in hops for operand in hop.inputs)])
@@ -123,7 +124,7 @@ def reorder_chains(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
         inputs = tuple([rebuilt[operand] for operand in hop.inputs])
         rebuilt[hop] = hop.with_inputs(inputs)
         is_last = hop not in inner and not inner.isdisjoint(hop.inputs)
-        if is_last and (cheaper := _Chain(hop, inner, rebuilt).reordered()):
+        if is_last and (cheaper := _Chain(hop, inner, rebuilt).reordered(gpu_precision)):
             rebuilt[hop] = cheaper
             fired["reorder_chain"] += 1
     return [rebuilt[hop] for hop in outputs]
@@ -147,7 +148,7 @@ class _Chain:
         self._sides = dict(enumerate([self._factors[0].shape.rows, *(each.shape.cols for each in self._factors)]))
         self._sides[-1] = self._sides[len(self._factors) + 1] = 1
 
-    def reordered(self) -> Hop | None:
+    def reordered(self, gpu_precision: str | None) -> Hop | None:
         factors, written = self._factors, self._written
         if self._scope in (reduce.ALL, reduce.EACH_ROW):
             written = (written, len(factors))
@@ -158,12 +159,24 @@ class _Chain:
         # The check needs the result and the factors whole, where the script's order might have stored none of them.
         checked = [self._last, *(each for each in factors if not _is_given(each))]
         new_cost += 2 * _COST_OF_A_CELL * sum(each.shape.cells for each in checked)
-        pays_from = max(1.25 * new_cost, new_cost + THRESHOLDS.min_reordering_saving)
+        least_saving = THRESHOLDS.min_gpu_reordering_saving if gpu_precision else THRESHOLDS.min_reordering_saving
+        pays_from = max(1.25 * new_cost, new_cost + least_saving)
         if not all(self._sides.values()) or old_cost < pays_from:
             return None
         result = self._build(best)
+        # Where the script's order would not fit in scratch memory, the host waits for the check.
+        if gpu_precision and 8 * self._cells_on_the_way(self._written) <= THRESHOLDS.gpu_scratch_bytes:
+            return checked_on_device(self._products, factors, self._written, self._scope, gpu_precision)
         operands = [result, *factors, *self._products[:-1]]
         return self._last.derive(check_reordered, operands, len(factors), self._written, self._scope)
+
+    def _cells_on_the_way(self, part: Bracketing) -> int:
+        """In its products, but for the chain's own result."""
+        if isinstance(part, int):
+            return 0
+        _, first, stop = self._cost(part)
+        own = 0 if part is self._written and self._scope is None else self._sides[first] * self._sides[stop]
+        return own + sum(map(self._cells_on_the_way, part))
 
     def _step(self, first: int, middle: int, stop: int) -> int:
         rows, depth, cols = self._sides[first], self._sides[middle], self._sides[stop]

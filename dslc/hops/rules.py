@@ -14,7 +14,7 @@ from dslc.values.matrix import ONE_CELL, Shape
 SIMPLIFY = RuleSet()
 # These run afterwards, when it is known which results are used twice.
 ABSORB = RuleSet()
-# These pay only where passes over the same rows share a tile, which is on the CPU.
+# These pay where passes over the same rows share a tile, and on a GPU, whose fused loops can be replayed.
 FOR_ROW_TILES = RuleSet()
 
 _REDUCTIONS = (reduce.total, reduce.smallest, reduce.largest)

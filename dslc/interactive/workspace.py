@@ -28,7 +28,6 @@ from dslc.frontend.entries import EntryLoader, Held, Known, Loaded, call_entry, 
 from dslc.frontend.languages import DAPHNE, Language, language_for
 from dslc.ir.units import Callee, Routine, Unit
 from dslc.library.builtin import Scope
-from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.kinds import Value
 from dslc.values.lists import ListValue
@@ -223,7 +222,7 @@ class Workspace:
             matrix.slot = -1
         session.tape.discard()
         with suppress(ScriptError):
-            requirements.verify(session)  # or the next entry would be blamed
+            session.verify()  # or the next entry would be blamed
 
     def define(self, routines: Mapping[str, Routine], imports: Mapping[str, Unit]) -> None:
         before = dict(self.scope.routines), dict(self.scope.imports)

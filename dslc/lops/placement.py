@@ -45,7 +45,7 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     return Placement(CPU, f"{max(sizes):,} cells are under the threshold of {config.gpu_threshold:,}")
 
 
-def place(hops: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Placement]:
+def place(hops: Sequence[Hop], outputs: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Placement]:
     """Numbers get no place: they are passed to whichever kernel uses them."""
     placements: dict[Hop, Placement] = {}
     for hop in hops:
@@ -60,6 +60,7 @@ def place(hops: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Place
             )
     if use_gpu:
         _follow_users(hops, placements)
+        _make_where_used(hops, outputs, placements, config)
     return placements
 
 
@@ -77,3 +78,21 @@ def _follow_users(hops: Sequence[Hop], placements: dict[Hop, Placement]) -> None
             from_gpu = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
             if len(used_on) == 1 and placements[hop].device not in used_on and not from_gpu:
                 placements[hop] = Placement(used_on.pop(), "where it is used")
+
+
+def _make_where_used(
+    hops: Sequence[Hop], outputs: Sequence[Hop], placements: dict[Hop, Placement], config: Config
+) -> None:
+    """Small work for the GPU alone is done there, unless that takes more uploads. So a causal mask takes none."""
+    sources: dict[Hop, set[Hop]] = {}  # what each small hop on the CPU stems from, and would have to be uploaded
+    for hop in hops:
+        if hop.inputs and placements[hop].device == CPU and hop.op is not reorg.window:
+            shapes = [hop.shape, *(each.shape for each in hop.inputs)]
+            if decide(hop.op, shapes, True, hop.pin, config).device == GPU:
+                given = [each for each in hop.inputs if not each.is_number]
+                sources[hop] = set().union(*(sources.get(each, {each}) for each in given))
+    users, kept = users_of(hops), set(outputs)
+    for hop in reversed(sources):
+        is_for_gpu = hop not in kept and all(placements[user].device == GPU for user in users[hop])
+        if is_for_gpu and len(sources[hop]) <= 1 and sum(each.shape.cells for each in sources[hop]) <= hop.shape.cells:
+            placements[hop] = Placement(GPU, "where it is used")

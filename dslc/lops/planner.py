@@ -31,13 +31,16 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = graph_of(work.entries, work.wanted)
     outputs = rewrite(outputs, rules.SIMPLIFY, fired)
     outputs = rewrite(outputs, rules.ABSORB, fired)
+    outputs = rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired)
+    outputs = join_summed_products(reorder_chains(outputs, fired, config.precision if use_gpu else None), fired)
     if not use_gpu:
-        outputs = reorder_chains(rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired), fired)
-        outputs = recompute_pairs(join_summed_products(outputs, fired), fired)
+        outputs = recompute_pairs(outputs, fired)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
-    placements = place(hops, config, use_gpu)
+    placements = place(hops, outputs, config, use_gpu)
     steps = fuse(hops, outputs, placements, orders)
+    if use_gpu:
+        steps = _host_work_first(steps, placements)
     slots = {hop: slot for slot, hop in enumerate(hops)}
     lops = _lower(steps, outputs, orders, slots)
     lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders)
@@ -56,6 +59,17 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
         buffers.viewed_inputs(),
         fired,
     )
+
+
+def _host_work_first(steps: Sequence[Step], placements: Mapping[Hop, Placement]) -> list[Step]:
+    """Small work that needs nothing from the GPU, such as slicing a batch of ids, does not cut the GPU's in two."""
+    early: dict[Step, None] = {}
+    for step in steps:
+        is_small = all(root.shape.cells <= _EARLY_CELLS // 8 for root in step.roots)
+        on_host = all(placements[hop].device != GPU for hop in (*step.roots, *step.read) if not hop.is_number)
+        if is_small and on_host and all(each in early for each in step.needs):
+            early[step] = None
+    return [*early, *(step for step in steps if step not in early)]
 
 
 def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots: Mapping[Hop, int]) -> list[Lop]:
@@ -82,18 +96,19 @@ def _lower(steps: Sequence[Step], outputs: Sequence[Hop], orders: Orders, slots:
 def _with_transfers(
     lops: Sequence[Lop], hops: Sequence[Hop], placements: Mapping[Hop, Placement]
 ) -> list[Lop | Transfer]:
-    """Small inputs are uploaded first, so that they do not cut the GPU's work into several batches."""
+    """What is small is uploaded before the GPU's work begins, so that it does not cut that into several batches."""
+    start = next((at for at, lop in enumerate(lops) if lop.device == GPU), len(lops))
+    ready = {slot for lop in lops[:start] for slot in lop.outputs}
     first: list[Lop | Transfer] = []
     instructions: list[Lop | Transfer] = []
     copied, early_cells = set(), 0
-    for lop in lops:
+    for at, lop in enumerate(lops):
         for slot in lop.inputs:
             if placements[hop := hops[slot]].device != lop.device and slot not in copied:
                 copied.add(slot)
-                is_early = (
-                    lop.device == GPU and hop.op is matrix_input and early_cells + hop.shape.cells <= _EARLY_CELLS
-                )
+                is_ready = lop.device == GPU and (hop.op is matrix_input or slot in ready)
+                is_early = is_ready and early_cells + hop.shape.cells <= _EARLY_CELLS
                 early_cells += hop.shape.cells if is_early else 0
-                (first if is_early else instructions).append(Transfer(lop.device, slot, hop))
-        instructions.append(lop)
+                (first if is_early or at < start else instructions).append(Transfer(lop.device, slot, hop))
+        (first if at < start else instructions).append(lop)
     return first + instructions

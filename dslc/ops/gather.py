@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dslc.base.lazy import np
+from dslc.ops.cell import CellOp
 from dslc.ops.onnx_graph import Graph, Tensor
-from dslc.ops.op import LIKE_FIRST, op, same_shape
+from dslc.ops.op import LIKE_FIRST, op, same_shape, stepwise
 from dslc.ops.reorg import zeros
 from dslc.ops.terms import Term
 from dslc.values.matrix import Array, Shape
@@ -16,6 +18,17 @@ def offsets_of(positions: Array) -> Array:
 def column_of(offsets: Array) -> Array:
     """Positions from offsets, which count from 0."""
     return offsets.reshape(-1, 1) + 1
+
+
+# Makes positions safe to use before their check has been looked at.
+clamp = CellOp("clamp", lambda xp, a, size: xp.where(a >= 1.0, xp.minimum(a, size), 1.0), stepwise)
+
+
+@op(lambda positions: Shape(positions.cells, 1))
+def last_occurrences(xp: Array, positions: Array) -> Array:
+    """For each position, where in the vector it comes last."""
+    _, from_end, kinds = np.unique(offsets_of(positions)[::-1], return_index=True, return_inverse=True)
+    return column_of(positions.size - 1 - from_end[kinds[::-1]]).astype(positions.dtype)
 
 
 def _taken(cells: Shape, positions: Shape, axis: int) -> Shape:
@@ -40,7 +53,7 @@ def _(onnx: Graph, cells: Tensor, positions: Tensor, axis: int) -> str:
 
 @op(same_shape, portable=True, orders=("", LIKE_FIRST))
 def put(xp: Array, cells: Array, lines: Array, positions: Array, axis: int) -> Array:
-    """No position may come twice."""
+    """A position may come twice only with equal lines, and has no gradient then."""
     return put_in_place(xp, cells.copy(order="K"), lines, positions, axis)
 
 

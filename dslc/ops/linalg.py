@@ -27,3 +27,9 @@ def matmul(xp: Array, left: Array, right: Array) -> Array:
 OPERATORS["@"] = matmul
 matmul.gradient(lambda g, y, left, right: [g @ right.t, left.t @ g])
 matmul.export(lambda onnx, left, right: onnx("MatMul", left, right))
+
+
+@op(lambda wanted, left, right: _product_shape(left, right), orders=("", "C"))
+def product_if(xp: Array, wanted: Array, left: Array, right: Array) -> Array:
+    """If the one cell of `wanted` is 0, a kernel may leave anything in the result."""
+    return left @ right if wanted.item() else xp.zeros((len(left), right.shape[1]), left.dtype)

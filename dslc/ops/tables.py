@@ -6,8 +6,9 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.ops import cell, reorg
 from dslc.ops.onnx_graph import Graph, Tensor
-from dslc.ops.op import op
+from dslc.ops.op import Apply, composite, op
 from dslc.ops.reduce import ALL, total
 from dslc.ops.reorg import zeros
 from dslc.ops.scatter import gather_cells
@@ -15,7 +16,7 @@ from dslc.ops.sorting import order_of_integers
 from dslc.ops.terms import Term
 from dslc.ops.workspace import workspace
 from dslc.values import scalars
-from dslc.values.matrix import MAX_SIDE, Array, Shape
+from dslc.values.matrix import MAX_SIDE, ONE_CELL, Array, Shape
 from dslc.values.sparsity import prefers_sparse
 
 
@@ -39,6 +40,14 @@ def offsets_from_one(positions: Array, what: str) -> tuple[Array, int]:
     offsets = positions.astype(np.int64)
     offsets -= 1
     return offsets, int(offsets.max(initial=-1)) + 1
+
+
+@composite(lambda positions, shape, axis: shape)
+def one_hot(apply: Apply, positions: Array, shape: Shape, axis: int) -> Array:
+    """A 1 at each of a column of whole positions: in its row, or with `axis` in its column."""
+    choices = apply(reorg.sequence, [1.0, 1.0], (Shape(shape[1 - axis], 1),))
+    down, across = (choices, positions) if axis else (positions, choices)
+    return apply(cell.equal, [down, apply(reorg.transpose, [across], ())], ())
 
 
 def _has_nan(cells: Array | float) -> bool:
@@ -117,7 +126,7 @@ def _sparse_sums(places: Array, weights: Array | None, shape: Shape) -> Array:
 
 @contingency.gradient
 def _(g: Term, y: Term, rows: Term, cols: Term, weights: Term, *size: int | None) -> list[Term | None]:
-    picked = gather_cells(g, rows, cols)
+    picked = gather_cells(g, *(each + zeros(ONE_CELL) if each.shape == ONE_CELL else each for each in (rows, cols)))
     if weights.shape == picked.shape:
         return [None, None, picked]
     return [None, None, total(picked, params=[ALL]) if weights.shape.cells == 1 else zeros(weights.shape) + picked]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any, TextIO, TypeAlias
 from weakref import ref
 
 from dslc.base.config import Config
+from dslc.base.errors import ScriptError
 from dslc.base.interrupts import interruptibly
 from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.base.thresholds import THRESHOLDS
-from dslc.hops.node import Form, Work
+from dslc.hops.node import Form, Work, graph_of, in_order, matrix_input
 from dslc.ops.op import CPU, Op
 from dslc.runtime.context import Context
 from dslc.runtime.origins import LateError
@@ -224,6 +226,8 @@ class BaseSession(Context):
 
     def peek(self, matrix: Matrix) -> Array:
         """As `array`, for a caller that keeps no view of the cells."""
+        if matrix.storage is None and self.has_gpu and matrix.slot >= 0 and not self.offloads:
+            self._fetch_tiny_inputs(matrix)
         storage = matrix.storage or self.storage(matrix)
         if self.watched and storage.constant is None:
             self.watched = False
@@ -236,9 +240,44 @@ class BaseSession(Context):
                 return storage.sparse.toarray()
             if storage.constant is None:
                 self.engine.download(storage)
+                self.verify(bool)  # what has been computed, since the device is idle now
             else:
                 storage.host = np.full(matrix.shape, storage.constant, self.dtype)
         return storage.host
+
+    def _fetch_tiny_inputs(self, matrix: Matrix) -> None:
+        """A few ops on a few cells, such as a test of a new token, run on the host, which has to wait in any case."""
+        tape = self.tape
+        if len(tape.entries) <= THRESHOLDS.max_fetched_tape:
+            hops = in_order(graph_of(tape.entries, [matrix.slot]))
+            if all(hop.shape.cells <= THRESHOLDS.max_fetched_cells and not hop.pin for hop in hops):
+                for hop in hops:
+                    if hop.op is matrix_input and hop.params[2]:
+                        self.peek(Matrix(hop.shape, tape.inputs[hop.origin]))
+                        tape.entries[hop.origin] = (*tape.entries[hop.origin][:-1], False)
+
+    def verify(self, is_due: Callable[[Storage | None], bool] = lambda storage: True) -> None:
+        """Raise the error of the first check that fails. This comes before anything that the user can see."""
+        checks = self.unverified
+        while checks and all(is_due(each.storage) for each in checks[0].extremes):
+            extremes, judge, origin = checks.popleft()
+            if any(each.storage is None and each.slot < 0 for each in extremes):  # its work was discarded
+                continue
+            self.unverified = deque()  # so that fetching these starts no later check, and an error drops those
+            try:
+                judge(*[self.peek(each).item() for each in extremes])
+            except ScriptError as error:
+                if origin is None:
+                    raise
+                late = LateError(error.message, error.hint)
+                late.place, late.stack = origin.place, list(origin.stack)
+                raise late from None
+            self.unverified = checks
+
+    def verify_cheaply(self, has_waited: bool = False) -> None:
+        """The checks whose outcomes take no further wait, or all if they pile up."""
+        is_due = has_waited or len(self.unverified) > THRESHOLDS.max_unverified
+        self.verify(lambda storage: is_due or (storage is not None and storage.host is not None))
 
     def scalar(self, cell: Matrix, boolean: bool = False) -> float | bool | Pending:
         """The value of a 1x1 matrix, without waiting for it."""
@@ -258,6 +297,7 @@ class BaseSession(Context):
         origins = self.tape.origins
         work, inputs, waiting = self.tape.take()
         if waiting:
+            fetched = self.has_gpu and self.engine.statistics.transfers["from the GPU"]
             try:
                 storages = self._may_outgrow and self._take_over(work, inputs, places)
                 storages = storages or self.engine.run(work, inputs, places)
@@ -266,6 +306,9 @@ class BaseSession(Context):
                 raise
             for matrix, storage in zip(waiting, storages, strict=True):
                 matrix.storage = storage
+            if self.unverified and self.has_gpu:
+                # If the plan has waited, its results on the host may stem from what is checked.
+                self.verify_cheaply(has_waited=fetched != self.engine.statistics.transfers["from the GPU"])
 
     @abstractmethod
     def _aside(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...], plainly: bool) -> Any:

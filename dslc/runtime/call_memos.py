@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from dslc.hops.node import Entry
+from dslc.runtime.context import Check
 from dslc.runtime.session import Session
 from dslc.values.lists import ListValue
 from dslc.values.matrix import TRACED, Matrix, Pending, Shape, Storage, constant_matrix
@@ -50,6 +51,7 @@ class _Memo(NamedTuple):
     entered: list[tuple[int, int]]  # the position and the slot of each argument that the call put on the tape
     matrices: list[_NewMatrix]
     results: tuple[Any, ...]
+    checks: list[Check]  # that the call left, with a `_Handle` for each extreme
 
 
 class Start(NamedTuple):
@@ -101,7 +103,7 @@ class CallMemos:
 
     def leave(self, start: Start, *results: Any) -> None:
         session = self._session
-        is_unbroken = session.watched and start.history == self._history() and not session.unverified
+        is_unbroken = session.watched and start.history == self._history()
         session.watched &= start.was_watched
         self._was_broken |= not is_unbroken
         if not (is_unbroken and (entries := session.tape.entries[start.key[0] :])):
@@ -134,12 +136,13 @@ class CallMemos:
             raise _Unfit
 
         positions = {matrix: position for position, each in enumerate(start.matrices) if (matrix := each())}
-        made = sorted(
-            dict.fromkeys(each for each in _matrices_in(results, 0) if each not in positions), key=attrgetter("slot")
-        )
+        checks = [check for check in self._session.unverified if check.extremes[0].slot >= start.key[0]]
+        alive = [*_matrices_in(results, 0), *(each for check in checks for each in check.extremes)]
+        made = sorted(dict.fromkeys(each for each in alive if each not in positions), key=attrgetter("slot"))
         positions.update((matrix, position) for position, matrix in enumerate(made, len(start.matrices)))
         matrices = list(map(_as_new, made))
-        return _Memo(entries, numbers, entered, matrices, tuple(_pattern(each, positions) for each in results))
+        checks = [each._replace(extremes=tuple(_pattern(cell, positions) for cell in each.extremes)) for each in checks]
+        return _Memo(entries, numbers, entered, matrices, tuple(_pattern(each, positions) for each in results), checks)
 
     def _repeat(self, memo: _Memo, matrices: list[Matrix]) -> list[Any]:
         tape = self._session.tape
@@ -157,6 +160,8 @@ class CallMemos:
                     tape.bind(matrix, slot)
             matrix.absent_zeros = absent_zeros
             matrices.append(matrix)
+        for check in memo.checks:
+            self._session.unverified.append(check._replace(extremes=tuple(self._filled(check.extremes, matrices))))
         return self._filled(memo.results, matrices)
 
     def _filled(self, patterns: Iterable[Any], matrices: list[Matrix]) -> list[Any]:

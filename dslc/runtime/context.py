@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TextIO
 from weakref import WeakSet
 
 from dslc.base.config import Config
-from dslc.base.errors import ScriptError
 from dslc.base.lazy import np
 from dslc.runtime.origins import Origin
 from dslc.values.matrix import Matrix
@@ -24,16 +23,13 @@ if TYPE_CHECKING:
     from dslc.runtime.progress import Progress
     from dslc.values.tensor_forms import Forms
 
-Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out of range
-
 
 class Check(NamedTuple):
-    """That the extreme of a matrix lies in a range; see runtime/requirements.py."""
+    """That the extremes of a matrix lie in a range; see runtime/requirements.py."""
 
-    extreme: Matrix
-    low: float
-    high: float
-    refusal: Refusal
+    extremes: tuple[Matrix, ...]
+    judge: Callable[..., None]  # takes their values, and raises the error
+    origin: Origin | None = None  # if that error does not know its place
 
 
 class WorkMeter(Protocol):
@@ -67,6 +63,7 @@ class Context:
         self.tensor_forms: Forms = {}  # of the tensors that have been read
         self.logs: dict[Any, Any] = {}  # those that logMetrics has added to, by their paths and formats
         self.unverified: deque[Check] = deque()  # requirements on cells that are still to be computed
+        self.sparse_parts: dict[int, Any] = {}  # see runtime/sparse/on_gpu.py
         self.draws = 0  # of fresh seeds
         self.is_seeded = config.seed is not None  # its random numbers must repeat, so workers draw from `seeds` too
         self.adaptive: WeakSet[Adaptive] = WeakSet()

@@ -8,6 +8,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import gather
 from dslc.runtime.base_session import BaseSession
 from dslc.runtime.blocks import exclusively_held, is_on_host, is_writable_on_host
+from dslc.runtime.requirements import is_out_of_sight
 from dslc.values.matrix import TRACED, Array, Matrix, Shape, constant_matrix, share
 
 _FEW_ROWS = 8  # one in this many, up to which a matrix keeps only the rows that were added to
@@ -24,7 +25,10 @@ def _has_repeats(offsets: Array) -> bool:
 
 def write_lines(session: BaseSession, matrix: Matrix, lines: Matrix, positions: Matrix, axis: int) -> Matrix:
     """Of a position that comes several times, the last counts. An exclusive matrix is changed in place."""
-    if session.sees_cells(positions):
+    if is_out_of_sight(session, positions) and TRACED not in (matrix.slot, lines.slot):
+        last = session.apply_plainly(gather.last_occurrences, (positions,), ())
+        lines = session.apply(gather.take, (lines, last), (axis,))
+    elif session.sees_cells(positions):
         offsets = gather.offsets_of(session.peek(positions))
         if not (offsets[1:] > offsets[:-1]).all() and _has_repeats(offsets):
             from_end = np.unique(offsets[::-1], return_index=True)[1]

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from dslc.backends.cuda.batch import MAX_LOPS, Batch, is_replayable
+from dslc.backends.cuda.examples import families_of, passes_examples
 from dslc.lops.plan import Lop, Transfer
 from dslc.ops.op import GPU
 from dslc.runtime.residency import Residency
@@ -15,8 +16,25 @@ from dslc.values.matrix import Storage
 Step = Callable[[list[Any]], None]
 
 
+def _is_sound(gpu: Residency, lop: Lop) -> bool:
+    """Whether its kernels have given the right results on this card, for examples of their own."""
+    families = families_of(lop)
+    return not families or bool(gpu.run(lambda *_: all(passes_examples(gpu.device, each) for each in families), (), ()))
+
+
+def _set_aside(gpu: Residency, lop: Lop, on_host: Callable[[Lop], Step]) -> Step:
+    def step(slots: list[Any]) -> None:
+        for slot in lop.inputs:
+            gpu.download(slots[slot])
+        on_host(lop)(slots)
+
+    return step
+
+
 def single_step(gpu: Residency, lop: Lop, on_host: Callable[[Lop], Step]) -> Step:
     """Makes room on the device if it must, and failing that runs on the host."""
+    if not _is_sound(gpu, lop):
+        return _set_aside(gpu, lop, on_host)
     run = lop.runners.get(GPU) or lop.runners.setdefault(GPU, gpu.device.prepare(lop))
 
     def step(slots: list[Any]) -> None:
@@ -77,7 +95,7 @@ def in_batches(gpu: Residency, instructions: Sequence[Lop | Transfer], steps: Se
     lops = {
         at: each
         for at, each in enumerate(instructions)
-        if isinstance(each, Lop) and each.device == GPU and is_replayable(each)
+        if isinstance(each, Lop) and each.device == GPU and is_replayable(each) and _is_sound(gpu, each)
     }
     merged: list[Step] = []
     for (replayable, _), group in groupby(range(len(steps)), lambda at: (at in lops, at // MAX_LOPS)):

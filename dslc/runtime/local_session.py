@@ -20,6 +20,11 @@ class LocalSession(BaseSession):
             from dslc.ops.absence import apply_to_absent
             from dslc.runtime.picks import by_index_vector
 
+            if self.has_gpu:
+                from dslc.runtime.device_tables import by_positions
+
+                if result := by_positions(self, op, operands, params):
+                    return result
             return by_index_vector(self, op, operands) or apply_to_absent(self.apply_plainly, op, operands, params)
         self.effects += 1
         return self._by_storage(op, operands, params)

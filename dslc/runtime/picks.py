@@ -73,14 +73,14 @@ def _matrix_of(session: Recorder, picks: Picks) -> Matrix:
     return matrix
 
 
-def _is_local_and_dense(operand: Operand) -> bool:
+def is_local_and_dense(operand: Operand) -> bool:
     return type(operand) is Matrix and operand.slot != TRACED and (operand.storage is None or operand.storage.is_dense)
 
 
 def picking_table(session: Recorder, operands: Sequence[Any], size: Sequence[int | None]) -> Matrix | None:
     """`table(rows, cols, weights, size)`, if one of the two counts up from 1 and no pair is dropped."""
     *pair, weights = operands
-    if not session.takes_shortcuts or weights != 1 or not all(map(_is_local_and_dense, pair)):
+    if not session.takes_shortcuts or weights != 1 or not all(map(is_local_and_dense, pair)):
         return None
     count = pair[0].shape.cells
     for axis in (0, 1):
@@ -117,7 +117,7 @@ def by_index_vector(session: BaseSession, op: Op, operands: Sequence[Any]) -> Ma
         return found[0] and _matrix_of(session, found[0]._replace(axis=1 - found[0].axis))
     side = 0 if found[0] else 1
     picks, other = found[side], operands[1 - side]
-    if not picks or other.absent_zeros or not _is_local_and_dense(other):
+    if not picks or other.absent_zeros or not is_local_and_dense(other):
         return None
     assert op.shape_rule is not None
     shape = op.shape_rule(*[each.shape for each in operands])

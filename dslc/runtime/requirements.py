@@ -1,26 +1,29 @@
 """Checks on the cells of a matrix that do not wait for them.
 
 The check of a recorded matrix is a reduction, which is recorded too and fuses with the work around it. Its outcome is
-looked at once it has been computed, and at the latest by `verify`.
+looked at once it has been computed, and at the latest by the session's `verify`.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
+from dslc.base.errors import ScriptError
 from dslc.ops import cell, reduce
-from dslc.runtime.context import Check, Refusal
+from dslc.runtime.base_session import BaseSession
+from dslc.runtime.context import Check
 from dslc.runtime.recorder import Recorder
-from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix
 
-_MAX_OUTSTANDING = 1024  # on a GPU, looking at an outcome waits for the device
+Refusal: TypeAlias = Callable[[float], ScriptError]  # takes a value that is out of range
 
 
 def is_compiling(session: Any) -> bool:
     """Whether this is what stands in for the session while a hot loop is compiled."""
-    return not isinstance(session, Session)
+    return not isinstance(session, BaseSession)
 
 
 def leave_unless_within(tracer: Any, cells: Matrix, low: float, high: float) -> None:
@@ -33,7 +36,7 @@ def leave_unless_within(tracer: Any, cells: Matrix, low: float, high: float) -> 
 
 def require_within(session: Recorder, cells: Matrix, low: float, high: float, refusal: Refusal) -> None:
     """The range must hold 0. NaN passes."""
-    if not isinstance(session, Session):
+    if not isinstance(session, BaseSession):
         return leave_unless_within(session, cells, low, high)
     host = None if cells.storage is None or session.watched else cells.storage.host
     if host is not None and host.size < session.small_cells:
@@ -41,28 +44,42 @@ def require_within(session: Recorder, cells: Matrix, low: float, high: float, re
         if outside.any():
             raise refusal(float(host[outside][0]))
         return None
-    checks = session.unverified
     numbers = session.apply(cell.replace, (cells, math.nan, 0.0))
-    for bound, extreme in ((low, reduce.smallest), (high, reduce.largest)):
-        if math.isfinite(bound) and cells.shape.cells:
-            checks.append(Check(session.apply(extreme, (numbers,), (reduce.ALL,)), low, high, refusal))
+    extremes = tuple(
+        session.apply(extreme, (numbers,), (reduce.ALL,))
+        for bound, extreme in ((low, reduce.smallest), (high, reduce.largest))
+        if math.isfinite(bound) and cells.shape.cells
+    )
     del numbers  # or a flush would store it
-    if len(checks) > _MAX_OUTSTANDING:
-        verify(session)
-    while checks and (storage := checks[0].extreme.storage) and storage.host is not None:
-        _verify_oldest(session)
-    return None
+    return _put_off(session, Check(extremes, partial(_judge_range, low, high, refusal))) if extremes else None
 
 
-def verify(session: Session) -> None:
-    """Raise the error of the first check that fails. This comes before anything that the user can see."""
-    while session.unverified:
-        _verify_oldest(session)
+def _judge_range(low: float, high: float, refusal: Refusal, *extremes: float) -> None:
+    for value in extremes:
+        if not low <= value <= high:
+            raise refusal(value)
 
 
-def _verify_oldest(session: Session) -> None:
-    extreme, low, high, refusal = session.unverified.popleft()
-    was_discarded = extreme.storage is None and extreme.slot < 0
-    if not was_discarded and not low <= (value := session.peek(extreme).item()) <= high:
-        session.unverified.clear()
-        raise refusal(value)
+def is_out_of_sight(session: BaseSession, matrix: Matrix) -> bool:
+    """Whether a look at its cells would make a run with a GPU wait, cut its step in two, or end a call's memo."""
+    if not (session.has_gpu and session.takes_shortcuts):
+        return False
+    storage = matrix.storage
+    return storage is None or (
+        storage.is_dense and storage.constant is None and (storage.host is None or session.watched)
+    )
+
+
+def require_extremes(session: BaseSession, cells: Matrix, judge: Callable[[float, float], None]) -> None:
+    """`judge` takes the smallest and the largest cell, which are NaN if any is. Its error gets the present place."""
+    if is_out_of_sight(session, cells):
+        extremes = (session.apply_plainly(each, (cells,), (reduce.ALL,)) for each in (reduce.smallest, reduce.largest))
+        _put_off(session, Check(tuple(extremes), judge, session.current_origin()))
+    else:
+        values = session.peek(cells)
+        judge(values.min().item(), values.max().item())
+
+
+def _put_off(session: BaseSession, check: Check) -> None:
+    session.unverified.append(check)
+    session.verify_cheaply()

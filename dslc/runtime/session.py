@@ -55,6 +55,7 @@ class Session(LocalSession):
             self.partitioner.settle()
         if self.has_gpu:
             self.engine.synchronize()
+            self.verify()
 
     def enter_loop(self, turns: int | None) -> int:
         """A token for `end_turn`.

@@ -36,6 +36,7 @@ class Storage:
 
     __slots__ = ("__weakref__", "constant", "device", "from_plan", "host", "is_sparse", "last_use", "owned", "sparse")
     is_partitioned = False  # the cells are, or will be made, on a cluster; see runtime/partitioned
+    is_one_hot = False  # it is kept as positions, which may be on the GPU; see runtime/device_tables.py
     picks: Any = None  # the index vector, if each row or each column is zeros and a single 1; see runtime/picks.py
 
     def __init__(self, host: Array = None, device: Array = None, owned: bool = False) -> None:

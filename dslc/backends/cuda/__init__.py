@@ -1,3 +1,13 @@
 """Kernels and memory for NVIDIA GPUs, through CuPy. Importing this registers the kernels, and needs no CuPy."""
 
-from dslc.backends.cuda import convolution, depthwise, gather, pooling, products, sampling  # noqa: F401
+from dslc.backends.cuda import (  # noqa: F401  # noqa: F401
+    convolution,
+    depthwise,
+    gather,
+    moves,
+    pooling,
+    products,
+    sampling,
+    sorting,
+    special_products,
+)

@@ -18,8 +18,8 @@ import numpy as np
 
 from dslc.backends.cuda.device import Device
 from dslc.lops.plan import Lop
-from dslc.ops import reorg
-from dslc.ops.op import GPU, IN_PLACE
+from dslc.ops import random, reorg
+from dslc.ops.op import GPU
 from dslc.values.matrix import Array
 
 # A made-up word is the mark, then the number of a buffer or of a run-time number, then an offset in bytes.
@@ -33,7 +33,7 @@ def is_replayable(lop: Lop) -> bool:
     op = lop.results[0].op
     if lop.loop is not None or op in (reorg.transpose, reorg.reshape):
         return True
-    return GPU in op.kernels and not lop.numbers and IN_PLACE[GPU] not in op.kernels
+    return GPU in op.kernels and (not lop.numbers or op in (reorg.sequence, random.rand))  # which only pass them on
 
 
 def _made_up(base: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
-from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
+from dslc.backends.cuda.source import COMPILER_OPTIONS, file_source, library_source
 from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
@@ -57,9 +57,13 @@ class Device:
         self.xp.cuda.Device().synchronize()
 
     def function(self, name: str) -> Any:
-        """A kernel of the hand-written library."""
+        """A kernel of the hand-written library, or with a name such as "moves.copy_band", of another file."""
         if name not in self._kernels:
-            self._kernels[name] = self._library.get_function(name)
+            stem, _, own = name.rpartition(".")
+            if stem and stem not in self._kernels:
+                code = file_source(stem, self.dtype.name)
+                self._kernels[stem] = self.xp.RawModule(code=code, options=COMPILER_OPTIONS)
+            self._kernels[name] = (self._kernels[stem] if stem else self._library).get_function(own)
         return self._kernels[name]
 
     def generated(self, key: Any, render: Callable[[], str]) -> Any:

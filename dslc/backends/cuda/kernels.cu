@@ -106,18 +106,6 @@ extern "C" __global__ void sum_parts(const T* __restrict__ parts, T* __restrict_
     result[cell / width * pitch + cell % width] = total;
 }
 
-// Adds each row to the one that its offset names. `order` lists the rows by their offsets.
-extern "C" __global__ void add_rows(T* __restrict__ cells, const T* __restrict__ rows, const Index* __restrict__ offsets,
-                                    const Index* __restrict__ order, Index count, Index cols) {
-    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x, at = cell / cols, col = cell % cols;
-    if (at >= count) return;
-    Index offset = offsets[order[at]];
-    if (at > 0 && offsets[order[at - 1]] == offset) return;
-    double total = cells[offset * cols + col];
-    for (; at < count && offsets[order[at]] == offset; at++) total += rows[order[at] * cols + col];
-    cells[offset * cols + col] = total;
-}
-
 // Cuts a block of taps out of each filter of each channel. With negative offsets it surrounds them with zeros.
 extern "C" __global__ void move_taps(const T* __restrict__ source, T* __restrict__ target, Index cells, Index rows,
                                      Index cols, Index source_rows, Index source_cols, Index top, Index left) {
@@ -280,43 +268,3 @@ extern "C" __global__ void max_unpool(const int* winners, const T* maps, T* imag
     unpool<true>(winners, maps, images, w);
 }
 extern "C" __global__ void avg_unpool(const T* maps, T* images, Window w) { unpool<false>(0, maps, images, w); }
-
-// java.util.Random, which can skip ahead in logarithmic time.
-struct JavaRandom {
-    unsigned long long state;
-
-    __device__ void skip(Index steps) {
-        for (unsigned long long factor = 0x5DEECE66DULL, offset = 0xB; steps; steps >>= 1) {
-            if (steps & 1) state = state * factor + offset;
-            offset *= factor + 1;
-            factor *= factor;
-        }
-    }
-    __device__ Index bits(int count) {
-        skip(1);
-        return (state << 16) >> (64 - count);
-    }
-    __device__ double uniform() {
-        Index high = bits(26);
-        return ((high << 27) + bits(27)) / 9007199254740992.0;
-    }
-};
-
-// One block of a random matrix. Each thread makes two values of its stream, whose first is not a cell.
-extern "C" __global__ void draw_block(T* matrix, Index first, Index rows, Index cols, Index pitch, Index state,
-                                      Index normal, double low, double high) {
-    unsigned pair = blockIdx.x * blockDim.x + threadIdx.x;
-    JavaRandom random = {(unsigned long long)state};
-    random.skip(4LL * pair);
-    double values[2];
-    for (int k = 0; k < 2; k++) values[k] = random.uniform();
-    if (normal) {
-        double radius = sqrt(-2 * log(values[0])), angle = 6.283185307179586 * values[1];
-        values[0] = radius * cos(angle);
-        values[1] = radius * sin(angle);
-    }
-    for (int k = 0; k < 2; k++) {
-        int cell = 2 * pair + k - 1, width = cols;
-        if (cell >= 0 && cell < rows * cols) matrix[first + cell / width * pitch + cell % width] = values[k] * (high - low) + low;
-    }
-}

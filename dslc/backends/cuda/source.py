@@ -28,6 +28,12 @@ def library_source(precision: str) -> str:
     return prelude(precision) + (Path(__file__).parent / "kernels.cu").read_text(encoding="utf-8")
 
 
+def file_source(stem: str, precision: str) -> str:
+    """A further file of kernels, which is compiled when one of them is first used."""
+    files = [Path(__file__).with_name(name) for name in ("views.cuh", f"{stem}.cu")]
+    return prelude(precision) + "\n".join(file.read_text(encoding="utf-8") for file in files)
+
+
 def by_value(packed: bytes | bytearray) -> Array:
     """CuPy passes a NumPy array of one element as a struct."""
     return np.frombuffer(packed, f"V{len(packed)}")

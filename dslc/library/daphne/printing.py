@@ -11,7 +11,6 @@ from dslc.library.daphne import builtin
 from dslc.library.daphne.rules import Call, primitive, shared
 from dslc.library.daphne.storage import cells_of, column_types, without_gaps
 from dslc.library.daphne.types import SCALAR_VALUE_TYPES, AnyScalar, Flag, Operand, Text, scalar
-from dslc.runtime import requirements
 from dslc.runtime.session import Session
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value
@@ -107,7 +106,7 @@ def stop(call: Call, message: AnyScalar | None = None) -> None:
 
 @primitive(effects=Effects.SESSION)
 def verify(session: Session) -> None:
-    requirements.verify(session)
+    session.verify()
 
 
 @builtin("now")

@@ -9,6 +9,7 @@ from dslc.library.dml import Family
 from dslc.library.dml.cellwise import operand
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.recorder import Recorder
+from dslc.runtime.requirements import is_out_of_sight
 from dslc.runtime.session import Session
 from dslc.values import kinds, scalars
 from dslc.values.frames import Frame
@@ -51,9 +52,18 @@ def _column_named(target: Matrix | Frame, name: str) -> int:
     return target.names.index(name) + 1
 
 
+def _is_gathered(session: Session, index: Matrix, target: Matrix | Frame) -> bool:
+    """Whether a single position is used like a vector of them, which spares a look at it."""
+    if type(target) is not Matrix or not is_out_of_sight(session, untraced(index)):
+        return False
+    storage = untraced(target).storage
+    return storage is None or storage.device is not None or target.shape.cells < session.small_cells
+
+
 def _side(session: Session, first: Lazy, last: Lazy, target: Matrix | Frame, axis: int) -> Lazy:
     """A range of offsets, or a vector of positions."""
-    if type(first) is Matrix and last is None and first.shape == ONE_CELL and session.sees_cells(first):
+    is_cell = type(first) is Matrix and last is None and first.shape == ONE_CELL
+    if is_cell and session.sees_cells(first) and not _is_gathered(session, first, target):
         first = session.peek(untraced(first)).item()
     elif type(first) is Matrix and last is None:
         from dslc.library.dml.vector_indexing import checked_positions

@@ -26,12 +26,14 @@ def print_(session: Session, target: Value = "", *values: Value) -> None:
         text = formatting.java_format(kinds.STRING.convert(target, "print: the format"), arguments)
     else:
         text = to_string(session, target)
+    session.verify()
     session.output.write(text + "\n")
 
 
 @builtin("cat")
 def cat(session: Session, *values: Value) -> None:
     """Print values at once and with no line end, with a blank between each two."""
+    session.verify()
     session.output.write(" ".join(to_string(session, value) for value in values))
     session.output.flush()
 

@@ -66,7 +66,14 @@ def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sp
         from dslc.backends.sparse.random import sparse_rand
 
         return session.matrix(sparse_rand(seed, low, high, sparsity, shape, pdf))
-    return session.apply(random.rand, (seed, low, high, sparsity), (shape, pdf))
+    # Which normal cells are drawn depends on the last bit of a logarithm, and a GPU's may differ.
+    is_for_host = pdf == "normal" and sparsity < 1
+    previous = session.pin("cpu") if is_for_host else None
+    try:
+        return session.apply(random.rand, (seed % 2**48, low, high, sparsity), (shape, pdf))  # no higher bit counts
+    finally:
+        if is_for_host:
+            session.pin(previous)
 
 
 def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed: int) -> Matrix:

@@ -12,6 +12,7 @@ from dslc.library.dml.constructors import checked_shape
 from dslc.ops import bitwise, cell, reorg, tables
 from dslc.ops.op import Op
 from dslc.runtime.base_session import Operand
+from dslc.runtime.device_tables import recorded_table
 from dslc.runtime.picks import picking_table
 from dslc.runtime.recorder import Recorder
 from dslc.values import kinds
@@ -92,7 +93,8 @@ def table(
     height, width = (None if size == -1 else size for size in (odim1, odim2))
     checked_shape(height or 0, width or 0)
     size = height, width
-    return picking_table(session, operands, size) or session.evaluate(tables.contingency, operands, size)
+    recorded = recorded_table(session, operands, size) or picking_table(session, operands, size)
+    return recorded or session.evaluate(tables.contingency, operands, size)
 
 
 @builtin("outer")

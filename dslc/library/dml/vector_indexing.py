@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from dslc.base.errors import ScriptError, ShapeError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library.dml.casts import as_matrix
 from dslc.ops import gather
 from dslc.runtime.blocks import read_block, write_block
 from dslc.runtime.gather import write_lines
+from dslc.runtime.requirements import is_out_of_sight, require_extremes
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import Value, describe
-from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, untraced
+from dslc.values.matrix import ONE_CELL, Array, Matrix, Shape, is_on_cluster, untraced
 
 Side = Matrix | range  # positions that count from 1, or offsets that count from 0
 _NOUNS = ("row", "column")
@@ -25,16 +28,28 @@ def checked_positions(session: Session, index: Matrix, target: Matrix | Frame, a
     index, noun, size = untraced(index), _NOUNS[axis], target.shape[axis]
     if not index.shape.is_vector and index.shape.cells:
         raise ScriptError(f"an index of {noun}s must be a scalar or a vector, but it is {describe(index)}")
-    if index.shape.cells and session.sees_cells(index):
-        positions = session.peek(index)
-        for extreme in (positions.min().item(), positions.max().item()):
-            if not 1 <= extreme < size + 1:
-                is_mask = extreme == 0 and positions.max() <= 1
-                hint = "indices start at 1" if extreme < 1 else f"the last {noun} is {size}"
-                hint = "removeEmpty(..., select=mask) picks by a mask of 0 and 1" if is_mask else hint
-                named = int(extreme) if extreme.is_integer() and abs(extreme) < 1e15 else scalars.double_text(extreme)
-                raise ScriptError(f"{noun} {named} is outside {describe(target)}", hint)
-    return index
+    if not (index.shape.cells and session.sees_cells(index)):
+        return index
+    is_put_off = _may_put_off_check(session, index, target)
+    if not is_put_off:
+        session.peek(index)
+    require_extremes(session, index, partial(_judge, noun, size, describe(target)))
+    return session.apply_plainly(gather.clamp, (index, size), ()) if is_put_off else index
+
+
+def _may_put_off_check(session: Session, index: Matrix, target: Matrix | Frame) -> bool:
+    is_plain = type(target) is Matrix and min(target.shape) > 0 and not is_on_cluster(target)
+    is_countable = session.dtype != "float32" or max(target.shape) <= THRESHOLDS.max_float32_position
+    return is_out_of_sight(session, untraced(index)) and is_plain and is_countable
+
+
+def _judge(noun: str, size: int, target: str, lowest: float, highest: float) -> None:
+    for extreme in (lowest, highest):
+        if not 1 <= extreme < size + 1:
+            hint = "indices start at 1" if extreme < 1 else f"the last {noun} is {size}"
+            hint = "removeEmpty(..., select=mask) picks by a mask of 0 and 1" if extreme == 0 and highest <= 1 else hint
+            named = int(extreme) if extreme.is_integer() and abs(extreme) < 1e15 else scalars.double_text(extreme)
+            raise ScriptError(f"{noun} {named} is outside {target}", hint)
 
 
 def _count(side: Side) -> int:

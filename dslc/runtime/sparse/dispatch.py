@@ -21,8 +21,9 @@ from dslc.runtime.base_session import BaseSession, Operand
 from dslc.runtime.picks import as_comparison
 from dslc.runtime.sparse import unformed
 from dslc.runtime.sparse.few_rows import on_the_rows
+from dslc.runtime.sparse.on_gpu import recorded_product
 from dslc.runtime.sparse.operands import counts_as_sparse, kernel_arguments, sparse_storage, wrapped
-from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, RECORDED, ROWS, report
+from dslc.runtime.sparse.report import EXPANDED, FALLBACK, KERNEL, MASKED, ON_GPU, RECORDED, ROWS, report
 from dslc.runtime.sparse.scaled import unformed_or_folded
 from dslc.values.matrix import HUGE_CELLS, ONE_CELL, Matrix, Shape
 from dslc.values.sparsity import prefers_sparse
@@ -68,6 +69,8 @@ def _route(
     if op is linalg.matmul and _storage_would_show(session, operands):
         return FALLBACK, _product_by_absence(session, operands)
     if op is linalg.matmul and not all(map(counts_as_sparse, operands)):
+        if result := recorded_product(session, operands[0], operands[1], shape):
+            return ON_GPU, result
         return KERNEL, _product_with_dense(session, *operands)
     if isinstance(op, CellOp):
         return _cell_op(session, op, operands, shape)

@@ -17,6 +17,7 @@ from dslc.ops import cell, gather, reduce, reorg
 from dslc.ops.cell import CellOp
 from dslc.ops.op import Op
 from dslc.runtime.base_session import BaseSession, Operand
+from dslc.runtime.requirements import is_out_of_sight
 from dslc.values.matrix import ONE_CELL, Matrix, Shape, Storage, constant_matrix
 
 _SCALINGS = {cell.multiply, cell.chain_multiply, cell.divide, cell.chain_divide, cell.negate}
@@ -30,7 +31,7 @@ class FewRows(SparseStorage):
         del self.sparse
         self.is_sparse, self.picks, self._is_formed = True, None, False
         self.session, self.rows, self.positions, self.shape = session, rows, positions, shape
-        self.is_distinct = is_distinct  # otherwise the rows of one position add up
+        self.is_distinct = is_distinct  # at most one row of a position is not zero; otherwise they add up
 
     def __getattr__(self, name: str) -> Any:
         if self._is_formed or name not in (*SparseStorage.__slots__, "sparse"):
@@ -45,14 +46,17 @@ class FewRows(SparseStorage):
         return getattr(self, name)
 
     def sum_repeats(self) -> None:
-        if not self.is_distinct:
-            session = self.session
+        session = self.session
+        if not self.is_distinct and is_out_of_sight(session, self.positions):
+            last = session.apply(gather.last_occurrences, (self.positions,))
+            self.rows = session.apply(gather.add_rows, (constant_matrix(self.rows.shape, 0.0), self.rows, last))
+        elif not self.is_distinct:
             offsets, places = np.unique(gather.offsets_of(session.peek(self.positions)), return_inverse=True)
             if len(offsets) < len(places):
                 zeros = constant_matrix(Shape(len(offsets), self.shape.cols), 0.0)
                 self.rows = session.apply(gather.add_rows, (zeros, self.rows, session.matrix(gather.column_of(places))))
                 self.positions = session.matrix(gather.column_of(offsets))
-            self.is_distinct = True
+        self.is_distinct = True
 
 
 def _few_rows(session: BaseSession, operand: Operand) -> FewRows | None:

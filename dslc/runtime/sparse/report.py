@@ -13,6 +13,7 @@ MASKED = "only at the cells of the sparse operand"
 EXPANDED = "by other ops"
 ROWS = "only on the rows that are not zero"
 FALLBACK = "on a dense copy"
+ON_GPU = "recorded, for the GPU"
 RECORDED = "recorded, in case a sparse mask follows"
 
 

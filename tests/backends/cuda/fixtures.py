@@ -17,6 +17,8 @@ def stand_in(monkeypatch):
     device = StandIn()
     monkeypatch.setattr("dslc.backends.cuda.probe.load_cupy", lambda: device)
     monkeypatch.setitem(sys.modules, "cupyx", device.cupyx)
+    # Trials would add to each test's time and counts. test_examples.py has them.
+    monkeypatch.setattr("dslc.runtime.gpu_steps.families_of", lambda lop: [])
     yield device
     assert not device.faults
 
