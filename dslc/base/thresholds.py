@@ -79,7 +79,7 @@ class Thresholds:
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes
     max_fetched_tape: int = 32  # entries, up to which work whose value is asked for may move to the host
-    max_fetched_cells: int = 256  # in each of its matrices
+    max_fetched_cells: int = 64  # in each of its matrices
 
     # Sparse matrices.
     min_sparse_cells: int = 1 << 20  # below this, dense work costs less than loading SciPy

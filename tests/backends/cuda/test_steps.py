@@ -57,7 +57,7 @@ def test_a_gpt_step_uploads_its_tokens_and_downloads_its_two_results(steps, thre
 def test_a_token_with_a_growing_cache_waits_once_and_makes_no_plan(steps):
     changes = {"768": "24", "4000": "50", "129:160": "129:138", "in 1:6": "in 1:1", ", 12)": ", 2)"}
     script = shrunk("gpt_decode", changes | {"in 1:3": "in 1:1", "x = words": "now = time(); x = words"})
-    for token in steps(script)[5:-1]:
+    for token in steps(script)[6:-1]:
         assert token == Counts(waits=1, plans=0, uploads=[], downloads=[(1, 1)])
 
 
