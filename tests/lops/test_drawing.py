@@ -9,7 +9,7 @@ import pytest
 
 SCRIPT = """\
 X = rand(rows=300, cols=300)
-S = order(target=exp(X) + 1, by=1)
+S = bitwAnd(exp(X) + 1, 3)
 print(sum(S * X) + sum(seq(1, 3)))
 """
 
@@ -22,8 +22,8 @@ def test_lops_are_coloured_by_device_and_joined_through_their_transfers(dslc):
     assert {(names[tail], names[head]) for tail, head in re.findall(r"(\w+) -> (\w+)", out)} == {
         ("rand", "fused"),
         ("fused", "download"),
-        ("download", "sort_rows"),
-        ("sort_rows", "upload"),
+        ("download", "bit_and"),
+        ("bit_and", "upload"),
         ("upload", "fused"),
         ("fused", "fused"),
         ("fused", "result"),

@@ -39,7 +39,7 @@ def checked_positions(session: Session, index: Matrix, target: Matrix | Frame, a
 
 def _may_put_off_check(session: Session, index: Matrix, target: Matrix | Frame) -> bool:
     is_plain = type(target) is Matrix and min(target.shape) > 0 and not is_on_cluster(target)
-    is_countable = session.dtype != "float32" or max(target.shape) <= THRESHOLDS.max_float32_position
+    is_countable = session.dtype != "float32" or max(*target.shape, *index.shape) <= THRESHOLDS.max_float32_position
     return is_out_of_sight(session, untraced(index)) and is_plain and is_countable
 
 
