@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from dslc.base.config import Config
+from dslc.base.config import PRECISIONS, Config
 from dslc.base.errors import ScriptError, did_you_mean
 
 
@@ -18,7 +18,7 @@ class Settings(TypedDict, total=False):
     dialect: Literal["dml", "daphne"] | None
     args: Mapping[str, bool | int | float | str]  # the values of $name
     libraries: Sequence[str | os.PathLike[str]]
-    precision: Literal["float64", "float32"]
+    precision: Literal["float64", "float32", "bfloat16"]
     seed: int | None
     threads: int | None
     eager: bool
@@ -46,7 +46,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(("threads", "gpu_memory"), (_whole(1), "a whole number from 1")),
     "gpu_threshold": (_whole(0, optional=False), "a whole number from 0"),
     "seed": (_whole(float("-inf")), "a whole number"),
-    "precision": (lambda value: value in ("float64", "float32"), '"float64" or "float32"'),
+    "precision": (lambda value: value in PRECISIONS, '"float64", "float32" or "bfloat16"'),
     "libraries": (_are_folders, "a list of folders that exist"),
     "args": (lambda value: isinstance(value, Mapping), "a dict of scalars"),
     "dialect": (lambda value: value is None or isinstance(value, str), "a name"),
@@ -64,4 +64,4 @@ def config_of(settings: Mapping[str, Any]) -> Config:
     fields = {name: value for name, value in settings.items() if name in Config._fields}
     fields |= {name: int(value) for name, value in fields.items() if _is_whole(value)}  # NumPy's would overflow
     config = Config(**fields)
-    return config._replace(libraries=tuple(map(Path, config.libraries)), precision=str(config.precision))
+    return config._replace(libraries=tuple(map(Path, config.libraries))).with_precision(str(config.precision))

@@ -5,11 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+PRECISIONS = ("float64", "float32", "bfloat16")
+
 
 class Config(NamedTuple):
     eager: bool = False
     warm: bool = False  # plan and compile at first use, so that rounding does not depend on what has run before
-    precision: str = "float64"
+    precision: str = "float64"  # the type of the cells
+    bfloat16: bool = False  # a GPU is asked to round the operands of products to it
     seed: int | None = None
     threads: int | None = None
     libraries: tuple[Path, ...] = ()
@@ -28,3 +31,11 @@ class Config(NamedTuple):
 
     explain: bool = False
     stats: bool = False
+
+    @property
+    def named_precision(self) -> str:
+        return "bfloat16" if self.bfloat16 else self.precision
+
+    def with_precision(self, name: str) -> Config:
+        """One of PRECISIONS. In bfloat16, the cells are float32."""
+        return self._replace(precision="float32" if name == "bfloat16" else name, bfloat16=name == "bfloat16")

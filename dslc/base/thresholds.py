@@ -75,6 +75,7 @@ class Thresholds:
     winograd_shared_bytes: int = 6 << 20  # of one that the threads share, in third-level cache
 
     # The GPU.
+    gpu_graph_launches: int = 8  # from which a repeating batch becomes a graph
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
 
     # Sparse matrices.

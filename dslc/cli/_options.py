@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dslc.base.config import Config
+from dslc.base.config import PRECISIONS, Config
 from dslc.frontend.languages import LANGUAGES
 
 _DEFAULT_SETTINGS = Path("dslc.toml")
@@ -63,7 +63,11 @@ _OPTIONS = dict(
         _option("--cluster", metavar="ADDRESS", help='A Dask scheduler for parfor and large matrices, or "local".'),
         _switch("--insecure", help="Allow a --cluster off loopback without TLS."),
         _option("--memory", type=_ByteSize(), help="The memory to use, such as 8GB. Larger matrices are partitioned."),
-        _option("--precision", type=click.Choice(["float64", "float32"]), help="The type of matrix cells."),
+        _option(
+            "--precision",
+            type=click.Choice(PRECISIONS),
+            help="The type of matrix cells. In bfloat16 they are float32, and a GPU rounds what it multiplies.",
+        ),
         _option("--seed", type=int, help="Fix the random numbers that are left unseeded."),
         _option(
             "--threads",
@@ -95,4 +99,5 @@ def configuration(flags: dict[str, Any]) -> Config:
     if given.get("gpu") is False:
         given["force_gpu"] = False
     given["libraries"] = (*given.get("libraries", ()), *stored.get("libraries", ()))
-    return Config(**(stored | given))
+    config = Config(**(stored | given))
+    return config.with_precision(config.precision)

@@ -67,7 +67,7 @@ def load_script(
 
 def with_declared_precision(config: Config, flags: Mapping[str, Any], source: Source) -> Config:
     """A flag wins over the script, and the script over the settings file."""
-    return config._replace(precision=flags.get("precision") or declared_precision(source) or config.precision)
+    return config.with_precision(flags.get("precision") or declared_precision(source) or config.named_precision)
 
 
 def require_dml(feature: str, file: Path | str, hint: str | None = None, dialect: str | None = None) -> None:

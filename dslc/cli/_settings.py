@@ -18,7 +18,7 @@ _WRITTEN_AS: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("gpu_threshold", "seed", "threads"), ((int,), "a whole number")),
     **dict.fromkeys(("gpu_memory", "memory"), ((str, int), 'a size, such as "2GB"')),
     "cluster": ((str,), '"local" or an address, such as "tls://host:8786"'),
-    "precision": ((str,), '"float64" or "float32"'),
+    "precision": ((str,), '"float64", "float32" or "bfloat16"'),
     "libraries": ((list,), 'a list of folders, such as ["lib"]'),
 }
 _DAPHNE_KEYS = {"use_cuda": "gpu", "force_cuda": "force_gpu"}

@@ -21,7 +21,7 @@ from dslc.values.matrix import TRACED, Matrix, Pending, Storage
 @contextmanager
 def session_beside(paused: Session) -> Iterator[Session]:
     """It shares the GPU and the cluster, where the cells may lie."""
-    session = Session(paused.config._replace(gpu=False, force_gpu=False), paused.output, paused.notes)
+    session = Session(paused.config._replace(gpu=False, force_gpu=False, bfloat16=False), paused.output, paused.notes)
     session.seeds, session.views = deepcopy(paused.seeds), dict(paused.views)
     if paused.has_gpu:
         session.config = session.engine.config = paused.config

@@ -121,7 +121,7 @@ class Workspace:
     def run(self, source: Source, script_in: Path | None = None, wanted: Collection[str] | None = None) -> list[Shown]:
         """Run an entry, or a script that lies in a folder. Of its variables, only the `wanted` need be computed."""
         self.reload_edited_files()
-        precision = self.session.config.precision
+        precision = self.session.config.named_precision
         if declared_precision(source) not in (None, precision):
             self.session.note(f"dslc: this session keeps its precision, {precision}; choose another when you start it")
         with self.transaction():

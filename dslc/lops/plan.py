@@ -35,6 +35,7 @@ class Lop:
     product: Product | None = None
     moved: frozenset[int] = frozenset()  # the positions of the inputs that a loop reads through a move
     runners: dict[str, Runner] = field(default_factory=dict)  # by device, once it has been prepared
+    recordings: dict[tuple[str, ...], Any] = field(default_factory=dict)  # of its launches, by its inputs' orders
 
     @property
     def is_write(self) -> bool:
@@ -106,3 +107,4 @@ class Plan(NamedTuple):
     outputs: list[Output]
     viewed: list[int]  # slots of inputs that an output is a view of
     rewrites: Counter[str]
+    histories: dict[int, Any]  # what the GPU keeps for each run of lops, by its start. All sizes of a plan share it

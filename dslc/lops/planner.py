@@ -55,6 +55,7 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
         [Output(slots[hop], placements[hop].device, buffers.is_alone(slots[hop])) for hop in outputs],
         buffers.viewed_inputs(),
         fired,
+        {},
     )
 
 

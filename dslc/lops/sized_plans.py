@@ -140,5 +140,5 @@ def _resolved(value: Any, values: Sequence[Any]) -> Any:
         parts: dict[str, Any] = {
             name: [_resolved(each, values) for each in getattr(value, name)] for name in ("results", "shapes", "stages")
         }
-        return replace(value, loop=loop, product=_resolved(value.product, values), runners={}, **parts)
+        return replace(value, loop=loop, product=_resolved(value.product, values), runners={}, recordings={}, **parts)
     return value

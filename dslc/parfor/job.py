@@ -157,6 +157,7 @@ class Job:
 
     def _setting(self, threads: int, folder: str | None) -> Setting:
         config = self._session.config._replace(threads=threads, cluster=None, explain=False, stats=False, gpu=False)
+        config = config._replace(bfloat16=False)  # its turns are in float32, with no note from each worker
         seconds = (len(self._turns) - self._first) * self._cost.seconds
         return Setting(config, folder, haste=min(1 + int(2 * seconds), _MAX_HASTE))
 

@@ -37,6 +37,8 @@ class Difference(NamedTuple):
 
 def rounding_of(config: Config) -> float:
     """The relative error of one operation."""
+    if config.bfloat16 and (config.gpu or config.force_gpu):
+        return 2.0**-8
     return 2.0**-11 if config.tf32 and config.precision == "float32" else float(np.finfo(config.precision).eps)
 
 

@@ -31,7 +31,7 @@ class VerifyingSession(ComparingSession):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._eager = Session(config._replace(eager=True, explain=False, stats=False))
+        self._eager = Session(config._replace(eager=True, bfloat16=False, explain=False, stats=False))
 
     @cached_property
     def engine(self) -> Engine:

@@ -40,6 +40,8 @@ class BaseSession(Context):
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
+        if config.bfloat16 and not (self.has_gpu and self.engine.start_rounding()):
+            self.note("dslc: note: this run is in float32, as bfloat16 needs --gpu and compute capability 8.0 or more")
         self.offloads = self.has_gpu and config.force_gpu  # whether even small ops go to the device
         small = min(THRESHOLDS.small_cells, config.gpu_threshold) if self.has_gpu else THRESHOLDS.small_cells
         self.small_cells = math.inf if config.eager else small

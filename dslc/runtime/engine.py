@@ -74,6 +74,13 @@ class Engine:
             self._note(f"dslc: warning: running on the CPU, because {problem.cause}\n  hint: {problem.fix}")
         return self.gpu is not None
 
+    def start_rounding(self) -> bool:
+        """Tells whether the GPU has bfloat16."""
+        from dslc.backends.cuda.bfloat16 import start_rounding
+
+        assert self.gpu is not None
+        return start_rounding(self.gpu.device)
+
     def run(self, work: Work, inputs: dict[int, Any], places: dict[int, str]) -> list[Storage]:
         self.statistics.flushes += 1
         executable = self._plans.get(work)

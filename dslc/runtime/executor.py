@@ -101,7 +101,7 @@ class Executable:
         self._lops = {}
         if gpu or self._observer:
             steps = list(map(self._step, instructions))
-            return in_batches(gpu, instructions, steps) if gpu and not self._observer else steps
+            return in_batches(gpu, self._plan, steps) if gpu and not self._observer else steps
         for is_compiled, group in groupby(instructions, lambda lop: self._host.runner_of(lop).native is not None):  # type: ignore[arg-type]
             run: list[Any] = list(group)
             if is_compiled:

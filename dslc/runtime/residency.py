@@ -97,6 +97,8 @@ class Residency:
 
     def _spill(self, count: int, needed: Sequence[Storage]) -> bool:
         """Move the least recently used matrices to the host. Tells whether there were any."""
+        if self.device.arena.give_up():
+            return True
         candidates = [each for each in self._on_device() if each not in needed]
         # The running plan's newest results have no time of use yet, and are about to be needed.
         candidates.sort(key=lambda each: each.last_use or self._clock)

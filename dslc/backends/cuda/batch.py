@@ -1,223 +1,317 @@
-"""Replays a run of lops as a flat list of launches, since Python would take longer over each than the device does.
+"""Strings the recordings of a run of lops together, since Python would take longer over each lop than the device does.
 
-The lops are run once against a recorder, on arrays with made-up addresses. Replaying then takes one allocation for
-all temporaries, one vectorised step that puts in the real addresses and numbers, and the launches themselves.
+All temporaries lie in one block, and one vectorised step puts the real addresses and numbers into the arguments.
+The launches are then replayed from a flat list, or as a graph.
 """
 
 from __future__ import annotations
 
-import copy
-import math
-import struct
-import weakref
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dslc.backends.cuda.device import Device
+from dslc.backends.cuda.recording import (
+    GRID_WORDS,
+    Call,
+    Recording,
+    Unrecordable,
+    reads_its_numbers,
+    record_copy,
+    record_lop,
+)
 from dslc.lops.plan import Lop
-from dslc.ops import reorg
-from dslc.ops.op import GPU, IN_PLACE
 from dslc.values.matrix import Array
 
-# A made-up word is the mark, then the number of a buffer or of a run-time number, then an offset in bytes.
-_MARK, _MARK_SHIFT, _BASE_SHIFT = 0xDA, 56, 40
 _ALIGNMENT = 512
-MAX_LOPS = 1000  # so that the numbers of their buffers fit
+_ENDLESS = 1 << 62
+GROWTH = 2  # how many times larger the buffers and grids of a growing lop may become
 
 
-def is_replayable(lop: Lop) -> bool:
-    """Whether it makes the same launches whatever its operands hold."""
-    op = lop.results[0].op
-    if lop.loop is not None or op in (reorg.transpose, reorg.reshape):
-        return True
-    return GPU in op.kernels and not lop.numbers and IN_PLACE[GPU] not in op.kernels
+class Cut(Exception):
+    """The lop at this position cannot be part of a batch."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
-def _made_up(base: int) -> int:
-    return _MARK << _MARK_SHIFT | base << _BASE_SHIFT
+class Operands(NamedTuple):
+    """What a run of lops reads, by slot."""
+
+    arrays: dict[int, Array]
+    numbers: dict[int, Any]
 
 
-class _Memory:
-    def __init__(self, base: int) -> None:
-        self.base = base
-        self.ptr = _made_up(base)
+class Piece:
+    """A recording within a batch: that of a lop, or of a copy."""
+
+    def __init__(self, recording: Recording, bases: list[int], grows: bool = False, reads: bool = False) -> None:
+        self.first_recording = self.recording = recording
+        self.bases = bases  # the batch's for each of the recording's
+        self.grows, self.reads_numbers = grows, reads
+        self.start = 0  # among the batch's words
+
+    def has_room_for(self, new: Recording) -> bool:
+        first = self.first_recording
+        if new.outline != first.outline:
+            return False
+        if not self.grows:
+            return (new.sizes, new.grids, new.products) == (first.sizes, first.grids, first.products)
+        return all(new.sizes[base] <= GROWTH * first.sizes[base] for base, _ in new.events) and all(
+            x <= GROWTH * old_x and y <= GROWTH * old_y and z == old_z
+            for (x, y, z), (old_x, old_y, old_z) in zip(new.grids, first.grids, strict=True)
+        )
 
 
-class _Placeholder:
-    """As much of an array as the kernels look at."""
-
-    def __init__(self, data: _Memory, shape: Sequence[int], itemsize: int, order: str) -> None:
-        self.data, self.shape, self.itemsize = data, tuple(shape), itemsize
-        self.size = math.prod(shape)
-        self.nbytes = self.size * itemsize
-        self.order = "C" if self.size in self.shape else order
-        self.flags = SimpleNamespace(c_contiguous=self.order == "C")
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    @property
-    def T(self) -> _Placeholder:
-        return _Placeholder(self.data, self.shape[::-1], self.itemsize, "F" if self.order == "C" else "C")
-
-    def reshape(self, shape: Sequence[int]) -> _Placeholder:
-        assert self.order == "C"
-        return _Placeholder(self.data, shape, self.itemsize, "C")
+class _Value(NamedTuple):
+    base: int
+    order: str
+    is_whole: bool  # it is the array that owns the base, not a view of it
+    made_by: tuple[int, int] = (0, 0)  # the position of the lop, and among its results
 
 
-class _Launch(NamedTuple):
-    kernel: Any
-    sizes: tuple[int, ...]  # of the grid and the block
-    parameters: list[int]  # where each starts among the words
+def _order_of(array: Array) -> str:
+    return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
 
 
-class _Product(NamedTuple):
-    routine: Callable[..., None]
-    arguments: list[Any]
-    addresses: list[tuple[int, int]]  # the position of each among the arguments and among the words
+class _Layout:
+    """Puts each temporary in the first gap that holds it."""
 
+    def __init__(self) -> None:
+        self.offsets: dict[int, int] = {}
+        self.size = 0
+        self._stops: dict[int, int] = {}
+        self._gaps = [(0, _ENDLESS)]
 
-class _Recorder(Device):
-    def __init__(self, device: Device) -> None:
-        vars(self).update(vars(device))
-        self._device = device
-        self.xp = SimpleNamespace(ndarray=self._allocate, asarray=lambda array, dtype, order: array)
-        self.blas = copy.copy(device.blas)
-        self.blas.call = self._product
-        self.calls: list[_Launch | _Product] = []
-        self.words = bytearray()
-        self.bases = 0
-        self.events: list[tuple[int, int]] = []  # a buffer and its size, or 0 when it is freed
+    def take(self, base: int, size: int) -> None:
+        size = -(-max(size, 1) // _ALIGNMENT) * _ALIGNMENT
+        at, (start, stop) = next((at, gap) for at, gap in enumerate(self._gaps) if gap[1] - gap[0] >= size)
+        self._gaps[at : at + 1] = [(start + size, stop)] * (start + size < stop)
+        self.offsets[base], self._stops[base], self.size = start, start + size, max(self.size, start + size)
 
-    def new_base(self) -> int:
-        self.bases += 1
-        return self.bases - 1
-
-    def _allocate(self, shape: Sequence[int], dtype: Any, order: str = "C") -> _Placeholder:
-        array = _Placeholder(_Memory(self.new_base()), shape, np.dtype(dtype).itemsize, order)
-        self.events.append((array.data.base, array.nbytes))
-        weakref.finalize(array.data, self.events.append, (array.data.base, 0))
-        return array
-
-    def function(self, name: str) -> Any:
-        return self._launcher(self._device.function(name))
-
-    def generated(self, key: Any, render: Callable[[], str]) -> Any:
-        return self._launcher(self._device.generated(key, render))
-
-    def _launcher(self, kernel: Any) -> Callable[..., None]:
-        def launch(grid: tuple[int, ...], block: tuple[int, ...], arguments: Sequence[Any]) -> None:
-            self.calls.append(_Launch(kernel, (*grid, 1, 1)[:3] + (*block, 1, 1)[:3], list(map(self._add, arguments))))
-
-        return launch
-
-    def _add(self, argument: Any) -> int:
-        first = len(self.words) // 8
-        if isinstance(argument, np.ndarray):
-            self.words += argument.tobytes()
-        else:
-            number = argument.data.ptr if isinstance(argument, _Placeholder) else argument
-            self.words += struct.pack("Q", number % 2**64)
-        return first
-
-    def _product(self, routine: Callable[..., None], *arguments: int) -> None:
-        addresses = [(at, self._add(each)) for at, each in enumerate(arguments) if each >> _MARK_SHIFT == _MARK]
-        self.calls.append(_Product(routine, list(arguments), addresses))
-
-
-def _lay_out(events: Sequence[tuple[int, int]], excluded: set[int]) -> tuple[dict[int, int], int]:
-    """The offset of each temporary in the first gap that holds it, and the size of them all."""
-    offsets: dict[int, int] = {}
-    taken: dict[int, tuple[int, int]] = {}
-    total = 0
-    for base, size in events:
-        if not size:
-            taken.pop(base, None)
-        elif base not in excluded:
-            size, start = -(-size // _ALIGNMENT) * _ALIGNMENT, 0
-            for first, stop in sorted(taken.values()):
-                if start + size <= first:
-                    break
-                start = stop
-            offsets[base], taken[base], total = start, (start, start + size), max(total, start + size)
-    return offsets, total
+    def release(self, base: int) -> None:
+        if base not in self._stops:
+            return
+        start, stop, gaps = self.offsets[base], self._stops.pop(base), self._gaps
+        at = bisect(gaps, (start, stop))
+        if gaps[at][0] == stop:
+            stop = gaps.pop(at)[1]
+        if at and gaps[at - 1][1] == start:
+            start = gaps.pop(at := at - 1)[0]
+        gaps.insert(at, (start, stop))
 
 
 class Batch:
-    def __init__(self, device: Device, lops: Sequence[Lop], inputs: dict[int, Array], numbers: Sequence[int]) -> None:
-        """`inputs` are typical arrays of the slots that the lops read, and `numbers` the slots of their numbers."""
-        self._device = device
-        recorder = _Recorder(device)
-        values: dict[int, Any] = {}
-        for slot, array in inputs.items():
-            order = "C" if array.flags.c_contiguous else "F"
-            values[slot] = _Placeholder(_Memory(recorder.new_base()), array.shape, array.itemsize, order)
-        for slot in numbers:
-            (values[slot],) = struct.unpack("d", struct.pack("Q", _made_up(recorder.new_base())))
-        given = list(map(values.get, inputs))
-        for lop in lops:
-            operands, scalars = [values[slot] for slot in lop.inputs], [values[slot] for slot in lop.numbers]
-            values.update(zip(lop.outputs, recorder.prepare(lop)(operands, scalars), strict=True))
-            operands.clear()
+    def __init__(
+        self,
+        device: Device,
+        lops: Sequence[Lop],
+        operands: Operands,
+        growing: Collection[int] = (),
+        staying: Collection[int] | None = None,
+    ) -> None:
+        """For a graph, `growing` are the positions of the lops whose sizes may change.
+
+        cuBLAS then needs fixed addresses. `staying` are the slots of the inputs that have one; for any other input,
+        and for a result, a product works on a copy among the temporaries.
+        """
+        self._device, self._lops = device, list(lops)
+        self._followed: Sequence[Lop] | None = lops
+        self._input_orders = list(map(_order_of, operands.arrays.values()))
+        self._base_count = len(operands.arrays) + len(operands.numbers)
+        self._orders: list[tuple[str, ...]] = []  # of the inputs of each lop
+        self._lop_pieces: list[Piece] = []
+        self.overwritten: set[int] = set()  # slots of inputs
+        values = self._record(operands, growing)
+        self._numbers_read = {at: _text_of(lop, operands) for at, lop in enumerate(lops) if reads_its_numbers(lop)}
+        self.outputs = [slot for lop in lops for slot in lop.outputs if slot in values]
+        self._results = [values[slot] for slot in self.outputs]
+
+        outside = {*range(len(operands.arrays)), *(each.base for each in self._results)}
+        self.copied_bytes = 0
+        self.frozen: set[int] = set()  # slots of the inputs whose addresses cuBLAS is given
+        self.pieces = self._lop_pieces
+        if staying is not None:
+            self.pieces = list(self._with_copies(outside, list(operands.arrays), staying))
+        self._lay_out(outside)
+        self._link()
+
+    def _new_base(self) -> int:
+        self._base_count += 1
+        return self._base_count - 1
+
+    def _record(self, operands: Operands, growing: Collection[int]) -> dict[int, _Value]:
+        slots, orders = [*operands.arrays, *operands.numbers], [*self._input_orders, *"C" * len(operands.numbers)]
+        values = {slot: _Value(base, orders[base], True) for base, slot in enumerate(slots)}
+        for position, lop in enumerate(self._lops):
+            self._orders.append(tuple(values[slot].order for slot in lop.inputs))
+            recording = self._recording_at(position, lop, operands)
+            bases = [values[slot].base for slot in (*lop.inputs, *lop.numbers)]
+            bases += [self._new_base() for _ in recording.sizes[len(bases) :]]
+            self._lop_pieces.append(Piece(recording, bases, position in growing, reads_its_numbers(lop)))
+            self.overwritten.update(slots[bases[at]] for at in lop.overwrites.values() if bases[at] < len(slots))
+            for at, (slot, (base, order, is_input)) in enumerate(zip(lop.outputs, recording.results, strict=True)):
+                is_whole = is_input and values[lop.inputs[base]].is_whole and bases[base] < len(slots)
+                values[slot] = _Value(bases[base], order, is_whole, (position, at))
             for slot in lop.frees:
                 del values[slot]
+        return values
 
-        self.outputs = [slot for lop in lops for slot in lop.outputs if slot in values]
-        results = [values[slot] for slot in self.outputs]
-        # Each result is an input that was overwritten, or a view of an input or an earlier result, or a new array.
-        self._results = [(each.data.base, each in given, each.shape, each.order) for each in results]
-        offsets, self._arena_bytes = _lay_out(recorder.events, {each.data.base for each in results})
-        self._temporaries, self._offsets = np.array(list(offsets), np.intp), np.array(list(offsets.values()), np.uint64)
-        self._bases = np.zeros(recorder.bases, np.uint64)
-        self._link(recorder)
+    def _recording_at(self, position: int, lop: Lop, operands: Operands) -> Recording:
+        if "" in self._orders[position]:
+            raise Cut(position)
+        try:
+            numbers = [operands.numbers[slot] for slot in lop.numbers]
+            return record_lop(self._device, lop, self._orders[position], numbers)
+        except Unrecordable:
+            raise Cut(position) from None
 
-    def _link(self, recorder: _Recorder) -> None:
-        self._words = words = np.frombuffer(recorder.words + bytes(8), np.uint64)
-        self._marked = np.flatnonzero(words >> _MARK_SHIFT == _MARK)
-        self._base_of = (words[self._marked] >> _BASE_SHIFT & 0xFFFF).astype(np.intp)
-        self._offset_of = words[self._marked] & (1 << _BASE_SHIFT) - 1
+    def _with_copies(self, outside: set[int], inputs: list[int], staying: Collection[int]) -> Iterator[Piece]:
+        for piece, lop in zip(self._lop_pieces, self._lops, strict=True):
+            recording, after = piece.recording, []
+            for base in sorted({piece.bases[each] for each in recording.multiplied} & outside) * (not piece.grows):
+                if base < len(inputs) and inputs[base] in staying:
+                    self.frozen.add(inputs[base])
+                    continue
+                own, copy = piece.bases.index(base), self._new_base()
+                copying = record_copy(self._device, recording.sizes[own])
+                if own < len(lop.inputs):
+                    yield Piece(copying, [base, copy])
+                if any(piece.bases[each.base] == base for each in recording.results):
+                    after.append(Piece(copying, [copy, base]))
+                self.copied_bytes += recording.sizes[own]
+                piece.bases = [copy if each == base else each for each in piece.bases]
+            yield piece
+            yield from after
 
-        cuda = self._device.xp.cuda
-        stream = cuda.get_current_stream().ptr
-        self._calls: list[tuple[Callable[..., None], Sequence[Any]]] = []
-        self._tables = []
-        for call in recorder.calls:
-            if isinstance(call, _Product):
-                self._calls.append((call.routine, call.arguments))
-            else:
-                self._tables.append(table := np.array(call.parameters, np.uint64) * 8 + words.ctypes.data)
-                arguments = (call.kernel.kernel.ptr, *call.sizes, 0, stream, table.ctypes.data, 0)
-                self._calls.append((cuda.driver.launchKernel, arguments))
-        products = [call for call in recorder.calls if isinstance(call, _Product)]
-        self._product_arguments = [(call.arguments, position) for call in products for position, _ in call.addresses]
-        self._product_words = np.array([word for call in products for _, word in call.addresses], np.intp)
+    def _lay_out(self, outside: set[int]) -> None:
+        layout, known = _Layout(), set(outside)
+        last_user = {base: piece for piece in self.pieces for base in piece.bases}
+        for piece in self.pieces:
+            sizes, bases = piece.recording.sizes, piece.bases
+            # Only a copy meets a temporary that nothing has allocated: its target.
+            events = piece.recording.events or [(own, True) for own in range(len(bases)) if sizes[own]]
+            for own, is_allocated in events:
+                if not is_allocated:
+                    layout.release(bases[own])
+                elif bases[own] not in known:
+                    known.add(bases[own])
+                    layout.take(bases[own], sizes[own] * (GROWTH if piece.grows else 1))
+            for base in bases:
+                if last_user[base] is piece:
+                    layout.release(base)
+        self.arena_bytes = layout.size
+        self._temporaries = np.array(list(layout.offsets), np.intp)
+        self._offsets = np.array(list(layout.offsets.values()), np.uint64)
 
-    def __call__(self, arrays: Sequence[Array], numbers: Sequence[float]) -> list[Array]:
-        """Raises MemoryError before it launches anything."""
+    def _link(self) -> None:
+        start = 0
+        for piece in self.pieces:
+            piece.start, start = start, start + len(piece.recording.words)
+        self._template = np.concatenate([piece.recording.words for piece in self.pieces])
+        self._marked = np.concatenate([piece.recording.marked + piece.start for piece in self.pieces])
+        self._base_of = np.concatenate([np.array(each.bases, np.intp)[each.recording.base_of] for each in self.pieces])
+        self._bases = np.zeros(self._base_count, np.uint64)
+        self.words = self._template.copy()
+        self.from_outside = np.zeros(start, bool)  # which words hold a number, or the address of an input or a result
+        self.from_outside[self._marked] = ~np.isin(self._base_of, self._temporaries)
+
+    def calls(self) -> Iterator[tuple[Piece, Call, slice]]:
+        """With the place of each among the words."""
+        for piece in self.pieces:
+            for call in piece.recording.calls:
+                yield piece, call, slice(piece.start + call.first, piece.start + call.stop)
+
+    def follow(self, lops: Sequence[Lop], operands: Operands) -> int | None:
+        """Records the lops again whose sizes or seeds have changed. Gives the position of one that does not fit."""
+        is_resized, self._followed = lops is not self._followed, None
+        if is_resized and list(map(_order_of, operands.arrays.values())) != self._input_orders:
+            return 0
+        for position in range(len(lops)) if is_resized else self._numbers_read:
+            lop, piece = lops[position], self._lop_pieces[position]
+            numbers = _text_of(lop, operands) if piece.reads_numbers else None
+            if lop is self._lops[position]:
+                if numbers == self._numbers_read.get(position):
+                    continue
+            elif not piece.grows:
+                return position
+            if not piece.has_room_for(new := self._recording_at(position, lop, operands)):
+                return position
+            self._template[piece.start : piece.start + len(new.words)] = new.words
+            piece.recording, self._lops[position] = new, lop
+            if numbers is not None:
+                self._numbers_read[position] = numbers
+        self._followed = lops
+        return None
+
+    def bind(self, operands: Operands, arena: int) -> list[Array]:
+        """Allocates the results, and brings the words up to date."""
         xp, dtype, bases = self._device.xp, self._device.dtype, self._bases
-        arena = xp.ndarray((self._arena_bytes,), np.uint8)
-        bases[self._temporaries] = self._offsets + np.uint64(arena.data.ptr)
+        arrays, numbers = list(operands.arrays.values()), list(operands.numbers.values())
+        bases[self._temporaries] = self._offsets + np.uint64(arena)
         bases[: len(arrays)] = [array.data.ptr for array in arrays]
         bases.view(np.float64)[len(arrays) : len(arrays) + len(numbers)] = numbers
 
         owners, results = dict(enumerate(arrays)), []
-        for base, is_input, shape, order in self._results:
-            if is_input:
+        for base, order, is_whole, (position, at) in self._results:
+            if is_whole:
                 results.append(arrays[base])
-            elif base in owners:
+                continue
+            shape = self._lop_pieces[position].recording.shapes[at]
+            if base in owners:
                 results.append(xp.ndarray(shape, dtype, owners[base].data, order=order))
             else:
                 owners[base] = result = xp.ndarray(shape, dtype, order=order)
                 bases[base] = result.data.ptr
                 results.append(result)
+        self.words[:] = self._template
+        self.words[self._marked] += bases[self._base_of]
+        return results
 
-        self._words[self._marked] = bases[self._base_of] + self._offset_of
-        addresses = self._words[self._product_words].tolist()
-        for (arguments, position), address in zip(self._product_arguments, addresses, strict=True):
-            arguments[position] = address
+
+def _text_of(lop: Lop, operands: Operands) -> str:
+    """Unlike the numbers themselves, it tells -0.0 from 0.0."""
+    return repr([operands.numbers[slot] for slot in lop.numbers])
+
+
+def pointers_to(words: Array, call: Call) -> Array:
+    """What the driver takes for a launch's arguments. `words` are those of the call."""
+    return np.array(call.parameters, np.uint64) * 8 + words.ctypes.data
+
+
+class FlatList:
+    def __init__(self, device: Device, lops: Sequence[Lop], operands: Operands) -> None:
+        self._device, self._lops = device, lops
+        self._batch = Batch(device, lops, operands)
+        self.outputs = self._batch.outputs
+        self._stream: int | None = None
+
+    def _prepare(self, stream: int) -> None:
+        self._stream = None
+        self._calls: list[tuple[Callable[..., None], Sequence[Any]]] = []
+        self._tables = []
+        launch, run = self._device.xp.cuda.driver.launchKernel, self._device.blas.run
+        for _, call, place in self._batch.calls():
+            words = self._batch.words[place].view(np.int64)
+            if call.kernel is None:
+                self._calls.append((run, (words.data,)))
+            else:
+                self._tables.append(table := pointers_to(words, call))
+                sizes = (*words[:GRID_WORDS].tolist(), *call.block, call.shared_bytes)
+                self._calls.append((launch, (call.kernel.kernel.ptr, *sizes, stream, table.ctypes.data, 0)))
+        self._stream = stream
+
+    def __call__(self, operands: Operands) -> list[Array]:
+        """Raises MemoryError before it launches anything."""
+        xp, batch = self._device.xp, self._batch
+        if (position := batch.follow(self._lops, operands)) is not None:
+            raise Cut(position)
+        if (stream := xp.cuda.get_current_stream().ptr) != self._stream:
+            self._prepare(stream)
+        arena = xp.ndarray((batch.arena_bytes,), np.uint8)
+        results = batch.bind(operands, arena.data.ptr)
         for call, values in self._calls:
             call(*values)
         return results

@@ -1,16 +1,18 @@
-"""CuPy's binding of cuBLAS. It takes blocks of matrices, and costs less per call than `@`."""
+"""Products of blocks of matrices by cuBLAS, which costs less per call than `@`."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dslc.backends.cuda.cublas import Direct, Product, ThroughCupy
+from dslc.backends.cuda.trials import Trials
 from dslc.values.matrix import Array
 
-_DEFAULT_MATH, _TF32_MATH = 0, 3
+_THIN_SIDE = 8
 
 
 class Block(NamedTuple):
@@ -19,6 +21,7 @@ class Block(NamedTuple):
     address: int
     pitch: int  # cells from one stored row to the next
     transposed: bool = False
+    rounded: Array | None = None  # the array that it lies in, if that is a copy in bfloat16
 
 
 def block_of(matrix: Array) -> Block:
@@ -26,27 +29,44 @@ def block_of(matrix: Array) -> Block:
     return Block(matrix.data.ptr, cols) if matrix.flags.c_contiguous else Block(matrix.data.ptr, rows, True)
 
 
+def is_thin(rows: int, cols: int) -> bool:
+    """Whether a product with such a result takes only as long as reading its operands."""
+    return min(rows, cols) <= _THIN_SIDE
+
+
 class Blas:
     def __init__(self, cupy: Any, dtype: np.dtype, tf32: bool) -> None:
-        cublas, prefix = cupy.cuda.cublas, "s" if dtype == np.float32 else "d"
-        self._handle = cupy.cuda.Device().cublas_handle
-        cublas.setMathMode(self._handle, _TF32_MATH if tf32 else _DEFAULT_MATH)
-        self._gemm, self._batched = getattr(cublas, f"{prefix}gemm"), getattr(cublas, f"{prefix}gemmStridedBatched")
-        self.call: Callable[..., None] = operator.call  # a recorder puts itself here
-        self._factors = np.array([0, 1], dtype)
-        self._zero = self._factors.ctypes.data
-        self._one = self._zero + dtype.itemsize
+        self._cupy, self._dtype, self._tf32 = cupy, dtype, tf32
+        self.run: Callable[[Sequence[int]], None] = ThroughCupy(cupy, dtype, tf32)  # a recorder puts itself here
+        self.direct: Direct | None = None
+
+    def try_direct_calls(self, trials: Trials, upload: Callable[[Array], Array]) -> None:
+        """All products then take that way, so that they round alike inside a graph and outside."""
+        made: list[Direct] = []
+
+        def directly() -> list[Array]:
+            made.append(Direct(self._cupy, self._dtype, self._tf32))
+            return list(self._samples(made[0], upload))
+
+        with suppress(MemoryError):
+            if trials.passes("direct access to cuBLAS", None, directly, lambda: list(self._samples(self.run, upload))):
+                self.run = self.direct = made[0]
+
+    def _samples(self, run: Callable[[Product], None], upload: Callable[[Array], Array]) -> Iterator[Array]:
+        """Small whole numbers, so that any order of summing gives the same."""
+        cells = np.arange(1, 13, dtype=self._dtype).reshape(3, 2, 2)
+        left, right = upload(cells[0]), upload(cells[1])
+        for fields in (
+            (2, 2, 2, 0, 0, 0, 2, 1, 2, 1, False, True, False),
+            (2, 2, 2, 0, 0, 0, 1, 2, 2, 1, True, False, True),
+            (2, 2, 1, 2, 1, 3, 1, 1, 2, 2, False, False, False),
+        ):
+            out = upload(cells[2])
+            run(Product._make((left.data.ptr, right.data.ptr, out.data.ptr, *fields, False)))
+            yield out
 
     def gemm(self, rows: int, cols: int, depth: int, left: Block, right: Block, out: Block, add: bool = False) -> None:
-        if max(rows, cols, depth) >= 2**31:
-            raise MemoryError("this product is beyond 32-bit indices")
-        # cuBLAS is column-major, so it computes the transposed product.
-        self.call(
-            self._gemm,
-            *(self._handle, right.transposed, left.transposed, cols, rows, depth, self._one),
-            *(right.address, right.pitch, left.address, left.pitch),
-            *(self._one if add else self._zero, out.address, out.pitch),
-        )
+        self.stacked_gemm(rows, cols, depth, (left, right, out), (0, 0, 0), 1, add)
 
     def gemm_in_parts(self, rows: int, cols: int, depth: int, left: Block, right: Block, out: int, parts: int) -> None:
         """The products of `parts` successive stretches of `depth`, one after the other at `out`."""
@@ -59,15 +79,19 @@ class Blas:
         )
 
     def stacked_gemm(
-        self, rows: int, cols: int, depth: int, blocks: Sequence[Block], steps: Sequence[int], count: int
+        self,
+        rows: int,
+        cols: int,
+        depth: int,
+        blocks: Sequence[Block],
+        steps: Sequence[int],
+        count: int,
+        add: bool = False,
     ) -> None:
         """`blocks` are the first left operand, right operand and result. Each lies its step before the next."""
         left, right, out = blocks
-        if max(rows, cols, depth, count, *(block.pitch for block in blocks)) >= 2**31:
+        if max(rows, cols, depth, count, left.pitch, right.pitch, out.pitch) >= 2**31:
             raise MemoryError("this product is beyond 32-bit indices")
-        self.call(
-            self._batched,
-            *(self._handle, right.transposed, left.transposed, cols, rows, depth, self._one),
-            *(right.address, right.pitch, steps[1], left.address, left.pitch, steps[0]),
-            *(self._zero, out.address, out.pitch, steps[2], count),
-        )
+        places = (left.address, right.address, out.address, left.pitch, right.pitch, out.pitch, *steps)
+        manner = (left.transposed, right.transposed, add, left.rounded is not None)
+        self.run(tuple(map(int, (*places, rows, cols, depth, count, *manner))))

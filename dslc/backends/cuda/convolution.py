@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dslc.backends.cuda.blas import Block
-from dslc.backends.cuda.products import multiply
+from dslc.backends.cuda.products import moved_on, multiply, rounded
 from dslc.backends.cuda.source import THREADS, blocks_for, channel_grid, geometry
 from dslc.ops import nn
 from dslc.ops.op import GPU, kernel_for
@@ -23,20 +25,27 @@ Taps = tuple[int, int]  # down and across
 
 
 class _Columns:
-    def __init__(self, device: Device, window: Window, images: Array) -> None:
+    def __init__(self, device: Device, window: Window, images: Array, is_operand: bool = True) -> None:
         self._device, self._window, self._images = device, window, images
         self._geometry = geometry(window, len(images))
         self.depth, self.width = window.channels * window.area, window.out_pixels * len(images)
         # Under a 1x1 filter the images are their own columns.
         self._rows = self.depth if window.pointwise else max(1, min(self.depth, device.scratch_cells // self.width))
-        self._buffer = images if window.pointwise else device.empty((self._rows, self.width))
-        self.block = Block(self._buffer.data.ptr, self.width)
+        self._rounds = rounds = is_operand and device.rounds_to_bfloat16
+        if window.pointwise:
+            self._buffer, self.block = images, Block(images.data.ptr, self.width)
+            if rounds:
+                self.block = rounded(device, self.block, self.depth, self.width)
+        else:
+            self._buffer = device.xp.ndarray((self._rows, self.width), np.uint16 if rounds else device.dtype)
+            self.block = Block(self._buffer.data.ptr, self.width, rounded=self._buffer if rounds else None)
 
     def stretches(self) -> Iterator[tuple[int, int]]:
         return ((first, min(first + self._rows, self.depth)) for first in range(0, self.depth, self._rows))
 
     def gather(self, first: int, stop: int) -> None:
-        self._launch("gather_columns", self.width, (self._images, self._buffer), first, stop)
+        name = "gather_rounded_columns" if self._rounds else "gather_columns"
+        self._launch(name, self.width, (self._images, self._buffer), first, stop)
 
     def sum_into_images(self, first: int, stop: int) -> None:
         self._launch("sum_columns", self._window.pixels * len(self._images), (self._buffer, self._images), first, stop)
@@ -47,8 +56,10 @@ class _Columns:
             self._device.function(name)(grid, (THREADS,), (*arrays, self._geometry, first, stop))
 
 
-def _from_column(filters: Array, first: int, transposed: bool = False) -> Block:
-    return Block(filters.data.ptr + first * filters.itemsize, filters.shape[1], transposed)
+def _operand(device: Device, cells: Array, rows: int) -> Block:
+    """Filters or maps, with a row for each filter."""
+    cols = cells.size // rows
+    return rounded(device, Block(cells.data.ptr, cols), rows, cols)
 
 
 @kernel_for(GPU, nn.conv2d_bias)
@@ -59,11 +70,11 @@ def conv2d_bias(device: Device, images: Array, filters: Array, bias: Array | Non
     if bias is not None:
         grid = channel_grid(device.full_grid, columns.width, count)
         device.function("spread_bias")(grid, (THREADS,), (bias, result, count, columns.width))
-    maps = Block(result.data.ptr, columns.width)
+    weights, maps = _operand(device, filters, count), Block(result.data.ptr, columns.width)
     for first, stop in columns.stretches():
         columns.gather(first, stop)
         add = first > 0 or bias is not None
-        device.blas.gemm(count, columns.width, stop - first, _from_column(filters, first), columns.block, maps, add)
+        device.blas.gemm(count, columns.width, stop - first, moved_on(device, weights, first), columns.block, maps, add)
     return result
 
 
@@ -75,11 +86,11 @@ def conv2d(device: Device, images: Array, filters: Array, window: Window) -> Arr
 @kernel_for(GPU, nn.conv2d_backward_data)
 def conv2d_backward_data(device: Device, filters: Array, gradients: Array, window: Window) -> Array:
     result = device.empty((len(gradients), window.channels * window.pixels), "F")
-    columns = _Columns(device, window, result)
-    maps = Block(gradients.data.ptr, columns.width)
+    columns = _Columns(device, window, result, is_operand=False)
+    weights, maps = _operand(device, filters, len(filters)), _operand(device, gradients, len(filters))
     for first, stop in columns.stretches():
-        weights = _from_column(filters, first, transposed=True)
-        device.blas.gemm(stop - first, columns.width, len(filters), weights, maps, columns.block)
+        stretch = moved_on(device, weights, first)._replace(transposed=True)
+        device.blas.gemm(stop - first, columns.width, len(filters), stretch, maps, columns.block)
         columns.sum_into_images(first, stop)
     return result
 
@@ -88,10 +99,11 @@ def conv2d_backward_data(device: Device, filters: Array, gradients: Array, windo
 def conv2d_backward_filter(device: Device, images: Array, gradients: Array, filter_count: int, window: Window) -> Array:
     result = device.empty((filter_count, window.channels * window.area))
     columns = _Columns(device, window, images)
-    maps, gathered = Block(gradients.data.ptr, columns.width), Block(columns.block.address, columns.width, True)
+    maps, gathered = _operand(device, gradients, filter_count), columns.block._replace(transposed=True)
+    out = Block(result.data.ptr, columns.depth)
     for first, stop in columns.stretches():
         columns.gather(first, stop)
-        multiply(device, filter_count, stop - first, columns.width, maps, gathered, _from_column(result, first))
+        multiply(device, filter_count, stop - first, columns.width, maps, gathered, moved_on(device, out, first))
     return result
 
 

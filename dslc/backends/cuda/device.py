@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dslc.backends.cuda.arena import Arena
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
@@ -24,6 +25,10 @@ class Device:
     def __init__(self, cupy: Any, config: Config, note: Callable[[str], None]) -> None:
         self.xp = cupy
         self.trials = Trials(note)
+        self.rounds_to_bfloat16 = False  # the operands of products, convolutions and attention
+        self.arena = Arena(cupy)
+        self.relays: dict[Any, Any] = {}  # kernels that read their arguments from device memory
+        self._tf32 = config.tf32
         self.dtype = np.dtype(config.precision)
         self.blas = Blas(cupy, self.dtype, config.tf32)
         self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
@@ -43,6 +48,14 @@ class Device:
         self.blas.gemm(2, 2, 2, block_of(twos), block_of(threes), block_of(product))
         if not (self.download(product) == 12).all():
             raise RuntimeError("a product of two small matrices is wrong")
+        self.blas.try_direct_calls(self.trials, self.upload)
+
+    @property
+    def rounding(self) -> float:
+        """The relative error of the coarsest operation."""
+        if self.rounds_to_bfloat16:
+            return 2.0**-8
+        return 2.0**-11 if self._tf32 and self.dtype == np.float32 else float(np.finfo(self.dtype).eps)
 
     def empty(self, shape: Sequence[int], order: str = "C") -> Array:
         return self.xp.ndarray(shape, self.dtype, order=order)

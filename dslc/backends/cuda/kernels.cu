@@ -45,9 +45,33 @@ struct Cell {
 
 #define EACH_CHANNEL(c, first, stop) for (Index c = (first) + blockIdx.y; c < (stop); c += gridDim.y)
 
+// The upper half of a float, rounded to the nearest and on a tie to the even one.
+struct RoundedCell {
+    unsigned short bits;
+
+    __device__ RoundedCell(float value) {
+        union { float number; unsigned word; } both = {value};
+        bits = value != value ? 0x7FC0 : (both.word + 0x7FFF + (both.word >> 16 & 1)) >> 16;
+    }
+};
+
+// Copies a block to bfloat16. A thread takes four cells of a row.
+extern "C" __global__ void round_block(const T* __restrict__ cells, RoundedCell* __restrict__ result, Index rows,
+                                       Index cols, Index pitch, Index result_pitch) {
+    Index first = (Index)blockIdx.x * 4 * THREADS + threadIdx.x;
+    EACH_CHANNEL(row, 0, rows) {
+#pragma unroll
+        for (int k = 0; k < 4; k++) {
+            Index col = first + k * THREADS;
+            if (col < cols) result[row * result_pitch + col] = RoundedCell(cells[row * pitch + col]);
+        }
+    }
+}
+
 // Rows first..stop of the matrix that has a row for each channel and tap, and a column for each output cell.
-extern "C" __global__ void gather_columns(const T* __restrict__ images, T* __restrict__ columns, Window w, Index first,
-                                          Index stop) {
+template <class Stored>
+__device__ void gather_rows_of_columns(const T* __restrict__ images, Stored* __restrict__ columns, const Window& w,
+                                       Index first, Index stop) {
     Cell cell(w.across.out, w.images);
     if (cell.index >= w.out_slab()) return;
     int area = w.down.taps * w.across.taps;
@@ -60,10 +84,20 @@ extern "C" __global__ void gather_columns(const T* __restrict__ images, T* __res
             for (int col = left; col < left + w.across.taps; col++, line++) {
                 if (line < first || line >= stop) continue;
                 bool inside = w.down.has(row) && w.across.has(col);
-                columns[(line - first) * w.out_slab() + cell.index] = inside ? channel[w.in_at(row, col, cell.image)] : 0;
+                columns[(line - first) * w.out_slab() + cell.index] =
+                    Stored(inside ? channel[w.in_at(row, col, cell.image)] : 0);
             }
         }
     }
+}
+
+extern "C" __global__ void gather_columns(const T* __restrict__ images, T* __restrict__ columns, Window w, Index first,
+                                          Index stop) {
+    gather_rows_of_columns(images, columns, w, first, stop);
+}
+extern "C" __global__ void gather_rounded_columns(const T* __restrict__ images, RoundedCell* __restrict__ columns,
+                                                  Window w, Index first, Index stop) {
+    gather_rows_of_columns(images, columns, w, first, stop);
 }
 
 // The transpose of gather_columns. A channel whose rows began in an earlier call is added to.
@@ -93,6 +127,51 @@ extern "C" __global__ void spread_bias(const T* bias, T* maps, Index channels, I
     Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
     if (cell >= slab) return;
     EACH_CHANNEL(c, 0, channels) maps[c * slab + cell] = bias[c];
+}
+
+// To a block whose rows of `width` lie `pitch` apart.
+extern "C" __global__ void copy_block(const T* __restrict__ source, T* __restrict__ target, Index cells, Index width,
+                                      Index down, Index across, Index pitch) {
+    Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
+    if (cell >= cells) return;
+    Index row = cell < width ? 0 : cell / width, col = cell - row * width;
+    target[row * pitch + col] = source[row * down + col * across];
+}
+
+// As `Product` in cublas.py.
+struct Product {
+    const T *left, *right;
+    T* out;
+    Index left_pitch, right_pitch, out_pitch, left_step, right_step, out_step, rows, cols, depth, count;
+    Index left_transposed, right_transposed, adds, takes_bfloat16;
+};
+
+// For a result with few rows or columns. Each of its cells has 32 threads, which share out the depth. Neighbouring
+// threads read neighbouring cells of the larger operand.
+extern "C" __global__ void thin_product(const Product p) {
+    const int LANES = 32, SLOTS = THREADS / LANES;
+    __shared__ T sums[SLOTS][LANES + 1];
+    const bool is_wide = p.cols >= p.rows, lies_along_depth = is_wide ? p.right_transposed : !p.left_transposed;
+    const int lane = lies_along_depth ? threadIdx.x % LANES : threadIdx.x / SLOTS;
+    const int slot = lies_along_depth ? threadIdx.x / LANES : threadIdx.x % SLOTS;
+    const Index area = p.rows * p.cols, cells = p.count * area;
+    const Index left_along = p.left_transposed ? p.left_pitch : 1, right_along = p.right_transposed ? 1 : p.right_pitch;
+    for (Index first = (Index)blockIdx.x * SLOTS; first < cells; first += (Index)gridDim.x * SLOTS) {
+        const Index cell = first + slot, matrix = cell / area, at = cell - matrix * area;
+        const Index row = is_wide ? at / p.cols : at % p.rows, col = is_wide ? at % p.cols : at / p.rows;
+        const T* left = p.left + matrix * p.left_step + row * (p.left_transposed ? 1 : p.left_pitch);
+        const T* right = p.right + matrix * p.right_step + col * (p.right_transposed ? p.right_pitch : 1);
+        T total = 0;
+        for (Index k = lane; cell < cells && k < p.depth; k += LANES) total += left[k * left_along] * right[k * right_along];
+        sums[slot][lane] = total;
+        __syncthreads();
+        if (lane == 0 && cell < cells) {
+            for (int other = 1; other < LANES; other++) total += sums[slot][other];
+            T* out = p.out + matrix * p.out_step + row * p.out_pitch + col;
+            *out = p.adds ? *out + total : total;
+        }
+        __syncthreads();
+    }
 }
 
 // Adds up `count` matrices of `cells` cells into a block whose rows of `width` lie `pitch` apart.

@@ -66,7 +66,7 @@ def unportable(script: Unit, checker: Checker, config: Config) -> Iterator[tuple
         found = [(span, _SYNTAX[word]) for span, word in extensions_in(unit.source).items()]
         found += _imports(unit, script)
         found += [(place.span, each) for place, each in by_sizes.items() if place.source is unit.source]
-        if unit is script and declared_precision(unit.source) == "float32":
+        if unit is script and declared_precision(unit.source) not in (None, "float64"):
             found.append((Span(0, 0), _Objection("SystemDS runs this script in float64", None, "warning")))
         for routine in [*unit.routines.values(), *[unit.main] * (unit is script)]:
             yield from (("error", error) for error in checker.check(routine))

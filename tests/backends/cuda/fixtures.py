@@ -16,6 +16,7 @@ def stand_in(monkeypatch):
     require_host_compiler()
     device = StandIn()
     monkeypatch.setattr("dslc.backends.cuda.probe.load_cupy", lambda: device)
+    monkeypatch.setattr("dslc.backends.cuda.cublas.load_library", lambda: device.cublas)
     monkeypatch.setitem(sys.modules, "cupyx", device.cupyx)
     yield device
     assert not device.faults

@@ -18,6 +18,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tests.backends.cuda.compilers import built_for_host
+from tests.backends.cuda.stand_in_cublas import Cublas
+from tests.backends.cuda.stand_in_streams import Streams
 
 _GUARD_BYTES = 64
 _STACKS = ctypes.create_string_buffer(1024 * (32 << 10))
@@ -144,7 +146,8 @@ class StandIn(_Functions):
         )
         driver = SimpleNamespace(get_build_version=lambda: 13000, launchKernel=self._launch_by_address)
         self.cuda = SimpleNamespace(Device=lambda: device, cublas=cublas, runtime=runtime, driver=driver)
-        self.cuda.get_current_stream = lambda: SimpleNamespace(ptr=0)
+        self.streams = Streams(self, _check_against_cupy)
+        self.cublas = Cublas(self)
         for part in ("cublas", "runtime", "driver"):
             for name in vars(getattr(self.cuda, part)) if part != "cublas" or _has_cublas() else ():
                 _check_against_cupy(f"cuda.{part}.{name}")
@@ -155,11 +158,13 @@ class StandIn(_Functions):
         self.uploads, self.downloads = [], []
 
     def _launched(self):
+        self.streams.note_work()
         self.launches += 1
         self._busy = True
 
     def wait(self):
         """Only a device with work in its queue makes the host wait."""
+        self.streams.refuse_during_capture("a wait")
         self.waits += self._busy
         self._busy = False
 
@@ -181,6 +186,7 @@ class StandIn(_Functions):
         self.used -= self._allocations.pop(key)[1]
 
     def ndarray(self, shape, dtype, memptr=None, order="C"):
+        self.streams.refuse_during_capture("an allocation")
         if memptr:
             return self.wrap(memptr.cells.ravel("K").reshape(shape, order=order))
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -249,6 +255,7 @@ class StandIn(_Functions):
     def RawKernel(self, code, name, options):
         self.sources.add((code, options))
         launch = partial(self._launch, code, name)
+        launch.code, launch.name, launch.options = code, name, options
         launch.kernel = SimpleNamespace(ptr=len(self._functions))
         self._functions.append((code, name))
         return launch
