@@ -40,10 +40,8 @@ def _samples(device: Device, rounds: bool) -> list[Array]:
 
     images, filters, maps = matrix(3, 32, "F"), matrix(10, 18), matrix(3, 160, "F")
     left, right, stack = matrix(16, 32), matrix(32, 16), device.empty((2, 16 * 16))
-    blocks = [block_of(left), block_of(right)]
-    if rounds:
-        blocks = [products.rounded(device, blocks[0], 16, 32), products.rounded(device, blocks[1], 32, 16)]
-    device.blas.stacked_gemm(16, 16, 16, [*blocks, Block(stack.data.ptr, 16)], (16, 256, 256), 2)
+    blocks = [block_of(left), block_of(right), Block(stack.data.ptr, 16)]
+    products.multiply_stacks(device, 16, 16, 12, blocks, (16, 256, 256), 2)
     return [
         stack,
         products.matmul(device, matrix(9, 21), matrix(21, 11, "F")),

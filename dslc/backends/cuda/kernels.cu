@@ -55,15 +55,17 @@ struct RoundedCell {
     }
 };
 
-// Copies a block to bfloat16. A thread takes four cells of a row.
-extern "C" __global__ void round_block(const T* __restrict__ cells, RoundedCell* __restrict__ result, Index rows,
-                                       Index cols, Index pitch, Index result_pitch) {
-    Index first = (Index)blockIdx.x * 4 * THREADS + threadIdx.x;
-    EACH_CHANNEL(row, 0, rows) {
+// Copies a stack of blocks to bfloat16. A thread takes four cells of a row.
+extern "C" __global__ void round_blocks(const T* __restrict__ cells, RoundedCell* __restrict__ result, Index count,
+                                        Index step, Index rows, Index cols, Index pitch, Index result_pitch) {
+    const Index first = (Index)blockIdx.x * 4 * blockDim.x + threadIdx.x;
+    for (Index line = (Index)blockIdx.y * blockDim.y + threadIdx.y; line < count * rows; line += gridDim.y * blockDim.y) {
+        const Index block = line < rows ? 0 : line / rows;
+        const T* row = cells + block * step + (line - block * rows) * pitch;
 #pragma unroll
         for (int k = 0; k < 4; k++) {
-            Index col = first + k * THREADS;
-            if (col < cols) result[row * result_pitch + col] = RoundedCell(cells[row * pitch + col]);
+            Index col = first + k * blockDim.x;
+            if (col < cols) result[line * result_pitch + col] = RoundedCell(row[col]);
         }
     }
 }
@@ -129,13 +131,9 @@ extern "C" __global__ void spread_bias(const T* bias, T* maps, Index channels, I
     EACH_CHANNEL(c, 0, channels) maps[c * slab + cell] = bias[c];
 }
 
-// To a block whose rows of `width` lie `pitch` apart.
-extern "C" __global__ void copy_block(const T* __restrict__ source, T* __restrict__ target, Index cells, Index width,
-                                      Index down, Index across, Index pitch) {
+extern "C" __global__ void copy_cells(const T* __restrict__ source, T* __restrict__ target, Index cells) {
     Index cell = (Index)blockIdx.x * blockDim.x + threadIdx.x;
-    if (cell >= cells) return;
-    Index row = cell < width ? 0 : cell / width, col = cell - row * width;
-    target[row * pitch + col] = source[row * down + col * across];
+    if (cell < cells) target[cell] = source[cell];
 }
 
 // As `Product` in cublas.py.

@@ -16,16 +16,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dslc.backends.cuda import joins
 from dslc.backends.cuda.cublas import Product
 from dslc.backends.cuda.device import Device
+from dslc.backends.cuda.source import THREADS, blocks_for
 from dslc.backends.cuda.trials import Trials, Way
-from dslc.lops.plan import Lop, Runner
+from dslc.lops.plan import Lop
 from dslc.ops import reorg
 from dslc.ops.op import GPU
 from dslc.values.matrix import Array
 
 _MARK, _MARK_SHIFT, _BASE_SHIFT = 0xDA, 56, 40
+_NO_OFFSET = 1 << _BASE_SHIFT - 1  # in the middle, as an offset may be negative
 GRID_WORDS = 3  # with which a launch starts
 
 
@@ -39,8 +40,8 @@ class Untried(Exception):
 
 def may_be_recordable(lop: Lop) -> bool:
     op = lop.results[0].op
-    is_join = op in joins.AXES and len(lop.inputs) <= joins.MAX_PARTS
-    return lop.loop is not None or GPU in op.kernels or op in (reorg.transpose, reorg.reshape) or is_join
+    is_nest = lop.loop is not None or lop.product is not None or bool(lop.stages)
+    return is_nest or GPU in op.kernels or op in (reorg.transpose, reorg.reshape)
 
 
 class Call(NamedTuple):
@@ -61,7 +62,7 @@ class Result(NamedTuple):
 
 
 def _made_up(base: int) -> int:
-    return _MARK << _MARK_SHIFT | base << _BASE_SHIFT
+    return _MARK << _MARK_SHIFT | base << _BASE_SHIFT | _NO_OFFSET
 
 
 class _Memory:
@@ -199,8 +200,7 @@ class Recording:
         self.marked = np.flatnonzero(bases < len(self.sizes))
         self.base_of = bases[self.marked].astype(np.intp)
         words[self.marked] &= (1 << _BASE_SHIFT) - 1
-        if (words[self.marked] > np.array(self.sizes, np.uint64)[self.base_of]).any():
-            raise Unrecordable  # a seed, say, that looks like an address
+        words[self.marked] -= np.uint64(_NO_OFFSET)
 
         signed = words.view(np.int64).tolist()
         products = [call for call in self.calls if call.kernel is None]
@@ -212,51 +212,33 @@ class Recording:
         self.outline = (self.calls, base_at, self.events, self.results)
 
 
-def _record(device: Device, forms: Sequence[tuple[Any, str]], numbers: Sequence[Any], runner: Any) -> Recording:
-    """A number that is None is left to the time of the launch."""
-    recorder = _Recorder(device)
-    inputs = [recorder.given(shape, device.dtype, order) for shape, order in forms]
-    made_up = [recorder.number() for _ in numbers]
-    scalars = [made if number is None else number for made, number in zip(made_up, numbers, strict=True)]
-    try:
-        results = runner(recorder)(inputs, scalars)
-    except (AttributeError, TypeError) as error:  # it wants more of CuPy or of an array than the recorder has
-        raise Unrecordable from error
-    return Recording(recorder, inputs, results)
-
-
 def reads_its_numbers(lop: Lop) -> bool:
     """Whether the host may compute with them, as it does with a seed. A fused loop only passes them on."""
-    return lop.loop is None and bool(lop.numbers)
+    return bool(lop.numbers) and lop.loop is None and not lop.stages
 
 
 def record_lop(device: Device, lop: Lop, orders: tuple[str, ...], numbers: Sequence[Any]) -> Recording:
-    """`orders` are those of its inputs."""
-
-    def runner(recorder: Device) -> Runner:
-        op = lop.results[0].op
-        if lop.loop is not None or GPU in op.kernels or op not in joins.AXES:
-            return recorder.prepare(lop)
-        if not joins.joins_are_sound(device):
-            raise Unrecordable
-        return lambda arrays, _: [joins.join(recorder, arrays, joins.AXES[op], lop.orders[0])]
-
-    if reads_its_numbers(lop):
-        return _record(device, list(zip(lop.shapes, orders, strict=True)), numbers, runner)
-    if orders not in lop.recordings:
-        forms = list(zip(lop.shapes, orders, strict=True))
-        lop.recordings[orders] = _record(device, forms, [None] * len(numbers), runner)
-    return lop.recordings[orders]
+    """`orders` are those of its inputs. Unless the lop reads its numbers, the recording holds for all numbers."""
+    if known := lop.recordings.get(orders):
+        return known
+    recorder, reads = _Recorder(device), reads_its_numbers(lop)
+    inputs = [recorder.given(shape, device.dtype, order) for shape, order in zip(lop.shapes, orders, strict=True)]
+    made_up = [recorder.number() for _ in numbers]
+    try:
+        results = recorder.prepare(lop)(inputs, numbers if reads else made_up)
+    except (AttributeError, TypeError) as error:  # it wants more of CuPy or of an array than the recorder has
+        raise Unrecordable from error
+    recording = Recording(recorder, inputs, results)
+    if not reads:
+        lop.recordings[orders] = recording
+    elif (recording.words[recording.marked] >= np.array(recording.sizes, np.uint64)[recording.base_of]).any():
+        raise Unrecordable  # a number may look like an address
+    return recording
 
 
 def record_copy(device: Device, size: int) -> Recording:
     """Of `size` bytes from base 0 to base 1."""
-
-    def runner(recorder: Device) -> Runner:
-        def copy_first_to_second(arrays: Sequence[Array], numbers: Sequence[Any]) -> list[Array]:
-            joins.copy_cells(recorder, *arrays)
-            return []
-
-        return copy_first_to_second
-
-    return _record(device, [((size // device.dtype.itemsize,), "C")] * 2, (), runner)
+    recorder, cells = _Recorder(device), size // device.dtype.itemsize
+    arrays = [recorder.given((cells,), device.dtype, "C") for _ in range(2)]
+    recorder.function("copy_cells")((blocks_for(cells),), (THREADS,), (*arrays, cells))
+    return Recording(recorder, arrays, [])

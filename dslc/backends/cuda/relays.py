@@ -37,7 +37,7 @@ _GUARD = """
 def relay_source(source: str, name: str, parameters: tuple[int, ...], reads_grid: bool) -> str:
     """One that reads its grid is launched on a larger one, whose spare blocks return at once."""
     bounds = next((head[1] or head[2] or "" for head in _HEAD.finditer(source) if head[3] == name), "")
-    source = _HEAD.sub(r"inline __device__ void \3", source)
+    source = _HEAD.sub(r"static __device__ void \3", source)
     if reads_grid:
         source = _TRUE_GRID + re.sub(r"\bgridDim\b", "true_grid", source)
     arguments = ", ".join(f"RelayedWord{{words + {first}}}" for first in parameters)

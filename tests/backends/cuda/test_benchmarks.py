@@ -57,15 +57,15 @@ def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
         stand_in.reset_counts()
 
     monkeypatch.setattr(Session, "synchronize", count_since_the_last_clock_reading)
-    results = results_of(dslc, "--gpu", steps=3, batch=16)[0]
+    results = results_of(dslc, "--gpu", steps=4, batch=16)[0]
     waits, launches, uploads, downloads, applied = counts[-1]
     assert 1 <= waits <= 3
-    assert 100 < launches <= 700
+    assert launches == 1 and stand_in.calls["capture"] == 1
+    assert 100 < counts[-5][1] <= 700  # of the second step, which is launched lop by lop
     assert uploads == []
-    assert stand_in.calls["replayed"] > 100
     assert downloads == [(1, 1)] * 3
     assert applied < 60
-    assert results == pytest.approx(results_of(dslc, steps=3, batch=16)[0], rel=1e-7)
+    assert results == pytest.approx(results_of(dslc, steps=4, batch=16)[0], rel=1e-7)
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
