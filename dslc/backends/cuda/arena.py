@@ -15,12 +15,12 @@ class Arena:
         self._block: Array | None = None
         self.is_given_up = False
 
-    def address_for(self, size: int) -> int:
-        """It changes only when the block must grow."""
+    def reserve(self, size: int) -> range:
+        """Its addresses, which change only when it must grow."""
         if self._block is None or self._block.nbytes < size:
             self._block = None
             self._block = self._cupy.ndarray((max(size, 1),), np.uint8)
-        return self._block.data.ptr
+        return range(self._block.data.ptr, self._block.data.ptr + self._block.nbytes)
 
     def give_up(self) -> bool:
         """Frees the block for good, as the script's matrices need the room. Tells whether there was one."""

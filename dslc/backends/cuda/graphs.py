@@ -84,7 +84,7 @@ class _Graph:
         self.growing_products = [piece for piece in batch.pieces if piece.grows and piece.recording.products]
         self.nodes = [_node_of(device, batch, *each) for each in batch.calls()]
         self.launches = 0
-        self.arena: int | None = None  # its address at the capture
+        self.arena: range | None = None  # at the capture
         places = [node.place for node in self.nodes if node.is_relayed]
         self._in_table = np.array([at for place in places for at in range(place.start, place.stop)], np.intp)
         self._table = device.xp.ndarray((len(self._in_table) + 1,), np.uint64)
@@ -94,11 +94,11 @@ class _Graph:
         """What it asks of the card. A graph with the same needs no trial of its own."""
         return frozenset((node.call.kernel, node.is_relayed, node.grows) for node in self.nodes)
 
-    def capture(self, operands: Operands, arena: int) -> list[Array]:
+    def capture(self, operands: Operands, arena: range) -> list[Array]:
         """Runs nothing, so it has no results."""
         cuda, direct = self._device.xp.cuda, self._device.blas.direct
         assert direct is not None
-        self.batch.bind(operands, arena)
+        self.batch.bind(operands, arena.start)
         stream, entry = cuda.Stream(non_blocking=True), self._table.data.ptr
         calls: list[tuple[Callable[..., None], Sequence[Any]]] = []
         kept = []
@@ -132,7 +132,7 @@ class _Graph:
     def launch(self, operands: Operands) -> list[Array]:
         runtime, direct = self._device.xp.cuda.runtime, self._device.blas.direct
         assert direct is not None and self.arena is not None
-        results, stream = self.batch.bind(operands, self.arena), direct.current_stream()
+        results, stream = self.batch.bind(operands, self.arena.start), direct.current_stream()
         if not np.array_equal(words := self.batch.words[self._in_table], self._sent):
             # The driver has read pageable memory by the time it returns.
             runtime.memcpyAsync(
@@ -219,7 +219,7 @@ class Graphs:
 
     def _is_captured(self, graph: _Graph, lops: Sequence[Lop], operands: Operands) -> bool:
         device = self._device
-        arena = device.arena.address_for(graph.batch.arena_bytes)
+        arena = device.arena.reserve(graph.batch.arena_bytes)
         if arena == graph.arena:
             return True
         if (PATH, features := graph.features()) in device.trials.passed:

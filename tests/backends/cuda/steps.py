@@ -20,12 +20,18 @@ for (step in 1:steps) print(sum(as.matrix(kept[step])))
 TRANSFORMER = (
     """
 source("nn/layers/softmax_cross_entropy_loss.dml") as xent
-source("nn/layers/transformer_block.dml") as block
+source("nn/layers/softmax.dml") as softmax
+normed = function(matrix[double] X) return (matrix[double] out) { out = X / sqrt(rowMeans(X ^ 2) + 1e-5) }
 loss_of = function(list[unknown] model, matrix[double] X, matrix[double] Y) return (double loss) {
-  [X, cache] = block::forward(X, model[1:12], 2, 12, FALSE)
-  loss = xent::forward(matrix(X, rows=24, cols=32) %*% as.matrix(model[13]), Y)
+  X = matrix(X, rows=24, cols=32)
+  N = normed(X)
+  scores = einsum("(b t) (h d), (b s) (h d) -> (b h t) s", N %*% model[[1]], N %*% model[[2]], b=2, h=2)
+  X = X + einsum("(b h t) s, (b s) (h d) -> (b t) (h d)", softmax::forward(scores / 4), N %*% model[[3]], b=2, h=2)
+  X = X + tanh(normed(X) %*% model[[4]]) %*% model[[5]]
+  loss = xent::forward(X %*% model[[6]], Y)
 }
-model = append(block::init(32, 64, 1), rand(rows=32, cols=12, min=-0.1, max=0.1, seed=1))
+model = list()
+for (i in 1:6) model = append(model, rand(rows=32, cols=ifelse(i < 6, 32, 12), min=-0.2, max=0.2, seed=10 + i))
 data = rand(rows=2, cols=12 * 32, pdf="normal", seed=2)
 Y = rand(rows=24, cols=12, seed=3)
 Y = Y == rowMaxs(Y)

@@ -18,7 +18,7 @@ from tests.running import Module
 
 ONE_GRAPH = (1, 1, 0, 1)
 NEVER = 10**9
-CHAIN = "for (k in 1:4) X = tanh(X %*% W) + step"
+CHAIN = "; ".join(["X = tanh(X %*% W) + step"] * 4)
 LOOP = f"""
 W = rand(rows=20, cols=20, min=-0.2, max=0.2, seed=1); X = rand(rows=20, cols=20, seed=2)
 for (step in 1:8) {{ start = time(); {CHAIN}; BETWEEN; print(sum(X)) }}
@@ -28,9 +28,10 @@ PLAIN_LOOP = LOOP.replace("BETWEEN; ", "")
 
 @pytest.mark.parametrize("script", [TRANSFORMER, RESIDUAL_NETWORK], ids=["transformer", "residual"])
 def test_a_training_step_gives_what_single_launches_give(gpu, dslc, thresholds, script):
+    script = "#@ float32" + script
     outcome = dslc.script(script, "steps=7", "--force-gpu")
     assert outcome.err == "" and len(set(numbers(outcome))) == 14
-    assert numbers(outcome) == pytest.approx(numbers(dslc.script(script, "steps=7", "--eager")), rel=1e-9)
+    assert numbers(outcome) == pytest.approx(numbers(dslc.script(script, "steps=7", "--eager")), rel=1e-4)
     thresholds(gpu_graph_launches=NEVER)
     assert numbers(outcome) == numbers(dslc.script(script, "steps=7", "--force-gpu"))
 
@@ -38,7 +39,7 @@ def test_a_training_step_gives_what_single_launches_give(gpu, dslc, thresholds, 
 @pytest.mark.parametrize("script", [TRANSFORMER, RESIDUAL_NETWORK], ids=["transformer", "residual"])
 def test_a_steady_training_step_is_one_launch(stand_in, dslc, monkeypatch, script):
     counts = count_steps(stand_in, monkeypatch)
-    dslc.prints(script, "steps=7", "--force-gpu")
+    dslc.prints(script, "steps=7", "--force-gpu", "--precision", "float32")
     assert counts[1][0] > 30
     assert counts[-4:] == [ONE_GRAPH] * 4
 
@@ -73,7 +74,7 @@ def test_sizes_that_only_cublas_could_follow_get_a_graph_each(stand_in, dslc, mo
         "old = W; W = W %*% W + 0.01 * old",
         "X = X + X[1, ] * sum(cumsum(X)) / 1e6; " + CHAIN,
         "X = X + rand(rows=20, cols=20, seed=step, sparsity=ifelse(step < 6, 1, 0.9))",
-        "flushed = time(); Y = rand(rows=60, cols=20, seed=step); for (k in 1:4) Y = tanh(Y %*% W); X = X + sum(Y)",
+        "flushed = time(); Y = rand(rows=60, cols=20, seed=step); " + CHAIN.replace("X", "Y") + "; X = X + sum(Y)",
     ],
     ids=["weights that move once", "weights that always move", "a call of CuPy", "a lop that changes", "two graphs"],
 )
