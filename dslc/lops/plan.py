@@ -107,4 +107,4 @@ class Plan(NamedTuple):
     outputs: list[Output]
     viewed: list[int]  # slots of inputs that an output is a view of
     rewrites: Counter[str]
-    histories: dict[int, Any]  # what the GPU keeps for each run of lops, by its start. All sizes of a plan share it
+    histories: dict[range, Any]  # what the GPU keeps for each run of instructions. All sizes of a plan share it

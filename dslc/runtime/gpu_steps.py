@@ -96,16 +96,16 @@ class _BatchStep:
     """Runs its lops one by one the first time, and from then on in stretches that are as long as can be recorded."""
 
     def __init__(self, gpu: Residency, plan: Plan, start: int, lops: Sequence[Lop], steps: Sequence[Step]) -> None:
-        self._gpu, self._histories, self._start = gpu, plan.histories, start
+        self._gpu, self._histories, self._span = gpu, plan.histories, range(start, start + len(lops))
         self._lops, self._steps = lops, steps
         self._stretches: dict[range, _Stretch] = {}
         self._has_run = False
 
     def __call__(self, slots: list[Any]) -> None:
-        if history := self._histories.get(self._start):
+        if history := self._histories.get(self._span):
             self._run_in_stretches(history, slots)
         else:
-            self._histories[self._start] = _History(self._lops, slots)
+            self._histories[self._span] = _History(self._lops, slots)
             for step in self._steps:
                 step(slots)
         self._has_run = True
