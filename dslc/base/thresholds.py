@@ -75,6 +75,7 @@ class Thresholds:
     winograd_shared_bytes: int = 6 << 20  # of one that the threads share, in third-level cache
 
     # The GPU.
+    gpu_graph_launches: int = 8  # from which a repeating batch becomes a graph
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes
