@@ -59,4 +59,4 @@ def tile_everything(thresholds, plan_everything):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--require-gpu", action="store_true", help="fail the tests marked gpu if there is no GPU")
+    parser.addoption("--require-gpu", action="store_true", help="fail without a GPU, or if a fast path steps aside")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +11,16 @@ from data import (
     ROUNDS,
     Results,
     Rounds,
+    argument,
     block,
     codes,
     dense,
     indices,
+    rounds,
     signed,
     tensor,
 )
-from training import adam, compiled, descend, squares
+from training import adam, compiled, descend, keep_in_place, squares
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,8 +58,45 @@ def gpt_step() -> Rounds:
             F.linear(F.layer_norm(x, (256,), gamma, beta), head).flatten(0, 1), tokens[:, 1:].flatten()
         )
 
-    for _ in range(4):
+    for _ in rounds(4):
         yield lambda: (descend(optimizer, loss(tokens)), squares(head))
+
+
+def gpt2_step() -> Rounds:
+    from torch.nn import functional as F
+
+    layers, heads, batch = argument("layers", 12), argument("heads", 12), argument("batch", 8)
+    length, vocabulary, width = argument("length", 1024), argument("words", 50257), 64 * heads
+
+    def linear(inputs: int, outputs: int, seed: int) -> list[Tensor]:
+        return [(0.035 * signed(inputs, outputs, seed)).T.contiguous(), tensor(np.zeros(outputs))]
+
+    def norm() -> list[Tensor]:
+        return [tensor(np.ones(width)), tensor(np.zeros(width))]
+
+    words, places, last = 0.035 * signed(vocabulary, width, 1), 0.035 * signed(length, width, 2), norm()
+    blocks = [
+        [
+            *(*norm(), *linear(width, 3 * width, seed), *linear(width, width, seed + 1)),
+            *(*norm(), *linear(width, 4 * width, seed + 2), *linear(4 * width, width, seed + 3)),
+        ]
+        for seed in range(10, 10 * layers + 1, 10)
+    ]
+    optimizer = adam([words, places, *last, *chain(*blocks)], 0.0001, 0.01)
+
+    @compiled
+    def loss(tokens: Tensor) -> Tensor:
+        x = F.embedding(tokens[:, :-1], words) + places
+        for w in blocks:
+            x = x + attend(F.layer_norm(x, (width,), w[0], w[1]), w, heads, causal=True)
+            x = x + feed_forward(F.layer_norm(x, (width,), w[6], w[7]), w)
+        scores = F.linear(F.layer_norm(x, (width,), *last), words)
+        return F.cross_entropy(scores.flatten(0, 1), tokens[:, 1:].flatten())
+
+    for number in rounds(4):
+        text = codes(batch, length + 1, 200 + number)
+        tokens = indices(text % 211 * (text % 237) % vocabulary)
+        yield lambda: (descend(optimizer, loss(tokens)), squares(places))
 
 
 def gpt_decode() -> Rounds:
@@ -81,6 +121,7 @@ def gpt_decode() -> Rounds:
             x = x + feed_forward(F.layer_norm(x, (768,), w[6], w[7]), w)
         return F.linear(x, head)
 
+    keep_in_place([head, *chain(*blocks, *caches)])
     step = compiled(next_scores)
 
     def decode(token: int) -> Results:
@@ -91,7 +132,7 @@ def gpt_decode() -> Rounds:
             total += token + 1
         return total, scores.max()
 
-    for number in ROUNDS:
+    for number in rounds():
         yield partial(decode, number - 1)
 
 
@@ -102,6 +143,7 @@ def bert_infer() -> Rounds:
     torch.set_grad_enabled(False)
     layers = [block(768, 20 * layer) for layer in range(1, 5)]
     inputs, head = signed(512, 768, 1).view(4, 128, 768), dense(768, 8, 2)
+    keep_in_place([head, *chain(*layers)])
 
     @partial(compiled, inference=True)
     def encode(x: Tensor) -> Tensor:
@@ -110,7 +152,7 @@ def bert_infer() -> Rounds:
             x = F.layer_norm(x + feed_forward(x, w), (768,), w[6], w[7])
         return F.linear(x, head)
 
-    for number in range(1, 5):
+    for number in rounds(4):
         yield lambda: [squares(encode(inputs * number))]
 
 

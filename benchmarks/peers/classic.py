@@ -1,21 +1,12 @@
 """Each gives its one round, with the shapes and steps of its script, but on other random data."""
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
+from data import placement
 
 Round = Callable[[], object]
 rng = np.random.default_rng(1)
-
-
-def torch_options() -> dict:
-    import torch
-
-    return {
-        "dtype": torch.float32 if "float32" in sys.argv else torch.float64,
-        "device": "cuda" if "cuda" in sys.argv else "cpu",
-    }
 
 
 def resnet18_step(batch: int = 512, side: int = 28) -> Round:
@@ -36,7 +27,7 @@ def resnet18_step(batch: int = 512, side: int = 28) -> Round:
             return torch.relu(self.body(x) + self.skip(x))
 
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    where = torch_options()
+    where = placement()
     net = nn.Sequential(
         conv_bn(3, 64, 7, 2),
         nn.ReLU(),
@@ -70,7 +61,7 @@ def lenet_step() -> Round:
     import torch
     from torch import nn
 
-    where = torch_options()
+    where = placement()
     net = nn.Sequential(
         nn.Conv2d(1, 32, 5, padding=2),
         nn.ReLU(),
@@ -101,7 +92,7 @@ def _layer_steps(layers: list, shape: tuple[int, ...]) -> Round:
     """Five steps of SGD on half the mean square of the output."""
     import torch
 
-    where = torch_options()
+    where = placement()
     net = torch.nn.Sequential(*layers).to(**where)
     x, sgd = torch.rand(*shape, **where), torch.optim.SGD(net.parameters(), 0.01)
 
@@ -166,7 +157,7 @@ def kmeans() -> Round:
 def adam_update() -> Round:
     import torch
 
-    w = torch.rand(10_000, 1000, **torch_options())
+    w = torch.rand(10_000, 1000, **placement())
     w.grad = torch.rand_like(w)
     adam = torch.optim.Adam([w], weight_decay=0.01, fused=True)
 

@@ -11,6 +11,7 @@ from data import (
     dense,
     filters,
     labels,
+    rounds,
     signed,
 )
 from training import compiled, descend, squares
@@ -77,7 +78,7 @@ def resnet_inference(depths: Sequence[int], expansion: int, batch: int, calls: i
         channels_last(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head).eval()), inference=True
     )
     images = signed(batch * calls, 3 * 224 * 224, 1).view(-1, 3, 224, 224)
-    for number in ROUNDS:
+    for number in rounds():
         yield lambda: [sum(squares(net(channels_last(x * number))) for x in images.split(batch))]
 
 
@@ -103,7 +104,7 @@ def vgg_cifar() -> Rounds:
     net = compiled(channels_last(nn.Sequential(*layers, nn.Flatten(), head)))
     optimizer = torch.optim.SGD(net.parameters(), 0.0003, 0.9, fused=True)
     x, y = channels_last(signed(64, 3072, 1).view(64, 3, 32, 32)), labels(64, 10, 2)
-    for _ in ROUNDS:
+    for _ in rounds():
         yield lambda: (descend(optimizer, nn.functional.cross_entropy(net(x), y)), squares(head.weight))
 
 
@@ -127,7 +128,7 @@ def mobilenet_block() -> Rounds:
     weights = list(net.parameters())
     optimizer = torch.optim.SGD(weights, 0.05, 0.9)
     x, target = (channels_last(signed(16, 24 * 56 * 56, seed).view(16, 24, 56, 56)) for seed in (1, 2))
-    for _ in ROUNDS:
+    for _ in rounds():
         yield lambda: (descend(optimizer, nn.functional.mse_loss(net(x), target)), squares(weights[0]))
 
 

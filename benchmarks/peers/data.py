@@ -18,6 +18,22 @@ ROUNDS = (1, 2, 3)
 DEVICE = "cuda" if "cuda" in sys.argv else "cpu"
 
 
+def argument(name: str, default: int) -> int:
+    return next((int(word.partition("=")[2]) for word in sys.argv if word.startswith(f"{name}=")), default)
+
+
+def rounds(default: int = 3) -> range:
+    """For a script that takes `rounds=`."""
+    return range(1, argument("rounds", default) + 1)
+
+
+def placement() -> dict[str, Any]:
+    """Under bfloat16 the variables are float32, as they are in dslc."""
+    import torch
+
+    return {"device": DEVICE, "dtype": torch.float32 if {"float32", "bfloat16"} & set(sys.argv) else torch.float64}
+
+
 def codes(rows: int, cols: int, seed: int) -> np.ndarray:
     i, j = np.arange(1, rows + 1, dtype=np.int32)[:, None], np.arange(1, cols + 1, dtype=np.int32)
     a, b = (i % 4093 * 1237 + seed * 101) % 4093, (j % 4093 * 2711 + seed * 211) % 4093
@@ -27,7 +43,7 @@ def codes(rows: int, cols: int, seed: int) -> np.ndarray:
 def tensor(cells: np.ndarray) -> Tensor:
     import torch
 
-    return torch.from_numpy(cells).to(DEVICE, torch.float32 if "float32" in sys.argv else torch.float64)
+    return torch.from_numpy(cells).to(**placement())
 
 
 def indices(cells: np.ndarray) -> Tensor:

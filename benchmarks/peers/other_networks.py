@@ -13,6 +13,7 @@ from data import (
     ids,
     indices,
     labels,
+    rounds,
     signed,
     tensor,
 )
@@ -34,7 +35,7 @@ def mlp_adam() -> Rounds:
     def loss(x: Tensor, y: Tensor) -> Tensor:
         return F.cross_entropy(F.linear(F.linear(F.linear(x, w1, b1).relu_(), w2, b2).relu_(), w3, b3), y)
 
-    for _ in ROUNDS:
+    for _ in rounds():
         yield lambda: (sum(descend(optimizer, loss(x, y)) for x, y in batches), squares(w3))
 
 
@@ -76,7 +77,7 @@ def lstm_step() -> Rounds:
             loss = descend(optimizer, F.cross_entropy(F.linear(lstm(x)[1][0][0], head), y))
         return loss, squares(head)
 
-    for _ in ROUNDS:
+    for _ in rounds():
         yield train
 
 
@@ -132,7 +133,7 @@ def embedding_sgd() -> Rounds:
         users, items = torch.nn.functional.embedding(picks, table, sparse=True)
         return ((users * items).sum(1) - ratings).square().sum() / 2
 
-    for _ in ROUNDS:
+    for _ in rounds():
         yield lambda: [sum(descend(optimizer, loss(picks, ratings)) for picks, ratings in batches)]
 
 
@@ -170,5 +171,5 @@ def gcn_step() -> Rounds:
             loss = descend(optimizer, F.cross_entropy(Spread.apply(F.linear(hidden, w2)), y))
         return loss, squares(w1)
 
-    for _ in ROUNDS:
+    for _ in rounds():
         yield train

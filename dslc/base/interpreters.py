@@ -22,3 +22,13 @@ def start_interpreter(module: str, *arguments: str, **options: Any) -> subproces
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     command = [sys.executable, "-P", "-m", module, *arguments]
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, **options)
+
+
+def take_stream(number: int, mode: str) -> Any:
+    """Moves a worker's standard stream out of reach of the script and of libraries.
+
+    On Windows, loading SciPy's BLAS looks at standard input, and hangs for as long as a thread is reading that.
+    """
+    stream = os.fdopen(os.dup(number), mode)
+    os.dup2(os.open(os.devnull, os.O_RDWR), number)
+    return stream

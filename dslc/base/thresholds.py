@@ -76,6 +76,7 @@ class Thresholds:
 
     # The GPU.
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
+    gpu_staging_bytes: int = 32 << 20  # of pinned host memory, which uploads pass through
 
     # Sparse matrices.
     min_sparse_cells: int = 1 << 20  # below this, dense work costs less than loading SciPy

@@ -11,6 +11,8 @@ import sys
 import threading
 from typing import Any, BinaryIO
 
+from dslc.base.interpreters import take_stream
+
 
 def _receive(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
     try:
@@ -20,17 +22,10 @@ def _receive(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
         os._exit(0)
 
 
-def _take_stream(number: int, mode: str) -> Any:
-    """Moves a standard stream out of reach of the script and of libraries that print."""
-    stream = os.fdopen(os.dup(number), mode)
-    os.dup2(os.open(os.devnull, os.O_RDWR), number)
-    return stream
-
-
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C ends
     gc.set_threshold(100_000)
-    requests, replies = _take_stream(sys.stdin.fileno(), "rb"), _take_stream(sys.stdout.fileno(), "wb")
+    requests, replies = take_stream(sys.stdin.fileno(), "rb"), take_stream(sys.stdout.fileno(), "wb")
     import numpy  # noqa: F401  (before dslc would load it lazily, which is not safe beside a second thread)
 
     from dslc.parfor.task import run_task

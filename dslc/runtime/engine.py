@@ -88,7 +88,10 @@ class Engine:
                 if all(hop.shape.cells < THRESHOLDS.unplanned_cells for hop in hops):
                     return run_unplanned(work, outputs, hops, inputs, self.host)
             executable = self._plan(work, places)
-        return executable.run(inputs)
+        if self.gpu is None:
+            return executable.run(inputs)
+        with self.gpu.device.memory.budgeted():
+            return executable.run(inputs)
 
     def _is_first_sighting(self, work: Work) -> bool:
         if len(self._sighted) > THRESHOLDS.max_sighted_tapes:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import ref
 
+from dslc.backends.cuda.memory import is_out_of_memory
 from dslc.runtime.statistics import Statistics
 from dslc.values.matrix import Array, Storage
 
@@ -58,19 +59,28 @@ class Residency:
         A kernel allocates before it overwrites anything, so it can be tried again.
         """
         self._clock = clock = self._clock + 1
-        room = 1
+        device, room, has_released = self.device, 1, False
         while True:
             try:
-                arrays = []
-                for storage in operands:
-                    storage.last_use = clock
-                    arrays.append(self._upload(storage) if storage.device is None else storage.device)
-                return kernel(arrays, numbers)
-            except MemoryError:
-                arrays = []
-            room *= 2
-            if not self._spill(room, operands):
-                return None
+                with device.memory.budgeted():
+                    device.load_kernels()
+                    arrays = []
+                    for storage in operands:
+                        storage.last_use = clock
+                        arrays.append(self._upload(storage) if storage.device is None else storage.device)
+                    return kernel(arrays, numbers)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(device.xp, error):
+                    raise
+                arrays, is_outside_pool = [], not isinstance(error, MemoryError)
+            # The pool has given up its unused blocks before it fails. For anyone else, those may be room enough.
+            if has_released or not is_outside_pool:
+                room *= 2
+                if not self._spill(room, operands):
+                    return None
+            if is_outside_pool:
+                device.memory.release_unused()
+                has_released = True
 
     def resident_arrays(self, storages: Sequence[Storage]) -> list[Array] | None:
         """Their cells, if all are on the device."""

@@ -11,6 +11,7 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import dask
 from distributed import Worker
@@ -18,6 +19,7 @@ from distributed import Worker
 from dslc.backends.cluster.address import LOOPBACK
 from dslc.backends.cluster.admission import WithoutHttp, credentials_in
 from dslc.backends.cluster.spill import SpillStore
+from dslc.base.interpreters import take_stream
 
 _OPEN_FILES_ON_MACOS = 10_240  # it reports no limit, and refuses more
 _SETTINGS = {
@@ -32,9 +34,9 @@ class _Worker(WithoutHttp, Worker):
     pass
 
 
-def _end_with_driver(folder: str) -> None:
-    """The driver holds the other end of standard input, which therefore closes however the driver ends."""
-    os.read(0, 1)
+def _end_with_driver(pipe: BinaryIO, folder: str) -> None:
+    """The driver holds the other end of the pipe, which therefore closes however the driver ends."""
+    os.read(pipe.fileno(), 1)
     with _cleaning, suppress(OSError):  # another worker may come first
         os.rename(folder, doomed := f"{folder}-ended")  # so that nobody goes on spilling into it
         shutil.rmtree(doomed, ignore_errors=True)
@@ -73,7 +75,7 @@ if __name__ == "__main__":
     logging.disable()  # errors reach the driver with their tasks
     dask.config.set(_SETTINGS)
     _allow_open_files()
-    threading.Thread(target=_end_with_driver, args=(sys.argv[2],), daemon=True).start()
+    threading.Thread(target=_end_with_driver, args=(take_stream(0, "rb"), sys.argv[2]), daemon=True).start()
     try:
         asyncio.run(_serve(sys.argv[1], sys.argv[2], int(sys.argv[3])))
     finally:

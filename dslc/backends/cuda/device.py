@@ -9,6 +9,7 @@ import numpy as np
 
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
+from dslc.backends.cuda.memory import Memory, is_out_of_memory
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
 from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
@@ -27,15 +28,13 @@ class Device:
         self.dtype = np.dtype(config.precision)
         self.blas = Blas(cupy, self.dtype, config.tf32)
         self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
-        self.scratch_cells = min(THRESHOLDS.gpu_scratch_bytes, (config.gpu_memory or 2**62) // 8) // self.dtype.itemsize
+        self.memory = Memory(cupy, config.gpu_memory)
+        self.scratch_cells = min(THRESHOLDS.gpu_scratch_bytes, self.memory.limit // 8) // self.dtype.itemsize
+        self._unloaded: list[Any] = []
         self._kernels: dict[Any, Any] = {}
         self._library = cupy.RawModule(code=library_source(self.dtype.name), options=COMPILER_OPTIONS)
 
-        pool = cupy.get_default_memory_pool()
-        pool.set_limit(size=0)
         self._self_test()
-        pool.free_all_blocks()
-        pool.set_limit(size=config.gpu_memory or 0)
 
     def _self_test(self) -> None:
         twos, threes, product = self.upload(np.full((2, 2), 2, self.dtype)), self.empty((2, 2)), self.empty((2, 2))
@@ -48,7 +47,7 @@ class Device:
         return self.xp.ndarray(shape, self.dtype, order=order)
 
     def upload(self, cells: Array) -> Array:
-        return self.xp.asarray(cells, order="C" if cells.flags.c_contiguous else "F")
+        return self.memory.upload(cells)
 
     def download(self, cells: Array) -> Array:
         return cells.get(order="A")
@@ -65,7 +64,18 @@ class Device:
     def generated(self, key: Any, render: Callable[[], str]) -> Any:
         if key not in self._kernels:
             self._kernels[key] = self.xp.RawKernel(render(), "fused", options=COMPILER_OPTIONS)
+            self._unloaded.append(self._kernels[key])
         return self._kernels[key]
+
+    def load_kernels(self) -> None:
+        """Code takes memory too. Left to its first launch, it could fail in a lop that has overwritten an operand."""
+        while self._unloaded:
+            try:
+                self._unloaded[-1].compile()
+            except Exception as error:  # any other fault comes again at the launch, and concerns that lop alone
+                if is_out_of_memory(self.xp, error):
+                    raise
+            self._unloaded.pop()
 
     def prepare(self, lop: Lop) -> Runner:
         if lop.loop is not None:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from functools import cache
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from dslc.base import cache as disk_cache
 
 _SHIM = Path(__file__).with_name("shim.h")
+_NVRTC_PACKAGES = {12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc"}
 
 
 def require(found, what):
@@ -29,8 +31,9 @@ def require_cupy():
     require(find_spec("cupy"), 'CuPy: pip install ".[test-cuda]"')
 
 
-def require_nvrtc():
-    require(find_spec("cuda") and find_spec("cuda.bindings"), 'NVRTC: pip install ".[test-cuda]"')
+def require_nvrtc(cuda=13):
+    found = any(metadata.distributions(name=_NVRTC_PACKAGES[cuda]))
+    require(found, f'the NVRTC of CUDA {cuda}: pip install ".[test-cuda]"')
 
 
 def kernel_names(source):
@@ -62,17 +65,27 @@ def built_for_host(source):
     return ctypes.CDLL(str(library))
 
 
-def compile_for_device(source, options):
-    """The machine code for sm_90."""
-    from cuda.bindings import nvrtc
+@cache
+def _nvrtc(cuda):
+    files = {file.name.rpartition(".so.")[0]: file.locate() for file in metadata.files(_NVRTC_PACKAGES[cuda])}
+    ctypes.CDLL(str(files["libnvrtc-builtins"]))  # which the compiler opens by its bare name
+    return ctypes.CDLL(str(files["libnvrtc"]))
 
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    flags = [option.encode() for option in ("-arch=sm_90", *options)]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    code = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
-    nvrtc.nvrtcGetCUBIN(program, code)
-    nvrtc.nvrtcDestroyProgram(program)
+
+def compile_for_device(source, options, architecture="sm_90", cuda=13):
+    """The machine code. CuPy takes whichever NVRTC its process has loaded, so use that of CUDA 12 in another one."""
+    nvrtc, program = _nvrtc(cuda), ctypes.c_void_p()
+
+    def fetch(part):
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
+        getattr(nvrtc, f"nvrtcGet{part}")(program, content := ctypes.create_string_buffer(size.value))
+        return content.raw
+
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    flags = [option.encode() for option in (f"-arch={architecture}", *options)]
+    status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
+    assert status == 0, f"CUDA {cuda}, {architecture}: {fetch('ProgramLog').decode()}"
+    code = fetch("CUBIN")
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     return code

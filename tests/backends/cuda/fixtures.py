@@ -6,19 +6,35 @@ from functools import cache
 import pytest
 
 from dslc.backends.cuda.probe import GpuUnavailable, open_device
+from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from tests.backends.cuda.compilers import require_host_compiler
 from tests.backends.cuda.stand_in import StandIn
 
 
-@pytest.fixture
-def stand_in(monkeypatch):
-    require_host_compiler()
+def install_stand_in(monkeypatch):
     device = StandIn()
     monkeypatch.setattr("dslc.backends.cuda.probe.load_cupy", lambda: device)
     monkeypatch.setitem(sys.modules, "cupyx", device.cupyx)
+    return device
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    require_host_compiler()
+    device = install_stand_in(monkeypatch)
     yield device
     assert not device.faults
+
+
+def forbid_stepping_aside(monkeypatch):
+    """A fast path that fails its trial leaves the results right, so no comparison would notice."""
+    start = Trials.__init__
+
+    def start_strictly(trials, note):
+        start(trials, lambda text: pytest.fail(text) if trials.failed else note(text))
+
+    monkeypatch.setattr(Trials, "__init__", start_strictly)
 
 
 @cache
@@ -31,9 +47,12 @@ def _why_no_hardware():
 
 
 @pytest.fixture
-def hardware(request):
+def hardware(request, monkeypatch):
+    is_required = request.config.getoption("--require-gpu")
     if cause := _why_no_hardware():
-        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(f"needs a GPU, but {cause}")
+        (pytest.fail if is_required else pytest.skip)(f"needs a GPU, but {cause}")
+    if is_required:
+        forbid_stepping_aside(monkeypatch)
 
 
 @pytest.fixture(params=["stand_in", pytest.param("hardware", marks=pytest.mark.gpu)])

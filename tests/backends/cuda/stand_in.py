@@ -55,6 +55,11 @@ class DeviceArray(NDArrayOperatorsMixin):
         self._gpu.downloads.append(self._cells.shape)
         return self._cells.copy(order)
 
+    def set(self, cells):
+        assert type(cells) is np.ndarray and (cells.shape, cells.dtype) == (self.shape, self.dtype) and self.flags.forc
+        self._cells[...] = cells
+        self._gpu.uploads.append(cells.shape)
+
     def __array__(self, *arguments, **named):
         raise TypeError("a device array was used as a host array")
 
@@ -118,6 +123,23 @@ class _Functions:
         return function
 
 
+class _Pool:
+    def __init__(self, gpu):
+        self._gpu = gpu
+
+    def get_limit(self):
+        return self._gpu._limit
+
+    def set_limit(self, size):
+        self._gpu._limit = size
+
+    def used_bytes(self):
+        return self._gpu.used
+
+    def free_all_blocks(self):
+        self._gpu.calls["free_all_blocks"] += 1
+
+
 class StandIn(_Functions):
     def __init__(self):
         super().__init__(self, np, "")
@@ -127,7 +149,8 @@ class StandIn(_Functions):
         self.uploads, self.downloads = [], []
         self.calls = Counter()
         self.backwards = False
-        self._limit = 0
+        self._limit = self.pinned = 0
+        self._pool = _Pool(self)
         self._busy = False
         self._allocations = {}
         self._functions = []
@@ -140,6 +163,7 @@ class StandIn(_Functions):
         runtime = SimpleNamespace(
             driverGetVersion=lambda: 13000,
             getDeviceCount=lambda: 1,
+            memGetInfo=lambda: (10**10 - self.used, 10**10),
             getDeviceProperties=lambda number: {"name": b"stand-in", "totalGlobalMem": 10**9, "major": 9, "minor": 0},
         )
         driver = SimpleNamespace(get_build_version=lambda: 13000, launchKernel=self._launch_by_address)
@@ -148,6 +172,7 @@ class StandIn(_Functions):
         for part in ("cublas", "runtime", "driver"):
             for name in vars(getattr(self.cuda, part)) if part != "cublas" or _has_cublas() else ():
                 _check_against_cupy(f"cuda.{part}.{name}")
+        self.cuda.PinnedMemory, self.cuda.PinnedMemoryPointer = self._pin, lambda memory, offset: memory[offset:]
         self.cupyx = SimpleNamespace(errstate=lambda linalg: nullcontext())
 
     def reset_counts(self):
@@ -164,7 +189,13 @@ class StandIn(_Functions):
         self._busy = False
 
     def get_default_memory_pool(self):
-        return SimpleNamespace(set_limit=lambda size: setattr(self, "_limit", size), free_all_blocks=lambda: None)
+        return self._pool
+
+    def _pin(self, size):
+        memory = np.empty(size, np.uint8)
+        self.pinned += size
+        weakref.finalize(memory, lambda: setattr(self, "pinned", self.pinned - size))
+        return memory
 
     def wrap(self, cells):
         root = _root(cells)
@@ -198,6 +229,7 @@ class StandIn(_Functions):
             return self.forward(np.asarray, cells, dtype, order)
         result = self.wrap(np.array(cells, dtype, order=order or "K"))
         self.uploads.append(result.shape)
+        self.pinned += result.nbytes  # CuPy copies through a pool that never shrinks
         return result
 
     def forward(self, function, *arguments, **named):
@@ -250,6 +282,7 @@ class StandIn(_Functions):
         self.sources.add((code, options))
         launch = partial(self._launch, code, name)
         launch.kernel = SimpleNamespace(ptr=len(self._functions))
+        launch.compile = lambda: None
         self._functions.append((code, name))
         return launch
 

@@ -9,10 +9,9 @@ import pytest
 from dslc.backends.cuda.cuda_loops import mapping_of, render_loop
 from dslc.backends.cuda.source import COMPILER_OPTIONS
 from dslc.base import resources
-from dslc.lops import planner
-from dslc.lops.plan import Lop, Plan
 from dslc.runtime.session import Session
 from tests.backends.cuda.compilers import compile_for_device, require_nvrtc
+from tests.backends.cuda.sources import loops_of
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks" / "workloads"
 
@@ -70,14 +69,9 @@ def test_a_steady_step_hardly_talks_to_the_device(stand_in, dslc, monkeypatch):
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 @pytest.mark.parametrize("name", ["resnet18_step", "lenet_step", "adam_update", "kmeans", "linreg_cg"])
-def test_nvrtc_compiles_the_fused_kernels_of_a_benchmark(dslc, monkeypatch, name, precision):
-    """`explain` gives the plans at their real sizes, without the data."""
+def test_nvrtc_compiles_the_fused_kernels_of_a_benchmark(name, precision):
     require_nvrtc()
-    plans = []
-    monkeypatch.setattr(planner, "Plan", lambda *parts: plans.append(Plan(*parts)) or plans[-1])
-    assert dslc.command("explain", BENCHMARKS / f"{name}.dml", "--gpu").status == 0
-    lops = [each for plan in plans for each in plan.instructions if isinstance(each, Lop)]
-    sources = {render_loop(lop.loop.kernel, mapping_of(lop.loop), precision) for lop in lops if lop.loop}
+    sources = {render_loop(loop.kernel, mapping_of(loop), precision) for loop in loops_of(name)}
     assert sources
     for source in sources:
         assert b"fused" in compile_for_device(source, COMPILER_OPTIONS)

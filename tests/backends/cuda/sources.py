@@ -1,0 +1,54 @@
+"""The CUDA source that the tests compile for cards that the stand-in is not."""
+
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import dslc
+from dslc.backends.cuda.cuda_loops import mapping_of, render_loop
+from dslc.backends.cuda.source import COMPILER_OPTIONS, prelude
+from dslc.lops import planner
+from dslc.lops.loops import Kernel, Loop, Store, motion_of
+from dslc.lops.plan import Lop, Plan
+from tests.running import Dslc
+from tests.runtime.test_optimised_paths import CELL_OPS
+
+WORKLOADS = Path(__file__).parents[3] / "benchmarks" / "workloads"
+PRECISIONS = ("float64", "float32")
+
+
+def hand_written_sources():
+    """Each .cu file of the package, with the options that it is compiled with."""
+    files = sorted(Path(dslc.__file__).parent.rglob("*.cu"))
+    assert files
+    return [
+        (prelude(each) + file.read_text(encoding="utf-8"), COMPILER_OPTIONS) for file in files for each in PRECISIONS
+    ]
+
+
+def loops_of(workload):
+    """`explain` gives the plans at their real sizes, without the data."""
+    plans = []
+    with patch.object(planner, "Plan", lambda *parts: plans.append(Plan(*parts)) or plans[-1]):
+        assert Dslc().command("explain", WORKLOADS / f"{workload}.dml", "--gpu").status == 0
+    return [each.loop for plan in plans for each in plan.instructions if isinstance(each, Lop) and each.loop]
+
+
+def _loop_of_every_cell_op():
+    along, loads = (0, 0, 1), 3
+    code = tuple((op, tuple(range(op.formula.__code__.co_argcount - 1))) for op in CELL_OPS)
+    stores = tuple(Store(loads + number, motion_of(along), None) for number in range(len(code)))
+    return Loop(Kernel((motion_of(along),) * loads, 0, code, stores), (1, 1, 9), (along,) * loads, (along,) * len(code))
+
+
+@cache
+def generated_sources():
+    """Every cell op, and from three workloads one loop for each way to lay out threads, reduce and shift."""
+    kinds = {}
+    for loop in (loop for workload in ("resnet18_step", "gpt_step", "kmeans") for loop in loops_of(workload)):
+        reductions = frozenset(store.reduction for store in loop.kernel.stores)
+        kinds.setdefault((mapping_of(loop), reductions, bool(loop.kernel.shifts)), loop)
+    assert len(kinds) > 10
+    sample = [(_loop_of_every_cell_op(), precision) for precision in PRECISIONS]
+    sample += [(loop, PRECISIONS[number % 2]) for number, loop in enumerate(kinds.values())]
+    return [(render_loop(loop.kernel, mapping_of(loop), precision), COMPILER_OPTIONS) for loop, precision in sample]
