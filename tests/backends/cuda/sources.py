@@ -13,17 +13,19 @@ from dslc.lops.plan import Lop, Plan
 from tests.running import Dslc
 from tests.runtime.test_optimised_paths import CELL_OPS
 
+PACKAGE = Path(dslc.__file__).parent
 WORKLOADS = Path(__file__).parents[3] / "benchmarks" / "workloads"
 PRECISIONS = ("float64", "float32")
 
 
 def hand_written_sources():
-    """Each .cu file of the package, with the options that it is compiled with."""
-    files = sorted(Path(dslc.__file__).parent.rglob("*.cu"))
-    assert files
-    return [
-        (prelude(each) + file.read_text(encoding="utf-8"), COMPILER_OPTIONS) for file in files for each in PRECISIONS
+    """Each .cu file, behind the headers beside it, with the options that it is compiled with."""
+    texts = [
+        "\n".join(part.read_text(encoding="utf-8") for part in (*sorted(file.parent.glob("*.cuh")), file))
+        for file in sorted(PACKAGE.rglob("*.cu"))
     ]
+    assert texts
+    return [(prelude(precision) + text, COMPILER_OPTIONS) for text in texts for precision in PRECISIONS]
 
 
 def loops_of(workload):
