@@ -77,6 +77,7 @@ class Thresholds:
     # The GPU.
     gpu_graph_launches: int = 8  # from which a repeating batch becomes a graph
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
+    gpu_staging_bytes: int = 32 << 20  # of pinned host memory, which uploads pass through
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes
     max_fetched_tape: int = 32  # entries, up to which work whose value is asked for may move to the host
