@@ -76,6 +76,9 @@ class Thresholds:
 
     # The GPU.
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
+    gpu_band_cells: int = 1 << 24  # of a matrix of pairs that exist at a time; so many keep any card busy
+    gpu_long_row_cells: int = 16_384  # beyond which one block of threads for each row is too few,
+    gpu_min_long_rows: int = 256  # unless there are so many rows
 
     # Sparse matrices.
     min_sparse_cells: int = 1 << 20  # below this, dense work costs less than loading SciPy

@@ -17,7 +17,7 @@ from dslc.ops.cell import CellOp
 _MAX_RECOMPUTED = 24  # hops, among them one product
 
 
-def _pairs_up(hop: Hop) -> bool:
+def _pairs_up(hop: Hop, min_cells: int) -> bool:
     """Whether it is a product that is far larger than its operands."""
     if hop.op is linalg.matmul:
         (rows, cols), depth = hop.shape, hop.inputs[0].shape.cols
@@ -25,7 +25,17 @@ def _pairs_up(hop: Hop) -> bool:
         rows, cols, depth = map(size_of, einsum.product_axes(hop.params[0])[1:])
     else:
         return False
-    return min(rows, cols) >= THRESHOLDS.quadratic_ratio * depth and hop.shape.cells >= THRESHOLDS.min_recomputed_cells
+    return min(rows, cols) >= THRESHOLDS.quadratic_ratio * depth and hop.shape.cells >= min_cells
+
+
+def matrices_of_pairs(hops: Sequence[Hop], min_cells: int) -> set[Hop]:
+    """Such products, and what cell ops and moves make of them."""
+    found: set[Hop] = set()
+    for hop in hops:
+        passes_on = (isinstance(hop.op, CellOp) or hop.op.moves) and not found.isdisjoint(hop.inputs)
+        if (passes_on and hop.shape.cells >= min_cells) or _pairs_up(hop, min_cells):
+            found.add(hop)
+    return found
 
 
 def _stays_in_rows(hop: Hop) -> bool:
@@ -35,7 +45,7 @@ def _stays_in_rows(hop: Hop) -> bool:
 class _Pairs:
     """A hop's phase counts how often the way to it has left the matrices of pairs, unless it is needed only later."""
 
-    def __init__(self, hops: Sequence[Hop], outputs: set[Hop]) -> None:
+    def __init__(self, hops: Sequence[Hop], outputs: set[Hop], min_cells: int) -> None:
         self.sources: dict[Hop, set[Hop]] = {}  # of each matrix of pairs, all such that it is made from
         self.phases: dict[Hop, int] = {}
         after: dict[Hop, int] = {}  # the first phase that can use each
@@ -43,7 +53,9 @@ class _Pairs:
             wide = [each for each in hop.inputs if each in self.sources]
             self.phases[hop] = max((after[each] for each in hop.inputs), default=0)
             after[hop] = self.phases[hop] + bool(wide and not _stays_in_rows(hop))
-            if hop not in outputs and ((wide and isinstance(hop.op, CellOp)) or (not wide and _pairs_up(hop))):
+            if hop not in outputs and (
+                (wide and isinstance(hop.op, CellOp)) or (not wide and _pairs_up(hop, min_cells))
+            ):
                 found = {hop}.union(*(self.sources[each] for each in wide))
                 if len(found) <= _MAX_RECOMPUTED:
                     self.sources[hop] = found
@@ -63,11 +75,12 @@ class _Pairs:
         return products == 1 and len({phase}.union(*(self._uses[each] for each in self.sources[hop]))) == 2
 
 
-def recompute_pairs(outputs: Sequence[Hop], fired: Counter[str]) -> list[Hop]:
+def recompute_pairs(outputs: Sequence[Hop], fired: Counter[str], min_cells: int) -> list[Hop]:
+    """A matrix of fewer cells is kept for its later use."""
     hops = in_order(outputs)
-    if not any(map(_pairs_up, hops)):
+    if not any(_pairs_up(hop, min_cells) for hop in hops):
         return list(outputs)
-    pairs, rebuilt, twins = _Pairs(hops, set(outputs)), dict[Hop, Hop](), dict[Hop, Hop]()
+    pairs, rebuilt, twins = _Pairs(hops, set(outputs), min_cells), dict[Hop, Hop](), dict[Hop, Hop]()
 
     def twin(hop: Hop, user: Hop) -> Hop:
         if hop not in twins:

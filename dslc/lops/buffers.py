@@ -77,6 +77,8 @@ def _reads_in_step(stage: Stage, slot: int) -> bool:
 
 def _reuse_in_tiles(lop: Lop, dying: list[int]) -> None:
     """A tall result may take the memory of an input whose tile no later stage reads."""
+    if lop.has_bands or (lop.device != CPU and any(stage.copied for stage in lop.stages)):
+        return  # a later launch may find the GPU full, and the group must then be able to start again
     for number, stage in enumerate(lop.stages):
         # A loop reads each cell before it writes there, which a product does not.
         later = {slot for each in lop.stages[number + bool(stage.lop.loop) :] for slot in each.lop.inputs}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dslc.base.config import Config
@@ -45,8 +45,8 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     return Placement(CPU, f"{max(sizes):,} cells are under the threshold of {config.gpu_threshold:,}")
 
 
-def place(hops: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Placement]:
-    """Numbers get no place: they are passed to whichever kernel uses them."""
+def place(hops: Sequence[Hop], config: Config, use_gpu: bool, banded: Collection[Hop]) -> dict[Hop, Placement]:
+    """Numbers get no place: they are passed to whichever kernel uses them. What is `banded` need not fit whole."""
     placements: dict[Hop, Placement] = {}
     for hop in hops:
         if hop.op is matrix_input:
@@ -55,9 +55,11 @@ def place(hops: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Place
             placements[hop] = Placement(CPU, "no GPU in use")
         elif not hop.is_number:
             resident = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
-            placements[hop] = decide(
-                hop.op, [hop.shape, *(each.shape for each in hop.inputs)], resident, hop.pin, config
-            )
+            shapes = [
+                Shape(1, min(each.shape.cells, config.gpu_threshold or 1)) if each in banded else each.shape
+                for each in (hop, *hop.inputs)
+            ]
+            placements[hop] = decide(hop.op, shapes, resident, hop.pin, config)
     if use_gpu:
         _follow_users(hops, placements)
     return placements

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dslc.hops.node import Hop
 from dslc.lops.loops import Loop, PerLoop, Product
+from dslc.ops.op import GPU
 from dslc.values.matrix import Array, Shape
 
 # What a back end makes of a lop: it takes the input arrays and the numbers, and gives the results.
@@ -43,7 +44,14 @@ class Lop:
 
     @property
     def name(self) -> str:
+        if self.stages and self.device == GPU:
+            return "row bands" if self.has_bands else "row kernel"
         return "row tiles" if self.stages else self.results[0].op.name if self.loop is None else "fused"
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether it is a group on the GPU that takes several launches, for one band of rows after the other."""
+        return self.device == GPU and any(stage.lop.product for stage in self.stages)
 
 
 class Stage(NamedTuple):
@@ -58,6 +66,8 @@ class Stage(NamedTuple):
     axes: PerLoop  # the loops that count the rows, the outermost first
     run: int  # the rows in one pass of the last of them
     tall: tuple[tuple[int, int], ...]
+    columns: int = 0  # on the GPU, the length of its rows, which a group shares; 0 goes with any
+    words: int = 0  # that it adds to the arguments of a row kernel, at most
 
     @property
     def widths(self) -> dict[int, int]:

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dslc.base.config import Config
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops import contractions, rules  # noqa: F401  (it adds a rule)
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
 from dslc.hops.product_sums import join_summed_products
 from dslc.hops.products import PRODUCTS, reorder_chains
-from dslc.hops.recomputing import recompute_pairs
+from dslc.hops.recomputing import matrices_of_pairs, recompute_pairs
 from dslc.hops.rewrite import rewrite
 from dslc.lops.buffers import Buffers
 from dslc.lops.expressions import Term, is_write
@@ -33,16 +34,18 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = rewrite(outputs, rules.ABSORB, fired)
     if not use_gpu:
         outputs = reorder_chains(rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired), fired)
-        outputs = recompute_pairs(join_summed_products(outputs, fired), fired)
+        outputs = join_summed_products(outputs, fired)
+    min_pairs = THRESHOLDS.gpu_band_cells + 1 if use_gpu else THRESHOLDS.min_recomputed_cells
+    outputs = recompute_pairs(outputs, fired, min_pairs)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
-    placements = place(hops, config, use_gpu)
+    banded = matrices_of_pairs(hops, min_pairs) if use_gpu else set()
+    placements = place(hops, config, use_gpu, banded)
     steps = fuse(hops, outputs, placements, orders)
     slots = {hop: slot for slot, hop in enumerate(hops)}
     lops = _lower(steps, outputs, orders, slots)
-    lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders)
-    if not use_gpu:
-        lops = tile_rows(lops, hops, orders, [slots[hop] for hop in outputs])
+    lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders, banded)
+    lops = tile_rows(lops, hops, orders, [slots[hop] for hop in outputs])
 
     donated = set(work.donated)
     borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}

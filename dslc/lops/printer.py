@@ -50,7 +50,7 @@ def formula(hop: Hop, plan: Plan) -> str:
 
 def title_of(lop: Lop) -> str:
     if lop.stages:
-        return f"row tiles over {lop.stages[0].rows} rows, in {plural(len(lop.stages), 'stage')}"
+        return f"{lop.name} over {lop.stages[0].rows} rows, in {plural(len(lop.stages), 'stage')}"
     if lop.loop:
         return f"fused loop over {'x'.join(str(extent) for extent in lop.loop.extents if extent > 1) or 1}"
     return lop.name

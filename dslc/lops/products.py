@@ -1,4 +1,7 @@
-"""Gives each matrix product on the CPU its strides, so that it reads a slice or a transpose where that lies."""
+"""Gives each matrix product on the CPU its strides, so that it reads a slice or a transpose where that lies.
+
+On the GPU, those that make or read a large matrix of pairs get them, so that they can run on a band of its rows.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from dslc.lops.loops import PerLoop, Product, Shift
 from dslc.lops.plan import Lop
 from dslc.ops import einsum, linalg
 from dslc.ops.axes import Axis, Form, Group, size_of
-from dslc.ops.op import CPU, IN_PLACE
+from dslc.ops.op import CPU, GPU, IN_PLACE
 from dslc.ops.strides import Runs, Strides, dense, merged, split
 
 
@@ -36,9 +39,9 @@ def _along(loops: Sequence[Group], form: Form, strides: Strides) -> PerLoop | No
 
 
 class _Lowering:
-    def __init__(self, lops: Sequence[Lop], slots: Mapping[Hop, int], orders: Orders) -> None:
-        self._slots, self._orders = slots, orders
-        self._stored = {hop for lop in lops if lop.device == CPU for hop in lop.results}
+    def __init__(self, lops: Sequence[Lop], slots: Mapping[Hop, int], orders: Orders, device: str) -> None:
+        self._slots, self._orders, self._on_gpu = slots, orders, device == GPU
+        self._stored = {hop for lop in lops if lop.device == device for hop in lop.results}
         # Reading one of these late would keep it from being changed in place.
         self._changed = {
             lop.results[0].inputs[0] for lop in lops if lop.is_write or IN_PLACE[CPU] in lop.results[0].op.kernels
@@ -50,11 +53,17 @@ class _Lowering:
         """The farthest stored matrix in which an operand's cells lie, followed by the moves from there."""
         chain = [operand]
         while chain[0].op.moves and (chain[0].op.view or chain[0].inputs[0] not in self._changed):
+            if self._on_gpu and not chain[0].op.view:
+                break  # cuBLAS takes no run-time offset
             chain.insert(0, chain[0].inputs[0])
         for first, base in enumerate(chain):
             if base is other and operand.shape.cells < base.shape.cells:
                 continue  # the other could not be read in tiles
-            if base is operand or base in self._stored or (base.op is matrix_input and not base.params[2]):
+            if (
+                base is operand
+                or base in self._stored
+                or (base.op is matrix_input and bool(base.params[2]) == self._on_gpu)
+            ):
                 strides: Strides | None = dense(base.shape, self._orders[base])
                 for move in chain[first + 1 :]:
                     strides = strides and move.op.moves(strides, *move.inputs[1:], *move.params)  # type: ignore[misc]
@@ -89,19 +98,21 @@ class _Lowering:
         )
 
 
-def _is_product(lop: Lop) -> bool:
+def _is_product(lop: Lop, banded: Collection[Hop]) -> bool:
     hop = lop.results[0]
     is_empty = not all(each.shape.cells for each in (hop, *hop.inputs))
-    return lop.device == CPU and hop.op in (linalg.matmul, einsum.stacked_product) and not is_empty
+    takes_strides = lop.device == CPU or any(each in banded for each in (hop, *hop.inputs))
+    return takes_strides and hop.op in (linalg.matmul, einsum.stacked_product) and not is_empty
 
 
 def lower_products(
-    lops: Sequence[Lop], outputs: Collection[int], slots: Mapping[Hop, int], orders: Orders
+    lops: Sequence[Lop], outputs: Collection[int], slots: Mapping[Hop, int], orders: Orders, banded: Collection[Hop]
 ) -> list[Lop]:
     """Without the lops that only moved cells for a product."""
-    lowering, needed, kept = _Lowering(lops, slots, orders), set(outputs), []
+    lowerings = {device: _Lowering(lops, slots, orders, device) for device in {lop.device for lop in lops}}
+    needed, kept = set(outputs), []
     for lop in reversed(lops):
         if not needed.isdisjoint(lop.outputs):
-            kept.append(lowering.lower(lop) if _is_product(lop) else lop)
+            kept.append(lowerings[lop.device].lower(lop) if _is_product(lop, banded) else lop)
             needed.update(kept[-1].inputs)
     return kept[::-1]

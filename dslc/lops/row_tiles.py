@@ -3,6 +3,8 @@
 What one stage of a group hands to the next is then never stored whole, and an input that several stages read comes
 from memory once. The rows may be those of a stack of matrices, as in attention.
 A stage may fold all rows into a small result, but no stage of the same group can read that.
+
+On the GPU, a group of loops is one kernel whose threads hold a row, and a group with products runs in large bands.
 """
 
 from __future__ import annotations
@@ -15,21 +17,22 @@ from dslc.lops.expressions import awaits_too_much
 from dslc.lops.layout import Orders
 from dslc.lops.plan import Lop, Stage
 from dslc.lops.stages import stage_of
-from dslc.ops.op import CPU
+from dslc.ops.op import GPU
 
 _MAX_STAGES = 48
+_MAX_WORDS = 480  # a CUDA kernel takes 4,096 bytes of arguments
 
 
 def tile_rows(lops: Sequence[Lop], hops: Sequence[Hop], orders: Orders, outputs: Collection[int]) -> list[Lop]:
     """The lops with each group in place of its stages. There is one hop for each slot."""
     stages = [stage_of(lop, [orders[hops[slot]] for slot in lop.inputs]) for lop in lops]
-    if not any(stage and _widest(stage) >= THRESHOLDS.min_tiled_cells for stage in stages):
+    if not any(stage and _pays(stage) for stage in stages):
         return list(lops)
 
     units: list[Lop | list[Stage]] = []
     for group in _groups(lops, stages, hops):
         members = [stage for position in sorted(group.positions) if (stage := stages[position])]
-        if len(members) > 1 and group.widest >= THRESHOLDS.min_tiled_cells:
+        if len(members) > 1 and any(map(_pays, members)):
             units.append(members)
         else:
             units += [lops[position] for position in sorted(group.positions)]
@@ -38,6 +41,14 @@ def tile_rows(lops: Sequence[Lop], hops: Sequence[Hop], orders: Orders, outputs:
     kept = [unit if isinstance(unit, Lop) else _joined(unit, needed, hops) for unit in units]
     producers = {slot: lop for lop in kept for slot in lop.outputs}
     return after_their_inputs(kept, lambda lop: [producers[slot] for slot in lop.inputs if slot in producers])
+
+
+def _pays(stage: Stage) -> bool:
+    """Whether it makes a group worth having. On the GPU, fusion has joined all loops that nothing comes between."""
+    lop = stage.lop
+    if lop.device != GPU:
+        return _widest(stage) >= THRESHOLDS.min_tiled_cells
+    return lop.loop is None or (stage.columns > 0 and any(stage.widths.get(slot) == 1 for slot in lop.outputs))
 
 
 def _widest(stage: Stage) -> int:
@@ -56,11 +67,15 @@ class _Group:
         self.read = {hops[slot] for slot in stage.lop.inputs} if stage else set()
         self.run, self.widest = (stage.run, _widest(stage)) if stage else (0, 0)
         self.copied = stage.copied if stage else 0
+        self.device, self.columns, self.words = (stage.lop.device, stage.columns, stage.words) if stage else ("", 0, 0)
 
     def can_merge(self, other: _Group) -> bool:
         return (
             other is not self
+            and other.device == self.device
             and other.rows == self.rows
+            and (not self.columns or not other.columns or self.columns == other.columns)
+            and self.words + other.words <= _MAX_WORDS
             and len(self.positions) + len(other.positions) <= _MAX_STAGES
             and not max(self.run, other.run) % (run := min(self.run, other.run))
             and (run == self.rows or self.copied + other.copied <= run * max(self.widest, other.widest))
@@ -91,6 +106,8 @@ class _Group:
         self.awaits |= other.awaits
         self.run, self.widest = min(self.run, other.run), max(self.widest, other.widest)
         self.copied += other.copied
+        self.columns = self.columns or other.columns
+        self.words += other.words
         self.made |= other.made
         self.read |= other.read
         self.needs = (self.needs | other.needs) - {self}
@@ -141,7 +158,7 @@ def _joined(stages: list[Stage], needed: Collection[int], hops: Sequence[Hop]) -
     lops, inputs = [stage.lop for stage in stages], _outside_inputs(stages)
     outputs = [slot for stage in stages for slot in stage.lop.outputs if slot in needed or slot not in stage.widths]
     return Lop(
-        CPU,
+        lops[0].device,
         lops[0].reason,
         hops=list(dict.fromkeys(hop for lop in lops for hop in lop.hops)),
         results=[hops[slot] for slot in outputs],

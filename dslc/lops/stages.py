@@ -9,14 +9,16 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Loop, Nest, PerLoop, Product, finishes_rows
 from dslc.lops.plan import Lop, Stage
 from dslc.ops import reorg
-from dslc.ops.op import CPU
+from dslc.ops.op import GPU
+from dslc.ops.strides import Run, Strides, dense, merged
+from dslc.values.matrix import Shape
 
 _MAX_UNREAD = 4  # how many times wider than a stage its operand may be
 
 
 def stage_of(lop: Lop, input_orders: Sequence[str | None]) -> Stage | None:
-    if lop.device != CPU:
-        return None
+    if lop.device == GPU:
+        return _band_stage(lop, lop.product) if lop.product else lop.loop and _row_kernel_stage(lop, lop.loop)
     if lop.product is not None:
         return _product_stage(lop, lop.product)
     if "F" in (*input_orders, *lop.orders):
@@ -98,3 +100,49 @@ def _loop_stage(lop: Lop, loop: Loop) -> Stage | None:
         if not is_finished and any(store.motion[axis] for axis in axes):
             return None
     return stage
+
+
+def _band_stage(lop: Lop, product: Product) -> Stage | None:
+    """On the GPU, a product follows the rows of its matrix of pairs alone. That is its largest."""
+    sizes = [shape.cells for shape in (*lop.shapes, lop.results[0].shape)]
+    pairs, stack = [*lop.inputs, *lop.outputs][sizes.index(max(sizes))], len(product.extents) - 3
+    for axis in (stack, stack + 2):
+        stage = _along(lop, product, (*range(stack), axis), product.extents[axis])
+        if stage.run > 1 and (width := stage.widths.get(pairs, 0)) > 1:
+            return stage._replace(tall=((pairs, width),), columns=width)
+    return None
+
+
+def by_rows(loop: Loop, strides: PerLoop) -> Strides | None:
+    """How a loop goes through an array, from row to row and along one."""
+    runs = merged(Run(*each) for each in zip(loop.extents, strides, strict=True) if each[0] > 1)
+    return Strides(runs, ()).reshaped(Shape(loop.rows, loop.cells // loop.rows))
+
+
+def _row_kernel_stage(lop: Lop, loop: Loop) -> Stage | None:
+    """Threads keep their cells of a row from stage to stage, so a tall matrix has those cells, or one for each row."""
+    if not loop.rows or lop.is_write:
+        return None
+    rows, columns = domain = Shape(loop.rows, loop.cells // loop.rows)
+    if max(domain) >= 2**31 or (columns > THRESHOLDS.gpu_long_row_cells and rows < THRESHOLDS.gpu_min_long_rows):
+        return None
+    in_step = [(columns, dense(domain, "C")), (1, dense(Shape(rows, 1), "C").broadcast(domain))]
+    shapes = [*lop.shapes, *(hop.shape for hop in lop.results)]
+    widths: dict[int, int] = {}
+    words = len(lop.numbers) + len(loop.shifts)
+    arrays = zip([*lop.inputs, *lop.outputs], shapes, loop.load_strides + loop.store_strides, strict=True)
+    for slot, shape, strides in arrays:
+        if (way := by_rows(loop, strides)) is None:
+            return None
+        width = next((width for width, its in in_step if way == its and shape.cells == rows * width), 0)
+        widths[slot] = width if widths.get(slot, width) == width else 0
+        words += 1 if widths[slot] else 1 + 2 * len(way.rows + way.cols)
+    for slot, store in zip(lop.outputs, loop.kernel.stores, strict=True):
+        is_total = store.reduction and columns > 1 and not any(store.motion)
+        if not is_total and widths[slot] != (1 if store.reduction else columns):
+            return None
+    axis, run = 0, rows
+    while loop.extents[axis] % run:
+        axis, run = axis + 1, run // loop.extents[axis]
+    tall = tuple((slot, width) for slot, width in widths.items() if width)
+    return Stage(lop, rows, tuple(range(axis + 1)), run, tall, columns if columns > 1 else 0, words)

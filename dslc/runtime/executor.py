@@ -36,6 +36,18 @@ def _host_step(run: Runner, wiring: Lop | Batch) -> Step:
     return step
 
 
+def _stage_by_stage(group: Lop, steps: Sequence[Step]) -> Step:
+    inner = [slot for stage in group.stages for slot in stage.lop.outputs if slot not in group.outputs]
+
+    def step(slots: list[Any]) -> None:
+        for each in steps:
+            each(slots)
+        for slot in (*inner, *group.frees):
+            slots[slot] = None
+
+    return step
+
+
 class Executable:
     def __init__(self, plan: Plan, host: Host, gpu: Residency | None, observer: Observer | None) -> None:
         self._plan, self._host, self._gpu, self._observer = plan, host, gpu, observer
@@ -128,6 +140,8 @@ class Executable:
         return _host_step(batch, batch)
 
     def _fallback(self, lop: Lop) -> Step:
+        if lop.stages:
+            return _stage_by_stage(lop, [self._fallback(stage.lop) for stage in lop.stages])
         runner = self._host.runner_of(lop)
         runner.count()
         runner.compile_if_hot()

@@ -31,7 +31,7 @@ MAX_LOPS = 1000  # so that the numbers of their buffers fit
 def is_replayable(lop: Lop) -> bool:
     """Whether it makes the same launches whatever its operands hold."""
     op = lop.results[0].op
-    if lop.loop is not None or op in (reorg.transpose, reorg.reshape):
+    if lop.loop is not None or lop.stages or op in (reorg.transpose, reorg.reshape):
         return True
     return GPU in op.kernels and not lop.numbers and IN_PLACE[GPU] not in op.kernels
 
@@ -84,6 +84,7 @@ class _Recorder(Device):
     def __init__(self, device: Device) -> None:
         vars(self).update(vars(device))
         self._device = device
+        self.trials = device.trials.verdicts()
         self.xp = SimpleNamespace(ndarray=self._allocate, asarray=lambda array, dtype, order: array)
         self.blas = copy.copy(device.blas)
         self.blas.call = self._product

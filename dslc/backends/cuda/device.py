@@ -9,7 +9,9 @@ import numpy as np
 
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
+from dslc.backends.cuda.row_groups import RowGroup
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
+from dslc.backends.cuda.strided_products import whole_product
 from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
@@ -70,6 +72,10 @@ class Device:
     def prepare(self, lop: Lop) -> Runner:
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
+        if lop.stages:
+            return RowGroup(self, lop)
+        if lop.product is not None:
+            return whole_product(self, lop, lop.product)
         op, params, order = lop.results[0].op, lop.results[0].params, lop.orders[0]
         if tuned := op.kernels.get(IN_PLACE[GPU] if lop.overwrites else GPU):
             return lambda arrays, numbers: [tuned(self, *arrays, *numbers, *params)]

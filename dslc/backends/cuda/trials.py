@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -16,6 +17,13 @@ class Trials:
         self.failed: set[str] = set()
         self.passed: set[tuple[str, Hashable]] = set()
         self._note = note
+        self._can_run = True
+
+    def verdicts(self) -> Trials:
+        """For a recorder, whose arrays have no cells. A trial that is still open has lacked memory, and raises that."""
+        known = copy.copy(self)
+        known._can_run = False
+        return known
 
     def passes(self, path: str, variant: Hashable, fast: Way, plain: Way, tolerance: float = 0.0) -> bool:
         """Runs both ways once for each variant. After one failure, the path is not used again in the run.
@@ -24,6 +32,8 @@ class Trials:
         """
         if path in self.failed or (path, variant) in self.passed:
             return path not in self.failed
+        if not self._can_run:
+            raise MemoryError(f"there was no room to try {path}")
         expected = list(map(_on_host, plain()))
         try:
             agrees = all(_agree(_on_host(got), want, tolerance) for got, want in zip(fast(), expected, strict=True))

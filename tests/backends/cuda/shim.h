@@ -89,6 +89,17 @@ static void launch(void (*entry)(void**), void** values, const unsigned* sizes, 
 
 static void __syncthreads() { shim::hand_over(shim::fibers[shim::current], shim::scheduler); }
 
+// Every thread of the block must take part.
+template <class V>
+static V __shfl_xor_sync(unsigned, V value, int lanes) {
+    static V offered[shim::MAX_THREADS];
+    offered[shim::current] = value;
+    __syncthreads();
+    value = offered[shim::current ^ lanes];
+    __syncthreads();
+    return value;
+}
+
 #define EXPORT(kernel) \
     extern "C" void describe_##kernel(long* sizes) { shim::describe(kernel, sizes); } \
     extern "C" void launch_##kernel(void** values, const unsigned* sizes, char* stacks, bool backwards) { \
