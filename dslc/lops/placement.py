@@ -55,11 +55,9 @@ def place(hops: Sequence[Hop], config: Config, use_gpu: bool, banded: Collection
             placements[hop] = Placement(CPU, "no GPU in use")
         elif not hop.is_number:
             resident = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
-            shapes = [
-                Shape(1, min(each.shape.cells, config.gpu_threshold or 1)) if each in banded else each.shape
-                for each in (hop, *hop.inputs)
-            ]
-            placements[hop] = decide(hop.op, shapes, resident, hop.pin, config)
+            involved = (hop, *hop.inputs)
+            settings = config._replace(gpu_memory=None) if any(each in banded for each in involved) else config
+            placements[hop] = decide(hop.op, [each.shape for each in involved], resident, hop.pin, settings)
     if use_gpu:
         _follow_users(hops, placements)
     return placements

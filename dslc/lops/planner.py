@@ -21,7 +21,7 @@ from dslc.lops.loops import build_loop
 from dslc.lops.placement import Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
 from dslc.lops.products import lower_products
-from dslc.lops.row_tiles import tile_rows
+from dslc.lops.row_tiles import band_cells, tile_rows
 from dslc.ops.op import GPU
 
 _EARLY_CELLS = 1 << 18  # in all inputs that are uploaded before they are needed
@@ -35,8 +35,8 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     if not use_gpu:
         outputs = reorder_chains(rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired), fired)
         outputs = join_summed_products(outputs, fired)
-    min_pairs = THRESHOLDS.gpu_band_cells + 1 if use_gpu else THRESHOLDS.min_recomputed_cells
-    outputs = recompute_pairs(outputs, fired, min_pairs)
+    min_pairs = band_cells(config) + 1 if use_gpu else THRESHOLDS.min_recomputed_cells
+    outputs = recompute_pairs(outputs, fired, min_pairs, transposed=use_gpu)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
     banded = matrices_of_pairs(hops, min_pairs) if use_gpu else set()

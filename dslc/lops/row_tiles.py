@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Hop, after_their_inputs
 from dslc.lops.expressions import awaits_too_much
@@ -21,6 +22,13 @@ from dslc.ops.op import GPU
 
 _MAX_STAGES = 48
 _MAX_WORDS = 480  # a CUDA kernel takes 4,096 bytes of arguments
+_BANDS_IN_BUDGET = 32  # a backward pass holds two to four at a time, so they take an eighth of it at most
+
+
+def band_cells(config: Config) -> int:
+    """The most cells of one matrix of pairs that exist at a time on the GPU."""
+    cell_bytes = 8 if config.precision == "float64" else 4
+    return min(THRESHOLDS.gpu_band_cells, (config.gpu_memory or 2**62) // _BANDS_IN_BUDGET // cell_bytes)
 
 
 def tile_rows(lops: Sequence[Lop], hops: Sequence[Hop], orders: Orders, outputs: Collection[int]) -> list[Lop]:

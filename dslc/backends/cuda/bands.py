@@ -1,7 +1,7 @@
 """Runs a group of stages on one band of rows after the other: products in cuBLAS, and row kernels between them.
 
-What one step hands to the next exists for one band only. A band is as large as the scratch allows, so that each call
-fills the card. A group of loops alone is one launch on all rows.
+What one step hands to the next exists for one band only. A band has millions of cells, so that each call fills
+the card. A group of loops alone is one launch on all rows.
 """
 
 from __future__ import annotations
@@ -13,15 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dslc.backends.cuda.row_kernels import RowKernel
 from dslc.backends.cuda.strided_products import StridedProduct
-from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.loops import Kernel, Loop, Store, motion_of
 from dslc.lops.plan import Lop, Stage
 from dslc.values.matrix import Array, Shape
 
 if TYPE_CHECKING:
     from dslc.backends.cuda.device import Device
-
-_BANDS_IN_SCRATCH = 4  # the backward pass of attention holds two, and more with dropout or a bias
 
 _Step: TypeAlias = Callable[[Mapping[int, int], Mapping[int, Any], int, int], None]
 
@@ -31,7 +28,7 @@ def bands_of(device: Device, group: Lop) -> list[tuple[int, int]]:
     rows = group.stages[0].rows
     for stage in group.stages:
         if product := stage.lop.product:
-            most = max(1, min(THRESHOLDS.gpu_band_cells, device.scratch_cells // _BANDS_IN_SCRATCH) // stage.columns)
+            most = max(1, device.band_cells // stage.columns)
             unit = 1
             for extent in (product.extents[axis] for axis in reversed(stage.axes)):
                 if (span := unit * extent) > most:

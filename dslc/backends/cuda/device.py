@@ -16,6 +16,7 @@ from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Lop, Runner
+from dslc.lops.row_tiles import band_cells
 from dslc.ops.op import GPU, IN_PLACE, Op
 from dslc.values.matrix import Array
 
@@ -30,6 +31,7 @@ class Device:
         self.blas = Blas(cupy, self.dtype, config.tf32)
         self.full_grid = _BLOCKS_PER_PROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
         self.scratch_cells = min(THRESHOLDS.gpu_scratch_bytes, (config.gpu_memory or 2**62) // 8) // self.dtype.itemsize
+        self.band_cells = band_cells(config)
         self._kernels: dict[Any, Any] = {}
         self._library = cupy.RawModule(code=library_source(self.dtype.name), options=COMPILER_OPTIONS)
 

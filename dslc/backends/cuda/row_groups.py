@@ -29,7 +29,8 @@ _LEAST_SCALE = 1e-2  # a result may be all rounding noise, as the sum of a centr
 class RowGroup:
     def __init__(self, device: Device, group: Lop) -> None:
         self._device, self._group = device, group
-        self._fast = Bands(device, group, group, bands_of(device, group))
+        self._bands = bands_of(device, group)
+        self._fast = Bands(device, group, group, self._bands)
 
     def __call__(self, arrays: Sequence[Array], numbers: Sequence[Any]) -> Sequence[Array]:
         device, group = self._device, self._group
@@ -55,7 +56,7 @@ class RowGroup:
 
     @cached_property
     def _sample(self) -> Lop:
-        rows = min(_TRIAL_ROWS, *(stage.run for stage in self._group.stages))
+        rows = min(_TRIAL_ROWS, max(2, self._bands[0][1]), *(stage.run for stage in self._group.stages))
         stages = [_first_rows(stage, rows) for stage in self._group.stages]
         made = {slot: hop for stage in stages for slot, hop in zip(stage.lop.outputs, stage.lop.results, strict=True)}
         return replace(self._group, stages=stages, results=[made[slot] for slot in self._group.outputs], overwrites={})

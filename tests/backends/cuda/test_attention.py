@@ -31,8 +31,8 @@ own_loss = function(list[unknown] W, matrix[double] D) return (double total) {
   odds = exp(scores - stopGradient(rowMaxs(scores)))
   total = sum(tanh((odds / rowSums(odds)) %*% as.matrix(W[3])) * D)
 }
-own = function(matrix[double] Q, matrix[double] K, matrix[double] V, matrix[double] D, matrix[double] mask, int B, int H)
-    return (list[unknown] all) {
+own = function(matrix[double] Q, matrix[double] K, matrix[double] V, matrix[double] D, matrix[double] mask, int B,
+               int H) return (list[unknown] all) {
   [total, all] = grad("own_loss", list(Q, K, V, matrix(0.5, 1, 1)), D)
 }
 """

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dslc.backends.cuda import row_kernels
-from tests.backends.cuda.compilers import require_nvrtc
+from tests.backends.cuda.compilers import compile_for_device, require_nvrtc
 from tests.programs import TallProgram
 from tests.running import Module
 
@@ -71,13 +71,11 @@ def test_the_launches_of_a_layer(stand_in, body, launches):
     assert stand_in.launches == launches
 
 
-def test_a_loss_on_labels_and_its_gradient_pass_over_the_logits_once(gpu, capsys):
+def test_a_loss_on_labels_and_its_gradient_take_one_launch_each_on_the_logits(gpu, capsys):
     body = '[loss, dX] = grad("by_labels", X, labels); all = list(dX, as.matrix(loss))'
     check(body, operands(9, 40), explain=True)
     plans = capsys.readouterr().err
-    print(plans)
-    assert "row kernel over 9 rows" in plans
-    assert "gpu  fused loop over 9x40" not in plans
+    assert plans.count("row kernel over 9 rows") == plans.count("gpu  fused loop over 9x40") == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 70), (67, 3), (5, 300), (3, 2048), (2, 2049), (2, 4500)], ids=str)
@@ -100,6 +98,15 @@ def test_slices_and_results_in_the_memory_of_operands(gpu):
     assert not trials_of(check(body, operands(9, 40))).failed
 
 
+def test_rows_that_grow_share_a_plan(gpu):
+    body = """S = X[, 1:3]
+      while (sum(S) < 1e9 & ncol(S) < 30) { S = softmax::forward(cbind(S, D[, ncol(S)]) * 3) }
+      all = list(S)"""
+    module = check(body, operands(9, 40))
+    assert trials_of(module).passed and not trials_of(module).failed
+    assert module.session.engine.statistics.plans < 20
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_generated_program(gpu, tile_everything, thresholds, capsys, seed):
     thresholds(gpu_band_cells=200)
@@ -120,10 +127,8 @@ def test_a_group_with_no_room_runs_on_the_cpu(stand_in, capsys):
 
 
 @pytest.mark.parametrize(("precision", "cols"), [("float32", 300), ("float64", 4500)])
-def test_nvrtc_compiles_a_row_kernel_for_old_and_new_cards(stand_in, precision, cols):
+def test_nvrtc_compiles_a_row_kernel(stand_in, precision, cols):
     require_nvrtc()
-    from tests.backends.cuda.compilers import compile_for_device
-
     check(OWN_LAYER, operands(2, cols), 1e-3, precision=precision)
     ((source, options),) = [each for each in stand_in.sources if "__shfl_xor_sync" in each[0]]
     assert b"fused" in compile_for_device(source, options)
