@@ -45,7 +45,7 @@ class Lop:
     @property
     def name(self) -> str:
         if self.stages and self.device == GPU:
-            return "row bands" if self.has_bands else "row kernel"
+            return "banded group" if self.has_bands else "row kernel"
         return "row tiles" if self.stages else self.results[0].op.name if self.loop is None else "fused"
 
     @property

@@ -48,7 +48,7 @@ def passed_strides(kernel: Kernel) -> list[tuple[int, int]]:
     ]
 
 
-class _Statements:
+class Statements:
     def __init__(self, cell: str, prefix: str) -> None:
         self.lines: list[str] = []
         self._cell, self._prefix = cell, prefix
@@ -92,7 +92,7 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
             terms += [f"(Index)a.numbers[{shift.number}] * a.strides[{position}]"] * (shift.array == array)
         return f"a.arrays[{array}][{' + '.join(terms) or 0}]"
 
-    fixed, each, loads, registers = _Statements("T", "f"), _Statements("T", "v"), [], []
+    fixed, each, loads, registers = Statements("T", "f"), Statements("T", "v"), [], []
     values: list[tuple[str, bool]] = []  # the name of each, and whether it changes during the sweep
     for array, motion in enumerate(kernel.loads):
         if any(motion[axis] for axis in mapping.swept):
@@ -107,7 +107,7 @@ def render_loop(kernel: Kernel, mapping: Mapping, precision: str) -> str:
         changes = any(values[operand][1] for operand in operands)
         values.append(((each if changes else fixed).apply(op, [values[operand][0] for operand in operands]), changes))
 
-    sums, tree, writes = _Statements("double", "s"), _Statements("double", "t"), []
+    sums, tree, writes = Statements("double", "s"), Statements("double", "t"), []
     totals: list[str] = []
     for array, store in enumerate(kernel.stores, len(kernel.loads)):
         value = values[store.value][0]

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from dslc.backends.cuda.cuda_loops import _Statements
+from dslc.backends.cuda.cuda_loops import Statements
 from dslc.backends.cuda.source import prelude
 from dslc.ops import reduce
 from dslc.ops.cell import CellOp
@@ -67,7 +67,7 @@ class _Writer:
         return f"v{at}[b]" if self.is_wide[at] else f"v{at}"
 
     def _applied(self, at: int, value: Apply) -> list[str]:
-        statements = _Statements("T", f"t{at}_")
+        statements = Statements("T", f"t{at}_")
         result = statements.apply(value.op, list(map(self.name, value.operands)))
         return [*statements.lines, f"{'' if self.is_wide[at] else 'const T '}{self.name(at)} = {result};"]
 
@@ -114,15 +114,13 @@ class _Writer:
         def combined(operands: Sequence[str]) -> list[str]:
             lines = []
             for (at, fold), operand in zip(folds.items(), operands, strict=True):
-                statements = _Statements(kinds[at], f"s{at}_")
+                statements = Statements(kinds[at], f"s{at}_")
                 result = statements.apply(fold.reduction.combine, [f"total{at}", f"part{at}"])
                 lines += [f"const {kinds[at]} part{at} = {operand};", *statements.lines, f"total{at} = {result};"]
             return lines
 
         for at, fold in folds.items():
-            self.lines.append(
-                f"{kinds[at]} total{at} = {_Statements(kinds[at], '').constant(fold.reduction.identity)};"
-            )
+            self.lines.append(f"{kinds[at]} total{at} = {Statements(kinds[at], '').constant(fold.reduction.identity)};")
             self.lines.append(f"__shared__ {kinds[at]} shared{at}[THREADS / 32];")
         operands = [fold.operand for fold in folds.values()]
         self.sweep(operands, combined(list(map(self.name, operands))))

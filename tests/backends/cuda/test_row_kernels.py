@@ -21,7 +21,7 @@ f = function(matrix[double] X, matrix[double] D, matrix[double] g, matrix[double
   {}
 }}
 """
-# A sum over the rows, as for a norm's scale or a loss, takes one launch more.
+# A sum over the rows, as for a norm's scale or a loss, takes one launch more, and so does dividing a loss.
 LAUNCHES = {
     "all = list(layer_norm::forward(X, g, g, 1e-5))": 1,
     "[dX, dg, db] = layer_norm::backward(D, X, g, g, 1e-5); all = list(dX, dg, db)": 2,
