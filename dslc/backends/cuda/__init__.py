@@ -1,3 +1,3 @@
 """Kernels and memory for NVIDIA GPUs, through CuPy. Importing this registers the kernels, and needs no CuPy."""
 
-from dslc.backends.cuda import convolution, depthwise, gather, pooling, products, sampling  # noqa: F401
+from dslc.backends.cuda import convolution, depthwise, gather, pooling, products, row_groups, sampling  # noqa: F401

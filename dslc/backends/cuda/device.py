@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from dslc.backends.cuda.blas import Blas, block_of
 from dslc.backends.cuda.fused import FusedLoop
-from dslc.backends.cuda.row_groups import RowGroup
 from dslc.backends.cuda.source import COMPILER_OPTIONS, library_source
-from dslc.backends.cuda.strided_products import whole_product
 from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
@@ -21,6 +19,9 @@ from dslc.ops.op import GPU, IN_PLACE, Op
 from dslc.values.matrix import Array
 
 _BLOCKS_PER_PROCESSOR = 8
+
+# For the lops that have no op's kernel. These use the device's other kernels, so their files enter them here.
+RUNNERS: dict[Literal["stages", "product"], Callable[[Device, Lop], Runner]] = {}
 
 
 class Device:
@@ -74,10 +75,8 @@ class Device:
     def prepare(self, lop: Lop) -> Runner:
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
-        if lop.stages:
-            return RowGroup(self, lop)
-        if lop.product is not None:
-            return whole_product(self, lop, lop.product)
+        if lop.stages or lop.product:
+            return RUNNERS["stages" if lop.stages else "product"](self, lop)
         op, params, order = lop.results[0].op, lop.results[0].params, lop.orders[0]
         if tuned := op.kernels.get(IN_PLACE[GPU] if lop.overwrites else GPU):
             return lambda arrays, numbers: [tuned(self, *arrays, *numbers, *params)]

@@ -8,18 +8,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dslc.backends.cuda.bands import Bands, bands_of
+from dslc.backends.cuda.device import RUNNERS, Device
 from dslc.hops.node import Hop
 from dslc.lops.loops import Loop, PerLoop, motion_of
 from dslc.lops.plan import Lop, Runner, Stage
 from dslc.values.matrix import Array, Shape
-
-if TYPE_CHECKING:
-    from dslc.backends.cuda.device import Device
 
 _TRIAL_ROWS = 64
 _TOLERANCES = {"float32": 2e-2, "float64": 1e-6}  # the products of float32 may be taken in fewer bits
@@ -60,6 +58,9 @@ class RowGroup:
         stages = [_first_rows(stage, rows) for stage in self._group.stages]
         made = {slot: hop for stage in stages for slot, hop in zip(stage.lop.outputs, stage.lop.results, strict=True)}
         return replace(self._group, stages=stages, results=[made[slot] for slot in self._group.outputs], overwrites={})
+
+
+RUNNERS["stages"] = RowGroup
 
 
 def _stage_by_stage(device: Device, group: Lop) -> Runner:

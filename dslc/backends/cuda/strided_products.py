@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dslc.backends.cuda.blas import Block
+from dslc.backends.cuda.device import RUNNERS, Device
 from dslc.backends.cuda.products import multiply
 from dslc.lops.loops import PerLoop, Product
 from dslc.lops.plan import Lop, Runner
 from dslc.values.matrix import Array
-
-if TYPE_CHECKING:
-    from dslc.backends.cuda.device import Device
 
 _SIDES = ((-3, -1), (-1, -2), (-3, -2))  # the loops down and across the left operand, the right one and the result
 
@@ -78,7 +76,9 @@ def _lines(places: Sequence[PerLoop]) -> Iterator[tuple[PerLoop, int, int]]:
     yield from min(options, key=len)
 
 
-def whole_product(device: Device, lop: Lop, product: Product) -> Runner:
+def whole_product(device: Device, lop: Lop) -> Runner:
+    product = lop.product
+    assert product is not None
     calls, rows = StridedProduct(device, lop, product, len(product.extents) - 3), math.prod(product.extents[:-2])
 
     def run(arrays: Sequence[Array], numbers: Sequence[Any]) -> list[Array]:
@@ -88,3 +88,6 @@ def whole_product(device: Device, lop: Lop, product: Product) -> Runner:
         return [result]
 
     return run
+
+
+RUNNERS["product"] = whole_product
