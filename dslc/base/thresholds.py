@@ -77,6 +77,9 @@ class Thresholds:
     # The GPU.
     gpu_graph_launches: int = 8  # from which a repeating batch becomes a graph
     gpu_scratch_bytes: int = 512 << 20  # the most that a kernel's temporaries should take
+    gpu_band_cells: int = 1 << 24  # of a matrix of pairs that exist at a time; so many keep any card busy
+    gpu_long_row_cells: int = 16_384  # beyond which one block of threads for each row is too few,
+    gpu_min_long_rows: int = 256  # unless there are so many rows
     gpu_staging_bytes: int = 32 << 20  # of pinned host memory, which uploads pass through
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dslc.base.config import Config
@@ -45,8 +45,10 @@ def decide(op: Op, shapes: Sequence[Shape], resident: bool, pin: str | None, con
     return Placement(CPU, f"{max(sizes):,} cells are under the threshold of {config.gpu_threshold:,}")
 
 
-def place(hops: Sequence[Hop], outputs: Sequence[Hop], config: Config, use_gpu: bool) -> dict[Hop, Placement]:
-    """Numbers get no place: they are passed to whichever kernel uses them."""
+def place(
+    hops: Sequence[Hop], outputs: Sequence[Hop], config: Config, use_gpu: bool, banded: Collection[Hop]
+) -> dict[Hop, Placement]:
+    """Numbers get no place: they are passed to whichever kernel uses them. What is `banded` need not fit whole."""
     placements: dict[Hop, Placement] = {}
     for hop in hops:
         if hop.op is matrix_input:
@@ -55,9 +57,9 @@ def place(hops: Sequence[Hop], outputs: Sequence[Hop], config: Config, use_gpu: 
             placements[hop] = Placement(CPU, "no GPU in use")
         elif not hop.is_number:
             resident = any(placements[each].device == GPU for each in hop.inputs if not each.is_number)
-            placements[hop] = decide(
-                hop.op, [hop.shape, *(each.shape for each in hop.inputs)], resident, hop.pin, config
-            )
+            involved = (hop, *hop.inputs)
+            settings = config._replace(gpu_memory=None) if any(each in banded for each in involved) else config
+            placements[hop] = decide(hop.op, [each.shape for each in involved], resident, hop.pin, settings)
     if use_gpu:
         _follow_users(hops, placements)
         _make_where_used(hops, outputs, placements, config)

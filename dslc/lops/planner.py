@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dslc.base.config import Config
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops import contractions, rules  # noqa: F401  (it adds a rule)
 from dslc.hops.node import Hop, Work, graph_of, in_order, literal, matrix_input, number_input
 from dslc.hops.product_sums import join_summed_products
 from dslc.hops.products import PRODUCTS, reorder_chains
-from dslc.hops.recomputing import recompute_pairs
+from dslc.hops.recomputing import matrices_of_pairs, recompute_pairs
 from dslc.hops.rewrite import rewrite
 from dslc.lops.buffers import Buffers
 from dslc.lops.expressions import Term, is_write
@@ -20,7 +21,7 @@ from dslc.lops.loops import build_loop
 from dslc.lops.placement import Placement, place
 from dslc.lops.plan import Lop, Output, Plan, Transfer
 from dslc.lops.products import lower_products
-from dslc.lops.row_tiles import tile_rows
+from dslc.lops.row_tiles import band_cells, tile_rows
 from dslc.ops.op import GPU
 
 _EARLY_CELLS = 1 << 18  # in all inputs that are uploaded before they are needed
@@ -33,19 +34,19 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = rewrite(outputs, rules.ABSORB, fired)
     outputs = rewrite(outputs, [*PRODUCTS, *rules.FOR_ROW_TILES], fired)
     outputs = join_summed_products(reorder_chains(outputs, fired, config.precision if use_gpu else None), fired)
-    if not use_gpu:
-        outputs = recompute_pairs(outputs, fired)
+    min_pairs = band_cells(config) + 1 if use_gpu else THRESHOLDS.min_recomputed_cells
+    outputs = recompute_pairs(outputs, fired, min_pairs, transposed=use_gpu)
     outputs, orders = assign_orders(outputs)
     hops = in_order(outputs)
-    placements = place(hops, outputs, config, use_gpu)
+    banded = matrices_of_pairs(hops, min_pairs) if use_gpu else set()
+    placements = place(hops, outputs, config, use_gpu, banded)
     steps = fuse(hops, outputs, placements, orders)
     if use_gpu:
         steps = _host_work_first(steps, placements)
     slots = {hop: slot for slot, hop in enumerate(hops)}
     lops = _lower(steps, outputs, orders, slots)
-    lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders)
-    if not use_gpu:
-        lops = tile_rows(lops, hops, orders, [slots[hop] for hop in outputs])
+    lops = lower_products(lops, [slots[hop] for hop in outputs], slots, orders, banded)
+    lops = tile_rows(lops, hops, orders, [slots[hop] for hop in outputs])
 
     donated = set(work.donated)
     borrowed = {slots[hop] for hop in hops if hop.op is matrix_input and hop.params[0] not in donated}

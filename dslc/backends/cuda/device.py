@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,14 @@ from dslc.backends.cuda.trials import Trials
 from dslc.base.config import Config
 from dslc.base.thresholds import THRESHOLDS
 from dslc.lops.plan import Lop, Runner
+from dslc.lops.row_tiles import band_cells
 from dslc.ops.op import GPU, IN_PLACE, Op
 from dslc.values.matrix import Array
 
 _BLOCKS_PER_PROCESSOR = 8
+
+# For the lops that have no op's kernel. These use the device's other kernels, so their files enter them here.
+RUNNERS: dict[Literal["stages", "product"], Callable[[Device, Lop], Runner]] = {}
 
 
 class Device:
@@ -36,6 +40,7 @@ class Device:
         self.memory = Memory(cupy, config.gpu_memory)
         self.scratch_cells = min(THRESHOLDS.gpu_scratch_bytes, self.memory.limit // 8) // self.dtype.itemsize
         self._unloaded: list[Any] = []
+        self.band_cells = band_cells(config)
         self._kernels: dict[Any, Any] = {}
         self._library = cupy.RawModule(code=library_source(self.dtype.name), options=COMPILER_OPTIONS)
 
@@ -97,6 +102,8 @@ class Device:
     def prepare(self, lop: Lop) -> Runner:
         if lop.loop is not None:
             return FusedLoop(self, lop, lop.loop)
+        if lop.stages or lop.product:
+            return RUNNERS["stages" if lop.stages else "product"](self, lop)
         op, params, order = lop.results[0].op, lop.results[0].params, lop.orders[0]
         if tuned := op.kernels.get(IN_PLACE[GPU] if lop.overwrites else GPU):
             return lambda arrays, numbers: [tuned(self, *arrays, *numbers, *params)]
