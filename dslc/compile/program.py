@@ -102,6 +102,14 @@ class Program:
                 self.session.verify()
         except (ScriptError, NameError, RecursionError, MemoryError) as error:
             raise self._located(error) from None
+        except Exception as error:
+            if not type(error).__module__.startswith("cupy"):
+                raise
+            gist = str(error).strip().partition("\n")[0]
+            failure = ScriptError(
+                f"the GPU failed: {gist}", "dslc doctor checks it; without --gpu the CPU does the work"
+            )
+            raise self._located(failure.with_traceback(error.__traceback__)) from None
 
     def _checked_entry(self, routine: Routine) -> Any:
         self.check(routine)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dslc.base.errors import ScriptError
+
 _DEFAULT_MATH, _TF32_MATH = 0, 3
 _FLOAT32, _FLOAT64, _BFLOAT16 = 0, 1, 14  # cudaDataType
 _SUM_FLOAT32, _SUM_FLOAT64, _SUM_TF32 = 68, 70, 77  # cublasComputeType_t
@@ -135,4 +137,4 @@ def _check(status: int) -> None:
     if status == _ALLOCATION_FAILED:
         raise MemoryError("cuBLAS has no room")
     if status:
-        raise RuntimeError(f"cuBLAS gave status {status}")
+        raise ScriptError(f"the GPU failed: cuBLAS gave status {status}")

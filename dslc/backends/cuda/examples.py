@@ -19,6 +19,7 @@ from dslc.lops.planner import make_plan
 from dslc.ops import (
     absence,
     axes,
+    cell,
     compressed,
     einsum,
     gather,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 _ROWS, _COLS = 300, 6  # enough for several blocks of threads, merges of runs, and pieces of sums
 _TOLERANCE = 1e-6  # for normal random numbers
 _JOINS = (reorg.join_rows, reorg.join_columns, reorg.append_columns)
-_NAMED_AXES = "the kernel for named axes"
+_LOOPS, _NAMED_AXES = "the kernel for fused loops", "the kernel for named axes"
 
 
 class Example(NamedTuple):
@@ -53,6 +54,13 @@ class Example(NamedTuple):
 
 def _whole(rows: int, cols: int, low: int = -4, high: int = 4) -> Array:
     return np.random.default_rng([rows, cols, high]).integers(low, high + 1, (rows, cols)).astype(float)
+
+
+def _loops() -> Iterator[Example]:
+    cells = _whole(_ROWS, _COLS)
+    yield Example(cell.subtract, [cells, _whole(_ROWS, 1)])
+    for scope in (reduce.ALL, reduce.EACH_ROW, reduce.EACH_COLUMN):
+        yield Example(reduce.total, [cells], (scope,))
 
 
 def _slices() -> Iterator[Example]:
@@ -133,6 +141,7 @@ def _draws() -> Iterator[Example]:
 
 # The name of each family, its examples, and the ops that need it.
 FAMILIES: dict[str, tuple[Callable[[], Iterator[Example]], Sequence[Op]]] = {
+    _LOOPS: (_loops, []),
     "the kernel for slices and writes": (_slices, [reorg.window, reorg.insert]),
     _NAMED_AXES: (_named_axes, [axes.move_axes]),
     "the kernel for stacks of products": (_stacks, [einsum.stacked_product]),
@@ -158,7 +167,7 @@ def families_of(lop: Lop) -> list[str]:
         _NAMED_AXES if isinstance(hop.op, reduce.Reduction) and hop.params[0].spread else _FAMILY_OF.get(hop.op)
         for hop in lop.hops
     ]
-    return [name for name in dict.fromkeys(names) if name in FAMILIES]
+    return [name for name in dict.fromkeys([lop.loop and _LOOPS, *names]) if name in FAMILIES]
 
 
 def passes_examples(device: Device, family: str) -> bool:

@@ -6,6 +6,9 @@ from unittest.mock import patch
 
 import dslc
 from dslc.backends.cuda.cuda_loops import mapping_of, render_loop
+from dslc.backends.cuda.cuda_rows import render_rows
+from dslc.backends.cuda.relays import relay_source
+from dslc.backends.cuda.row_kernels import RowKernel
 from dslc.backends.cuda.source import COMPILER_OPTIONS, prelude
 from dslc.lops import planner
 from dslc.lops.loops import Kernel, Loop, Store, motion_of
@@ -28,12 +31,23 @@ def hand_written_sources():
     return [(prelude(precision) + text, COMPILER_OPTIONS) for text in texts for precision in PRECISIONS]
 
 
-def loops_of(workload):
+@cache
+def lops_of(workload):
     """`explain` gives the plans at their real sizes, without the data."""
     plans = []
     with patch.object(planner, "Plan", lambda *parts: plans.append(Plan(*parts)) or plans[-1]):
         assert Dslc().command("explain", WORKLOADS / f"{workload}.dml", "--gpu").status == 0
-    return [each.loop for plan in plans for each in plan.instructions if isinstance(each, Lop) and each.loop]
+    return [each for plan in plans for each in plan.instructions if isinstance(each, Lop)]
+
+
+def loops_of(workload):
+    return [each.loop for each in lops_of(workload) if each.loop]
+
+
+def _longest_row_program():
+    groups = [each for each in lops_of("gpt_step") if each.stages and all(stage.lop.loop for stage in each.stages)]
+    longest = max(groups, key=lambda group: len(group.stages))
+    return RowKernel(None, longest.stages, longest.outputs).program
 
 
 def _loop_of_every_cell_op():
@@ -45,7 +59,7 @@ def _loop_of_every_cell_op():
 
 @cache
 def generated_sources():
-    """Every cell op, and from three workloads one loop for each way to lay out threads, reduce and shift."""
+    """Every cell op, a row kernel with its relay, and a loop for each way to lay out threads, reduce and shift."""
     kinds = {}
     for loop in (loop for workload in ("resnet18_step", "gpt_step", "kmeans") for loop in loops_of(workload)):
         reductions = frozenset(store.reduction for store in loop.kernel.stores)
@@ -53,4 +67,6 @@ def generated_sources():
     assert len(kinds) > 10
     sample = [(_loop_of_every_cell_op(), precision) for precision in PRECISIONS]
     sample += [(loop, PRECISIONS[number % 2]) for number, loop in enumerate(kinds.values())]
-    return [(render_loop(loop.kernel, mapping_of(loop), precision), COMPILER_OPTIONS) for loop, precision in sample]
+    sources = [render_loop(loop.kernel, mapping_of(loop), precision) for loop, precision in sample]
+    rows = render_rows(_longest_row_program(), "float32")
+    return [(source, COMPILER_OPTIONS) for source in (*sources, rows, relay_source(rows, "fused", (3,), True))]

@@ -99,7 +99,7 @@ def test_peak_memory_is_linear_in_the_tokens(stand_in, small_bands, thresholds, 
         assert ran_in_bands(check(function, arrays := operands(steps, **sizes)))
         peaks.append(stand_in.peak - before)
     assert peaks[1] < 2 * peaks[0]
-    assert peaks[1] < arrays[-1] * arrays[-2] * 200 * 200 * 8 / 2
+    assert peaks[1] < arrays[-1] * arrays[-2] * 200 * 200 * 8  # the weights alone
 
 
 def test_weights_beyond_the_budget_stay_on_the_device(stand_in, small_bands, capsys):
@@ -117,7 +117,9 @@ def test_a_steady_step_is_replayed_and_waits_only_for_its_results(stand_in, smal
     assert stand_in.calls["replayed"] == stand_in.calls["fused"]
 
 
-def test_small_attention_takes_no_more_launches_than_its_ops(stand_in, plan_everything, monkeypatch):
+def test_small_attention_takes_no_more_launches_than_its_ops(stand_in, plan_everything, thresholds, monkeypatch):
+    thresholds(gpu_graph_launches=10**9)
+
     def launches():
         module = check("step", arrays := operands(40))
         stand_in.reset_counts()

@@ -73,3 +73,15 @@ def test_an_instruction_that_a_card_lacks_is_noticed(beside):
     assert beside.submit(compile_for_device, source, (), "sm_89", 12).result()
     with pytest.raises(AssertionError, match="__reduce_add_sync"):
         beside.submit(compile_for_device, source, (), "sm_75", 12).result()
+
+
+def test_a_fault_of_the_card_is_an_error_at_its_line(stand_in, dslc, monkeypatch):
+    fault = type("CUDARuntimeError", (RuntimeError,), {"__module__": "cupy_backends.cuda.api.runtime"})
+
+    def download(*_):
+        raise fault("cudaErrorECCUncorrectable: uncorrectable ECC error encountered")
+
+    monkeypatch.setattr("dslc.runtime.residency.Residency.download", download)
+    outcome = dslc.script("X = rand(rows=300, cols=300)\nprint(sum(X %*% X))", "--force-gpu")
+    assert outcome.status == 1
+    assert "main.dml:2" in outcome.err and "the GPU failed: cudaErrorECCUncorrectable" in outcome.err

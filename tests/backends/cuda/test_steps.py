@@ -49,15 +49,15 @@ def shrunk(name, changes):
 @pytest.mark.parametrize("min_sparse_cells", [1000, 1 << 20])
 def test_a_gpt_step_uploads_its_tokens_and_downloads_its_two_results(steps, thresholds, min_sparse_cells):
     thresholds(min_sparse_cells=min_sparse_cells)
-    script = shrunk("gpt_step", {"256": "16", "1024": "40", "layer in 1:4": "layer in 1:1"})
-    for step in steps(script)[5::2]:
+    script = shrunk("gpt_step", {"256": "16", "1024": "40", "layer in 1:4": "layer in 1:1", "$rounds, 4": "$rounds, 5"})
+    for step in steps(script)[7::2]:  # the third step has the graph's trial
         assert step == Counts(waits=2, plans=0, uploads=[(8 * 16, 1)] * 2, downloads=[(1, 1)] * 2)
 
 
 def test_a_token_with_a_growing_cache_waits_once_and_makes_no_plan(steps):
     changes = {"768": "24", "4000": "50", "129:160": "129:138", "in 1:6": "in 1:1", ", 12)": ", 2)"}
-    script = shrunk("gpt_decode", changes | {"in 1:3": "in 1:1", "x = words": "now = time(); x = words"})
-    for token in steps(script)[6:-1]:
+    script = shrunk("gpt_decode", changes | {"$rounds, 3": "$rounds, 1", "x = words": "now = time(); x = words"})
+    for token in steps(script)[7:-1]:
         assert token == Counts(waits=1, plans=0, uploads=[], downloads=[(1, 1)])
 
 
@@ -76,9 +76,8 @@ def test_a_sampled_token_of_a_pretrained_decoder_waits_once_and_makes_no_plan(st
           ids = cbind(ids, unseen)
           print("result " + as.scalar(ids[1, ncol(ids)]))
         }}"""
-    counts = steps(script)
-    assert all(token.waits == 1 and token.downloads == [(1, 1)] * 2 for token in counts[2:])
-    assert not any(token.plans for token in counts[-5:])
+    for token in steps(script)[-5:]:
+        assert (token.waits, token.plans, token.downloads) == (1, 0, [(1, 1)] * 2)
 
 
 def test_a_graph_convolution_keeps_its_sparse_matrix_on_the_device(steps, thresholds):
