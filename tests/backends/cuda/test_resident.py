@@ -109,8 +109,9 @@ def lops(monkeypatch):
 
 
 def test_all_can_be_replayed_and_only_checks_come_back(stand_in, thresholds, lops, monkeypatch):
-    monkeypatch.setattr("dslc.backends.cuda.row_groups.RowGroup._compared", lambda *_: [])  # its trial downloads
-    thresholds(min_sparse_cells=1000)
+    # The trials of graphs and of row kernels download what they compare.
+    monkeypatch.setattr("dslc.backends.cuda.row_groups.RowGroup._compared", lambda *_: [])
+    thresholds(min_sparse_cells=1000, gpu_graph_launches=10**9)
     module = module_of(UNWAITED, force_gpu=True)
     stand_in.reset_counts()
     (results,) = module.call("f", *operands())
