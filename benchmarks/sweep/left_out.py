@@ -8,13 +8,14 @@ from sweep.case import BUNDLED
 LEFT_OUT = {
     "read no cells": "length ncol nrow colnames typeof names hasName stopGradient compress decompress",
     "take scalars or lists": "as.double as.integer as.list as.logical as.scalar list remove flatten unflatten",
+    "only walk a list": "findWeights",
     "take one value or name": "is.null cat fileExists argumentText nchar substr startsWith endsWith",
     "need a model's tokenizer": "encodeText decodeText",
     "take a specification": "getCategoricalMask transformcolmap transformmeta sliceLineDebug",
-    "steer the run": "assert eval evalList stop time gradcheck",
-    "work on files": "listFiles logMetrics readImages",
+    "steer the run": "assert eval evalList stop time gradcheck getRandomState setRandomState",
+    "work on files": "listFiles logMetrics readImages writeOnnx",
     "draw": "hist imshow plot",
-    "are refused": "autoDiff federated lineage local quantize_compress",
+    "are refused": "autoDiff federated lineage local quantize_compress sql tensor",
     "only call another": "als slicefinder csplineCG csplineDS sqrtMatrix",
 }
 

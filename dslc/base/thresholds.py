@@ -29,6 +29,7 @@ class Thresholds:
     first_compile_factor: int = 4  # times the work, as the first kernel also has to load the compiler
     max_tallied_kernels: int = 10_000  # whose work is counted at one time
 
+    min_compiled_draws: int = 200_000  # of a seeded sample or of Poisson counts
     min_compiled_random_cells: int = 1 << 21  # in one call of rand
     min_sorted_part: int = 100_000  # numbers, worth handing to another thread
 
@@ -137,7 +138,7 @@ class Thresholds:
     # Files.
     first_text_chunk_bytes: int = 1 << 16  # small, as the start of a file may be all that is wanted
     text_chunk_bytes: int = 1 << 22  # that are read at a time after that
-    arrow_parsing_bytes: int = 1 << 19  # of CSV, below which importing Arrow costs more than it saves
+    arrow_parsing_bytes: int = 1 << 19  # of a text file, below which importing Arrow costs more than it saves
     arrow_formatting_numbers: int = 100_000  # the same for numbers that are written
     arrow_hashed_cells: int = 100_000  # in a column whose distinct values are looked for
     tensor_chunk_cells: int = 1 << 17  # that are read and converted at a time, so that they stay in cache

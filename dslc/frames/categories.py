@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from dslc.base.memory import require_memory
 from dslc.base.thresholds import THRESHOLDS
 from dslc.values import columns
 from dslc.values.matrix import Array
+
+_SAMPLED_CELLS = 8192
 
 
 class Categories(NamedTuple):
@@ -28,13 +31,18 @@ class Categories(NamedTuple):
 
 def categories(column: Array) -> Categories:
     require_memory(len(column) * (16 if column.dtype == object else 48), f"the distinct values of {len(column)} cells")
-    if len(column) < THRESHOLDS.arrow_hashed_cells:
+    if len(column) < THRESHOLDS.arrow_hashed_cells or (column.dtype == object and not _shares_objects(column)):
         return _compared(column)
     index, count = _by_bits(column)
     samples = np.empty(count, np.intp)
     samples[index] = np.arange(len(column))
     found = _compared(column[samples])
     return Categories(found.values, index if len(found.values) == count else found.index.take(index))
+
+
+def _shares_objects(column: Array) -> bool:
+    sample = column[:: -(-len(column) // _SAMPLED_CELLS)].tolist()
+    return len(set(map(id, sample))) < 0.995 * len(sample)
 
 
 def _by_bits(column: Array) -> tuple[Array, int]:
@@ -53,12 +61,9 @@ def _by_bits(column: Array) -> tuple[Array, int]:
 
 def _compared(column: Array) -> Categories:
     if column.dtype == object:
-        cells = column.tolist()
-        distinct = dict.fromkeys(cells)
-        distinct.pop(None, None)
-        distinct.pop("", None)
-        positions = {**dict(zip(distinct, count())), None: -1, "": -1}
-        return Categories(columns.objects(distinct), np.fromiter(map(positions.__getitem__, cells), int, len(cells)))
+        positions = defaultdict(count().__next__, {None: -1, "": -1})
+        index = np.fromiter(map(positions.__getitem__, column.tolist()), int, len(column))
+        return Categories(columns.objects(islice(positions, 2, None)), index)
     present = ~columns.missing(column)
     values, first, sorted_index = np.unique(column[present], return_index=True, return_inverse=True)
     by_appearance = np.argsort(first)

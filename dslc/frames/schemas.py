@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from operator import length_hint
 
 import numpy as np
 
@@ -112,6 +113,8 @@ def without_wrong_types(frame: Frame, schema: Sequence[str]) -> Frame:
 
 
 def _lengths(frame: Frame, j: int) -> Array:
+    if frame.schema[j] == "STRING":
+        return np.fromiter(map(length_hint, frame.columns[j].tolist()), int, frame.shape.rows)  # 0 for None
     return per_text(frame.columns[j], frame.schema[j], len, 0, int)
 
 

@@ -16,10 +16,8 @@ def _seen(value: float, forecasts: Sequence[float]) -> float:
 
 
 def _level(series: list[float], period: int, alpha: float, beta: float, gamma: float) -> list[float]:
-    forecasts = series[:1]
-    for value in series[1:]:
-        forecasts.append(alpha * _seen(value, forecasts) + (1 - alpha) * forecasts[-1])
-    return forecasts
+    level, rest = series[0], 1 - alpha
+    return [level, *[level := alpha * value + rest * level if value == value else level for value in series[1:]]]
 
 
 def _trend(series: list[float], period: int, alpha: float, beta: float, gamma: float) -> list[float]:

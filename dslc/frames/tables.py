@@ -130,13 +130,15 @@ def with_block(frame: Frame, block: Frame, rows: range | Array, cols: Sequence[i
 def compare_columns(test: Callable[[Array, Array], Array], pair: Sequence[tuple[Array, str]]) -> Array:
     """Anything compares with text as text. A missing cell equals only a missing cell, and has no order."""
     type_ = common_type(type_ for _, type_ in pair)
-    left, right = np.broadcast_arrays(*(columns.convert(column, own, type_) for column, own in pair))
-    left_gaps, right_gaps = columns.missing(left), columns.missing(right)
+    sides = [columns.convert(column, own, type_) for column, own in pair]
+    left, right, left_gaps, right_gaps = np.broadcast_arrays(*sides, *map(columns.missing, sides))
     present = ~(left_gaps | right_gaps)
     result = np.full(len(left), bool(test(math.nan, math.nan)))  # true only for !=
     asks_for_equality = test(0, 1) == test(1, 0)
     if asks_for_equality:
         result[left_gaps & right_gaps] = test(0, 0)
+    if present.all():
+        return np.asarray(test(left, right), bool)
     result[present] = test(left[present], right[present])
     return result
 
@@ -176,11 +178,23 @@ def _filled(column: Array, type_: str) -> Array:
     return ~columns.missing(column) & (column != ("0" if type_ == "STRING" else 0))
 
 
+def _filled_rows(frame: Frame) -> Array:
+    """Each column is looked at only in the rows that are still in doubt, and those of text last."""
+    empty = np.arange(frame.shape.rows)
+    for column, type_ in sorted(zip(frame.columns, frame.schema, strict=True), key=lambda each: each[1] == "STRING"):
+        empty = empty[~_filled(column if len(empty) == len(column) else column[empty], type_)]
+    keep = np.ones(frame.shape.rows, bool)
+    keep[empty] = False
+    return keep
+
+
 def without_empty(frame: Frame, by_rows: bool, keep: Array | None, leave_one: bool) -> Frame:
     """Keeps the rows or columns that the mask `keep` picks, or else those with a cell that is not missing or zero."""
     if keep is None:
-        filled = np.array(list(map(_filled, frame.columns, frame.schema)), bool).reshape(frame.shape[::-1])
-        keep = filled.any(axis=0 if by_rows else 1)
+        filled = map(_filled, frame.columns, frame.schema)
+        keep = _filled_rows(frame) if by_rows else np.array([each.any() for each in filled], bool)
+    if keep.all() and len(keep):
+        return frame
     if keep.any() or not leave_one:
         return frame.with_rows(keep) if by_rows else take_columns(frame, np.flatnonzero(keep))
     if by_rows:

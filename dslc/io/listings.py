@@ -10,10 +10,11 @@ from typing import BinaryIO, NamedTuple, NoReturn
 import numpy as np
 
 from dslc.base.errors import ScriptError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.io.cells import Triples, nonzero_bands
 from dslc.io.data import Cells
 from dslc.io.numerals import numerals
-from dslc.io.parts import Line, chunks, quoted
+from dslc.io.parts import Chunk, Line, chunks, quoted
 from dslc.values.matrix import Array, Shape
 
 _PERCENTAGE = re.compile(r"^[^%\n]*[^%\s]%", re.MULTILINE)  # 50% must not be read as 50 and a comment
@@ -23,12 +24,16 @@ class Listing(NamedTuple):
     """The numbers on some lines, a row for each line that is neither blank nor a comment."""
 
     numbers: Array
-    lines: list[str]
-    start: Line
+    chunk: Chunk
+    skipped: int  # of its first lines
+
+    @property
+    def lines(self) -> list[str]:
+        return self.chunk.lines()[self.skipped :]
 
     def refuse(self, row: int, problem: str, hint: str | None = None) -> NoReturn:
-        offset = [offset for offset, text in enumerate(self.lines) if _is_data(text)][row]
-        raise ScriptError(f"{self.start.after(offset)}: {quoted(self.lines[offset])} {problem}", hint)
+        offset, text = [each for each in enumerate(self.lines, self.skipped) if _is_data(each[1])][row]
+        raise ScriptError(f"{self.chunk.start.after(offset)}: {quoted(text)} {problem}", hint)
 
 
 def _is_data(text: str) -> bool:
@@ -39,14 +44,23 @@ def listings(path: Path, fields: str, after: Line | None = None) -> Iterator[Lis
     """The numbers of all lines, or of those that follow the line `after`. `fields` names what a line holds."""
     width = len(fields.split())
     for chunk in chunks(path):
-        lines, start = chunk.lines(), chunk.start
-        if after is not None and start.part == after.part and start.number <= after.number:
-            lines, start = lines[after.number - start.number + 1 :], after.after(1)
-        if any(map(_is_data, lines)):
-            numbers = _parse(lines, width)
-            if numbers is None:
-                _refuse_first_fault(Listing(None, lines, start), fields)
-            yield Listing(numbers, lines, start)
+        skipped = max(after.number - chunk.start.number + 1, 0) if after and chunk.start.part == after.part else 0
+        listing = Listing(_plain_numbers(chunk, skipped, width), chunk, skipped)
+        if listing.numbers is not None:
+            yield listing
+        elif any(map(_is_data, lines := listing.lines)):
+            if (numbers := _parse(lines, width)) is None:
+                _refuse_first_fault(listing, fields)
+            yield listing._replace(numbers=numbers)
+
+
+def _plain_numbers(chunk: Chunk, skipped: int, width: int) -> Array | None:
+    """By Arrow, for a large chunk in which single blanks part the numbers."""
+    if len(chunk.content) < THRESHOLDS.arrow_parsing_bytes:
+        return None
+    from dslc.io.formats.csv.plain import numbers_between_blanks
+
+    return numbers_between_blanks(chunk.content, skipped, width)
 
 
 def _parse(lines: list[str], width: int) -> Array | None:

@@ -16,7 +16,7 @@ from dslc.ops.reorg import given_shape
 from dslc.values.matrix import Array, Shape
 
 MAX_MEAN = 2.0**31
-_LARGE_MEAN = 40  # from here on, multiplying uniform draws would take too many of them
+LARGE_MEAN = 40  # from here on, multiplying uniform draws would take too many of them
 
 # The sums of ln(2)^k / k! for k = 1, 2, ..., which approach 1.
 _EXPONENTIAL_STEPS = list(accumulate(math.log(2) ** k / math.factorial(k) for k in range(1, 18)))
@@ -34,7 +34,7 @@ class _Counts:
     def __init__(self, mean: float, seed: int) -> None:
         self.uniforms = chain.from_iterable(_uniform_batches(seed))
         self.normals = self._box_muller()
-        self.counts = self._by_products(mean) if mean < _LARGE_MEAN else self._by_rejection(mean)
+        self.counts = self._by_products(mean) if mean < LARGE_MEAN else self._by_rejection(mean)
 
     def doubles(self, count: int) -> Array:
         return np.fromiter(self.counts, np.float64, count)

@@ -147,6 +147,8 @@ def _product(xp: Array, cells: Array, scope: Scope) -> Array:
     lines = as_lines(xp, cells, scope)
     results = lines.prod(axis=1, keepdims=True)
     doubtful = ~xp.isfinite(results) | (xp.abs(results) < xp.finfo(results.dtype).tiny)
+    if doubtful.any() and cells.max() <= 1 and cells.min() >= -1:  # a product that only shrinks has truly vanished
+        doubtful &= results != 0
     if doubtful.any() and (doubtful := doubtful & ((results != 0) | lines.all(axis=1, keepdims=True))).any():
         rows = xp.flatnonzero(doubtful)
         results[rows] = unscaled(xp, *scaled_products(xp, lines[rows]))

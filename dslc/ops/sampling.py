@@ -26,8 +26,8 @@ def _below(draws: Array, bounds: Array) -> tuple[Array, Array]:
 class _Draws:
     """A stream of 31-bit draws that can be read ahead in bulk."""
 
-    def __init__(self, seed: int) -> None:
-        self.source = JavaRandom(seed)
+    def __init__(self, source: JavaRandom) -> None:
+        self.source = source
         self.ahead = np.empty(0, np.int64)
 
     def peek(self, wanted: int) -> Array:
@@ -108,21 +108,30 @@ def _after_swaps(partners: Array) -> Array:
 
 def _without_replacement(seed: int, population: int, size: int) -> Array:
     """A reservoir, then a Fisher-Yates shuffle."""
-    draws, kept, candidate = _Draws(seed), np.arange(1, size + 1), size + 1
+    draws, kept, candidate = _Draws(JavaRandom(seed)), np.arange(1, size + 1), size + 1
     while candidate <= population:
         offer = _offer_one_by_one if candidate < _RARE * size else _offer_in_bulk
         candidate = offer(draws, kept, candidate, population)
-    return kept[_after_swaps(np.arange(size) + draws.below_each(np.arange(size, 0, -1)))]
+    return _shuffled(draws, kept)
+
+
+def _shuffled(draws: _Draws, kept: Array) -> Array:
+    return kept[_after_swaps(np.arange(len(kept)) + draws.below_each(np.arange(len(kept), 0, -1)))]
+
+
+def shuffled(source: JavaRandom, kept: Array) -> Array:
+    return _shuffled(_Draws(source), kept)
 
 
 def _with_replacement(seed: int, population: int, size: int) -> Array:
-    source, picks = JavaRandom(seed), np.empty(0, np.int64)
-    while len(picks) < size:
-        halves = source.words(2 * (size - len(picks))).view(np.int32).astype(np.int64)
+    source, picks, done = JavaRandom(seed), np.empty(size, np.int64), 0
+    while done < size:
+        halves = source.words(2 * min(size - done, 4 * _BATCH)).view(np.int32).astype(np.int64)
         draws = ((halves[::2] << 32) + halves[1::2]) & (2**63 - 1)
         values = draws % population
-        picks = np.concatenate((picks, values[draws - values <= 2**63 - population]))
-    return picks + 1
+        fair = values[draws - values <= 2**63 - population]
+        picks[done : (done := done + len(fair))] = fair + 1
+    return picks
 
 
 @op()

@@ -112,7 +112,7 @@ def _(g: Term, y: Term, cells: Term, axis: int) -> Sequence[Term | None]:
 @workspace(5)
 def non_zero_cells(xp: Array, cells: Array) -> Array:
     """A row for each, in row order: its row and its column, counted from 1, and its value."""
-    rows, cols = np.nonzero(cells)
+    rows, cols = np.divmod(np.flatnonzero(cells != 0), max(cells.shape[1], 1))
     return listed_cells(rows, cols, cells[rows, cols])
 
 

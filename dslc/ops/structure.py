@@ -35,8 +35,11 @@ def diagonal_matrix(xp: Array, column: Array) -> Array:
         return np.diag(column.ravel())
     from scipy.sparse import csr_array
 
-    filled = np.flatnonzero(column)
-    return csr_array((column.ravel()[filled], (filled, filled)), shape=(side, side))
+    starts = np.arange(side + 1, dtype=np.int32 if side < 2**31 else np.int64)
+    cells = csr_array((column.flatten(), starts[:-1].copy(), starts), shape=(side, side))
+    cells.eliminate_zeros()
+    cells.has_canonical_format = True
+    return cells
 
 
 diagonal.gradient(lambda g, y, cells: [diagonal_matrix(g)])

@@ -197,7 +197,7 @@ class BaseSession(Context):
         arguments = [self.array(each) if type(each) is Matrix else each for each in operands]
         cells = max([matrix.shape.cells for matrix in matrices], default=0)
         result = NotImplemented
-        if self.takes_shortcuts and CPU in op.kernels and cells:
+        if self.takes_shortcuts and CPU in op.kernels and (cells or not matrices):
             result = op.kernels[CPU](self.engine.host, *arguments, *params)
         if result is NotImplemented:
             result = interruptibly(cells, op.kernel, np, *arguments, *params)

@@ -58,7 +58,10 @@ def objects(cells: Iterable[Any]) -> Array:
 def missing(column: Array) -> Array:
     """Which cells are missing. Empty text counts, as files cannot tell it from no text."""
     if column.dtype == object:
-        return np.equal(column, None) | (column == "")  # type: ignore[call-overload]
+        gaps = ~column.astype(bool)
+        false = column[gaps]  # which 0 and FALSE are too
+        gaps[gaps] = np.equal(false, None) | (false == "")  # type: ignore[call-overload]
+        return gaps
     return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
 
 

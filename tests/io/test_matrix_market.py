@@ -50,3 +50,14 @@ def test_the_line_that_systemds_writes_for_no_cells():
 def test_unsigned_integers_keep_their_type():
     mmwrite("x.mtx", np.array([[1, 2]], "u8"))
     assert plain_typed(typed.load("x.mtx", False)) == ("ui64", [[1, 2]])
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", " \n", "\n\n"])
+def test_a_large_listing_reads_as_a_small_one(dslc, thresholds, ending):
+    lines = ["%%MatrixMarket matrix coordinate real general", "% a b c", "3 2 3", "1 1 0.5", "2 2 -1e3", "3 1 NaN"]
+    Path("a.mtx").write_bytes(ending.join([*lines, ""]).encode())
+    Path("b.mtx").write_bytes("\n".join([*lines[:-1], "4 1 7", ""]).encode())
+    expected = dslc.prints('print(read("a.mtx"))')
+    thresholds(arrow_parsing_bytes=0)
+    assert dslc.prints('print(read("a.mtx"))') == expected
+    assert 'line 6: "4 1 7" names no cell' in dslc.script('print(read("b.mtx"))').err

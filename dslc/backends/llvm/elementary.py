@@ -1,4 +1,4 @@
-"""exp, log, tanh and pow on whole vectors, within a few last places. The C library takes one lane at a time."""
+"""Elementary functions on whole vectors, within a few last places. The C library takes one lane at a time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from dslc.backends.llvm.function import Function, in_every_lane, vector_type
 from dslc.lops.formulas import Renderer
 
 VECTORISED = {"exp": 20, "log": 30, "tanh": 30, "pow": 100}  # with about how many plain primitives each takes
-LANE_BY_LANE = ("sin", "cos", "tan", "sinh", "cosh", "asin", "acos", "atan")
+VECTORISED |= {"sinh": 40, "cosh": 30, "asin": 50, "acos": 50, "atan": 40}
+LANE_BY_LANE = ("sin", "cos", "tan")
 
 
 _QUARTER_TURN = float.fromhex("0x1.921fb544p+0"), 6.077100506506192e-11  # as `ln2` below
@@ -23,11 +24,12 @@ class _Format(NamedTuple):
     ln2: tuple[float, float]  # the first part is so short that its product with any exponent is exact
     exp_terms: int  # of each series, until the next is lost in rounding
     log_terms: int
+    atan_terms: int
 
 
 _FORMATS = {
-    "double": _Format(64, 52, 1023, (float.fromhex("0x1.62e42feep-1"), 1.9082149292705877e-10), 13, 10),
-    "float": _Format(32, 23, 127, (float.fromhex("0x1.62e4p-1"), 1.4286068203094173e-06), 7, 4),
+    "double": _Format(64, 52, 1023, (float.fromhex("0x1.62e42feep-1"), 1.9082149292705877e-10), 13, 10, 20),
+    "float": _Format(32, 23, 127, (float.fromhex("0x1.62e4p-1"), 1.4286068203094173e-06), 7, 4, 8),
 }
 
 
@@ -55,10 +57,54 @@ class Elementary:
     def tanh(self, x: str) -> str:
         """From exp(2|x|) - 1, which is formed without cancelling."""
         size = self._clamp(">", self._do("fabs", x), 20)
-        exponent, growth = self._split_exp(self._do("+", size, size))
-        power = self._power_of_two(exponent)
-        excess = self._do("fmuladd", power, growth, self._do("-", power, 1))
+        excess = self._exp_less_one(self._do("+", size, size))
         return self._do("copysign", self._do("/", excess, self._do("+", excess, 2)), x)
+
+    def _exp_less_one(self, x: str) -> str:
+        exponent, growth = self._split_exp(x)
+        power = self._power_of_two(exponent)
+        return self._do("fmuladd", power, growth, self._do("-", power, 1))
+
+    def _half_exp(self, x: str) -> str:
+        """It overflows later than exp(x) does."""
+        exponent, growth = self._split_exp(self._within_range(x))
+        return self._scaled(self._do("+", growth, 1), self._do("-", exponent, 1))
+
+    def cosh(self, x: str) -> str:
+        half = self._half_exp(self._do("fabs", x))
+        return self._do("+", half, self._do("/", 0.25, half))
+
+    def sinh(self, x: str) -> str:
+        do, size = self._do, self._do("fabs", x)
+        excess = self._exp_less_one(self._clamp(">", size, 20))
+        small = do("*", do("+", excess, do("/", excess, do("+", excess, 1))), 0.5)
+        return do("copysign", do("select", do("<", size, 20), small, self._half_exp(size)), x)
+
+    def atan(self, x: str) -> str:
+        return self._do("copysign", self._angle(self._do("fabs", x), 1), x)
+
+    def asin(self, x: str) -> str:
+        return self._do("copysign", self._angle(self._do("fabs", x), self._other_leg(x)), x)
+
+    def acos(self, x: str) -> str:
+        do, angle = self._do, self._angle(self._other_leg(x), self._do("fabs", x))
+        return do("select", do("<", x, 0), do("-", math.pi, angle), angle)
+
+    def _other_leg(self, x: str) -> str:
+        return self._do("sqrt", self._do("*", self._do("-", 1, x), self._do("+", 1, x)))
+
+    def _angle(self, rise: str, run: str | float) -> str:
+        """For two that are not negative. The series starts from the nearest multiple of 45 degrees."""
+        do = self._do
+        is_steep, is_middling = (do(">", rise, do("*", run, math.tan(n * math.pi / 8))) for n in (3, 1))
+
+        def by_case(steep: str | float, middling: str | float, flat: str | float) -> str:
+            return do("select", is_steep, steep, do("select", is_middling, middling, flat))
+
+        slope = do("/", by_case(do("negate", run), do("-", rise, run), rise), by_case(rise, do("+", rise, run), run))
+        square = do("*", slope, slope)
+        series = self._polynomial(square, [(-1) ** n / (2 * n + 1) for n in range(1, self._format.atan_terms + 1)])
+        return do("+", by_case(math.pi / 2, math.pi / 4, 0), do("fmuladd", do("*", slope, square), series, slope))
 
     def cos_and_sin(self, angle: str) -> tuple[str, str]:
         """Of doubles from 0 to a few turns."""

@@ -34,7 +34,7 @@ def _listed(kind: str, values: Iterable[int]) -> str:
 
 class Vectors:
     def __init__(self, function: Function, lanes: int, cell: str | None = None, c_library: bool = False) -> None:
-        """With `c_library`, exp, log, tanh and pow call it. Otherwise they give the same at any number of lanes."""
+        """With `c_library`, the elementary functions call it. Otherwise they give the same at any number of lanes."""
         self._f, self.lanes, self.cell, self._c_library = function, lanes, cell or function.cell, c_library
         self.type, self._truths = vector_type(lanes, self.cell), vector_type(lanes, "i1")
         self._suffix = f"v{lanes}" * (lanes > 1) + f"f{8 * CELL_BYTES[self.cell]}"

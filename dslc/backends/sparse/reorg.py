@@ -61,7 +61,11 @@ def entries_in(cells: Csr, top: int, left: int, shape: Shape) -> tuple[Array, Ar
     if shape.cols == cells.shape[1]:
         return values, np.repeat(np.arange(shape.rows), starts[1:] - starts[:-1]), columns
     inside = np.flatnonzero((columns >= left) & (columns < left + shape.cols))
-    return values[inside], np.searchsorted(starts, inside + starts[0], "right") - 1, columns[inside] - left
+    if len(inside) < shape.rows:
+        rows = np.searchsorted(starts, inside + starts[0], "right") - 1
+    else:
+        rows = np.repeat(np.arange(shape.rows), np.diff(np.searchsorted(inside, starts - starts[0])))
+    return values[inside], rows, columns[inside] - left
 
 
 @kernel_for(SPARSE, reorg.window)

@@ -100,14 +100,17 @@ def _distinct_in_lines(cells: Csr, scope: Scope) -> tuple[Array, Array, Array]:
 
 @kernel_for(SPARSE, selection.distinct_count)
 def distinct_count(cells: Csr, scope: Scope) -> Array:
+    if scope == ALL:
+        return np.full((1, 1), len(distinct(cells, scope)))
     return _distinct_in_lines(cells, scope)[2].reshape(scope.result(csr.shape_of(cells)))
 
 
 @kernel_for(SPARSE, selection.distinct)
 def distinct(cells: Csr, scope: Scope) -> Csr | Array:
-    values, lines, counts = _distinct_in_lines(cells, scope)
     if scope == ALL:
-        return values.reshape(-1, 1)
+        zero = np.zeros(int(cells.nnz < csr.shape_of(cells).cells), cells.dtype)
+        return np.unique(np.concatenate((cells.data, zero))).reshape(-1, 1)
+    values, lines, counts = _distinct_in_lines(cells, scope)
     ranks = np.arange(len(values)) - csr.starts_from(counts)[lines]
     result = csr.from_coordinates(values, lines, ranks, Shape(len(counts), int(counts.max(initial=0))))
     return csr.transposed(result) if scope == EACH_COLUMN else result

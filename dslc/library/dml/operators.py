@@ -41,6 +41,8 @@ def binary(op: CellOp, on_scalars: Callable[[Any, Any], Any], boolean: bool = Fa
                 return on_scalars(left, right)
             if right_type is Matrix:
                 return session.apply(op, (float(left), right))
+        elif left_type is str and (right_type is str or right_type in _NUMBERS):
+            return on_scalars(left, right)
         return cellwise(session, op, (left, right), on_scalars, boolean)
 
     return apply

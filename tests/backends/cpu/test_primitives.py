@@ -21,7 +21,7 @@ SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 1e-30, 1e30]
 
 @pytest.fixture(autouse=True)
 def everything_is_large(thresholds):
-    thresholds(small_cells=0, unplanned_cells=0, min_sorted_part=50, min_compiled_random_cells=0)
+    thresholds(small_cells=0, unplanned_cells=0, min_sorted_part=50, min_compiled_random_cells=0, min_compiled_draws=0)
 
 
 def both(expression, precision="float64", rtol=0, **inputs):
@@ -190,3 +190,17 @@ def test_categories_by_hashing(column, thresholds):
 def test_positions_are_checked(how, call, message):
     with pytest.raises(ScriptError, match=message):
         Module(f"f = function() {{ X = matrix(2, 2, 2); print({call}) }}", **{how: True}).call("f")
+
+
+@settings(max_examples=25)
+@given(SEEDS, st.integers(1, 300), st.sampled_from([0, 1, 212, 5000]))
+def test_a_seeded_sample(seed, size, others):
+    drawn = both(f"sample({size + others}, {size}, FALSE, {seed})")
+    assert len(np.unique(drawn)) == size
+
+
+@settings(max_examples=12)
+@given(SEEDS, st.sampled_from([0.0004, 0.5, 4, 39.5, 41]), st.sampled_from([1, 0.6]))
+def test_seeded_poisson_counts(seed, mean, sparsity):
+    counts = both(f'rand(rows=1002, cols=2, pdf="poisson", lambda={mean}, sparsity={sparsity}, seed={seed})')
+    assert counts.mean() == pytest.approx(mean * sparsity, rel=0.2, abs=0.01)

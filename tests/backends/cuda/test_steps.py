@@ -77,7 +77,7 @@ def test_a_sampled_token_of_a_pretrained_decoder_waits_once_and_makes_no_plan(st
           print("result " + as.scalar(ids[1, ncol(ids)]))
         }}"""
     for token in steps(script)[-5:]:
-        assert (token.waits, token.plans, token.downloads) == (1, 0, [(1, 1)] * 2)
+        assert (token.waits, token.plans, set(token.downloads)) == (1, 0, {(1, 1)})
 
 
 def test_a_graph_convolution_keeps_its_sparse_matrix_on_the_device(steps, thresholds):

@@ -1,4 +1,4 @@
-"""The compiled exp, log, tanh, erf and powers are right to rounding over the whole range of each precision."""
+"""The compiled elementary functions are right to rounding over the whole range of each precision."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,10 @@ def arguments(dtype):
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
-@pytest.mark.parametrize(("name", "last_places"), [("exp", 1), ("log", 1), ("tanh", 4)])
+@pytest.mark.parametrize(
+    ("name", "last_places"),
+    [("exp", 1), ("log", 1), ("tanh", 4), ("sinh", 3), ("cosh", 2), ("atan", 3), ("asin", 4), ("acos", 4)],
+)
 def test_function_against_a_wider_type(compile_everything, name, last_places, precision):
     x = arguments(precision)
     (got,) = Module(precision=precision).call(name, x)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 
 import dslc as package
 from tests.parfor.conftest import end_workers, spread  # noqa: F401
@@ -86,12 +87,18 @@ for (epoch in seq(done + 1, $epochs, 1)) {
 """
 
 
+def stored(file):
+    """The notes of the header come in any order, so equal files need not have equal bytes."""
+    with safe_open(file, "np") as tensors:
+        return tensors.metadata(), {name: tensors.get_tensor(name).tobytes() for name in tensors.offset_keys()}
+
+
 @pytest.mark.parametrize("settings", [["size=200"], ["size=200", "--precision", "float32"], ["size=12"]], ids=str)
 def test_a_resumed_run_rounds_as_the_unbroken_one_whatever_had_been_compiled(dslc, thresholds, settings):
     thresholds(hot_kernel_work=30_000_000, first_compile_factor=1, hot_loop_work=20_000)
     for file, epochs in (("whole", 4), ("parts", 1), ("parts", 2), ("parts", 4)):
         dslc.prints(TRAINING, f"file={file}.safetensors", f"epochs={epochs}", "--seed", 1, *settings)
-    assert Path("parts.safetensors").read_bytes() == Path("whole.safetensors").read_bytes()
+    assert stored("parts.safetensors") == stored("whole.safetensors")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
@@ -107,4 +114,4 @@ def test_a_run_that_is_killed_and_resumed_ends_with_the_weights_of_an_unbroken_o
             process.kill()
     assert process.returncode == -signal.SIGKILL
     assert dslc.prints(TRAINING, "file=parts.safetensors", *settings) == ["epoch 3", "epoch 4"]
-    assert Path("parts.safetensors").read_bytes() == Path("whole.safetensors").read_bytes()
+    assert stored("parts.safetensors") == stored("whole.safetensors")

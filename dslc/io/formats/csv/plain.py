@@ -38,6 +38,21 @@ def plain_numbers(table: Table, chunk: Chunk) -> Array | None:
     return _numbers_as_one_column(table, content, parsing)
 
 
+def numbers_between_blanks(content: bytes, skipped_lines: int, width: int) -> Array | None:
+    names = list(map(str, range(width)))
+    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content), skip_rows=skipped_lines)
+    conversion = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()), null_values=[])
+    try:
+        parsed = csv.read_csv(
+            pa.py_buffer(content), reading, csv.ParseOptions(delimiter=" ", quote_char=False), conversion
+        )
+    except pa.ArrowInvalid:
+        return None
+    if not len(parsed):
+        return None
+    return np.stack([_values(column.chunk(0), float) for column in parsed.combine_chunks().columns]).T
+
+
 def _numbers_as_one_column(table: Table, content: bytes, parsing: Any) -> Array | None:
     """Slower, but as fast for any width, and it tells an empty field from a missing value."""
     text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8).copy()
