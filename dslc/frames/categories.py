@@ -36,13 +36,15 @@ def categories(column: Array) -> Categories:
     index, count = _by_bits(column)
     samples = np.empty(count, np.intp)
     samples[index] = np.arange(len(column))
+    if column.dtype != object and not (column[samples] == 0).any() and not columns.missing(column[samples]).any():
+        return Categories(column[samples], index)  # only zeros and NaN have several patterns of bits
     found = _compared(column[samples])
     return Categories(found.values, index if len(found.values) == count else found.index.take(index))
 
 
 def _shares_objects(column: Array) -> bool:
-    sample = column[:: -(-len(column) // _SAMPLED_CELLS)].tolist()
-    return len(set(map(id, sample))) < 0.995 * len(sample)
+    sample = columns.bits(column[:: -(-len(column) // _SAMPLED_CELLS)].copy())
+    return len(set(sample.tolist())) < 0.995 * len(sample)
 
 
 def _by_bits(column: Array) -> tuple[Array, int]:
@@ -52,7 +54,7 @@ def _by_bits(column: Array) -> tuple[Array, int]:
     """
     import pyarrow as pa
 
-    bits = pa.foreign_buffer((column := np.ascontiguousarray(column)).ctypes.data, column.nbytes, column)
+    bits = pa.py_buffer(columns.bits(column))
     encoded = pa.Array.from_buffers(
         pa.from_numpy_dtype(f"u{column.itemsize}"), len(column), [None, bits]
     ).dictionary_encode()

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.frames.java import patterns
 from dslc.frames.java.values import hash_code
 from dslc.frames.sections import Section, column_position, parse_spec
@@ -23,6 +26,7 @@ from dslc.values.matrix import Array
 Token: TypeAlias = tuple[int, str]  # where it starts in the text, from 1, and its own text
 Pair: TypeAlias = tuple[Any, Any]
 
+_BLANKS, _WORD = r"\s+", re.compile(r"\S+", re.ASCII)
 _CLASS = re.compile(r"(?<!\\)\\[bBdDpPsSwW]")
 
 # For each kind of output, the types of its two columns and the row that pads a short document.
@@ -39,6 +43,10 @@ def _words(text: str, separator: str) -> Iterator[Token]:
         if left > start:
             yield start + 1, text[start:left]
         start = right
+
+
+def _blank_words(text: str) -> Iterator[Token]:
+    return ((word.start() + 1, word[0]) for word in _WORD.finditer(text))
 
 
 def _word_grams(words: Sequence[Token], sizes: range) -> Iterator[Token]:
@@ -65,17 +73,18 @@ def _once_escaped(pattern: str) -> str:
 
 def _splitter(spec: Section) -> Callable[[str], Iterator[Token]]:
     options = spec.section("algo_params")
-    separator = _once_escaped(options.get("regex", str, r"\s+"))
+    separator = _once_escaped(options.get("regex", str, _BLANKS))
     patterns.compiled(separator)  # a wrong one is refused even if there is no text
+    words = _blank_words if separator == _BLANKS else partial(_words, separator=separator)
     if spec.choice("algo", ("split", "ngram")) == "split":
-        return lambda text: _words(text, separator)
+        return words
     least, most = options.count("min_gram", 1), options.count("max_gram", 2)
     if least > most:
         raise ScriptError(f'"min_gram" is {least}, but "max_gram" is only {most}', 'raise "max_gram" in "algo_params"')
     sizes = range(least, most + 1)
     by_word = options.choice("ngram_type", ("document", "token"), "document") == "document"
     grams = _word_grams if by_word else _letter_grams
-    return lambda text: grams(list(_words(text, separator)), sizes)
+    return lambda text: grams(list(words(text)), sizes)
 
 
 def _summariser(out: str, options: Section) -> Callable[[Iterator[Token]], Iterator[Pair]]:
@@ -101,6 +110,11 @@ def tokenize(frame: Frame, spec_text: str, limit: int) -> Frame:
         )
     text, *ids = [_text_column(frame, number) for number in (spec.get("tokenize_col", str), *spec.get("id_cols", list))]
     split, summarise = _splitter(spec), _summariser(out, spec.section("out_params"))
+    if out == "position" and not (wide or padded) and split is _blank_words and _is_long(text):
+        from dslc.frames.blank_split import words_of
+
+        counts, *found = words_of([cell or "" for cell in text.tolist()], limit)
+        return Frame([*(each.repeat(counts) for each in ids), *found], [*["STRING"] * len(ids), *_LONG_FORMS[out][0]])
     documents = [list(islice(summarise(split(cell or "")), limit)) for cell in text]
 
     if wide:
@@ -116,6 +130,10 @@ def tokenize(frame: Frame, spec_text: str, limit: int) -> Frame:
         for side, type_ in enumerate(pair_types)
     ]
     return Frame([*(np.repeat(column, lengths) for column in ids), *cells], [*["STRING"] * len(ids), *pair_types])
+
+
+def _is_long(text: Array) -> bool:
+    return sum(map(length_hint, text.tolist())) >= THRESHOLDS.arrow_parsing_bytes
 
 
 def _text_column(frame: Frame, number: Any) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from dslc.base.errors import ScriptError
@@ -50,6 +52,9 @@ def one_hot(apply: Apply, positions: Array, shape: Shape, axis: int) -> Array:
     return apply(cell.equal, [down, apply(reorg.transpose, [across], ())], ())
 
 
+_BATCH = 1 << 17  # triples
+
+
 def _has_nan(cells: Array | float) -> bool:
     return bool(np.size(cells) and np.isnan(np.min(cells)))
 
@@ -65,6 +70,8 @@ def contingency(
     """
     down, across, amounts = (np.reshape(each, -1) for each in (rows, cols, weights))
     count = np.broadcast(down, across, amounts).size
+    if count > _BATCH and (counts := _in_batches(count, down, across, amounts, height, width)) is not None:
+        return counts
     if any(map(_has_nan, (down, across, amounts))):
         known = ~(np.isnan(down) | np.isnan(across) | np.isnan(amounts))
         down, across, amounts = (np.broadcast_to(each, count)[known] for each in (down, across, amounts))
@@ -92,6 +99,19 @@ def contingency(
     del down, across
     weights = None if len(amounts) == 1 and amounts[0] == 1 else np.broadcast_to(amounts, count)
     return _sparse_sums(places, weights, shape) if sparse else np.bincount(places, weights, shape.cells).reshape(shape)
+
+
+def _in_batches(count: int, down: Array, across: Array, amounts: Array, height: int | None, width: int | None) -> Any:
+    """A small table of many triples, with temporaries that stay in cache. None for any other."""
+    bottom, right = down.max(), across.max()
+    if not (1 <= bottom <= _BATCH and 1 <= right <= _BATCH) or _has_nan(amounts):
+        return None
+    shape = Shape(int(bottom) if height is None else height, int(right) if width is None else width)
+    if shape.cells > _BATCH // 8 or prefers_sparse(shape, 1):
+        return None
+    sides = (down[:, None], across[:, None], amounts[:, None])
+    batches = ([each[at : at + _BATCH] if len(each) > 1 else each for each in sides] for at in range(0, count, _BATCH))
+    return sum(contingency.kernel(np, *batch, *shape) for batch in batches)
 
 
 def _sparse_sums(places: Array, weights: Array | None, shape: Shape) -> Array:

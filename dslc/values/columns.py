@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,11 @@ def objects(cells: Iterable[Any]) -> Array:
     return np.fromiter(cells, object)
 
 
+def bits(column: Array) -> Array:
+    """Of each cell, as unsigned integers. Those of a Python value are its address."""
+    return np.frombuffer(np.ascontiguousarray(column), f"u{column.itemsize}")
+
+
 def missing(column: Array) -> Array:
     """Which cells are missing. Empty text counts, as files cannot tell it from no text."""
     if column.dtype == object:
@@ -83,9 +89,15 @@ def texts(column: Array, type_: str) -> Array:
     present = column[~gaps]
     if type_ == "FP32":
         present = present.astype(str).astype(float)  # the shortest decimal that gives the same float
-    write: Callable[[Any], str] = scalars.double_text if type_ in FLOATS else lambda cell: str(cell).lower()
+    words = objects(map(str, present.tolist()))
+    if type_ in FLOATS:
+        sizes = np.abs(present)
+        other = ~((sizes >= 1e-3) & (sizes < 1e7))  # between those, Java and Python write the same
+        words[other] = objects(map(scalars.double_text, present[other].tolist()))
+    elif type_ == "BOOLEAN":
+        words = objects(map(str.lower, words))
     result = np.full(len(column), None)
-    result[~gaps] = objects(map(write, present.tolist()))
+    result[~gaps] = words
     return result
 
 
@@ -93,6 +105,12 @@ def doubles(column: Array, type_: str) -> Array:
     """The cells as an FP64 column. Text must be a number, TRUE or FALSE."""
     if type_ != "STRING":
         return column.astype(float, copy=False)
+    # An id that was repeated for several rows is one object, and is parsed once.
+    places = bits(column)
+    firsts = np.flatnonzero(np.append(True, places[1:] != places[:-1]))
+    if 2 * len(firsts) < len(column):
+        with suppress(CellError):
+            return np.repeat(_parse_doubles(column[firsts], _TRUTH_WORDS, ""), np.diff(firsts, append=len(column)))
     return _parse_doubles(column, _TRUTH_WORDS, "a number")
 
 

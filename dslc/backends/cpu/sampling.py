@@ -6,7 +6,7 @@ Its normal numbers may differ from NumPy's in the last place. So the size alone 
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from dslc.backends.llvm.jit import kernel
 from dslc.backends.llvm.vectors import Vectors
 from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import random
-from dslc.ops.generators import INCREMENT, MULTIPLIER, JavaRandom
+from dslc.ops.generators import INCREMENT, MULTIPLIER
 from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array, Shape
 
 _LANES = 8
 _STEP = 2 * _LANES  # numbers from one turn of the loop
+_MAX_NARROW_COLUMNS = 64
+_CELLS_PER_CALL = 1 << 15
 
 
 @kernel_for(CPU, random.rand)
@@ -30,6 +32,9 @@ def rand(
 ) -> Array:
     result = host.empty(shape)
     if pdf in ("uniform", "normal") and shape.cells >= THRESHOLDS.min_compiled_random_cells:
+        if sparsity >= 1 and shape.cols <= _MAX_NARROW_COLUMNS and result.flags.c_contiguous:
+            _fill_narrow(host, result, seed, low, high, pdf == "normal")
+            return result
         pdf = partial(_CompiledStream, pdf == "normal")
     host.threads.map(
         lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
@@ -37,21 +42,57 @@ def rand(
     return result
 
 
+def _fill_narrow(host: Resources, result: Array, seed: int, low: float, high: float, is_normal: bool) -> None:
+    """Its blocks are small and lie one after the other, so one call draws many."""
+    draw, cells = kernel(_render, np.dtype(float), is_normal), result.reshape(-1)
+    length = random.BLOCK_SIDE * result.shape[1]
+    drawn, together = length + _STEP - length % _STEP, _CELLS_PER_CALL // length + 1  # a block drops its first number
+    states = _lane_states(_block_seeds(seed, -(-len(cells) // length)))
+
+    def fill(first: int) -> None:
+        some, target = states[first : first + together], cells[first * length : (first + together) * length]
+        draw(some, numbers := np.empty((len(some), drawn)), drawn, len(some))
+        if (low, high) != (0, 1):
+            numbers *= high - low
+            numbers += low
+        target[:] = numbers[:, 1 : length + 1].reshape(-1)[: len(target)]
+
+    host.threads.map(fill, range(0, len(states), together))
+
+
+def _block_seeds(seed: int, count: int) -> Array:
+    """As `random.blocks` gives them, but in bulk."""
+    batches, words = random.block_seeds(seed).batches(), [np.empty(0, np.uint32)]
+    while sum(map(len, words)) < 2 * count:
+        words.append(next(batches))
+    halves = np.concatenate(words)[: 2 * count].astype(np.uint64)
+    return halves[::2] << 32 | halves[1::2]
+
+
+def _lane_states(seeds: Array) -> Array:
+    """A row for each unsigned seed."""
+    factors, offsets = _lane_leaps()
+    return factors * ((seeds[:, None] ^ MULTIPLIER) << 16) + offsets
+
+
+@cache
+def _lane_leaps() -> Array:
+    return np.array([_leap(4 * lane) for lane in range(_LANES)], np.uint64).T.copy()
+
+
 class _CompiledStream:
     """Each lane makes a pair of neighbouring numbers, from four steps of java.util.Random, and then leaps ahead."""
 
     def __init__(self, is_normal: bool, seed: int) -> None:
         self._draw, self._spare = kernel(_render, np.dtype(float), is_normal), np.empty(0)
-        first = np.uint64(JavaRandom(seed).state << 16)
-        factors, offsets = np.array([_leap(4 * lane) for lane in range(_LANES)], np.uint64).T
-        self._states = factors * first + offsets
+        self._states = _lane_states(np.array([seed % 2**64], np.uint64))
 
     def doubles(self, count: int) -> Array:
         kept = len(self._spare)
         drawn = max(0, -(-(count - kept) // _STEP) * _STEP)
         result = np.empty(kept + drawn)
         result[:kept] = self._spare
-        self._draw(self._states, result[kept:], drawn)
+        self._draw(self._states, result[kept:], drawn, 1)
         self._spare = result[count:].copy()
         return result[:count]
 
@@ -63,10 +104,10 @@ def _leap(steps: int) -> tuple[int, int]:
 
 
 def _render(cell: str, is_normal: bool) -> str:
-    """Takes the states of the lanes, which it advances, the result, and its length."""
+    """Takes the states of each stream's lanes, which it advances, the result, a stream's length and their count."""
     f, words = Function(cell), vector_type(_LANES, "i64")
     vectors = Vectors(f, _LANES)
-    (states_at, result), (count,) = f.arguments(2, "ptr"), f.arguments(1)
+    (all_states, results), (count, streams) = f.arguments(2, "ptr"), f.arguments(2)
 
     def on_bits(symbol: str, bits: str, constant: int) -> str:
         return f.integer(symbol, bits, in_every_lane(_LANES, "i64", constant - (constant >> 63 << 64)), words)
@@ -82,18 +123,22 @@ def _render(cell: str, is_normal: bool) -> str:
     def times(vector: str, number: float) -> str:
         return vectors.emit("*", [vector, vectors.constant(number)])
 
-    states = Carried(words, [f.let(f"load {words}, ptr {states_at}, align 8")])
-    with f.loop(count, states, step=_STEP) as at:
-        pair = [
-            vectors.emit("+", [times(top_bits(step, 26), 2.0**-26), times(top_bits(step + 1, 27), 2.0**-53)])
-            for step in (1, 3)
-        ]
-        if is_normal:
-            radius = vectors.emit("sqrt", [times(vectors.emit("log", pair[:1]), -2)])
-            pair = [vectors.emit("*", [radius, each]) for each in vectors.cos_and_sin(times(pair[1], 2 * math.pi))]
-        in_turn = ", ".join(f"i32 {lane // 2 + lane % 2 * _LANES}" for lane in range(_STEP))
-        both = f.let(f"shufflevector {vectors.type} {pair[0]}, {vectors.type} {pair[1]}, <{_STEP} x i32> <{in_turn}>")
-        Vectors(f, _STEP).store(both, f.at(result, at))
-        states[0] = after(4 * _LANES)
-    f.do(f"store {words} {states[0]}, ptr {states_at}, align 8")
+    with f.loop(streams) as stream:
+        states_at, result = f.word_at(all_states, stream, _LANES), f.at(results, stream, count)
+        states = Carried(words, [f.let(f"load {words}, ptr {states_at}, align 8")])
+        with f.loop(count, states, step=_STEP) as at:
+            pair = [
+                vectors.emit("+", [times(top_bits(step, 26), 2.0**-26), times(top_bits(step + 1, 27), 2.0**-53)])
+                for step in (1, 3)
+            ]
+            if is_normal:
+                radius = vectors.emit("sqrt", [times(vectors.emit("log", pair[:1]), -2)])
+                pair = [vectors.emit("*", [radius, each]) for each in vectors.cos_and_sin(times(pair[1], 2 * math.pi))]
+            in_turn = ", ".join(f"i32 {lane // 2 + lane % 2 * _LANES}" for lane in range(_STEP))
+            both = f.let(
+                f"shufflevector {vectors.type} {pair[0]}, {vectors.type} {pair[1]}, <{_STEP} x i32> <{in_turn}>"
+            )
+            Vectors(f, _STEP).store(both, f.at(result, at))
+            states[0] = after(4 * _LANES)
+        f.do(f"store {words} {states[0]}, ptr {states_at}, align 8")
     return f.text()

@@ -7,23 +7,26 @@ import re
 
 import numpy as np
 
+from dslc.base import resources
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
-from dslc.library.builtin import Effects
+from dslc.library.builtin import Effects, Scope
 from dslc.library.dml import Family
 from dslc.runtime.session import Session
 from dslc.values import columns, scalars
 from dslc.values.frames import Frame
+from dslc.values.matrix import Matrix
 
 builtin = Family(Effects.SESSION)
 
 # SystemDS's dmv and ema scripts ask map for these, which are not lambdas and work on whole columns.
 _DISGUISES = re.compile(r"\s*UtilFunctions\.syntacticalPatternDiscovery\(([^,]*),(.*)\)\s*", re.S)
+_SMOOTHER = f"{resources.BUILTINS / '_shared' / 'smoothing.dml'}::smoothed"
 _SMOOTHING = re.compile(rf"\s*UtilFunctions\.exponentialMovingAverageImputation\({';'.join(['([^;]*)'] * 6)}\)\s*")
 
 
 @builtin("map")
-def map_(session: Session, target: Frame, function: str, margin: int = 0) -> Frame:
+def map_(scope: Scope, target: Frame, function: str, margin: int = 0) -> Frame:
     """Apply a Java lambda, such as "x -> x.trim()", to each cell, or with margin 1 or 2 to each row or column.
 
     Cells go in as text and come out as text. A lambda of two arguments gets each pair of rows of one column.
@@ -35,7 +38,7 @@ def map_(session: Session, target: Frame, function: str, margin: int = 0) -> Fra
     if call := _DISGUISES.fullmatch(function):
         return _without_disguises(target, _number(call[1]), call[2])
     if call := _SMOOTHING.fullmatch(function):
-        return _smoothed(session, target, *call.groups())
+        return _smoothed(scope, target, *call.groups())
     return mapping.mapped(target, function, margin)
 
 
@@ -54,16 +57,25 @@ def _without_disguises(frame: Frame, threshold: float, replacement: str) -> Fram
     return Frame(cells, ["STRING"] * len(cells), frame.names)
 
 
-def _smoothed(session: Session, frame: Frame, tries: str, mode: str, period: str, *weights: str) -> Frame:
+def _smoothed(scope: Scope, frame: Frame, tries: str, mode: str, season: str, *weights: str) -> Frame:
     """A weight that is NaN is searched for at random."""
-    from dslc.frames.smoothing import smoothed
-
-    given = [_number(weight) for weight in weights]
+    session, given, period = scope.session, [_number(weight) for weight in weights], scalars.cut(_number(season))
+    needed = {"single": 1, "double": 2, "triple": 2 * period}
+    if mode not in needed:
+        raise ScriptError(f'unknown smoothing mode "{mode}"', f"use one of {', '.join(needed)}")
+    if mode == "triple" and period < 2:
+        raise ScriptError(f"triple smoothing needs a season of at least 2 rows, but it is {period}")
     count = max(scalars.cut(_number(tries)), 1) if any(map(math.isnan, given)) else 1
     require_memory(count * 200, f"{count} tries")
     candidates = np.where(np.isnan(given), np.random.default_rng(session.fresh_seed()).random((count, 3)), given)
-    series = [columns.converted_column(frame, j, "FP64") for j in range(frame.shape.cols)]
-    cells = [smoothed(column, mode, scalars.cut(_number(period)), candidates) for column in series]
+    series = np.reshape(
+        [columns.converted_column(frame, j, "FP64") for j in range(frame.shape.cols)], frame.shape[::-1]
+    )
+    if frame.shape.rows < needed[mode] or np.isnan(series[:, : needed[mode]]).any():
+        raise ScriptError(f"{mode} smoothing needs a number in each of the first {needed[mode]} rows")
+    (forecasts,) = scope.call(_SMOOTHER, [session.matrix(series.T), mode, period, session.matrix(candidates)], {})
+    assert isinstance(forecasts, Matrix)
+    cells = list(session.array(forecasts).T.astype(float, order="C"))
     return Frame(cells, ["FP64"] * len(cells), frame.names)
 
 

@@ -1,5 +1,8 @@
 """The quick ways to sort, count, scan, draw, raise and search agree with --eager, and that with plain NumPy."""
 
+import json
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,9 +13,12 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
 from dslc.base.errors import ScriptError
+from dslc.frames import tokens
 from dslc.frames.categories import categories
 from dslc.ops.powers import CONSTANT_POWERS
 from dslc.ops.sorting import stable_order
+from dslc.values import columns
+from dslc.values.frames import Frame
 from tests.running import Module
 
 SEEDS, PRECISIONS = st.integers(0, 10**6), st.sampled_from(["float64", "float32"])
@@ -204,3 +210,27 @@ def test_a_seeded_sample(seed, size, others):
 def test_seeded_poisson_counts(seed, mean, sparsity):
     counts = both(f'rand(rows=1002, cols=2, pdf="poisson", lambda={mean}, sparsity={sparsity}, seed={seed})')
     assert counts.mean() == pytest.approx(mean * sparsity, rel=0.2, abs=0.01)
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(1, 1), (2000, 1), (35_001, 1), (3003, 16), (1001, 64)])
+@pytest.mark.parametrize("pdf", ["uniform", "normal"])
+def test_a_narrow_random_matrix(rows, cols, pdf):
+    drawn = both(f'rand(rows={rows}, cols={cols}, min=2, max=5, pdf="{pdf}", seed=-7)', rtol=1e-11 * (pdf == "normal"))
+    assert len(np.unique(drawn)) == rows * cols
+
+
+@settings(max_examples=60)
+@given(st.lists(st.none() | st.text("ab \t\n\x0b\x1c\xa0é😀", max_size=9), max_size=6), st.integers(1, 4))
+def test_a_column_is_cut_into_words_as_each_of_its_texts_is(texts, limit):
+    frame = Frame([np.arange(len(texts)), columns.objects(texts)], ["INT64", "STRING"])
+    spec = "{algo: split, out: position, id_cols: [1], tokenize_col: 2, algo_params: {regex: %s}}"
+    with patch.object(tokens, "_is_long", lambda _: True):
+        bulk, plain = (tokens.tokenize(frame, spec % json.dumps(blanks), limit) for blanks in (r"\s+", r"(\s)+"))
+    assert (bulk.schema, [*map(list, bulk.columns)]) == (plain.schema, [*map(list, plain.columns)])
+
+
+def test_a_small_table_of_many_pairs():
+    rows, cols = np.random.default_rng(1).integers(1, 6, (2, 300_001, 1)).astype(float)
+    expected = np.histogram2d(rows[:, 0], cols[:, 0], 5)[0]
+    assert_array_equal(both("table(I, J)", I=rows, J=cols), expected)
+    assert_array_equal(both("table(I, 1, J, 4, 2)", I=rows, J=cols), np.c_[expected[:4] @ np.arange(1, 6), np.zeros(4)])

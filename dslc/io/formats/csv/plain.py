@@ -21,6 +21,7 @@ from dslc.values.columns import CellError
 from dslc.values.matrix import Array
 
 _MAX_COLUMNS = 1000  # beyond this, a chunk has too few rows to pay for setting up each column
+_BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")
 _NEWLINE = ord("\n")
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 
@@ -75,7 +76,7 @@ def _numbers_as_one_column(table: Table, content: bytes, parsing: Any) -> Array 
 
 def plain_columns(table: Table, chunk: Chunk) -> list[Array] | None:
     """The columns of a frame. But for doubles, only the distinct words of a column become Python objects."""
-    if table.width == 1:
+    if table.width == 1 and any(map((b"\n" + chunk.content).__contains__, _BLANK_LINES)):  # which is a missing cell
         return None
     schema = schema_for(table.settings, table.width)
     takes_doubles = not table.settings.default and _can_parse_numbers(table, chunk.content)
@@ -93,7 +94,7 @@ def plain_columns(table: Table, chunk: Chunk) -> list[Array] | None:
         words = list(map(str.strip, words)) if table.trims else words
         if type_ == "STRING" and 2 * len(words) < len(column):
             words = list(map(table.common_words.setdefault, words, words))
-        if not columns and any(map(table.may_start_odd_row, words)):
+        if not columns and (any(map(table.may_start_odd_row, words)) or (table.width == 1 and "" in words)):
             return None
         try:
             columns.append(table.frame_column(words, type_)[_values(column.indices, np.int32)])
