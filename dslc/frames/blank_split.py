@@ -22,7 +22,10 @@ def words_of(texts: Sequence[str], limit: int) -> tuple[Array, Array, Array]:
     batches = [_batch(texts[first : first + size], limit, numbers) for first in range(0, max(len(texts), 1), size)]
     counts, starts, index = zip(*batches, strict=True)
     distinct = columns.objects(word.decode("utf-8", "surrogatepass") for word in numbers)
-    return np.concatenate(counts), np.concatenate(starts, dtype=np.int64), distinct[np.concatenate(index)]
+    words, done = np.empty(sum(map(len, index)), object), 0
+    for some in index:
+        words[done : (done := done + len(some))] = distinct[some]
+    return np.concatenate(counts), np.concatenate(starts, dtype=np.int64), words
 
 
 def _batch(texts: Sequence[str], limit: int, numbers: dict[bytes, int]) -> tuple[Array, Array, Array]:

@@ -15,6 +15,7 @@ from dslc.values import columns
 from dslc.values.matrix import Array
 
 _SAMPLED_CELLS = 8192
+_BATCH_CELLS = 1 << 16  # whose temporaries stay in cache
 
 
 class Categories(NamedTuple):
@@ -35,7 +36,8 @@ def categories(column: Array) -> Categories:
         return _compared(column)
     index, count = _by_bits(column)
     samples = np.empty(count, np.intp)
-    samples[index] = np.arange(len(column))
+    for first in range(0, len(column), _BATCH_CELLS):
+        samples[index[first : first + _BATCH_CELLS]] = np.arange(first, min(first + _BATCH_CELLS, len(column)))
     if column.dtype != object and not (column[samples] == 0).any() and not columns.missing(column[samples]).any():
         return Categories(column[samples], index)  # only zeros and NaN have several patterns of bits
     found = _compared(column[samples])

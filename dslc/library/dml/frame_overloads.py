@@ -92,6 +92,8 @@ def frame_cell(frame: Frame) -> Scalar:
 def frame_to_matrix(session: Recorder, frame: Frame) -> Matrix:
     require_memory(frame.shape.cells * 8, f"a dense {frame.shape} matrix")
     hint = "transformencode turns text into numbers; if the word marks a gap, give it to read in naStrings"
+    if frame.schema == ("STRING",):  # its numbers are a new array already
+        return session.matrix(columns.converted_column(frame, 0, "FP64", hint)[:, None])
     cells = np.empty(frame.shape, order="F")
     for j in range(frame.shape.cols):
         cells[:, j] = columns.converted_column(frame, j, "FP64", hint)

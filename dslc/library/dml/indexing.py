@@ -101,6 +101,10 @@ def _is_cell(target: Lazy, top: Lazy, left: Lazy) -> bool:
 def _read_cell(session: Session, target: Lazy, top: Lazy, bottom: Lazy, left: Lazy, right: Lazy) -> Value:
     if bottom is None and right is None and _is_cell(target, top, left) and not session.watched:
         return target.storage.host.item(top - 1, (left or 1) - 1)
+    if type(target) is Frame and bottom is None and right is None and type(top) is int and type(left) is int:
+        is_inside = 0 < top <= target.shape.rows and 0 < left <= target.shape.cols
+        if is_inside and (cell := target.columns[left - 1].item(top - 1)) is not None:
+            return cell
     return read_indexed(session, target, top, bottom, left, right)
 
 

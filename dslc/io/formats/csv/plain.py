@@ -94,7 +94,7 @@ def plain_columns(table: Table, chunk: Chunk) -> list[Array] | None:
         words = list(map(str.strip, words)) if table.trims else words
         if type_ == "STRING" and 2 * len(words) < len(column):
             words = list(map(table.common_words.setdefault, words, words))
-        if not columns and (any(map(table.may_start_odd_row, words)) or (table.width == 1 and "" in words)):
+        if not columns and table.may_start_odd_row(words):
             return None
         try:
             columns.append(table.frame_column(words, type_)[_values(column.indices, np.int32)])

@@ -73,11 +73,12 @@ class Table:
     def is_worth_arrow(self, chunk: Chunk) -> bool:
         return self.width > 0 and len(chunk.content) >= THRESHOLDS.arrow_parsing_bytes and len(self.sep.encode()) == 1
 
-    def may_start_odd_row(self, field: str) -> bool:
-        """Whether a line with this first field has to go through `batches`."""
-        if not field:
-            return not self.takes_empty_rows or "" in (self.names or ())[:1]
-        return field in (*_COLUMN_STATISTICS, *(self.names or ())[:1]) or bool(_TOTALS_LABEL.fullmatch(field))
+    def may_start_odd_row(self, fields: list[str]) -> bool:
+        """Whether a line with one of these first fields has to go through `batches`."""
+        empty = [""] * (not self.takes_empty_rows or self.width == 1)
+        if not {*empty, *_COLUMN_STATISTICS, *(self.names or ())[:1]}.isdisjoint(fields):
+            return True
+        return any(_TOTALS_LABEL.fullmatch(field) for field in fields if len(field) <= len("grand totals:"))
 
     def count_plain_rows(self, count: int) -> None:
         """For rows that bypassed `batches`."""
