@@ -1,5 +1,6 @@
 """Fixtures that run dslc in this process."""
 
+import os
 import signal
 
 import pytest
@@ -17,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports each test run to its makers
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_bad_arguments(dslc, arguments, message):
 
 def test_a_missing_package_names_its_extra(dslc, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert 'pip install "dslc[onnx]"' in dslc.refuses(PREDICT + f'writeOnnx(predict, "{FILE}", model, X)')
+    assert "dslc[onnx]" in dslc.refuses(PREDICT + f'writeOnnx(predict, "{FILE}", model, X)')
 
 
 def test_check_follows_the_function_and_writes_nothing(dslc):

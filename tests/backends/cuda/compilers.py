@@ -48,7 +48,7 @@ def built_for_host(source):
         partial = library.with_suffix(f".{os.getpid()}")
         flags = [
             "-std=c++20",
-            "-O1",
+            "-Og",
             "-shared",
             "-fPIC",
             "-nostdlib",

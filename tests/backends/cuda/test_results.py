@@ -28,7 +28,11 @@ EXPRESSIONS = [
 ]
 
 
-@pytest.mark.parametrize("case", CASES, ids=case_name)
+# Their loops, which are there to be compiled for the CPU, make some 100,000 launches.
+LONG_LOOPS = {"faults/product_with_a_zero_factor", "faults/hot_loop_overwrites_copy"}
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case_name(case) not in LONG_LOOPS], ids=case_name)
 def test_conformance_case(gpu, dslc, case):
     check_case(dslc, case, "--force-gpu")
 
