@@ -86,8 +86,10 @@ class Calls:
         return bound
 
     def _inclusive_range(self, first: Symbol, last: Symbol) -> Turns:
-        code, first = self._code, self._bound(first)
-        start, stop = self._numbers.name(first), self._numbers.name(self._bound(last))
+        code, first, last = self._code, self._bound(first), self._bound(last)
+        if type(first) is type(last) is int:
+            return Turns(first, last + (way := 1 if first <= last else -1), way)
+        start, stop = self._numbers.name(first), self._numbers.name(last)
         step = code.select(code.integer("<=", start, stop), int, 1, -1)
         return Turns(first, Number(int, code.integer("+", stop, step)), Number(int, step))
 
@@ -123,12 +125,11 @@ class Calls:
         if not 0 <= span.get(None, 0) < size:
             raise Unsupported
         code, length = self._code, int(span.get(None, 0)) + 1
-        start = self._numbers.name(self._numbers.converted(first, int))
-        holds = code.within(start, 1, size - length + 1)
+        self._numbers.require_within(first := self._numbers.converted(first, int), 1, size - length + 1)
+        start = self._numbers.name(first)
         if last is not None:
             end = self._numbers.name(self._numbers.converted(last, int))
-            holds = code.all_of(holds, code.integer("==", end, code.integer("+", start, length - 1)))
-        self._numbers.require(holds)
+            self._numbers.require(code.integer("==", end, code.integer("+", start, length - 1)))
         return code.integer("-", start, 1), length
 
     def _varying_positions(self, first: Symbol, last: Symbol, size: int) -> tuple[str, Extent]:

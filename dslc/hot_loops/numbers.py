@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from dslc.backends.cpu.whole_loops.code import Code
+from dslc.hot_loops.strips import Strip
 from dslc.hot_loops.symbols import (
     MODEST,
     Form,
@@ -23,6 +25,7 @@ from dslc.values import scalars
 from dslc.values.scalars import EXACT_IN_A_DOUBLE
 
 _CHECKED = {cell.add: "+", cell.subtract: "-", cell.multiply: "*"}
+_MONOTONE = {*_CHECKED, cell.negate}  # in each operand
 _DIVISIONS = {cell.int_divide: "/", cell.modulus: "%"}
 _PICKS = {cell.minimum: "<", cell.maximum: ">"}
 _COMPARISONS = {
@@ -49,6 +52,34 @@ class Numbers:
         """`require` takes a truth value, without which the present statement goes to the interpreter."""
         self._code = code
         self.require = require
+        self._strip: Strip | None = None
+
+    @contextmanager
+    def within(self, strip: Strip | None) -> Iterator[None]:
+        """The code inside runs in every turn of the strip. With None, it need not."""
+        before, self._strip = self._strip, strip
+        try:
+            yield
+        finally:
+            self._strip = before
+
+    def _computed(self, compute: Callable[..., Symbol], operands: Sequence[Symbol], monotone: bool = True) -> Symbol:
+        """Its checks are made ahead of the strip if they can be. If it is monotone, they must pass on one interval."""
+        strip, require = self._strip, self.require
+        if strip is None:
+            return compute(*operands)
+        try:
+            self._strip, self.require = None, strip.require
+            with strip.ahead():
+                if all(map(strip.is_steady, operands)):
+                    strip.note_steady(result := compute(*operands))
+                    return result
+                ends = [compute(*each) for each in strip.at_both_ends(operands) if monotone]
+            self.require = self._code.assume if ends else require
+            strip.note_ends(result := compute(*operands), ends)
+            return result
+        finally:
+            self._strip, self.require = strip, require
 
     def name(self, symbol: Symbol, kind: type | None = None) -> str:
         """Its text in the code, as a double or a boolean if asked."""
@@ -66,6 +97,9 @@ class Numbers:
             return symbol
         if not isinstance(symbol, Number):
             return scalars.cut(float(symbol)) if kind is int else kind(symbol)
+        return self._computed(lambda number: self._converted(number, kind), [symbol], monotone=kind is not bool)
+
+    def _converted(self, symbol: Number, kind: type) -> Number:
         name = self._cut(symbol.name) if (symbol.kind, kind) == (float, int) else self.name(symbol, kind)
         number = Number(kind, name, [symbol], None if kind is bool else symbol.form)
         number.limit = MODEST
@@ -86,6 +120,9 @@ class Numbers:
 
     def apply(self, op: CellOp, operands: Sequence[Symbol]) -> Number:
         """A comparison gives 1.0 or 0.0, as it does in a cell."""
+        return self._computed(lambda *each: self._apply(op, each), operands, op in _MONOTONE)
+
+    def _apply(self, op: CellOp, operands: Sequence[Symbol]) -> Number:
         if all(kind_of(each) is int for each in operands):
             names = [self.name(each) for each in operands]
             if op in _COMPARISONS:
@@ -106,7 +143,10 @@ class Numbers:
 
     def require_exact(self, integer: Symbol) -> None:
         if isinstance(integer, Number) or abs(integer) > EXACT_IN_A_DOUBLE:
-            self.require(self._code.within(self.name(integer), -EXACT_IN_A_DOUBLE, EXACT_IN_A_DOUBLE))
+            self.require_within(integer, -EXACT_IN_A_DOUBLE, EXACT_IN_A_DOUBLE)
+
+    def require_within(self, integer: Symbol, lowest: int, highest: int) -> None:
+        self._computed(lambda each: self.require(self._code.within(self.name(each), lowest, highest)), [integer])
 
     def _on_doubles(self, op: CellOp, names: Sequence[str]) -> str:
         doubles = self._code.doubles

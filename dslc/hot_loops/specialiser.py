@@ -22,8 +22,8 @@ from dslc.hot_loops.matrices import Matrices
 from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.site import LoopSite, statement_work
 from dslc.hot_loops.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
+from dslc.hot_loops.strips import Strip
 from dslc.hot_loops.symbols import (
-    MODEST,
     Entries,
     Growing,
     Mixed,
@@ -36,6 +36,7 @@ from dslc.hot_loops.symbols import (
     demand_constants,
     is_matrix,
     is_number,
+    turn_number,
 )
 from dslc.ir.liveness import Liveness
 from dslc.ir.units import Binding, Routine
@@ -43,6 +44,8 @@ from dslc.library.builtin import Builtin
 from dslc.values.kinds import LIST, MATRIX, SCALAR, STRING, VALUE, Kind
 
 _MAX_STATEMENTS = 1500  # in the code; more would take too long to compile
+_FEW_TURNS = 8  # for which a strip would cost more than it saves
+_MAX_UNROLLED_LINES = 600
 _MAX_VISITS = 30_000  # which counts the attempts that were thrown away too
 
 Action: TypeAlias = Callable[[], bool]  # writes some code, and tells whether its end can be reached
@@ -50,6 +53,10 @@ Action: TypeAlias = Callable[[], bool]  # writes some code, and tells whether it
 
 class _TooLarge(Exception):
     """The loop as a whole is not worth compiling."""
+
+
+class _NewLayout(Exception):
+    """A turn leaves a variable with a layout that its start did not allow for."""
 
 
 def specialise(site: LoopSite, entry: Entry) -> Specialiser | None:
@@ -187,7 +194,9 @@ class Specialiser:
         for label, arm in zip(code.branch(truth), arms, strict=True):
             code.label(label)
             self._state.restore(before)
-            if arm():
+            with self._numbers.within(None):
+                is_reached = arm()
+            if is_reached:
                 code.jump(end := code.fresh_name())
                 paths[end] = self._state.variables
         if len(paths) < 2:
@@ -237,60 +246,113 @@ class Specialiser:
         key = (loop, *(frame.call for frame in self._state.frames))
         layouts = self._layouts.setdefault(key, {name: {} for name in sorted(carried)})
         widen(layouts, self._state.variables)
-        undo = self._checkpoint()
-        while not self._turn(loop, turns, layouts):
-            undo()
+        undo, work = self._checkpoint(), self._work
+        while True:
+            join = self._join()
+            join.make_homes(layouts, [self._state.variables])
+            join.move_in(self._state.variables)
+            try:
+                with self._numbers.within(None):
+                    if isinstance(loop, ir.For):
+                        self._for(loop, turns, join, layouts)
+                    else:
+                        self._while(loop, join, layouts)
+                break
+            except _NewLayout:
+                undo()
+        self._work = work
         self._state.forget(self._liveness.dead_after[loop])
         return True
 
-    def _turn(self, loop: ir.For | ir.While, turns: Symbol, layouts: Layouts) -> bool:
-        """Writes the loop. Fails if a turn leaves a variable with a layout that its start did not allow for."""
-        code, state = self.code, self._state
-        join, head = self._join(), code.fresh_name()
-        join.make_homes(layouts, [state.variables])
-        join.move_in(state.variables)
-        counter, work = code.slot(int), self._work
-        code.put(counter, self._numbers.name(turns.first) if turns else 0)
-        code.jump(head)
-        code.label(head)
-        state.variables.update(join.values())
+    def _meeting(self, join: Join) -> str:
+        """Starts a block that later turns come back to, and gives its label."""
+        self.code.jump(label := self.code.fresh_name())
+        self.code.label(label)
+        self._state.variables.update(join.values())
+        return label
 
-        if isinstance(loop, ir.For):
-            current = Number(int, code.get(counter))
-            current.limit = MODEST
-            following = Number(int, code.integer("+", current.name, self._numbers.name(turns.step)))
-            code.put(counter, following.name)
-            truth: bool | str = code.integer("!=", current.name, self._numbers.name(turns.end))
-        else:
-            with state.followed_by(Test(loop)):
-                if not self._block(loop.prelude):
-                    raise Unsupported
-                truth = self._truth(loop.condition)
+    def _while(self, loop: ir.While, join: Join, layouts: Layouts) -> None:
+        code, state, work = self.code, self._state, self._work
+        head = self._meeting(join)
+        with state.followed_by(Test(loop)):
+            if not self._block(loop.prelude):
+                raise Unsupported
+            truth = self._truth(loop.condition)
         body, end = code.branch(code.literal(truth) if isinstance(truth, bool) else truth)
         at_end = dict(state.variables)
         code.label(body)
-        if isinstance(loop, ir.For):
-            state.variables[turns_variable(loop)] = turns._replace(first=following)
-            state.variables[loop.variable] = current
-            if loop is self._site.loop and self._site.linker.session.progress:
-                code.publish_word(CURRENT_TURN_WORD, current.name)
-        with state.followed_by(LaterTurns(loop)):
+        self._body(loop, None)
+        self._end_turn(join, layouts, self._work - work + 1)
+        code.pause_if_due()
+        code.jump(head)
+        code.label(end)
+        state.restore(at_end)
+
+    def _for(self, loop: ir.For, turns: Turns, join: Join, layouts: Layouts) -> None:
+        code, state, name = self.code, self._state, self._numbers.name
+        code.put(counter := code.slot(int), name(turns.first))
+        head = self._meeting(join)
+        first, at_end, end = turn_number(code.get(counter)), dict(state.variables), code.fresh_name()
+        code.jump_if(code.integer("==", first.name, name(turns.end)), end)
+
+        def turn(current: Number, strip: Strip | None) -> tuple[str, int]:
+            """Gives the next turn, and the work of this one."""
+            work, following = self._work, self._begin_turn(loop, turns, current)
+            self._body(loop, strip)
+            if loop.until:
+                broke = name(state.variables.pop(loop.until.name), bool)
+                following = code.select(broke, int, name(turns.end), following)
+            code.put(counter, following)
+            self._end_turn(join, layouts, work := self._work - work + 1)
+            return following, work
+
+        has_few_turns = all(type(each) is int for each in turns) and len(range(*turns)) <= _FEW_TURNS
+        if has_few_turns:
+            lines = len(code.lines)
+            turn(first, None)
+            code.jump(head, unrolls=(len(code.lines) - lines) * len(range(*turns)) <= _MAX_UNROLLED_LINES)
+        else:
+            strip = Strip(code, first, name(turns.step), name(turns.end))
+            next_turn = self._meeting(join)
+            strip.note_ends(current := turn_number(code.get(counter)), [first, strip.last])
+            following, work = turn(current, strip)
+            limits = [strip.stop, name(turns.end)] if loop.until else [strip.stop]
+            code.jump_if(code.all_of(*(code.integer("!=", following, each) for each in limits)), next_turn)
+            code.pause_if_due()
+            code.jump(head)
+            strip.finish(work)
+            if strip.failure:
+                code.label(strip.failure)
+                state.restore(at_end)
+                self._begin_turn(loop, turns, first)
+                with state.followed_by(LaterTurns(loop)), state.followed_by(Rest(loop.body, 0)):
+                    self.boundary.leave(state.frames)
+        code.label(end)
+        if has_few_turns:
+            code.pause_if_due()
+        state.restore(at_end)
+
+    def _end_turn(self, join: Join, layouts: Layouts, work: int) -> None:
+        if widen(layouts, self._state.variables):
+            raise _NewLayout
+        join.move_in(self._state.variables)
+        self.code.count(work)
+
+    def _begin_turn(self, loop: ir.For, turns: Turns, current: Number) -> str:
+        """Gives the turn after it."""
+        following = Number(int, self.code.integer("+", current.name, self._numbers.name(turns.step)))
+        self._state.variables[turns_variable(loop)] = turns._replace(first=following)
+        self._state.variables[loop.variable] = current
+        if loop is self._site.loop and self._site.linker.session.progress:
+            self.code.publish_word(CURRENT_TURN_WORD, current.name)
+        return following.name
+
+    def _body(self, loop: ir.For | ir.While, strip: Strip | None) -> None:
+        with self._state.followed_by(LaterTurns(loop)), self._numbers.within(strip):
             if self._site.linker.pauses:
                 self._stop_if_asked()
             if not self._block(loop.body):
                 raise Unsupported
-        if isinstance(loop, ir.For) and loop.until:
-            broke = self._numbers.name(state.variables.pop(loop.until.name), bool)
-            code.put(counter, code.select(broke, int, self._numbers.name(turns.end), following.name))
-        if widen(layouts, state.variables):
-            return False
-        join.move_in(state.variables)
-        code.end_turn(self._work - work + 1)
-        code.jump(head)
-        code.label(end)
-        self._work = work
-        state.restore(at_end)
-        return True
 
     def _stop_if_asked(self) -> None:
         frames, lines = self._state.frames, len(self.code.lines)

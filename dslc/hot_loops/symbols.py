@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +16,7 @@ Form: TypeAlias = dict["Number | None", float]  # the weight of each term of a s
 
 
 MODEST = 2**60  # a few ints of this size can be added with no check for overflow
+_serials = itertools.count()
 
 
 class Unsupported(Exception):
@@ -35,11 +37,19 @@ class Number:
         numbers = [each for each in operands if isinstance(each, Number)]
         self.kind = kind
         self.name = name
+        self.serial = next(_serials)  # tells which of two was made first
         self.limit = 2**63  # of its size, if it is an int
         self.inputs: frozenset[int] = frozenset().union(*(each.inputs for each in numbers))  # unchanging ones behind it
         self.varies: bool = not numbers or any(each.varies for each in numbers)  # it depends on more than those
         # A guess, used only to find the size of a range of indices. The compiled code checks that size.
         self.form: Form = {self: 1} if form is None else form
+
+
+def turn_number(name: str) -> Number:
+    """A value of a loop's variable."""
+    number = Number(int, name)
+    number.limit = MODEST
+    return number
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ A value is named by its text in the IR. Most kernels skip the optimiser, so what
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeAlias
 
 Integer: TypeAlias = str | int  # a value, or a constant
@@ -29,7 +29,7 @@ _CONVERSIONS = {
     ("i64", "i1"): "icmp ne i64 {}, 0",
 }
 LIKELY = ", !prof !0"  # after a branch or a select whose test is nearly always true
-_MOSTLY_TRUE = '!0 = !{!"branch_weights", i32 10000, i32 1}'
+_HINTS = ['!0 = !{!"branch_weights", i32 10000, i32 1}', "!1 = distinct !{!1, !2}", '!2 = !{!"llvm.loop.unroll.full"}']
 
 
 def _type(kind: Kind) -> str:
@@ -88,7 +88,7 @@ class Function:
             declarations.pop(each._name, None)
             ending = "ret void" if each._result == "void" else ""
             lines += [each._header, "{", "entry:", *each._entry, *each.lines, ending, "}"]
-        return "\n".join([*declarations.values(), *lines, _MOSTLY_TRUE])
+        return "\n".join([*declarations.values(), *lines, *_HINTS])
 
     def fresh_name(self) -> str:
         self._names += 1
@@ -103,11 +103,16 @@ class Function:
         self.lines.append(instruction)
 
     @contextmanager
-    def on_entry(self) -> Iterator[None]:
+    def writing_to(self, lines: list[str]) -> Iterator[None]:
+        before, self.lines = self.lines, lines
+        try:
+            yield
+        finally:
+            self.lines = before
+
+    def on_entry(self) -> AbstractContextManager[None]:
         """The code inside, which must not branch, runs when the function starts."""
-        lines, self.lines = self.lines, self._entry
-        yield
-        self.lines = lines
+        return self.writing_to(self._entry)
 
     def call(self, result: Kind, function: str, *arguments: tuple[Kind, Integer], flags: str = "") -> str:
         """`function` is an address, or the @name of an intrinsic, a helper or a function of the C library."""
@@ -133,8 +138,13 @@ class Function:
     def label(self, name: str) -> None:
         self.lines.append(f"{name}:")
 
-    def jump(self, label: str) -> None:
-        self.do(f"br label %{label}")
+    def jump(self, label: str, unrolls: bool = False) -> None:
+        """`unrolls` asks the optimiser to write out every turn of the loop that this jump closes."""
+        self.do(f"br label %{label}{', !llvm.loop !1' * unrolls}")
+
+    def jump_if(self, truth: str, label: str) -> None:
+        self.do(f"br i1 {truth}, label %{label}, label %{(onward := self.fresh_name())}")
+        self.label(onward)
 
     def branch(self, truth: str, mostly_true: bool = False) -> tuple[str, str]:
         """Gives the labels of the two ways, which are yet to be placed."""
@@ -220,6 +230,12 @@ class Function:
 
     def greatest(self, left: Integer, right: Integer) -> str:
         return self.select(self.integer(">", left, right), int, left, right)
+
+    def magnitude(self, value: Integer) -> str:
+        return self.greatest(value, self.integer("-", 0, value))
+
+    def assume(self, truth: str) -> None:
+        self.call("void", "@llvm.assume", (bool, truth))
 
     def within(self, value: str, lowest: int, highest: int) -> str:
         return self.integer("u<=", self.integer("-", value, lowest), highest - lowest)

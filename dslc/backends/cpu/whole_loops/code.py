@@ -17,7 +17,7 @@ from dslc.backends.llvm.vectors import Vectors
 
 # STOP_DEPTH_WORD: loops up to this depth stop at their next turn. SHOWN_WORD: the exit that describes the variables.
 WORK_WORD, STOP_DEPTH_WORD, SHOWN_WORD, _ARENA_WORD, FIRST_FREE_WORD = range(signals.WORDS, signals.WORDS + 5)
-_WORK_BETWEEN_PAUSES = 1 << 18
+WORK_BETWEEN_PAUSES = 1 << 18
 
 
 class Extent(int):
@@ -47,7 +47,7 @@ class Code(Function):
         self.doubles = self.vectors(1, "double")
         self._work, self._next_check = self.slot(int), self.slot(int)
         self.put(self._work, 0)
-        self.put(self._next_check, _WORK_BETWEEN_PAUSES)
+        self.put(self._next_check, WORK_BETWEEN_PAUSES)
 
     def vectors(self, lanes: int, cell: str) -> Vectors:
         """A single number gets the C library's functions, as it does outside compiled code."""
@@ -57,12 +57,15 @@ class Code(Function):
         self.write_word(WORK_WORD, int, self.get(self._work))
         self.give(exit_number)
 
-    def end_turn(self, work: int) -> None:
-        """Count the work, and now and then pause, which is how Ctrl-C gets through."""
-        self.put(self._work, done := self.integer("+", self.get(self._work), work))
+    def count(self, work: int) -> None:
+        self.put(self._work, self.integer("+", self.get(self._work), work))
+
+    def pause_if_due(self) -> None:
+        """This is how Ctrl-C gets through."""
+        done = self.get(self._work)
         onward, check = self.branch(self.integer("<", done, self.get(self._next_check)), mostly_true=True)
         self.label(check)
-        self.put(self._next_check, self.integer("+", done, _WORK_BETWEEN_PAUSES))
+        self.put(self._next_check, self.integer("+", done, WORK_BETWEEN_PAUSES))
         with self.unless(signals.pause(self)):
             self.leave(-1)
         self.jump(onward)

@@ -1,0 +1,57 @@
+"""Checks that are made ahead of a strip of turns must stop a loop in the same turn as those made in each."""
+
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dslc.hot_loops import strips
+
+
+@pytest.fixture(autouse=True)
+def short_strips(monkeypatch):
+    monkeypatch.setattr(strips, "WORK_BETWEEN_PAUSES", 4096)
+
+
+def script(seed):
+    pick = Random(seed).choice
+
+    def index():
+        moving = pick(["i", "i", "2 * i", "i * half", "70 - i", "-i + 61", "i * k", "i + i", "as.integer(i / 3)", "k"])
+        return f"{moving} {pick(['', '+ k', '+ 1', '- 1', '+ half', '+ 20', '+ j'])}"
+
+    def statement():
+        return pick(
+            [
+                f"s = s + as.scalar(X[{index()}, 1])",
+                f"s = s + sum(X[{(start := index())}:{start} + 2, ])",
+                f"X[{index()}, 1] = s %% 7",
+                f"if (i > 9) s = s + as.scalar(X[i - 9, 1]) * ({index()})",
+                f"if ({index()} > {pick([30, 55, 90])}) {pick(['break', 'continue', 'print(s)'])}",
+                "s = s + (i * 230584300921369395 > 0)",
+                f"s = s + 17 %% (k - 2) + 5 %/% ({index()} + 3)",
+            ]
+        )
+
+    turns = pick(["1:n", "n:1", "2:60", "1:4", "seq(3, n, 4)", "seq(n, 2, -3)", "seq(n, 1, 1)", "j:n"])
+    return f"""
+        X = seq(1, {pick([60, 90, 200])}); s = 0; n = nrow(seq(1, {pick([1, 33, 59])}))
+        k = nrow(seq(1, {pick([1, 2, 3])})); half = k / 2
+        for (j in 1:{pick([2, 9])}) for (i in {turns}) {{ {"; ".join(statement() for _ in range(3))} }}
+        print(s + " " + sum(X))"""
+
+
+@settings(max_examples=50)
+@given(seed=st.integers(0, 2**32))
+def test_a_loop_in_strips_prints_and_fails_as_the_interpreter_does(loops, seed):
+    loops.agree(script(seed))
+
+
+def test_only_the_turn_that_fails_leaves_native_code(loops):
+    outcome = loops.agree("""
+        X = seq(1, 995); s = 0
+        for (i in 1:100) s = s + sum(X[i * 10 - 9:min(i * 10, 995), ])
+        print(s)""")
+    assert outcome.out == "495510.0\n"
+    assert loops.runs == [True]
