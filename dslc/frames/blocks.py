@@ -87,7 +87,7 @@ def _from_slots(blocks: Sequence[Block], rows: int) -> Any:
     slots = np.cumsum([0, *(1 if type(block) is Scattered else block.shape[1] for block in blocks)]).tolist()
     index = np.int32 if max(rows * slots[-1], sum(widths)) < 2**31 else np.int64
     require_memory(16 * rows * slots[-1], f"the encoded {rows}x{sum(widths)} matrix")
-    values, places = np.zeros((slots[-1], rows)).T, np.zeros((slots[-1], rows), index).T
+    values, places = np.zeros((rows, slots[-1])), np.zeros((rows, slots[-1]), index)
     for block, slot, left in zip(blocks, slots, np.cumsum([0, *widths]).tolist(), strict=False):
         if type(block) is Scattered:
             filled = slice(None) if len(block.rows) == rows else block.rows

@@ -143,7 +143,8 @@ def _text(path: Path) -> str:
     if path.is_dir():
         raise ScriptError("it is a folder")
     require_room_for_text(path)
-    return "".join(chunk.text() for chunk in chunks(path)).replace("\r\n", "\n").replace("\r", "\n")
+    text = "".join(chunk.text() for chunk in chunks(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _require_stated_size(found: Description, settings: Settings, options: Mapping[str, Any]) -> None:

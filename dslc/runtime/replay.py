@@ -51,6 +51,8 @@ def run_unplanned(work: Work, outputs: list[Hop], hops: list[Hop], inputs: dict[
             and (first.op is not matrix_input or first.origin in work.donated)
         ):
             result = in_place(host, *operands, *hop.params)
+        elif first.is_number and hop.shape.cells and CPU in hop.op.kernels:  # random numbers, which are slow to draw
+            result = hop.op.kernels[CPU](host, *operands, *hop.params)
         else:
             result = hop.op.kernel(np, *operands, *hop.params)
         return np.asarray(result, host.dtype, "F" if result.flags.f_contiguous else "C")

@@ -64,10 +64,8 @@ def bits(column: Array) -> Array:
 def missing(column: Array) -> Array:
     """Which cells are missing. Empty text counts, as files cannot tell it from no text."""
     if column.dtype == object:
-        gaps = ~column.astype(bool)
-        false = column[gaps]  # which 0 and FALSE are too
-        gaps[gaps] = np.equal(false, None) | (false == "")  # type: ignore[call-overload]
-        return gaps
+        addresses = bits(column)  # Python has only one empty string
+        return (addresses == id(None)) | (addresses == id(""))
     return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
 
 

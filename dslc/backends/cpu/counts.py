@@ -9,7 +9,7 @@ import numpy as np
 
 from dslc.backends.cpu.resources import Resources
 from dslc.backends.llvm.function import Function, Slot
-from dslc.backends.llvm.jit import kernel
+from dslc.backends.llvm.jit import kernel, optimised
 from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import poisson, random, sampling
 from dslc.ops.generators import INCREMENT, MULTIPLIER, JavaRandom, Well1024
@@ -32,6 +32,7 @@ def seeded_sample(host: Resources, seed: int, population: int, size: int, replac
     return sampling.shuffled(source, kept).reshape(size, 1)
 
 
+@optimised
 def _render_reservoir(cell: str) -> str:
     """Takes the generator's state, which it advances, the reservoir, its size, and a range of candidates."""
     f = Function(cell)
@@ -94,6 +95,7 @@ def _well_word(f: Function, state: str) -> str:
     return word
 
 
+@optimised
 def _render_counts(cell: str) -> str:
     """Knuth's method. Takes the generator's state, the product to stop at, the result, its length and the top count."""
     f = Function(cell)

@@ -1,6 +1,6 @@
-"""Random matrices, one block to a thread. Large ones are drawn by machine code.
+"""Random matrices, one block to a thread. Large or frequent ones are drawn by machine code.
 
-Its normal numbers may differ from NumPy's in the last place. So the size alone decides, and a call always repeats.
+Its normal numbers may differ from NumPy's in the last place. It makes those only for large ones, so a call repeats.
 """
 
 from __future__ import annotations
@@ -23,7 +23,9 @@ from dslc.values.matrix import Array, Shape
 _LANES = 8
 _STEP = 2 * _LANES  # numbers from one turn of the loop
 _MAX_NARROW_COLUMNS = 64
+_FEW_BLOCKS = 256  # whose seeds do not fill a batch
 _CELLS_PER_CALL = 1 << 15
+_SECONDS_PER_BLOCK, _SECONDS_PER_CELL = 4e-5, 2e-9  # that machine code saves
 
 
 @kernel_for(CPU, random.rand)
@@ -31,20 +33,25 @@ def rand(
     host: Resources, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:
     result = host.empty(shape)
-    if pdf in ("uniform", "normal") and shape.cells >= THRESHOLDS.min_compiled_random_cells:
+    is_large = shape.cells >= THRESHOLDS.min_compiled_random_cells
+    seconds = shape.rows / random.BLOCK_SIDE * _SECONDS_PER_BLOCK + shape.cells * _SECONDS_PER_CELL
+    if pdf in ("uniform", "normal") and (is_large or host.heat.family_is_hot("rand", seconds)):
         if sparsity >= 1 and shape.cols <= _MAX_NARROW_COLUMNS and result.flags.c_contiguous:
-            _fill_narrow(host, result, seed, low, high, pdf == "normal")
+            _fill_narrow(host, result, seed, low, high, pdf == "normal", is_large)
             return result
-        pdf = partial(_CompiledStream, pdf == "normal")
+        if is_large or pdf == "uniform":
+            pdf = partial(_CompiledStream, pdf == "normal")
     host.threads.map(
         lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
     )
     return result
 
 
-def _fill_narrow(host: Resources, result: Array, seed: int, low: float, high: float, is_normal: bool) -> None:
+def _fill_narrow(
+    host: Resources, result: Array, seed: int, low: float, high: float, is_normal: bool, is_large: bool
+) -> None:
     """Its blocks are small and lie one after the other, so one call draws many."""
-    draw, cells = kernel(_render, np.dtype(float), is_normal), result.reshape(-1)
+    draw, cells = kernel(_render, np.dtype(float), is_normal and is_large), result.reshape(-1)
     length = random.BLOCK_SIDE * result.shape[1]
     drawn, together = length + _STEP - length % _STEP, _CELLS_PER_CALL // length + 1  # a block drops its first number
     states = _lane_states(_block_seeds(seed, -(-len(cells) // length)))
@@ -52,6 +59,8 @@ def _fill_narrow(host: Resources, result: Array, seed: int, low: float, high: fl
     def fill(first: int) -> None:
         some, target = states[first : first + together], cells[first * length : (first + together) * length]
         draw(some, numbers := np.empty((len(some), drawn)), drawn, len(some))
+        if is_normal and not is_large:
+            random.box_muller(numbers, numbers)
         if (low, high) != (0, 1):
             numbers *= high - low
             numbers += low
@@ -62,7 +71,10 @@ def _fill_narrow(host: Resources, result: Array, seed: int, low: float, high: fl
 
 def _block_seeds(seed: int, count: int) -> Array:
     """As `random.blocks` gives them, but in bulk."""
-    batches, words = random.block_seeds(seed).batches(), [np.empty(0, np.uint32)]
+    source = random.block_seeds(seed)
+    if count < _FEW_BLOCKS:
+        return np.array([source.long() for _ in range(count)], np.uint64)
+    batches, words = source.batches(), [np.empty(0, np.uint32)]
     while sum(map(len, words)) < 2 * count:
         words.append(next(batches))
     halves = np.concatenate(words)[: 2 * count].astype(np.uint64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,27 @@ _LOOKS_PER_TASK = 250_000
 _MAX_LANES = 8  # statistics that one pass adds up
 _WALKERS = 8  # rows that descend side by side, as each waits for its next node
 
+
+class _Packed(NamedTuple):
+    codes: Array  # less 1
+    bins: int
+    is_exact: bool  # no fraction was cut off
+
+
 # A copy of each matrix of codes in one or two bytes to a cell, for as long as it lives. It never changes once it has
 # been an operand here.
-_packed: dict[int, tuple[Array, int]] = {}
+_packed: dict[int, _Packed] = {}
 
 
 def _packed_codes(codes: Array, bins: int) -> Array:
-    if id(codes) not in _packed or _packed[id(codes)][1] > bins:
+    if id(codes) not in _packed or _packed[id(codes)].bins > bins:
         trees.require_range(codes, 1, bins, "histograms: the codes")
         small = np.empty(codes.shape, np.uint8 if bins <= 256 else np.uint16)
-        _packed[id(codes)] = np.subtract(codes, 1, out=small, casting="unsafe"), bins
+        np.subtract(codes, 1, out=small, casting="unsafe")
+        is_exact = all((codes[rows] - 1 == small[rows]).all() for rows in pieces(len(codes), codes.size >> 15))
+        _packed[id(codes)] = _Packed(small, bins, is_exact)
         weakref.finalize(codes, _packed.pop, id(codes), None)
-    return _packed[id(codes)][0]
+    return _packed[id(codes)].codes
 
 
 @kernel_for(CPU, trees.histograms)
@@ -88,12 +98,16 @@ def descend(host: Resources, cells: Array, nodes: Array, starts: Array, ties_lef
     if not cells.size or not host.heat.family_is_hot("trees", looks * _SECONDS_PER_LOOK):
         return NotImplemented
     trees.check_descent(cells, nodes, starts)
+    shift, code_bits = 0, 0
+    if (packed := _packed.get(id(cells))) and packed.is_exact:  # these fit in the cache
+        cells = packed.codes
+        shift, code_bits = 1, 8 * cells.itemsize
     # A leaf leads to itself, by a comparison with NaN. So walkers need no test of their own.
     is_inner, table = nodes[:, 0] >= 1, np.empty((len(nodes), 3), np.int64)
     table[:, 0] = np.where(is_inner, nodes[:, 0].astype(np.int64) - 1, 0) * cells.strides[1]
-    table[:, 1] = np.where(is_inner, nodes[:, 1], np.nan).astype(float).view(np.int64)
+    table[:, 1] = np.where(is_inner, nodes[:, 1].astype(float) - shift, np.nan).view(np.int64)
     table[:, 2] = np.where(is_inner, nodes[:, 2] - 1, np.arange(len(nodes)))
-    result, walk = host.empty((len(cells), 1)), kernel(_render_descent, host.dtype, ties_left)
+    result, walk = host.empty((len(cells), 1)), kernel(_render_descent, host.dtype, ties_left, code_bits)
     host.threads.map(
         lambda rows: walk(cells[rows], table, starts[rows], result[rows], rows.stop - rows.start, cells.strides[0]),
         pieces(len(cells), looks // _LOOKS_PER_TASK),
@@ -102,7 +116,7 @@ def descend(host: Resources, cells: Array, nodes: Array, starts: Array, ties_lef
 
 
 @optimised
-def _render_descent(cell: str, ties_left: bool) -> str:
+def _render_descent(cell: str, ties_left: bool, code_bits: int) -> str:
     """A node is three words: the bytes before its feature in a row, its threshold as a double, and its left child."""
     f = Function(cell)
     one = Vectors(f, 1, "double")
@@ -117,7 +131,11 @@ def _render_descent(cell: str, ties_left: bool) -> str:
             go_on_if(f.integer("!=", reduce(partial(f.integer, "|"), ahead), 0))
             for walker, row in zip(walkers, rows, strict=True):
                 node = f.word_at(table, f.get(walker), 3)
-                value = one.cast(f.load(cell, f.past(f.past(cells, row, row_bytes), f.word(node, 0))), cell, "double")
+                place = f.past(f.past(cells, row, row_bytes), f.word(node, 0))
+                if code_bits:
+                    value = f.let(f"uitofp i{code_bits} {f.load(f'i{code_bits}', place)} to double")
+                else:
+                    value = one.cast(f.load(cell, place), cell, "double")
                 goes_right = one.emit(">" if ties_left else ">=", [value, f.word(node, 1, float)])
                 f.put(walker, f.integer("+", f.word(node, 2), f.convert(goes_right, bool, int)))
         for walker, row in zip(walkers, rows, strict=True):

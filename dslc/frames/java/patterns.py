@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -139,12 +139,21 @@ def _template(pattern: str, replacement: str) -> list[tuple[int | None, str]]:
     return list(map(piece, _REPLACEMENT_PART.finditer(replacement)))
 
 
+@lru_cache(256)
+def _substitution(pattern: str, replacement: str) -> Callable[..., str] | None:
+    """The package's own, where it is sure to agree with Java: no match is empty, and the replacement is plain text."""
+    may_be_empty = not pattern or re.search(r"[*?{|^$()]|\\[bBAzZGQ]", pattern.replace("[^", "["))
+    return None if may_be_empty or set(replacement) & set("$\\") else partial(compiled(pattern).sub, replacement)
+
+
 def replace(text: str, pattern: str, replacement: str, count: int = 0) -> str:
     if len(text) * len(replacement) >= strings.LONG_STRING:
         found = count or len(spans(text, pattern))
         strings.require_characters(
             len(text) * (1 + replacement.count("$")) + found * len(replacement), text, replacement
         )
+    if substitute := _substitution(pattern, replacement):
+        return substitute(text, count)
     template, pieces, done = _template(pattern, replacement), [], 0
     try:
         for match in islice(_found(text, pattern), count or None):

@@ -127,6 +127,16 @@ def test_descent(precision):
     assert leaves.T.tolist() == [[2, 2, 4, 4, 4, 5] * 3, [4, 5, 4, 5, 4, 5] * 3]
 
 
+@settings(max_examples=12)
+@given(SEEDS, PRECISIONS, st.sampled_from([5, 300]), st.sampled_from([0, 0.5]), st.booleans())
+def test_descent_on_codes_that_histograms_have_read(seed, precision, bins, fraction, ties_left):
+    rng = np.random.default_rng(seed)
+    C = rng.integers(1, bins, (40, 3)) + fraction
+    N = np.c_[[1, 2, 3, 0, 0, 0, 0], rng.integers(2, 2 * bins, 7) / 2, [2, 4, 6, 0, 0, 0, 0]]
+    counted = f"sum(histograms(C, C, matrix(1, 40, 1), matrix(1, 1, 1), {bins})) * 0"
+    both(f"{counted} + descend(X=C, nodes=N, ties_left={str(ties_left).upper()})", precision, C=C, N=N)
+
+
 @settings(max_examples=20)
 @given(SEEDS, st.integers(0, 120))
 def test_graphs(seed, count):
@@ -217,6 +227,13 @@ def test_seeded_poisson_counts(seed, mean, sparsity):
 def test_a_narrow_random_matrix(rows, cols, pdf):
     drawn = both(f'rand(rows={rows}, cols={cols}, min=2, max=5, pdf="{pdf}", seed=-7)', rtol=1e-11 * (pdf == "normal"))
     assert len(np.unique(drawn)) == rows * cols
+
+
+@settings(max_examples=20)
+@given(SEEDS, st.sampled_from([(3, 1), (5001, 1), (1500, 7), (30, 1100)]), st.sampled_from(["uniform", "normal"]))
+def test_a_small_random_matrix_has_the_same_bits_once_its_kernel_is_hot(thresholds, seed, shape, pdf):
+    thresholds(min_compiled_random_cells=10**9)
+    both(f'rand(rows={shape[0]}, cols={shape[1]}, min=-1, max=3, pdf="{pdf}", seed={seed})', rtol=0)
 
 
 @settings(max_examples=60)
