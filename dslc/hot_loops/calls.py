@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from dslc import ir
 from dslc.backends.cpu.whole_loops.code import Code, Extent
@@ -19,6 +19,7 @@ from dslc.hot_loops.symbols import (
     Unsupported,
     View,
     demand_constants,
+    form_of,
     is_number,
     kind_of,
     varies_in_size,
@@ -30,6 +31,11 @@ from dslc.ops import rounding
 from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
 
 _MAX_EXTENT = 16_384
+
+
+def _place(target: View, bounds: Sequence[Symbol]) -> Hashable:
+    """Likely to be equal for the same cells."""
+    return target.buffer, *(frozenset(form_of(each).items()) if is_number(each) else None for each in bounds)
 
 
 class Calls:
@@ -151,6 +157,8 @@ class Calls:
 
     def _read_indexed(self, target: Symbol, *bounds: Symbol) -> View:
         block = self._matrices.read_block(target, *self._area(target, bounds))
+        if (strip := self._numbers.strip) and block.shape == ONE_CELL and any(map(strip.moves, bounds)):
+            strip.cells_read.add(_place(target, bounds))
         return block._replace(absent_zeros=target.absent_zeros and block.shape != ONE_CELL)
 
     def _room_of(self, growing: Growing) -> View:
@@ -191,6 +199,17 @@ class Calls:
         result = self._matrices.new(shape)
         self._matrices.grids.copy(self._matrices.grid(result), self._block_of(growing, top, left, shape))
         return result
+
+    def write_cell_if(self, truth: str, variable: str, target: Symbol, value: Symbol, *bounds: Symbol) -> View:
+        """Otherwise the cell gets its own value again. That beats a branch only if the turn has read it anyway."""
+        strip = self._numbers.strip
+        if not (strip and isinstance(target, View) and _place(target, bounds) in strip.cells_read):
+            raise Unsupported
+        if self._state.is_shared(target.buffer, variable) or isinstance(value, Entries):
+            raise Unsupported
+        new, old = (self._cast(float, each) for each in (value, self._read_indexed(target, *bounds)))
+        picked = Number(float, self._code.select(truth, float, self._numbers.name(new), old.name))
+        return self.write_indexed(variable, target, picked, *bounds)
 
     def write_indexed(self, variable: str, target: Symbol, value: Symbol, *bounds: Symbol) -> View:
         top, left, area = self._area(target, bounds)

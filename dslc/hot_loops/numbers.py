@@ -52,24 +52,24 @@ class Numbers:
         """`require` takes a truth value, without which the present statement goes to the interpreter."""
         self._code = code
         self.require = require
-        self._strip: Strip | None = None
+        self.strip: Strip | None = None
 
     @contextmanager
     def within(self, strip: Strip | None) -> Iterator[None]:
         """The code inside runs in every turn of the strip. With None, it need not."""
-        before, self._strip = self._strip, strip
+        before, self.strip = self.strip, strip
         try:
             yield
         finally:
-            self._strip = before
+            self.strip = before
 
     def _computed(self, compute: Callable[..., Symbol], operands: Sequence[Symbol], monotone: bool = True) -> Symbol:
         """Its checks are made ahead of the strip if they can be. If it is monotone, they must pass on one interval."""
-        strip, require = self._strip, self.require
+        strip, require = self.strip, self.require
         if strip is None:
             return compute(*operands)
         try:
-            self._strip, self.require = None, strip.require
+            self.strip, self.require = None, strip.require
             with strip.ahead():
                 if all(map(strip.is_steady, operands)):
                     strip.note_steady(result := compute(*operands))
@@ -79,7 +79,7 @@ class Numbers:
             strip.note_ends(result := compute(*operands), ends)
             return result
         finally:
-            self._strip, self.require = strip, require
+            self.strip, self.require = strip, require
 
     def name(self, symbol: Symbol, kind: type | None = None) -> str:
         """Its text in the code, as a double or a boolean if asked."""

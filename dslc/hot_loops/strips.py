@@ -7,7 +7,7 @@ that fails goes to the interpreter.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from dslc.backends.cpu.whole_loops.code import WORK_BETWEEN_PAUSES, Code
@@ -29,6 +29,7 @@ class Strip:
             self.last = turn_number(code.integer("-", self.stop, step))
         self._steady: set[Number] = set()  # besides those that are older than the strip
         self._ends: dict[Number, Sequence[Symbol]] = {}
+        self.cells_read: set[Hashable] = set()  # by every turn, each turn another
 
     @contextmanager
     def ahead(self) -> Iterator[None]:
@@ -49,6 +50,9 @@ class Strip:
 
     def note_ends(self, symbol: Symbol, ends: Sequence[Symbol]) -> None:
         self._ends[symbol] = ends
+
+    def moves(self, symbol: Symbol) -> bool:
+        return isinstance(symbol, Number) and bool(self._ends.get(symbol))
 
     def at_both_ends(self, operands: Sequence[Symbol]) -> list[list[Symbol]]:
         """The operands in the first and the last turn, if just one of them moves, and one way. Otherwise nothing."""
