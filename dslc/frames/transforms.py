@@ -56,8 +56,8 @@ def _parsed(frame: Frame, spec: TransformSpec) -> Iterator[tuple[ColumnPlan, Arr
         yield plan, numbers, "FP64"
 
 
-def encode(frame: Frame, spec: TransformSpec, call: Caller, on_threads: Callable[..., Any]) -> tuple[Any, Frame]:
-    """The matrix, dense or sparse, and the meta frame. `on_threads` is a `map` that may use several."""
+def encode(frame: Frame, spec: TransformSpec, call: Caller, on_threads: blocks.Mapper) -> tuple[Any, Frame]:
+    """The matrix, dense or sparse, and the meta frame."""
 
     def learn(parsed: tuple[ColumnPlan, Array, str]) -> tuple[Coder, Block, float | None]:
         plan, column, type_ = parsed
@@ -72,7 +72,7 @@ def encode(frame: Frame, spec: TransformSpec, call: Caller, on_threads: Callable
         entries.append(coder.entries() + ([] if fill is None else [fill_entry(fill)]))
         if plan.omit:
             gaps.append(columns.missing(column))
-    return _matrix(encoded, gaps, frame.shape.rows), meta_frame(entries, frame.names)
+    return _matrix(encoded, gaps, frame.shape.rows, on_threads), meta_frame(entries, frame.names)
 
 
 def _goes_by_position(frame: Frame, meta: Frame, counts_columns: bool) -> bool:
@@ -180,9 +180,9 @@ def _finished(coder: Coder, block: Block, rows: int, call: Caller) -> Block:
     return result
 
 
-def _matrix(encoded: Sequence[Block], gaps: Sequence[Array], rows: int) -> Any:
+def _matrix(encoded: Sequence[Block], gaps: Sequence[Array], rows: int, on_threads: blocks.Mapper = map) -> Any:
     """The blocks side by side, without the rows that any mask in `gaps` picks."""
-    matrix = blocks.assembled(encoded, rows)
+    matrix = blocks.assembled(encoded, rows, on_threads)
     return matrix[np.flatnonzero(~np.any(gaps, axis=0))] if gaps else matrix
 
 

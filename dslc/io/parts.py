@@ -112,7 +112,7 @@ class Chunk(NamedTuple):
         return self.text().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
 
 
-def chunks(path: Path) -> Iterator[Chunk]:
+def chunks(path: Path, scale: int = 1) -> Iterator[Chunk]:
     """The text of all parts. The first chunk is short, for callers that only want to see how the data starts."""
     size = THRESHOLDS.first_text_chunk_bytes
     for part in part_files(path):
@@ -122,7 +122,7 @@ def chunks(path: Path) -> Iterator[Chunk]:
                 content += stream.readline()
                 yield Chunk(content, start)
                 line_ends = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))  # faster than bytes.count
-                start, size = start.after(int(line_ends)), THRESHOLDS.text_chunk_bytes
+                start, size = start.after(int(line_ends)), scale * THRESHOLDS.text_chunk_bytes
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[Line, str]]:

@@ -20,12 +20,13 @@ from dslc.values.frames import Frame, default_names
 from dslc.values.matrix import Array
 
 _BATCH_CELLS = 1 << 17
+_CHUNK_SCALE = 2  # as each chunk's distinct words become Python objects again
 _ODD_START = re.compile(r"\n[^\w\n]")  # of a word, or its end in the reversed text
 
 
 def read(path: Path, settings: Settings) -> Frame:
     table = Table(settings, formulas.has_guards(path))
-    pieces = list(_pieces(table, chunks(path)))
+    pieces = list(_pieces(table, chunks(path, _CHUNK_SCALE)))
     table.finish()
     width = table.width or settings.cols or 0
     names = [name or default for name, default in zip(table.names or (), default_names(width), strict=False)]
