@@ -20,6 +20,9 @@ from dslc.values.matrix import Array
 _SECONDS_PER_LOOK = 2e-8  # that NumPy takes for one cell of the features
 _LOOKS_PER_TASK = 250_000
 _MAX_LANES = 8  # statistics that one pass adds up
+_TOGETHER = 5  # histograms that one pass over a group's rows fills, which stay in first-level cache
+_BAND_ROWS = 16_384  # which stay in second-level cache while each group picks its own
+_AHEAD = 24  # rows that are fetched before their turn
 _WALKERS = 8  # rows that descend side by side, as each waits for its next node
 
 
@@ -54,13 +57,20 @@ def histograms(host: Resources, codes: Array, values: Array, groups: Array, colu
     packed, offsets = _packed_codes(codes, bins), columns.astype(np.int64, order="C") - 1
     result = host.empty((count, values.shape[1], width, bins))
 
+    members, bands = np.empty(len(codes) + _AHEAD, np.int64), pieces(len(codes), -(-len(codes) // _BAND_ROWS))
+    starts = np.zeros((len(bands), count + 3), np.int64)
+    for rows, own in zip(bands, starts, strict=True):
+        kernel(_render_members, host.dtype)(groups[rows], members[rows], own, rows.stop - rows.start, count)
+
     def fill(part: slice) -> None:
         chosen = np.ascontiguousarray(offsets[:, part])
         for first in range(0, values.shape[1], _MAX_LANES):
             some = values[:, first : first + _MAX_LANES]
             sums = np.zeros((*chosen.shape, bins, 1 << (some.shape[1] - 1).bit_length()))
             add = kernel(_render_sums, host.dtype, 8 * packed.itemsize, some.shape[1], sums.shape[-1])
-            add(packed, some, groups, chosen, sums, *packed.shape, *some.strides, chosen.shape[1], bins)
+            sizes = packed.shape[1], *some.strides, *chosen.shape, bins
+            for rows, own in zip(bands, starts, strict=True):
+                add(packed[rows], some[rows], members[rows], own[1:], chosen, sums, *sizes)
             result[:, first : first + _MAX_LANES, part] = sums[..., : some.shape[1]].transpose(0, 3, 1, 2)
 
     host.threads.map(fill, pieces(width, min(looks // _LOOKS_PER_TASK, host.threads.count)))
@@ -71,24 +81,57 @@ def _whole(f: Function, address: str) -> str:
     return f.convert(Vectors(f, 1).cast(f.load(f.cell, address), f.cell, "double"), float, int)
 
 
+def _render_members(cell: str) -> str:
+    """A counting sort of the rows by group. It leaves the start of group g in word g of the starts, from group 1 on."""
+    f = Function(cell)
+    (groups, members, starts), (rows, count) = f.arguments(3, "ptr"), f.arguments(2)
+
+    def take_one(row: str, shift: int) -> str:
+        counter = f.word_at(starts, f.integer("+", _whole(f, f.at(groups, row)), shift))
+        f.store(int, f.integer("+", before := f.load(int, counter), 1), counter)
+        return before
+
+    with f.loop(rows) as row:
+        take_one(row, 2)
+    with f.loop(count) as group:
+        below, own = (f.word_at(starts, f.integer("+", group, shift)) for shift in (2, 3))
+        f.store(int, f.integer("+", f.load(int, below), f.load(int, own)), own)
+    with f.loop(rows) as row:
+        f.store(int, row, f.word_at(members, take_one(row, 1)))
+    return f.text()
+
+
 @optimised
 def _render_sums(cell: str, code_bits: int, statistics: int, lanes: int) -> str:
     """The sums are doubles, by group, column, bin and statistic."""
     f, code_type = Function(cell), f"i{code_bits}"
     given, doubles = Vectors(f, lanes), Vectors(f, lanes, "double")
-    codes, values, groups, chosen, sums = f.arguments(5, "ptr")
-    rows, row_length, row_bytes, column_bytes, width, bins = f.arguments(6)
+    codes, values, members, starts, chosen, sums = f.arguments(6, "ptr")
+    row_length, row_bytes, column_bytes, count, width, bins = f.arguments(6)
     histogram_cells = f.integer("*", bins, lanes)
-    with f.loop(rows) as row, f.when(f.integer(">", group := _whole(f, f.at(groups, row)), 0)):
-        first, own = f.integer("*", f.integer("-", group, 1), width), f.past(values, row, row_bytes)
-        places = [f.past(own, min(lane, statistics - 1), column_bytes) for lane in range(lanes)]
-        amounts = given.cast(given.gather(places) if lanes > 1 else given.load(own), cell, "double")
-        own_codes = f.at(codes, row, row_length, code_type)
-        with f.loop(f.integer("+", first, width), start=first) as histogram:
-            code = f.load(code_type, f.at(own_codes, f.word(chosen, histogram), kind=code_type))
-            start = f.at(sums, histogram, histogram_cells, "double")
-            place = f.at(start, f.let(f"zext {code_type} {code} to i64"), lanes, "double")
-            doubles.store(doubles.emit("+", [doubles.load(place), amounts]), place)
+
+    def add(group: str, first: str, together: int) -> None:
+        histograms = [f.index(group, width, f.integer("+", first, each)) for each in range(together)]
+        columns = [f.at(codes, f.word(chosen, each), kind=code_type) for each in histograms]
+        targets = [f.at(sums, each, histogram_cells, "double") for each in histograms]
+        start, stop = f.words(f.word_at(starts, group), 2)
+        with f.loop(stop, start=start) as member:
+            coming = f.word(members, f.integer("+", member, _AHEAD))
+            f.prefetch(f.past(values, coming, row_bytes))
+            f.prefetch(f.at(codes, coming, row_length, code_type))
+            own = f.past(values, row := f.word(members, member), row_bytes)
+            places = [f.past(own, min(lane, statistics - 1), column_bytes) for lane in range(lanes)]
+            amounts = given.cast(given.gather(places) if lanes > 1 else given.load(own), cell, "double")
+            for column, target in zip(columns, targets, strict=True):
+                code = f.load(code_type, f.at(column, row, row_length, code_type))
+                place = f.at(target, f.let(f"zext {code_type} {code} to i64"), lanes, "double")
+                doubles.store(doubles.emit("+", [doubles.load(place), amounts]), place)
+
+    with f.loop(count) as group:
+        first = "0"
+        for together in range(_TOGETHER, 0, -1):
+            with f.loop(width, start=first, step=together) as first:
+                add(group, first, together)
     return f.text()
 
 

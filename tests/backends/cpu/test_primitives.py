@@ -110,13 +110,14 @@ def test_top_k(seed, precision, width, k):
 
 @settings(max_examples=20)
 @given(SEEDS, PRECISIONS, st.sampled_from([1, 3, 11]), st.sampled_from([4, 300]))
-def test_histograms(seed, precision, statistics, bins):
+def test_histograms(monkeypatch, seed, precision, statistics, bins):
+    monkeypatch.setattr("dslc.backends.cpu.trees._BAND_ROWS", 40)
     rng = np.random.default_rng(seed)
     C, V = rng.integers(1, bins + 1, (90, 5)), np.asfortranarray(rng.normal(size=(90, statistics)))
-    g, P = rng.integers(4, size=(90, 1)), rng.integers(1, 6, (3, 2))
+    g, P = rng.integers(4, size=(90, 1)), rng.integers(1, 6, (3, 7))
     H = both(f"histograms(C, V, g, P, {bins})", precision, 1e-6, C=C * 1.0, V=V, g=g * 1.0, P=P * 1.0)
     expected = V[(g[:, 0] == 2) & (C[:, P[1, 1] - 1] == C[0, P[1, 1] - 1])].sum(axis=0)
-    assert_allclose(H.reshape(3, statistics, 2, bins)[1, :, 1, C[0, P[1, 1] - 1] - 1], expected, atol=1e-5)
+    assert_allclose(H.reshape(3, statistics, 7, bins)[1, :, 1, C[0, P[1, 1] - 1] - 1], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
