@@ -15,7 +15,7 @@ from dslc.values.matrix import Array
 
 _SECONDS_PER_EDGE = 1e-7  # that SciPy takes
 _EDGES_PER_CALL = 1 << 22  # so that Ctrl-C gets through
-_AHEAD = 16  # edges, whose ends are fetched before their turn
+_AHEAD = (48, 32, 16)  # edges before their turn at which the ends are fetched, their parents, and their grandparents
 
 
 @kernel_for(CPU, graphs.largest_linked)
@@ -50,9 +50,12 @@ def _render_union(cell: str) -> str:
         return f.convert(Vectors(f, 1).cast(number, cell, "double"), float, int)
 
     with f.loop(count) as edge:
-        coming = f.least(f.integer("+", edge, _AHEAD), f.integer("-", count, 1))
         for end, climber in enumerate(climbers):
-            f.prefetch(f.at(parents, end_of(coming, end), kind="i32"), cache=1)
+            for generation, distance in enumerate(_AHEAD):
+                ancestor = end_of(f.least(f.integer("+", edge, distance), f.integer("-", count, 1)), end)
+                for _ in range(generation):
+                    ancestor = _parent(f, parents, ancestor)
+                f.prefetch(f.at(parents, ancestor, kind="i32"), cache=1)
             f.put(climber, end_of(edge, end))
         with f.repeat() as go_on_if:
             vertices = [f.get(each) for each in climbers]
