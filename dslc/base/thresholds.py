@@ -29,6 +29,7 @@ class Thresholds:
     first_compile_factor: int = 4  # times the work, as the first kernel also has to load the compiler
     max_tallied_kernels: int = 10_000  # whose work is counted at one time
 
+    substituted_rows: int = 96  # of a triangular system that are solved at a time
     min_compiled_draws: int = 200_000  # of a seeded sample or of Poisson counts
     min_compiled_random_cells: int = 1 << 21  # in one call of rand
     min_sorted_part: int = 100_000  # numbers, worth handing to another thread

@@ -283,9 +283,9 @@ class ControlFlow(ABC):
         body, end = code.branch(code.literal(truth) if isinstance(truth, bool) else truth)
         at_end = dict(state.variables)
         code.label(body)
+        code.pause_if_due()  # not before the test, which LLVM can often decide from the branch that was taken
         self._body(loop, None)
         self._end_turn(join, layouts, self._work - work + 1)
-        code.pause_if_due()
         code.jump(head)
         code.label(end)
         state.restore(at_end)

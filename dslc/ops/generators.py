@@ -17,14 +17,19 @@ _WELL_WORDS, _WELL_LANE, _WELL_MAX_LANES = 32, 512, 1024
 
 
 @cache
-def _jumps() -> tuple[Array, Array]:
-    """After k + 1 steps the state is `factors[k % 2, k // 2] * state + offsets[k % 2, k // 2]`.
+def _single_jumps() -> tuple[Array, Array]:
+    """After k + 1 steps the state is `factors[k] * state + offsets[k]`.
 
     Offsets and states are kept in the top 48 of 64 bits, where overflow takes the modulus.
     """
     factors = np.multiply.accumulate(np.full(2 * _BATCH, MULTIPLIER, np.uint64))
-    offsets = (np.cumsum(factors) - factors + np.uint64(1)) * np.uint64(INCREMENT << 16)
-    return factors.reshape(-1, 2).T.copy(), offsets.reshape(-1, 2).T.copy()
+    return factors, (np.cumsum(factors) - factors + np.uint64(1)) * np.uint64(INCREMENT << 16)
+
+
+@cache
+def _jumps() -> list[Array]:
+    """The same at [k % 2, k // 2], since a double takes two steps."""
+    return [each.reshape(-1, 2).T.copy() for each in _single_jumps()]
 
 
 class JavaRandom:
@@ -39,13 +44,15 @@ class JavaRandom:
 
     def words(self, count: int) -> Array:
         """`count` calls of `bits(32)`."""
-        factors, offsets = (each.T[: (count + 1) // 2].ravel() for each in _jumps())
+        factors, offsets = _single_jumps()
         result = np.empty(count, np.uint32)
         for start in range(0, count, 2 * _BATCH):
             size = min(2 * _BATCH, count - start)
-            states = factors[:size] * np.uint64(self.state << 16) + offsets[:size]
+            states = factors[:size] * np.uint64(self.state << 16)
+            states += offsets[:size]
             self.state = int(states[-1]) >> 16
-            result[start : start + size] = states >> 32
+            states >>= 32
+            result[start : start + size] = states
         return result
 
     def doubles(self, count: int) -> Array:

@@ -126,10 +126,11 @@ def shuffled(source: JavaRandom, kept: Array) -> Array:
 def _with_replacement(seed: int, population: int, size: int) -> Array:
     source, picks, done = JavaRandom(seed), np.empty(size, np.int64), 0
     while done < size:
-        halves = source.words(2 * min(size - done, 4 * _BATCH)).view(np.int32).astype(np.int64)
-        draws = ((halves[::2] << 32) + halves[1::2]) & (2**63 - 1)
-        values = draws % population
-        fair = values[draws - values <= 2**63 - population]
+        halves = source.words(2 * min(size - done, _BATCH)).view(np.int32)
+        draws = (halves[::2].astype(np.int64) << 32) + halves[1::2]
+        draws &= 2**63 - 1
+        multiples = draws // population * population  # NumPy divides in vectors, but takes no remainder so
+        fair = (draws - multiples)[multiples <= 2**63 - population]
         picks[done : (done := done + len(fair))] = fair + 1
     return picks
 

@@ -43,6 +43,13 @@ def _is_singular(xp: Array, cells: Array, inverted: Array) -> bool:
     return reach > 0.1 or abs(float(gains.sum(dtype="float64")) - len(cells)) > 0.5
 
 
+def is_suspect(xp: Array, coefficients: Array, right_sides: Array, solution: Array) -> bool:
+    """Whether it is far larger than its right side, as one that only rounding made is. Then the inverse must tell."""
+    sizes = xp.maximum(coefficients.max(axis=1, keepdims=True), -coefficients.min(axis=1, keepdims=True))
+    expected = (xp.abs(right_sides) / sizes).max(axis=0)
+    return bool((xp.abs(solution) * float(np.finfo(solution.dtype).eps) ** 0.5 > expected).any())
+
+
 @op(portable=True)
 @workspace(1)
 def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
@@ -54,12 +61,8 @@ def solve(xp: Array, coefficients: Array, right_sides: Array) -> Array:
 def regular_solution(xp: Array, coefficients: Array, right_sides: Array) -> Array:
     """As `solve`, but it fails where rounding would pass for a solution of a singular system that has none."""
     solution = xp.linalg.solve(coefficients, right_sides)
-    if solution.size:
-        # Such a solution is far larger than its right side, and only then is the inverse worth its cost.
-        sizes = xp.maximum(coefficients.max(axis=1, keepdims=True), -coefficients.min(axis=1, keepdims=True))
-        expected = (xp.abs(right_sides) / sizes).max(axis=0)
-        if bool((xp.abs(solution) * float(np.finfo(solution.dtype).eps) ** 0.5 > expected).any()):
-            inverse.kernel(xp, coefficients)
+    if solution.size and is_suspect(xp, coefficients, right_sides, solution):
+        inverse.kernel(xp, coefficients)
     return solution
 
 

@@ -24,6 +24,7 @@ _MAX_DEPTH = 16  # of lists in lists
 _MAX_ENTRIES = 100_000  # in all memos of one function
 # A miss costs one credit, and a function without any is left alone from then on.
 _CREDITS, _CREDITS_PER_HIT, _CREDITS_PER_FAILURE = 400, 4, 50
+_ITEMS_PER_CREDIT = 64  # of a key that was made in vain, as for a growing list of numbers
 _PLAIN = (int, bool, str, type(None))
 
 
@@ -88,7 +89,7 @@ class CallMemos:
         try:
             _describe(arguments, items, positions, 0)
         except _Unfit:
-            self.credits -= 1
+            self.credits -= 1 + len(items) // _ITEMS_PER_CREDIT
             return None
         if memo := self._memos.get(key := tuple(items)):
             self.credits = min(self.credits + _CREDITS_PER_HIT, _CREDITS)
@@ -96,6 +97,7 @@ class CallMemos:
         self.credits -= 1
         was_watched = session.watched
         if not (was_watched or any(_is_recorded(each, session) for each in positions)):
+            self.credits -= len(items) // _ITEMS_PER_CREDIT
             return None
         session.watched, session.repeats = True, self._was_broken or (was_watched and session.repeats)
         session.effects += not was_watched  # so that a watch around this one, which has ended, stays so

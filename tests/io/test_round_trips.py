@@ -13,9 +13,11 @@ from scipy import sparse
 from dslc.io import numerals
 from dslc.io.bands import Banded
 from dslc.io.data import description_of
-from dslc.io.settings import FORMATS
+from dslc.io.formats.csv import frames as csv_frames
+from dslc.io.settings import FORMATS, Settings
 from dslc.io.store import describe, load, save
 from dslc.values import columns
+from dslc.values.columns import objects
 from dslc.values.frames import DTYPES, Frame
 from dslc.values.lists import ListValue
 from dslc.values.matrix import Shape
@@ -166,3 +168,16 @@ def test_a_partitioned_matrix_of_very_many_blocks(as_sparse):
     banded = Banded(Shape(*cells.shape), lambda rows: stored[rows.start : rows.stop], 7, whole=None)
     save(banded, "x.bin", {"rows_in_block": 1})
     assert plain(load("x.bin", {})) == plain(cells)
+
+
+@pytest.mark.parametrize("sep", [",", ".", "¦"])
+def test_a_frame_is_written_the_same_by_arrow(tmp_path, thresholds, sep):
+    numbers = np.array([1.5, -0.0, np.nan, np.inf, 3.0, 1e-9, 12345678.0])
+    texts = objects(["a", None, "=1+1", 'say "hi"', " é", "x,y\nz", ""])
+    parts = [numbers, texts, np.arange(7) * -(2**60), objects([1, None] * 3 + [2]), numbers > 2, numbers.astype("f4")]
+    frame = Frame(parts, ["FP64", "STRING", "INT64", "INT32", "BOOLEAN", "FP32"])
+    for name, least in (("plain", 10**9), ("arrow", 0)):
+        thresholds(arrow_formatting_numbers=least)
+        csv_frames.write(frame, tmp_path / name, Settings(sep=sep, header=True))
+    assert (tmp_path / "arrow").read_bytes() == (tmp_path / "plain").read_bytes()
+    assert b"1.0E-9" in (tmp_path / "arrow").read_bytes()

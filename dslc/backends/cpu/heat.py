@@ -33,6 +33,7 @@ class Heat:
         self._tallies: dict[Hashable, Tally] = {}
         self.flushes = 0
         self._total_work = 0
+        self._cold_cases: set[Hashable] = set()
         self._families: defaultdict[str, Tally] = defaultdict(Tally)
 
     def tally_of(self, kernel: Hashable) -> Tally:
@@ -53,8 +54,13 @@ class Heat:
         pays = tally.work >= hot * kernels and self._total_work >= hot * THRESHOLDS.first_compile_factor
         return pays or self._always_hot
 
-    def family_is_hot(self, family: str, seconds: float) -> bool:
-        """The same for a family of hand-written kernels, by its estimated time in NumPy."""
+    def family_is_hot(self, family: str, seconds: float, case: Hashable = None) -> bool:
+        """The same for a family of hand-written kernels, by its estimated time in NumPy.
+
+        A `case` that was cold once stays so, for a result that must repeat to the last digit.
+        """
         self.count(tally := self._families[family], int(seconds * 1e9))
-        least = THRESHOLDS.hot_family_seconds * 1e9
-        return min(tally.work, self._total_work) >= least or self._always_hot
+        is_hot = min(tally.work, self._total_work) >= THRESHOLDS.hot_family_seconds * 1e9
+        if case is not None and not is_hot:
+            self._cold_cases.add(case)
+        return (is_hot and case not in self._cold_cases) or self._always_hot

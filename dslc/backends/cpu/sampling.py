@@ -1,6 +1,6 @@
 """Random matrices, one block to a thread. Large or frequent ones are drawn by machine code.
 
-Its normal numbers may differ from NumPy's in the last place. It makes those only for large ones, so a call repeats.
+Its normal numbers may differ from NumPy's in the last place. So a seed stays with its first kernel, and repeats.
 """
 
 from __future__ import annotations
@@ -25,7 +25,8 @@ _STEP = 2 * _LANES  # numbers from one turn of the loop
 _MAX_NARROW_COLUMNS = 64
 _FEW_BLOCKS = 256  # whose seeds do not fill a batch
 _CELLS_PER_CALL = 1 << 15
-_SECONDS_PER_BLOCK, _SECONDS_PER_CELL = 4e-5, 2e-9  # that machine code saves
+_SECONDS_PER_BLOCK = 4e-5  # that machine code saves
+_SECONDS_PER_CELL: dict[object, float] = {"uniform": 2e-9, "normal": 15e-9}
 
 
 @kernel_for(CPU, random.rand)
@@ -33,25 +34,25 @@ def rand(
     host: Resources, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:
     result = host.empty(shape)
-    is_large = shape.cells >= THRESHOLDS.min_compiled_random_cells
-    seconds = shape.rows / random.BLOCK_SIDE * _SECONDS_PER_BLOCK + shape.cells * _SECONDS_PER_CELL
-    if pdf in ("uniform", "normal") and (is_large or host.heat.family_is_hot("rand", seconds)):
+    seconds = shape.rows / random.BLOCK_SIDE * _SECONDS_PER_BLOCK + shape.cells * _SECONDS_PER_CELL.get(pdf, 0)
+    # A small matrix is mostly drawn by the reference kernel, without coming here.
+    if (pdf == "uniform" or (pdf == "normal" and shape.cells >= THRESHOLDS.small_cells)) and (
+        shape.cells >= THRESHOLDS.min_compiled_random_cells
+        or host.heat.family_is_hot("rand", seconds, case=(seed, shape) if pdf == "normal" else None)
+    ):
         if sparsity >= 1 and shape.cols <= _MAX_NARROW_COLUMNS and result.flags.c_contiguous:
-            _fill_narrow(host, result, seed, low, high, pdf == "normal", is_large)
+            _fill_narrow(host, result, seed, low, high, pdf == "normal")
             return result
-        if is_large or pdf == "uniform":
-            pdf = partial(_CompiledStream, pdf == "normal")
+        pdf = partial(_CompiledStream, pdf == "normal")
     host.threads.map(
         lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
     )
     return result
 
 
-def _fill_narrow(
-    host: Resources, result: Array, seed: int, low: float, high: float, is_normal: bool, is_large: bool
-) -> None:
+def _fill_narrow(host: Resources, result: Array, seed: int, low: float, high: float, is_normal: bool) -> None:
     """Its blocks are small and lie one after the other, so one call draws many."""
-    draw, cells = kernel(_render, np.dtype(float), is_normal and is_large), result.reshape(-1)
+    draw, cells = kernel(_render, np.dtype(float), is_normal), result.reshape(-1)
     length = random.BLOCK_SIDE * result.shape[1]
     drawn, together = length + _STEP - length % _STEP, _CELLS_PER_CALL // length + 1  # a block drops its first number
     states = _lane_states(_block_seeds(seed, -(-len(cells) // length)))
@@ -59,8 +60,6 @@ def _fill_narrow(
     def fill(first: int) -> None:
         some, target = states[first : first + together], cells[first * length : (first + together) * length]
         draw(some, numbers := np.empty((len(some), drawn)), drawn, len(some))
-        if is_normal and not is_large:
-            random.box_muller(numbers, numbers)
         if (low, high) != (0, 1):
             numbers *= high - low
             numbers += low

@@ -230,11 +230,30 @@ def test_a_narrow_random_matrix(rows, cols, pdf):
     assert len(np.unique(drawn)) == rows * cols
 
 
+@pytest.mark.parametrize("pdf", ["uniform", "normal"])
+@pytest.mark.parametrize("cols", [1, 1100])
+def test_a_seed_gives_the_same_bits_once_its_kernel_is_hot(dslc, thresholds, pdf, cols):
+    thresholds(min_compiled_random_cells=10**9, hot_family_seconds=0.002, small_cells=100)
+    draw = f'rand(rows={5500 // cols}, cols={cols}, pdf="{pdf}", seed={{}})'.format
+    script = f"first = {draw(7)}; print(sum(first) != 0); for (i in 1:40) print(sum({draw('i')} != first) > 0)"
+    assert dslc.prints(script) == ["TRUE"] * 7 + ["FALSE"] + ["TRUE"] * 33
+
+
 @settings(max_examples=20)
-@given(SEEDS, st.sampled_from([(3, 1), (5001, 1), (1500, 7), (30, 1100)]), st.sampled_from(["uniform", "normal"]))
-def test_a_small_random_matrix_has_the_same_bits_once_its_kernel_is_hot(thresholds, seed, shape, pdf):
-    thresholds(min_compiled_random_cells=10**9)
-    both(f'rand(rows={shape[0]}, cols={shape[1]}, min=-1, max=3, pdf="{pdf}", seed={seed})', rtol=0)
+@given(SEEDS, PRECISIONS, st.sampled_from(["sum", "mean"]), st.sampled_from([-1, 3, 9]), st.sampled_from("CF"))
+def test_sums_and_means_by_group(seed, precision, fn, count, order):
+    rng = np.random.default_rng(seed)
+    X, g = np.asarray(awkward(rng, (60, rng.integers(1, 4))), order=order), rng.choice([1, 2, 2.5, 6], (60, 1))
+    both(f'aggregate(target=X, groups=g, fn="{fn}", ngroups={count})', precision, X=X, g=g)
+
+
+@settings(max_examples=20)
+@given(SEEDS, PRECISIONS, st.sampled_from(["L", "t(L)", "L + t(L)", "L * (L < 9)"]), st.sampled_from([1, 5]))
+def test_triangular_systems(thresholds, seed, precision, A, sides):
+    thresholds(substituted_rows=3)
+    rng = np.random.default_rng(seed)
+    L = np.tril(rng.random((14, 14))) + np.diag([*[8] * 13, 20])
+    both(f"solve({A}, ({A}) %*% X)", precision, 1e-4, L=L, X=rng.random((14, sides)))
 
 
 @settings(max_examples=60)

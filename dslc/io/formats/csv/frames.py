@@ -8,14 +8,19 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from dslc.base.thresholds import THRESHOLDS
+from dslc.io.ahead import worked_ahead
 from dslc.io.fields import column_words, schema_for, stacked
 from dslc.io.formats.csv import formulas
-from dslc.io.formats.csv.ahead import parsed_ahead
 from dslc.io.formats.csv.table import Batch, Table, csv_field
+from dslc.io.numerals import NUMBER_CHARACTERS, arrow_numerals, characters_of
 from dslc.io.parts import Chunk, chunks, open_bytes
 from dslc.io.settings import Settings
-from dslc.values.columns import CellError, objects
+from dslc.values.columns import INTEGERS, CellError, objects
 from dslc.values.frames import Frame, default_names
 from dslc.values.matrix import Array
 
@@ -46,7 +51,7 @@ def _pieces(table: Table, remaining: Iterator[Chunk]) -> Iterator[list[Array]]:
 def _pieces_in_parallel(table: Table, chunks: Iterator[Chunk]) -> Iterator[list[Array]]:
     from dslc.io.formats.csv.plain import plain_columns
 
-    parsed = parsed_ahead(chunks, lambda chunk: _has_tidy_quotes(chunk, table.sep) and plain_columns(table, chunk))
+    parsed = worked_ahead(chunks, lambda chunk: _has_tidy_quotes(chunk, table.sep) and plain_columns(table, chunk))
     for chunk, columns in parsed:
         if columns and not table.needs_every_field:
             table.count_plain_rows(len(columns[0]))
@@ -88,9 +93,33 @@ def write(frame: Frame, path: Path, settings: Settings) -> None:
     with open_bytes(path, "wb") as stream:
         if settings.header:
             stream.write(_lines([_fields(objects([name]), "STRING", sep) for name in frame.names], sep))
-        for top in range(0, frame.shape.rows, height):
-            band = frame.with_rows(slice(top, top + height))
-            stream.write(_lines(list(map(partial(_fields, sep=sep), band.columns, band.schema)), sep))
+        bands = (frame.with_rows(slice(top, top + height)) for top in range(0, frame.shape.rows, height))
+        has_numbers = frame.shape.cols > 1 and not set(frame.schema).isdisjoint(("FP64", *INTEGERS))
+        is_worth_arrow = has_numbers and frame.shape.cells >= THRESHOLDS.arrow_formatting_numbers
+        for _, lines in worked_ahead(bands, partial(_lines_by_arrow if is_worth_arrow else _lines_of, sep=sep)):
+            stream.write(lines)
+
+
+def _lines_of(band: Frame, sep: str) -> bytes:
+    return _lines(list(map(partial(_fields, sep=sep), band.columns, band.schema)), sep)
+
+
+def _lines_by_arrow(band: Frame, sep: str) -> bytes:
+    """Its numbers never become Python objects."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def words(column: Array, type_: str) -> Any:
+        if type_ == "FP64":
+            return arrow_numerals(column, np.False_, [""], np.array(0), zero="0.0", nan="")
+        return pa.array(column if column.dtype.kind == "i" else _fields(column, type_, sep))
+
+    if set(sep) & set(NUMBER_CHARACTERS):  # numbers need quotes then
+        return _lines_of(band, sep)
+    text = partial(pa.scalar, type=pa.large_string())
+    fields = [words(*each).cast(pa.large_string()) for each in zip(band.columns, band.schema, strict=True)]
+    rows = pc.binary_join_element_wise(*fields, text(sep))
+    return characters_of(pc.binary_join_element_wise(rows, text(""), text("\n")))
 
 
 def author_of(frame: Frame, settings: Settings) -> str | None:

@@ -11,10 +11,10 @@ import numpy as np
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.io.ahead import worked_ahead
 from dslc.io.cells import dense_bands
 from dslc.io.data import Cells
 from dslc.io.fields import typed_column
-from dslc.io.formats.csv.ahead import parsed_ahead
 from dslc.io.formats.csv.table import Batch, Table, csv_field
 from dslc.io.numerals import NUMBER_CHARACTERS, numerals
 from dslc.io.parts import Chunk, chunks, open_bytes
@@ -82,7 +82,7 @@ def _numbers(table: Table, batch: Batch) -> Array:
 def _numbers_in_parallel(table: Table, first: Chunk, remaining: Iterator[Chunk]) -> Iterator[Array]:
     from dslc.io.formats.csv.plain import plain_numbers
 
-    for chunk, numbers in parsed_ahead(chain([first], remaining), partial(plain_numbers, table)):
+    for chunk, numbers in worked_ahead(chain([first], remaining), partial(plain_numbers, table)):
         if numbers is None or table.needs_every_field:
             yield from _careful_numbers(table, chunk)
         else:
@@ -99,5 +99,6 @@ def write(cells: Cells, path: Path, settings: Settings) -> None:
     with open_bytes(path, "wb") as stream:
         if settings.header:
             stream.write((sep.join(csv_field(name, sep) for name in default_names(cols)) + "\n").encode())
-        for band in dense_bands(cells):
-            stream.write(numerals(band, np.False_, (sep, "\n"), is_last.astype(int), zero))
+        spell = partial(numerals, whole=np.False_, ends=(sep, "\n"), end_of=is_last.astype(int), zero=zero)
+        for _, lines in worked_ahead(dense_bands(cells), spell):
+            stream.write(lines)
