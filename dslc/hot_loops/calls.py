@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from dslc import ir
+from dslc.backends.cpu.whole_loops import draws
 from dslc.backends.cpu.whole_loops.code import Code, Extent
 from dslc.backends.cpu.whole_loops.grids import Grid
-from dslc.hot_loops.matrices import Matrices
+from dslc.hot_loops.matrices import MAX_COSTLY_CELLS, Matrices
 from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.state import State
 from dslc.hot_loops.symbols import (
@@ -27,7 +28,9 @@ from dslc.hot_loops.symbols import (
 )
 from dslc.hot_loops.tracing import Tracer
 from dslc.library.builtin import Builtin, Effects
+from dslc.library.dml import random as dml_random
 from dslc.ops import rounding
+from dslc.ops.random import BLOCK_SIDE
 from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
 
 _MAX_EXTENT = 16_384
@@ -55,6 +58,8 @@ class Calls:
         indexes_list = builtin.name in ir.INDEXING and isinstance(arguments[0], Entries)
         if builtin.name in self._special and not indexes_list:
             return self._special[builtin.name](*arguments)
+        if builtin.function is dml_random.rand:
+            return self._rand(*arguments)
         if builtin.casts_to:
             return self._cast(builtin.casts_to, *arguments)
         if builtin.bit_operator:
@@ -69,6 +74,33 @@ class Calls:
         if isinstance(value, View) and value.shape == ONE_CELL:
             value = self._matrices.only_cell(value)
         return self._numbers.converted(value, kind)
+
+    def _rand(self, *arguments: Symbol) -> View:
+        """A dense matrix of one block. Every check comes before the draw of a seed, which cannot be taken back."""
+        rows, cols, low, high, sparsity, seed, pdf, rate = arguments
+        if not all(type(each) in (int, float, str) for each in (rows, cols, sparsity, pdf)):
+            raise demand_constants(rows, cols, sparsity, pdf)
+        sides = range(1, BLOCK_SIDE + 1)
+        if not (rows in sides and cols in sides and sparsity == 1 and pdf in ("uniform", "normal") and is_number(rate)):
+            raise Unsupported
+        if pdf == "normal" and rows * cols > MAX_COSTLY_CELLS:
+            raise Unsupported
+        code, numbers, grids = self._code, self._numbers, self._matrices.grids
+        result = self._matrices.new(Shape(int(rows), int(cols)))
+        limits = [numbers.name(each, float) for each in (low, high)]
+        row = self._matrices.grid(View(result.buffer, Shape(1, result.shape.cells)))
+        if pdf == "uniform":
+            numbers.require(code.doubles.emit("!=", limits))
+        code.put(start := code.slot(int), numbers.name(numbers.converted_exactly(seed, int)))
+        if isinstance(seed, Number) or seed == -1:
+            with code.when(code.integer("==", code.get(start), -1)):
+                code.put(start, code.fresh_seed())
+        name = code.get(start)
+        if pdf == "uniform":
+            draws.fill_uniform(code, grids, row, name, *limits)
+        else:
+            draws.fill_normal(code, grids, row, name)
+        return result
 
     def _truncated(self, value: Symbol) -> Symbol:
         return self._cast(int, self._numbers.apply(rounding.truncate, [value]) if kind_of(value) is float else value)

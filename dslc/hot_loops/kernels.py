@@ -1,4 +1,7 @@
-"""The ops' kernels for compiled loops. Each takes the matrices, the result's shape, and the op's own arguments."""
+"""The ops' kernels for compiled loops. Each takes the matrices, the result's shape, and the op's own arguments.
+
+An op with no shape rule gets None for the shape.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from dslc.backends.cpu.whole_loops.grids import Grid
+from dslc.hot_loops import solvers  # noqa: F401  (it adds kernels)
 from dslc.hot_loops.matrices import Matrices
 from dslc.hot_loops.symbols import Number, Symbol, Unsupported, View, room_for, varies_in_size
 from dslc.ops import absence, axes, cell, linalg, reduce, reorg, scans, selection, structure

@@ -19,7 +19,7 @@ from dslc.values.matrix import ONE_CELL, Shape
 
 ALIGNMENT = 16  # cells
 _MAX_ARENA_CELLS = 1 << 22
-_MAX_COSTLY_CELLS = 2048  # past this, NumPy's vector functions win back more than their calls cost
+MAX_COSTLY_CELLS = 2048  # past this, NumPy's vector functions win back more than their calls cost
 
 
 class Matrices:
@@ -120,7 +120,7 @@ class Matrices:
         if any(map(varies_in_size, operands)):
             self._check_extents(op, [each for each in operands if isinstance(each, View)])
         if isinstance(op, CellOp):
-            if not set(LANE_BY_LANE).isdisjoint(primitives_of(op)) and room_for(shape).cells > _MAX_COSTLY_CELLS:
+            if not set(LANE_BY_LANE).isdisjoint(primitives_of(op)) and room_for(shape).cells > MAX_COSTLY_CELLS:
                 raise Unsupported
             self.grids.apply(self.grid(result := self.new(shape)), op, [self._operand(each) for each in operands])
             return result

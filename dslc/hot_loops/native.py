@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -40,6 +41,7 @@ class NativeLoop:
         self._remainders = Remainders(site)
         self._matrices = [(each.given[0], each.written) for each in specialiser.boundary.buffers if each.given]
         self.copied_cells = 0  # by the last run, of the matrices that it might write to
+        self._draws_seeds = specialiser.code.draws_seeds
         self._function = code.compile_code(specialiser.code)
 
         words = np.zeros(specialiser.boundary.word_count, np.int64)
@@ -91,8 +93,14 @@ class NativeLoop:
                 self.copied_cells += cells.size
             ints[first], ints[first + 1], ints[first + 2] = cells.ctypes.data, capacity(cells, axis), cells.shape[axis]
 
+        if self._draws_seeds:
+            generator = self._session.seeds.bit_generator  # which must outlive the call
+            ints[code.DRAW_WORD] = ctypes.cast(generator.ctypes.next_uint64, ctypes.c_void_p).value
+            ints[code.GENERATOR_WORD], ints[code.DRAWS_WORD] = generator.ctypes.state_address, 0
+
         pauses = self._site.linker.pauses
         number = self._call_with_stops(pauses, values) if pauses else self._function(*self._addresses)
+        self._session.draws += ints[code.DRAWS_WORD]
         taken, work = self._exits[number], ints[code.WORK_WORD]
         frames = self._variables_at(taken, values)
         variables, finished = frames[0], taken.finished

@@ -25,7 +25,7 @@ from dslc.library.builtin import Builtin
 from dslc.ops import structure
 from dslc.ops.absence import apply_to_absent, has_absent
 from dslc.ops.cell import CellOp
-from dslc.ops.op import Op
+from dslc.ops.op import LOOP, Op
 from dslc.runtime.recorder import Recorder
 from dslc.values.lists import ListValue
 from dslc.values.matrix import ONE_CELL, Matrix, Pending
@@ -141,6 +141,8 @@ class Tracer:
         return self._handle(self._matrices.apply(op, symbols, params))
 
     def evaluate(self, op: Op, operands: Sequence[Any], params: tuple[Any, ...] = ()) -> Matrix:
+        if LOOP in op.kernels:
+            return self._handle(op.kernels[LOOP](self._matrices, None, *map(self._symbol, operands), *params))
         if op is not structure.diagonal_matrix:
             raise Unsupported
         return made_sparse(self._handle(self._matrices.diagonal_matrix(self._symbol(operands[0]))), 0.0)

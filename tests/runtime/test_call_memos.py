@@ -165,10 +165,10 @@ def test_generated_program_called_in_a_loop(gpu, seed):
         np.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-7 * scale, err_msg=text)
 
 
-def test_a_loop_that_grows_a_list_of_numbers_is_soon_left_alone(dslc, monkeypatch):
+def test_a_function_that_grows_a_list_of_numbers_is_soon_left_alone(dslc, monkeypatch):
     lookups, enter = [], CallMemos.enter
     monkeypatch.setattr(CallMemos, "enter", lambda self, *given: lookups.append(1) or enter(self, *given))
-    script = """X = seq(1, 900); l = list(); for (i in 1:300) l = append(l, i)
-        for (i in 1:900) l = append(l, list(i, as.scalar(X[i, 1]))); print(length(l))"""
+    script = """push = function(list[unknown] l, int i) return (list[unknown] l) { l = append(l, list(i, i / 2)) }
+        l = list(); for (i in 1:1200) l = push(l, i); print(length(l))"""
     assert dslc.prints(script) == ["1200"]
     assert 0 < len(lookups) < 300

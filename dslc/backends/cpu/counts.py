@@ -75,7 +75,7 @@ class _CompiledCounts:
         return result
 
 
-def _well_word(f: Function, state: str) -> str:
+def well_word(f: Function, state: str) -> str:
     """As `Well1024.word`, on 32 words and then the index."""
     index = f.word(state, 32)
 
@@ -103,7 +103,7 @@ def _render_counts(cell: str) -> str:
     limit, product, count = f.load(float, limit_at), f.slot(float), f.slot(int)
 
     def multiply_by_a_draw(slot: Slot) -> str:
-        high, low = (f.integer("u>>", _well_word(f, state), 6) for _ in range(2))
+        high, low = (f.integer("u>>", well_word(f, state), 6) for _ in range(2))
         whole = f.convert(f.integer("|", f.integer("<<", high, 26), low), int, float)
         draw = f.let(f"fmul double {whole}, 0x3CB0000000000000")  # 2^-52
         f.put(slot, multiplied := f.let(f"fmul double {f.get(slot)}, {draw}"))

@@ -11,12 +11,12 @@ from dslc.library import sizes
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.ops import solvers
-from dslc.runtime.session import Session
+from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Lazy
 from dslc.values.matrix import Matrix
 from dslc.values.unknown import Unknown, sizes_of
 
-builtin = Family(Effects.REPEATABLE, any_labels=True)
+builtin = Family(Effects.PURE, any_labels=True)
 
 _REGULARISE = "its columns depend on each other; drop one, or add a small value to the diagonal"
 
@@ -27,7 +27,7 @@ def require_square(name: str, target: Matrix, hint: str | None = None) -> None:
 
 
 @builtin("solve", sizes=lambda left, right: Unknown(Matrix, sizes_of(left)[1], sizes_of(right)[1]))
-def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
+def solve(session: Recorder, A: Matrix, b: Matrix) -> Matrix:
     """The x with `A %*% x == b`, for a square A. b may have several columns.
 
     If A is singular and there are many solutions, it gives one of them.
@@ -43,7 +43,7 @@ def solve(session: Session, A: Matrix, b: Matrix) -> Matrix:
 
 
 @builtin("inv", "inverse", sizes=sizes.like_first)
-def inverse(session: Session, A: Matrix) -> Matrix:
+def inverse(session: Recorder, A: Matrix) -> Matrix:
     """The inverse of a square matrix. One that is singular, or within rounding of that, is refused."""
     require_square("inv", A)
     try:
@@ -53,7 +53,7 @@ def inverse(session: Session, A: Matrix) -> Matrix:
 
 
 @builtin("cholesky", sizes=sizes.like_first)
-def cholesky(session: Session, A: Matrix) -> Matrix:
+def cholesky(session: Recorder, A: Matrix) -> Matrix:
     """The lower triangular L with `L %*% t(L) == A`, for a symmetric, positive definite A."""
     require_square("cholesky", A)
     try:
@@ -64,7 +64,7 @@ def cholesky(session: Session, A: Matrix) -> Matrix:
 
 
 @builtin("det")
-def determinant(session: Session, A: Matrix) -> Lazy:
+def determinant(session: Recorder, A: Matrix) -> Lazy:
     """The determinant of a square matrix."""
     require_square("det", A)
     try:

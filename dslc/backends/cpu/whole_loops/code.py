@@ -16,7 +16,9 @@ from dslc.backends.llvm.function import Function
 from dslc.backends.llvm.vectors import Vectors
 
 # STOP_DEPTH_WORD: loops up to this depth stop at their next turn. SHOWN_WORD: the exit that describes the variables.
-WORK_WORD, STOP_DEPTH_WORD, SHOWN_WORD, _ARENA_WORD, FIRST_FREE_WORD = range(signals.WORDS, signals.WORDS + 5)
+WORK_WORD, STOP_DEPTH_WORD, SHOWN_WORD, _ARENA_WORD, _NEXT = range(signals.WORDS, signals.WORDS + 5)
+# The C function and the state of the session's generator of seeds, and how many have been drawn.
+DRAW_WORD, GENERATOR_WORD, DRAWS_WORD, FIRST_FREE_WORD = range(_NEXT, _NEXT + 4)
 WORK_BETWEEN_PAUSES = 1 << 18
 
 
@@ -44,6 +46,7 @@ class Code(Function):
     def __init__(self) -> None:
         super().__init__(parameters="ptr noalias %words, ptr noalias align 64 %arena", result="i64", name="turns")
         self._words: dict[int, str] = {}  # their addresses
+        self.draws_seeds = False
         self.doubles = self.vectors(1, "double")
         self._work, self._next_check = self.slot(int), self.slot(int)
         self.put(self._work, 0)
@@ -56,6 +59,13 @@ class Code(Function):
     def leave(self, exit_number: int) -> None:
         self.write_word(WORK_WORD, int, self.get(self._work))
         self.give(exit_number)
+
+    def fresh_seed(self) -> str:
+        """As the session's."""
+        self.draws_seeds = True
+        self.write_word(DRAWS_WORD, int, self.integer("+", self.load(int, self._word(DRAWS_WORD)), 1))
+        bits = self.call(int, self.read_address(DRAW_WORD), ("ptr", self.read_address(GENERATOR_WORD)))
+        return self.integer("u>>", bits, 2)
 
     def count(self, work: int) -> None:
         self.put(self._work, self.integer("+", self.get(self._work), work))
