@@ -70,17 +70,24 @@ def blocks(shape: Shape, seed: int) -> Iterator[Block]:
             yield Block(top, left, size, seeds.long())
 
 
-def draw_block(block: Block, pdf: str | Source, sparsity: float) -> tuple[Array | None, Array]:
-    """The positions of the drawn cells in row order, or None for all of them, and their values."""
+def _streams(block: Block, pdf: str | Source, picking: Source) -> tuple[Stream, Callable[[], Stream]]:
+    """That of the values, and a maker of the one that picks the cells."""
     values = stream_of(pdf, block.seed)
     picker_seed = max(scalars.INT_MIN, min(scalars.INT_MAX, int(values.doubles(1).item() * 2.0**63)))
+    return values, lambda: picking(picker_seed)
+
+
+def draw_block(
+    block: Block, pdf: str | Source, sparsity: float, picking: Source = JavaRandom
+) -> tuple[Array | None, Array]:
+    """The positions of the drawn cells in row order, or None for all of them, and their values."""
+    values, picker = _streams(block, pdf, picking)
     if sparsity >= 1:
         return None, values.doubles(block.shape.cells)
-    picker = JavaRandom(picker_seed)
     if is_drawn_by_skipping(block.shape, sparsity):
-        positions = _positions_by_skipping(picker, block.shape.cells, sparsity)
+        positions = _positions_by_skipping(picker(), block.shape.cells, sparsity)
     else:
-        positions = np.flatnonzero(picker.doubles(block.shape.cells) <= sparsity)
+        positions = np.flatnonzero(picker().doubles(block.shape.cells) <= sparsity)
     return positions, values.doubles(len(positions))
 
 
@@ -98,7 +105,7 @@ def gaps(draws: Array, sparsity: float) -> Array:
     return np.ceil(np.log(draws) / -abs(math.log(1 - sparsity)))
 
 
-def _positions_by_skipping(picker: JavaRandom, cells: int, sparsity: float) -> Array:
+def _positions_by_skipping(picker: Stream, cells: int, sparsity: float) -> Array:
     batches, reached = [], 0.0
     while reached < cells:
         draws = picker.doubles(int((cells - reached) * sparsity * 1.1) + 16)
@@ -108,17 +115,29 @@ def _positions_by_skipping(picker: JavaRandom, cells: int, sparsity: float) -> A
     return ordinals[ordinals <= cells].astype(np.int64) - 1
 
 
-def fill_block(result: Array, block: Block, low: float, high: float, sparsity: float, pdf: str | Source) -> None:
-    positions, values = draw_block(block, pdf, sparsity)
+def fill_block(
+    result: Array,
+    block: Block,
+    low: float,
+    high: float,
+    sparsity: float,
+    pdf: str | Source,
+    picking: Source = JavaRandom,
+) -> None:
+    """`picking` must give the numbers of `JavaRandom`."""
+    cells = result[block.top : block.top + block.shape.rows, block.left : block.left + block.shape.cols]
+    if low == high == 1 and sparsity < 1 and not is_drawn_by_skipping(block.shape, sparsity):  # a mask, as for dropout
+        picker = _streams(block, pdf, picking)[1]()
+        cells[...] = picker.doubles(block.shape.cells).reshape(block.shape) <= sparsity
+        return
+    positions, values = draw_block(block, pdf, sparsity, picking)
     if (low, high) != (0, 1):
         values *= high - low
         values += low
-    cells = result[block.top : block.top + block.shape.rows, block.left : block.left + block.shape.cols]
-    if positions is None:
-        cells[...] = values.reshape(block.shape)
-    else:
-        cells[...] = 0
-        cells[np.divmod(positions, block.shape.cols)] = values
+    if positions is not None:
+        values, drawn = np.zeros(block.shape.cells), values
+        values[positions] = drawn
+    cells[...] = values.reshape(block.shape)
 
 
 @op(lambda seed, low, high, sparsity, shape, pdf: shape)

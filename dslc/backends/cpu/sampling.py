@@ -16,7 +16,7 @@ from dslc.backends.llvm.jit import kernel
 from dslc.backends.llvm.vectors import Vectors
 from dslc.base.thresholds import THRESHOLDS
 from dslc.ops import random
-from dslc.ops.generators import INCREMENT, MULTIPLIER
+from dslc.ops.generators import INCREMENT, MULTIPLIER, JavaRandom
 from dslc.ops.op import CPU, kernel_for
 from dslc.values.matrix import Array, Shape
 
@@ -34,6 +34,7 @@ def rand(
     host: Resources, seed: int, low: float, high: float, sparsity: float, shape: Shape, pdf: str | random.Source
 ) -> Array:
     result = host.empty(shape)
+    picking: random.Source = JavaRandom
     seconds = shape.rows / random.BLOCK_SIDE * _SECONDS_PER_BLOCK + shape.cells * _SECONDS_PER_CELL.get(pdf, 0)
     # A small matrix is mostly drawn by the reference kernel, without coming here.
     if (pdf == "uniform" or (pdf == "normal" and shape.cells >= THRESHOLDS.small_cells)) and (
@@ -43,9 +44,9 @@ def rand(
         if sparsity >= 1 and shape.cols <= _MAX_NARROW_COLUMNS and result.flags.c_contiguous:
             _fill_narrow(host, result, seed, low, high, pdf == "normal")
             return result
-        pdf = partial(_CompiledStream, pdf == "normal")
+        pdf, picking = partial(_CompiledStream, pdf == "normal"), partial(_CompiledStream, False)
     host.threads.map(
-        lambda block: random.fill_block(result, block, low, high, sparsity, pdf), random.blocks(shape, seed)
+        lambda block: random.fill_block(result, block, low, high, sparsity, pdf, picking), random.blocks(shape, seed)
     )
     return result
 

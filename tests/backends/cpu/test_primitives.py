@@ -230,6 +230,13 @@ def test_a_narrow_random_matrix(rows, cols, pdf):
     assert len(np.unique(drawn)) == rows * cols
 
 
+@settings(max_examples=12)
+@given(SEEDS, st.sampled_from([(1003, 1), (40, 1010)]), st.sampled_from([0.2, 0.5, 0.9]))
+def test_a_mask_marks_the_cells_that_its_seed_draws(seed, shape, sparsity):
+    rest = f"rows={shape[0]}, cols={shape[1]}, sparsity={sparsity}, seed={seed}"
+    assert_array_equal(both(f"rand(min=1, max=1, {rest})"), both(f"rand(min=1, max=2, {rest})") > 0)
+
+
 @pytest.mark.parametrize("pdf", ["uniform", "normal"])
 @pytest.mark.parametrize("cols", [1, 1100])
 def test_a_seed_gives_the_same_bits_once_its_kernel_is_hot(dslc, thresholds, pdf, cols):
