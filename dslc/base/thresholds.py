@@ -8,6 +8,7 @@ in a default argument. Each process has its own: a worker starts with these valu
 class Thresholds:
     # Recording and planning.
     small_cells: int = 32_768  # cells, below which running an op costs less than planning it
+    small_traced_calls: int = 8  # of grad on small matrices, which cost about as much as planning one
     unplanned_cells: int = 250_000  # smaller matrices are planned for only once their work comes again
     vast_cells: int = 1 << 24  # an op this large keeps its origin: that costs little, and memory may run out
     max_tape: int = 30_000  # entries, at which the tape is flushed

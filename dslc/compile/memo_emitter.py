@@ -39,9 +39,9 @@ class MemoEmitter(Emitter):
         self.sites[position:position] = [self.sites[0]] * len(lines)
 
     @contextmanager
-    def _remembered(self, inputs: Iterable[str], outputs: Iterable[str]) -> Iterator[None]:
+    def _remembered(self, inputs: Iterable[str], outputs: Iterable[str], is_traced: bool = False) -> Iterator[None]:
         """Around code that reads only these values, and leaves only these variables."""
-        memos, start = self._linker.constant(CallMemos(self._linker.session)), f"start{self._depth}"
+        memos, start = self._linker.constant(CallMemos(self._linker.session, is_traced)), f"start{self._depth}"
         results = ", ".join(map(self._local, outputs))
         self._line(f"{start} = {memos}.credits > 0 and {memos}.enter({', '.join(inputs)})")
         with self._suite(f"if type({start}) is list"):
@@ -64,7 +64,7 @@ class MemoEmitter(Emitter):
         elif isinstance(callee := self._callee(statement), Builtin) and callee.differentiates:
             assert isinstance(statement.value, ir.Call)
             self._site = Site(statement.value.span, statement.value)
-            with self._remembered(map(self._atom, statement.value.arguments), statement.targets):
+            with self._remembered(map(self._atom, statement.value.arguments), statement.targets, is_traced=True):
                 self._store(statement, callee)
             self._share_and_release(statement)
             return

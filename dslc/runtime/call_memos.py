@@ -7,12 +7,14 @@ ops are recorded, and whatever needs cells ends the watch.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import ref
 
+from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Entry
 from dslc.runtime.context import Check
 from dslc.runtime.session import Session
@@ -69,8 +71,9 @@ class Start(NamedTuple):
 class CallMemos:
     """Of one function."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, is_traced: bool = False) -> None:
+        """A call under `grad` costs so much for each op that even one on small matrices is watched once it repeats."""
+        self._session, self._is_traced = session, is_traced
         self.start_afresh()
         session.adaptive.add(self)
 
@@ -78,6 +81,7 @@ class CallMemos:
         self.credits = _CREDITS
         self._memos: dict[tuple[Any, ...], _Memo] = {}
         self._entries, self._was_broken = 0, False
+        self._sightings: Counter[int] = Counter()  # by the hash of a key
 
     def enter(self, *arguments: Any) -> list[Any] | Start | None:
         """A list of the results if the call was repeated. Otherwise it must run, and give the rest to `leave`."""
@@ -96,12 +100,18 @@ class CallMemos:
             return self._repeat(memo, list(positions))
         self.credits -= 1
         was_watched = session.watched
-        if not (was_watched or any(_is_recorded(each, session) for each in positions)):
+        if not (was_watched or any(_is_recorded(each, session) for each in positions) or self._recurs(key)):
             self.credits -= len(items) // _ITEMS_PER_CREDIT
             return None
         session.watched, session.repeats = True, self._was_broken or (was_watched and session.repeats)
         session.effects += not was_watched  # so that a watch around this one, which has ended, stays so
         return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history(), was_watched)
+
+    def _recurs(self, key: tuple[Any, ...]) -> bool:
+        if not self._is_traced:
+            return False
+        self._sightings[hash(key)] += 1
+        return self._sightings[hash(key)] > THRESHOLDS.small_traced_calls
 
     def leave(self, start: Start, *results: Any) -> None:
         session = self._session

@@ -172,3 +172,25 @@ def test_a_function_that_grows_a_list_of_numbers_is_soon_left_alone(dslc, monkey
         l = list(); for (i in 1:1200) l = push(l, i); print(length(l))"""
     assert dslc.prints(script) == ["1200"]
     assert 0 < len(lookups) < 300
+
+
+@pytest.mark.parametrize(
+    ("extra", "repeats"),
+    [("", True), ("if (sum(H) > 3) H = H / 2", False), ("H = H * rand(rows=6, cols=2)", False), ("H = H[y, ]", False)],
+)
+def test_a_gradient_of_small_matrices_is_traced_only_until_it_has_recurred(dslc, monkeypatch, extra, repeats):
+    repeated, repeat = [], CallMemos._repeat
+    monkeypatch.setattr(CallMemos, "_repeat", lambda self, *given: repeated.append(1) or repeat(self, *given))
+    script = f"""
+        loss = function(matrix[double] W, matrix[double] X, matrix[double] y) return (double l) {{
+          H = tanh(X %*% W)
+          {extra}
+          l = mean((H - y) ^ 2)
+        }}
+        W = rand(rows=3, cols=2); X = rand(rows=120, cols=3); y = ceil(rand(rows=120, cols=1) * 6)
+        for (i in 1:20) {{
+          [l, g] = grad(loss, W, X[i * 6 - 5:i * 6, ], y[i * 6 - 5:i * 6, ]); W = W - 0.1 * g; print(l)
+        }}"""
+    losses = [list(map(float, dslc.prints(script, "--seed", "1", *how))) for how in ([], ["--eager"])]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-12)
+    assert bool(repeated) == repeats
