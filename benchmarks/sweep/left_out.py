@@ -12,7 +12,7 @@ LEFT_OUT = {
     "take one value or name": "is.null cat fileExists argumentText nchar substr startsWith endsWith",
     "need a model's tokenizer": "encodeText decodeText",
     "take a specification": "getCategoricalMask transformcolmap transformmeta sliceLineDebug",
-    "steer the run": "assert eval evalList stop time gradcheck getRandomState setRandomState",
+    "steer the run": "assert eval evalList stop stopIfAny time gradcheck getRandomState setRandomState",
     "work on files": "listFiles logMetrics readImages writeOnnx",
     "draw": "hist imshow plot",
     "are refused": "autoDiff federated lineage local quantize_compress sql tensor",

@@ -315,7 +315,7 @@ class Emitter:
     def _assign(self, statement: ir.Assign) -> None:
         self._site = Site((value := statement.value).span, value)
         callee = self._linker.bindings[value].callee if isinstance(value, ir.Call) else None
-        if isinstance(callee, Builtin) and callee.effects is Effects.WORLD and self._linker.session.has_gpu:
+        if isinstance(callee, Builtin) and callee.effects is Effects.WORLD:
             self._line("session.verify()")
         if not (isinstance(callee, Builtin) and callee.joins_text and self._adds_to_text(statement, callee)):
             self._store(statement, callee)

@@ -56,7 +56,9 @@ class MemoEmitter(Emitter):
 
     def _has_effect(self, statement: ir.Statement) -> bool:
         callee = self._callee(statement)
-        return isinstance(callee, Builtin) and callee.effects > Effects.RECORDS and not callee.differentiates
+        if not isinstance(callee, Builtin):
+            return False
+        return callee.effects > Effects.RECORDS and not (callee.differentiates or callee.draws)
 
     def _assign(self, statement: ir.Assign) -> None:
         if self._has_effect(statement):

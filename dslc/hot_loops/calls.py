@@ -29,7 +29,7 @@ from dslc.hot_loops.symbols import (
 from dslc.hot_loops.tracing import Tracer
 from dslc.library.builtin import Builtin, Effects
 from dslc.library.dml import random as dml_random
-from dslc.ops import rounding
+from dslc.ops import cell, rounding
 from dslc.ops.random import BLOCK_SIDE
 from dslc.values.matrix import MAX_SIDE, ONE_CELL, Shape
 
@@ -51,6 +51,7 @@ class Calls:
             "seq in a loop": self._stepped_range,
             "truncated": self._truncated,
             **dict.fromkeys(("&&", "||"), lambda side: numbers.converted(side, bool)),
+            "stopIfAny": self._require_none,
             "assert": lambda condition: numbers.require(numbers.name(condition, bool)),
         }
 
@@ -101,6 +102,13 @@ class Calls:
         else:
             draws.fill_normal(code, grids, row, name)
         return result
+
+    def _require_none(self, condition: Symbol, _: Symbol, values: Symbol) -> None:
+        if not (isinstance(condition, View) and isinstance(values, View)) or varies_in_size(condition):
+            raise Unsupported
+        if condition.shape != values.shape:
+            raise Unsupported
+        self._matrices.require_all(self._matrices.apply(cell.equal, [condition, 0.0]))
 
     def _truncated(self, value: Symbol) -> Symbol:
         return self._cast(int, self._numbers.apply(rounding.truncate, [value]) if kind_of(value) is float else value)

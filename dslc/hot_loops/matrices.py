@@ -130,6 +130,10 @@ class Matrices:
             return op.expansion(self.apply, *operands, *params)
         raise Unsupported
 
+    def require_all(self, truths: View) -> None:
+        least = self.only_cell(self.apply(reduce.smallest, [truths], (reduce.ALL,)))
+        self.numbers.require(self.numbers.name(least, bool))
+
     def require_no_nan(self, view: View) -> None:
         total = self.only_cell(self.apply(reduce.total, [view], (reduce.ALL,))).name
         self.numbers.require(self.code.doubles.emit("==", [total, total]))

@@ -25,11 +25,6 @@ def _eliminated(matrices: Matrices, square: View, right_sides: View | None = Non
     return elimination
 
 
-def _require_all(matrices: Matrices, truths: View) -> None:
-    holds = matrices.only_cell(matrices.apply(reduce.smallest, [truths], (reduce.ALL,)))
-    matrices.numbers.require(matrices.numbers.name(holds, bool))
-
-
 def _rounding(matrices: Matrices) -> float:
     return float(np.finfo(np.float32 if matrices.grids.one.cell == "float" else np.float64).eps)
 
@@ -43,7 +38,7 @@ def _solution(matrices: Matrices, _: None, coefficients: View, right_sides: View
     scaled = apply(cell.divide, [apply(cell.absolute, [right_sides]), sizes])
     expected = apply(reduce.largest, [scaled], (reduce.EACH_COLUMN,))
     reach = apply(cell.multiply, [apply(cell.absolute, [solution]), 2 * _rounding(matrices) ** 0.5])
-    _require_all(matrices, apply(cell.less_equal, [reach, expected]))
+    matrices.require_all(apply(cell.less_equal, [reach, expected]))
     return solution
 
 
@@ -56,7 +51,7 @@ def _inverse(matrices: Matrices, _: None, cells: View) -> View:
     _eliminated(matrices, cells, identity).solve_into(matrices.grid(inverted := matrices.new(cells.shape)))
     gains = apply(cell.absolute, [apply(cell.multiply, [cells, apply(reorg.transpose, [inverted])])])
     total = apply(reduce.total, [gains], (reduce.ALL,))
-    _require_all(matrices, apply(cell.less, [total, 1e-3 / _rounding(matrices)]))
+    matrices.require_all(apply(cell.less, [total, 1e-3 / _rounding(matrices)]))
     return inverted
 
 
@@ -75,6 +70,6 @@ def _cholesky(matrices: Matrices, _: None, cells: View) -> View:
     scale = apply(cell.sqrt, [apply(structure.diagonal, [cells])])
     allowed = apply(linalg.matmul, [apply(cell.multiply, [scale, _ASYMMETRY]), apply(reorg.transpose, [scale])])
     gaps = apply(cell.absolute, [apply(cell.subtract, [cells, turned])])
-    _require_all(matrices, apply(cell.less_equal, [gaps, allowed]))
+    matrices.require_all(apply(cell.less_equal, [gaps, allowed]))
     elimination.cholesky_into(matrices.grid(lower := matrices.new(cells.shape)).transposed)
     return lower

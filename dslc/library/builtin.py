@@ -121,6 +121,7 @@ class Builtin:
         stores: bool = False,
         walks_list: bool = False,
         differentiates: bool = False,
+        draws: bool = False,
         passes_on_from: int | None = None,
         casts_to: type | None = None,
         takes_cell: bool = False,
@@ -145,6 +146,7 @@ class Builtin:
         self.stores = stores  # where it gives a list, it puts values into it without looking at them
         self.walks_list = walks_list  # given a list, it takes, adds or replaces entries, as a loop over layers does
         self.differentiates = differentiates  # it has no effects but those of the function that it calls
+        self.draws = draws  # its only effect is to draw a seed, which a call memo can do too
         self.passes_on_from = passes_on_from  # it calls its first argument with those from this position on
         self.casts_to = casts_to  # it converts a number, a single cell or a list of one to this type of scalar
         self.takes_cell = takes_cell  # it gives the same for a 1x1 matrix and for the double in it

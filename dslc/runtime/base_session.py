@@ -308,7 +308,7 @@ class BaseSession(Context):
                 raise
             for matrix, storage in zip(waiting, storages, strict=True):
                 matrix.storage = storage
-            if self.unverified and self.has_gpu:
+            if self.unverified:
                 # If the plan has waited, its results on the host may stem from what is checked.
                 self.verify_cheaply(has_waited=fetched != self.engine.statistics.transfers["from the GPU"])
 

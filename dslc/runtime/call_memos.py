@@ -18,6 +18,7 @@ from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Entry
 from dslc.runtime.context import Check
 from dslc.runtime.session import Session
+from dslc.runtime.tape import RAND_SEEDS
 from dslc.values.lists import ListValue
 from dslc.values.matrix import TRACED, Matrix, Pending, Shape, Storage, constant_matrix
 
@@ -51,6 +52,7 @@ class _NewMatrix(NamedTuple):
 class _Memo(NamedTuple):
     entries: list[Entry]
     numbers: dict[int, float]  # by slot
+    fresh_seeds: list[int]  # the slots of the numbers that are drawn anew each time
     entered: list[tuple[int, int]]  # the position and the slot of each argument that the call put on the tape
     matrices: list[_NewMatrix]
     results: tuple[Any, ...]
@@ -64,6 +66,7 @@ class Start(NamedTuple):
     matrices: list[ref[Matrix]]
     inputs: int
     leaves: int
+    draws: int
     history: tuple[int, ...]
     was_watched: bool
 
@@ -105,7 +108,8 @@ class CallMemos:
             return None
         session.watched, session.repeats = True, self._was_broken or (was_watched and session.repeats)
         session.effects += not was_watched  # so that a watch around this one, which has ended, stays so
-        return Start(key, list(map(ref, positions)), len(tape.inputs), len(tape.leaves), self._history(), was_watched)
+        counts = len(tape.inputs), len(tape.leaves), session.draws
+        return Start(key, list(map(ref, positions)), *counts, self._history(), was_watched)
 
     def _recurs(self, key: tuple[Any, ...]) -> bool:
         if not self._is_traced:
@@ -144,7 +148,10 @@ class CallMemos:
         numbers = dict(islice(reversed(tape.inputs.items()), len(tape.inputs) - start.inputs))
         for _, slot in entered:
             del numbers[slot]
+        seeds = [slot for slot in tape.fresh_seeds if slot >= start.key[0]]
         if not all(type(each) in (int, float) for each in numbers.values()):
+            raise _Unfit
+        if len(seeds) != self._session.draws - start.draws:
             raise _Unfit
 
         positions = {matrix: position for position, each in enumerate(start.matrices) if (matrix := each())}
@@ -154,12 +161,16 @@ class CallMemos:
         positions.update((matrix, position) for position, matrix in enumerate(made, len(start.matrices)))
         matrices = list(map(_as_new, made))
         checks = [each._replace(extremes=tuple(_pattern(cell, positions) for cell in each.extremes)) for each in checks]
-        return _Memo(entries, numbers, entered, matrices, tuple(_pattern(each, positions) for each in results), checks)
+        patterns = tuple(_pattern(each, positions) for each in results)
+        return _Memo(entries, numbers, seeds, entered, matrices, patterns, checks)
 
     def _repeat(self, memo: _Memo, matrices: list[Matrix]) -> list[Any]:
         tape = self._session.tape
         tape.entries += memo.entries
         tape.inputs.update(memo.numbers)
+        for slot in memo.fresh_seeds:
+            tape.inputs[slot] = self._session.fresh_seed() % RAND_SEEDS
+        tape.fresh_seeds += memo.fresh_seeds
         for position, slot in memo.entered:
             tape.bind(matrices[position], slot)
         for shape, slot, constant, absent_zeros in memo.matrices:

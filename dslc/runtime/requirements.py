@@ -61,8 +61,11 @@ def _judge_range(low: float, high: float, refusal: Refusal, *extremes: float) ->
 
 
 def is_out_of_sight(session: BaseSession, matrix: Matrix) -> bool:
-    """Whether a look at its cells would make a run with a GPU wait, cut its step in two, or end a call's memo."""
-    if not (session.has_gpu and session.takes_shortcuts):
+    """Whether a look at its cells would make a run with a GPU wait, cut its step in two, or end a call's memo.
+
+    Without a GPU, only a memo under `grad` is worth that.
+    """
+    if not ((session.has_gpu or (session.watched and session.traces)) and session.takes_shortcuts):
         return False
     storage = matrix.storage
     return storage is None or (
@@ -78,6 +81,26 @@ def require_extremes(session: BaseSession, cells: Matrix, judge: Callable[[float
     else:
         values = session.peek(cells)
         judge(values.min().item(), values.max().item())
+
+
+def require_none(session: BaseSession, marks: Matrix, values: Matrix, refusal: Refusal) -> None:
+    """If a mark is not 0, the error is about the largest value at such a mark."""
+
+    def judge(is_marked: float, value: float) -> None:
+        if is_marked:
+            raise refusal(value)
+
+    def largest(cells: Matrix) -> Matrix:
+        return session.apply(reduce.largest, (cells,), (reduce.ALL,))
+
+    is_put_off = is_out_of_sight(session, marks)
+    is_marked = largest(marks := session.apply(cell.not_equal, (marks, 0.0)))
+    if is_put_off or session.peek(is_marked).item():
+        value = largest(session.apply(cell.select, (marks, values, -math.inf)))
+        if is_put_off:
+            _put_off(session, Check((is_marked, value), judge, session.current_origin()))
+        else:
+            judge(1, session.peek(value).item())
 
 
 def _put_off(session: BaseSession, check: Check) -> None:

@@ -15,6 +15,7 @@ from dslc.hops.node import Entry, Form, Work
 from dslc.runtime.origins import Origin
 from dslc.values.matrix import Matrix, Storage
 
+RAND_SEEDS = 2**48  # no higher bit of a seed counts
 _NEGLIGIBLE_BYTES = 8192  # in an input, as the entries of a tape are limited too
 
 
@@ -25,6 +26,7 @@ class Tape:
         self.results: list[ref[Matrix]] = []
         self.places: dict[int, str] = {}  # the script line of each slot, kept only for --explain
         self.origins: dict[int, Origin | None] = {}  # kept only for ops that may run out of memory
+        self.fresh_seeds: list[int] = []  # the slots of those that a call memo would have to draw again
         self.generation = 0
         self.leaves: list[tuple[int, ref[Matrix]]] = []  # the slot and the handle of each input matrix
         self.retained = (
@@ -69,14 +71,15 @@ class Tape:
         for matrix in waiting:
             matrix.slot = -1
         inputs, self.inputs, self.origins, self.retained = self.inputs, {}, {}, 0
-        for used in (self.entries, self.results, self.leaves, self._watched):
+        for used in (self.entries, self.results, self.leaves, self.fresh_seeds, self._watched):
             used.clear()
         self.generation += 1
         return work, inputs, waiting
 
     def discard(self) -> None:
         """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
-        for used in (self.entries, self.inputs, self.results, self.places, self.origins, self.leaves, self._watched):
+        lists = self.entries, self.results, self.leaves, self.fresh_seeds, self._watched
+        for used in (*lists, self.inputs, self.places, self.origins):
             used.clear()
         self.retained = 0
         self.generation += 1

@@ -58,3 +58,9 @@ def test_only_the_turn_that_fails_leaves_native_code(loops):
         print(s)""")
     assert outcome.out == "495510.0\n"
     assert loops.runs == [True]
+
+
+@pytest.mark.parametrize("limit", [20, 50])
+def test_stop_if_any_in_a_compiled_loop(loops, limit):
+    outcome = loops.agree(f'X = seq(1, 3); for (i in 1:12) stopIfAny(X * i > {limit}, "got ", X * i); print("fine")')
+    assert ("got 21.0" in outcome.err, len(loops.runs)) == (limit == 20, 1)

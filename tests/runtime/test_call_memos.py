@@ -1,5 +1,7 @@
 """A call that is repeated from its memo gives what running it gives."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -18,11 +20,13 @@ REPEATED = {
     "a loop over a list": "Z = X + 1; for (i in 1:2) { Z = Z %*% as.matrix(L[i]) / 4 }",
     "named entries": 'Z = as.matrix(L["second"]) - X; L = list(second=Z, first=list(Y, a, "text"))',
     "a branch that becomes a selection": "Z = X + Y; if (sum(Z) > 30) { s = 1.0 } else { s = 2.0 }",
+    "random numbers": 'Z = X + rand(rows=4, cols=4) * rand(rows=4, cols=1, seed=3) + rand(cols=4, pdf="normal")',
     "a pinned statement": "Z = X + 1\n#@ cpu\nZ = Z * Y\n",
 }
 RUN_AGAIN = {
     "printing": 'Z = X + Y; print("inside")',
-    "random numbers": "Z = X + rand(rows=4, cols=4)",
+    "random counts": 'Z = X + rand(rows=4, cols=4, pdf="poisson")',
+    "a sample": "Z = X + sample(9, 4)",
     "a branch on recorded cells": "Z = X + 1; if (sum(Z) > 30) { Z = Z * 2 }",
     "a branch on a cell of an argument": "Z = X + 1; if (as.scalar(first) > 3) { Z = Z * 2 }",
     "a size from the cells": "Z = X + nrow(removeEmpty(target=Y * (Y > 3), margin='rows'))",
@@ -176,7 +180,7 @@ def test_a_function_that_grows_a_list_of_numbers_is_soon_left_alone(dslc, monkey
 
 @pytest.mark.parametrize(
     ("extra", "repeats"),
-    [("", True), ("if (sum(H) > 3) H = H / 2", False), ("H = H * rand(rows=6, cols=2)", False), ("H = H[y, ]", False)],
+    [("", True), ("if (sum(H) > 3) H = H / 2", False), ("H = H * rand(rows=6, cols=2)", True), ("H = H[y, ]", True)],
 )
 def test_a_gradient_of_small_matrices_is_traced_only_until_it_has_recurred(dslc, monkeypatch, extra, repeats):
     repeated, repeat = [], CallMemos._repeat
@@ -194,3 +198,33 @@ def test_a_gradient_of_small_matrices_is_traced_only_until_it_has_recurred(dslc,
     losses = [list(map(float, dslc.prints(script, "--seed", "1", *how))) for how in ([], ["--eager"])]
     assert losses[0] == pytest.approx(losses[1], rel=1e-12)
     assert bool(repeated) == repeats
+
+
+@pytest.mark.parametrize("use", ["sum(H[y, ])", "ce::forward(H, y)"])
+@pytest.mark.parametrize("after", ["print(l)", 'print("on")', 'write(X, "written.csv")', ""])
+@pytest.mark.parametrize("bad_step", [2, 9, 14])
+def test_a_check_that_a_repeated_gradient_puts_off_still_stops_the_run(dslc, use, after, bad_step):
+    script = f"""
+        source("nn/layers/label_cross_entropy_loss.dml") as ce
+        loss = function(matrix[double] W, matrix[double] X, matrix[double] y) return (double l) {{
+          H = X %*% W
+          l = {use}
+        }}
+        W = matrix(1, 2, 3); X = matrix(1, 3, 2)
+        for (i in 1:14) {{
+          [l, g] = grad(loss, W, X, seq(1, 3) + 5 * (i == {bad_step}))
+          if (i == {bad_step}) {{ {after} }}
+        }}"""
+    eager, outcome = dslc.script(script, "--eager"), dslc.script(script)
+    assert (outcome.status, outcome.out) == (eager.status, eager.out) == (1, "")
+    # The sizes of the operands, under the line, are gone by then.
+    mine, theirs = ([line for line in each.err.splitlines() if "  | " not in line] for each in (outcome, eager))
+    assert mine == theirs
+    assert not Path("written.csv").exists()
+
+
+def test_stop_if_any(dslc):
+    call = 'X = matrix("3 -1 7 NaN", 2, 2); stopIfAny({}, "found ", X); print("fine")'.format
+    assert dslc.prints(call("X > 7")) == ["fine"]
+    for condition, message in [("X < 7", "found 3.0"), ("is.nan(X)", "found NaN"), ("X[1, ]", "values must be 1x2")]:
+        assert message in dslc.script(call(condition)).err

@@ -6,17 +6,18 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from dslc.base.errors import ScriptError, Stopped
+from dslc.base.errors import ScriptError, ShapeError, Stopped
 from dslc.library.builtin import Effects, Inline, Scope
 from dslc.library.dml import Family
 from dslc.library.dml.casts import as_matrix
 from dslc.library.dml.constructors import step_count
+from dslc.runtime.requirements import require_none
 from dslc.runtime.session import Session
 from dslc.values import scalars
 from dslc.values.frames import Frame
 from dslc.values.kinds import BOOLEAN, Lazy, Value, describe, stored
 from dslc.values.lists import ListValue, list_of
-from dslc.values.matrix import Matrix
+from dslc.values.matrix import Matrix, untraced
 
 builtin = Family(Effects.RECORDS)
 
@@ -25,6 +26,19 @@ builtin = Family(Effects.RECORDS)
 def stop(session: Session, message: str = "the script stopped") -> NoReturn:
     """End the run with an error."""
     raise Stopped(message)
+
+
+@builtin("stopIfAny")
+def stop_if_any(session: Session, condition: Matrix, message: str, values: Matrix) -> None:
+    """End the run if a cell of `condition` is not 0. The error is `message` and then the largest of `values` there.
+
+    Unlike a branch around `stop`, it does not interrupt a training step to look: the error may come at its end.
+    """
+    if values.shape != condition.shape:
+        raise ShapeError(f"stopIfAny: values must be {condition.shape} like the condition, but it is {values.shape}")
+    condition, values = untraced(condition), untraced(values)
+    if condition.shape.cells and session.sees_cells(condition):
+        require_none(session, condition, values, lambda value: Stopped(message + scalars.text(value)))
 
 
 @builtin("assert")

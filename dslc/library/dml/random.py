@@ -11,6 +11,7 @@ from dslc.library.dml.choices import chosen
 from dslc.library.dml.constructors import checked_shape
 from dslc.ops import poisson, random, sampling
 from dslc.runtime.session import Session
+from dslc.runtime.tape import RAND_SEEDS
 from dslc.values import kinds, scalars
 from dslc.values.kinds import Value
 from dslc.values.matrix import Matrix, Shape, constant_matrix
@@ -25,7 +26,7 @@ _DISTRIBUTIONS = {
 _SAMPLING_BYTES = 64  # for each number drawn, temporaries included
 
 
-@builtin("rand", "Rand", sizes=sizes.stated)
+@builtin("rand", "Rand", sizes=sizes.stated, draws=True)
 def rand(
     session: Session,
     rows: int = 1,
@@ -55,7 +56,7 @@ def rand(
 def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sparsity: float, seed: int) -> Matrix:
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
-    seed = session.fresh_seed() if seed == -1 else seed
+    seed = session.fresh_seed() if (is_fresh := seed == -1) else seed
     if session.outgrows(shape.cells * session.dtype.itemsize):
         from dslc.runtime.partitioned.dispatch import partitioned_rand
         from dslc.runtime.partitioned.nodes import estimated_bytes
@@ -70,10 +71,13 @@ def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sp
     is_for_host = pdf == "normal" and sparsity < 1
     previous = session.pin("cpu") if is_for_host else None
     try:
-        return session.apply(random.rand, (seed % 2**48, low, high, sparsity), (shape, pdf))  # no higher bit counts
+        drawn = session.apply(random.rand, (seed % RAND_SEEDS, low, high, sparsity), (shape, pdf))
     finally:
         if is_for_host:
             session.pin(previous)
+    if is_fresh and session.watched and drawn.slot >= 0:
+        session.tape.fresh_seeds.append(session.tape.entries[drawn.slot][2])
+    return drawn
 
 
 def _poisson(session: Session, shape: Shape, mean: float, sparsity: float, seed: int) -> Matrix:
