@@ -45,9 +45,20 @@ def current_files(target: Path, suffix: str = MTD) -> tuple[Path, Path | None]:
     real = _followed(target)
     ready = _workspace(real) / "ready" / real.name
     data, new = ready if ready.exists() else format_name(target), mtd_of(ready, suffix)
-    if not new.exists():
-        return data, next(filter(Path.exists, (mtd_of(target, suffix), mtd_of(real, suffix))), None)
-    return data, new if new.stat().st_size else None
+    with suppress(FileNotFoundError):  # a writer may move it at any moment
+        if new.exists():
+            return data, new if new.stat().st_size else None
+    return data, next(filter(Path.exists, (mtd_of(target, suffix), mtd_of(real, suffix))), None)
+
+
+def settle(target: Path) -> None:
+    """See the last write that counted into place, for a caller that will change its files where they lie."""
+    workspace = _workspace(real := Path(os.path.realpath(target)))
+    if (workspace / "ready").exists():
+        with _locked(workspace):
+            _finish(real, Path(os.path.realpath(target.parent), target.name))
+            with suppress(OSError):
+                workspace.rmdir()
 
 
 @contextmanager

@@ -133,6 +133,16 @@ def test_runs_that_start_one_log_at_once_lose_no_row():
     assert sorted(load("m.csv", {}).ravel()) == list(range(40))
 
 
+def test_a_row_is_added_only_after_a_write_has_moved_into_place():
+    log("m.csv", step=1)
+    (ready := Path(".m.csv.writing", "ready")).mkdir(parents=True)
+    for name in ("m.csv", "m.csv.mtd"):
+        Path(name).rename(ready / name)
+    log("m.csv", step=2)
+    assert Path("m.csv").read_text().split() == ["step", "1", "2"]
+    assert not ready.parent.exists()
+
+
 def test_a_link_is_followed_and_a_stream_gets_one_header(dslc):
     Path("m.csv").symlink_to("store/real.csv")
     script = 'for (i in 1:2) { logMetrics("m.csv", i=i); logMetrics("/dev/stdout", i=i, format="csv") }'

@@ -12,7 +12,7 @@ from typing import Any
 
 from dslc.base.errors import ScriptError
 from dslc.io import mtd, ownership
-from dslc.io.atomic import META, MTD, current_files, format_name, mtd_of, replacing
+from dslc.io.atomic import META, MTD, current_files, format_name, mtd_of, replacing, settle
 from dslc.io.formats.csv import formulas
 from dslc.io.logs.appending import Row, add, locked
 from dslc.io.logs.lines import Csv, JsonLines
@@ -37,6 +37,7 @@ class TextLog:
         if not (append and self._exists()):
             with suppress(_MadeMeanwhile):
                 return self._start(row, append)
+        settle(self._path)
         data, mtd_path = current_files(self._path)
         with locked(data) as file:
             if _stamp(file) != self._left_as:
