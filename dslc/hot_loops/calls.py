@@ -136,8 +136,9 @@ class Calls:
         if type(first) is type(last) is int:
             return Turns(first, last + (way := 1 if first <= last else -1), way)
         start, stop = self._numbers.name(first), self._numbers.name(last)
-        step = code.select(code.integer("<=", start, stop), int, 1, -1)
-        return Turns(first, Number(int, code.integer("+", stop, step)), Number(int, step))
+        step = Number(int, code.select(code.integer("<=", start, stop), int, 1, -1))
+        step.limit = 1
+        return Turns(first, Number(int, code.integer("+", stop, step.name)), step)
 
     def _stepped_range(self, first: Symbol, last: Symbol, step: Symbol) -> Turns:
         code, name = self._code, self._numbers.name

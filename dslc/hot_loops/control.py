@@ -18,8 +18,9 @@ from dslc.hot_loops.matrices import Matrices
 from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.site import LoopSite
 from dslc.hot_loops.state import Frame, LaterTurns, Rest, State, Test, Variables, turns_variable
-from dslc.hot_loops.strips import Strip
+from dslc.hot_loops.strips import Strip, counted_in
 from dslc.hot_loops.symbols import (
+    MODEST,
     Growing,
     Mixed,
     Number,
@@ -27,6 +28,7 @@ from dslc.hot_loops.symbols import (
     Turns,
     Unsupported,
     is_number,
+    kind_of,
     turn_number,
 )
 from dslc.ir.liveness import Liveness
@@ -275,7 +277,7 @@ class ControlFlow(ABC):
 
     def _while(self, loop: ir.While, join: Join, layouts: Layouts) -> None:
         code, state, work = self.code, self._state, self._work
-        head = self._meeting(join)
+        head, lines = self._meeting(join), len(code.lines)
         with state.followed_by(Test(loop)):
             if not self._block(loop.prelude):
                 raise Unsupported
@@ -285,7 +287,8 @@ class ControlFlow(ABC):
         code.label(body)
         code.pause_if_due()  # not before the test, which LLVM can often decide from the branch that was taken
         self._body(loop, None)
-        self._end_turn(join, layouts, self._work - work + 1)
+        self._end_turn(join, layouts)
+        code.count(self._work - work + 1, lines)
         code.jump(head)
         code.label(end)
         state.restore(at_end)
@@ -298,47 +301,74 @@ class ControlFlow(ABC):
         code.jump_if(code.integer("==", first.name, name(turns.end)), end)
 
         def turn(current: Number, strip: Strip | None) -> tuple[str, int]:
-            """Gives the next turn, and the work of this one."""
-            work, following = self._work, self._begin_turn(loop, turns, current)
+            """Gives the next turn, and the effort of this one."""
+            work, lines, following = self._work, len(code.lines), self._begin_turn(loop, turns, current)
             self._body(loop, strip)
             if loop.until:
                 broke = name(state.variables.pop(loop.until.name), bool)
                 following = code.select(broke, int, name(turns.end), following)
             code.put(counter, following)
-            self._end_turn(join, layouts, work := self._work - work + 1)
-            return following, work
+            self._end_turn(join, layouts)
+            return following, code.count(self._work - work + 1, lines)
 
-        has_few_turns = all(type(each) is int for each in turns) and len(range(*turns)) <= _FEW_TURNS
-        if has_few_turns:
-            lines = len(code.lines)
-            turn(first, None)
-            code.jump(head, unrolls=(len(code.lines) - lines) * len(range(*turns)) <= _MAX_UNROLLED_LINES)
-        else:
-            strip = Strip(code, first, name(turns.step), name(turns.end))
-            next_turn = self._meeting(join)
+        def strip_of_turns(step: Symbol) -> bool:
+            """Tells whether LLVM might run them in vectors."""
+            nonlocal turns
+            state.restore(at_end)
+            turns = turns._replace(step=step)
+            strip = Strip(code, first, name(step), name(turns.end))
+            counters = self._counters(loop, strip)
+            next_turn, lines = self._meeting(join), len(code.lines)
+            for counter_name in counters:
+                state.variables[counter_name].limit = 2 * MODEST
             strip.note_ends(current := turn_number(code.get(counter)), [first, strip.last])
-            following, work = turn(current, strip)
+            following, effort = turn(current, strip)
+            is_plain = not loop.until and code.is_plain_from(lines)
             limits = [strip.stop, name(turns.end)] if loop.until else [strip.stop]
             code.jump_if(code.all_of(*(code.integer("!=", following, each) for each in limits)), next_turn)
             code.pause_if_due()
             code.jump(head)
-            strip.finish(work)
+            strip.finish(effort)
             if strip.failure:
                 code.label(strip.failure)
                 state.restore(at_end)
                 self._begin_turn(loop, turns, first)
                 with state.followed_by(LaterTurns(loop)), state.followed_by(Rest(loop.body, 0)):
                     self.boundary.leave(state.frames)
+            code.wants_vectors |= is_plain
+            return is_plain
+
+        has_few_turns = all(type(each) is int for each in turns) and len(range(*turns)) <= _FEW_TURNS
+        undo, step = self._checkpoint(), turns.step
+        if has_few_turns:
+            lines = len(code.lines)
+            turn(first, None)
+            code.jump(head, unrolls=(len(code.lines) - lines) * len(range(*turns)) <= _MAX_UNROLLED_LINES)
+        elif strip_of_turns(step) and isinstance(step, Number):
+            undo()  # vectors need a step that is known, and `a:b` may run either way
+            rising, other = code.branch(code.integer("==", step.name, 1))
+            code.label(rising)
+            strip_of_turns(1)
+            code.label(other)
+            strip_of_turns(-1 if step.limit == 1 else step)
         code.label(end)
         if has_few_turns:
             code.pause_if_due()
         state.restore(at_end)
 
-    def _end_turn(self, join: Join, layouts: Layouts, work: int) -> None:
+    def _counters(self, loop: ir.For, strip: Strip) -> list[str]:
+        """The ints that the loop only counts up or down. They start the strip so small that none can overflow in it."""
+        variables = self._state.variables
+        names = [each for each in counted_in(loop) if kind_of(variables.get(each)) is int]
+        with strip.ahead():
+            for each in names:
+                strip.require(self.code.within(self._numbers.name(variables[each]), -MODEST, MODEST))
+        return names
+
+    def _end_turn(self, join: Join, layouts: Layouts) -> None:
         if widen(layouts, self._state.variables):
             raise _NewLayout
         join.move_in(self._state.variables)
-        self.code.count(work)
 
     def _begin_turn(self, loop: ir.For, turns: Turns, current: Number) -> str:
         """Gives the turn after it."""

@@ -10,8 +10,28 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
-from dslc.backends.cpu.whole_loops.code import WORK_BETWEEN_PAUSES, Code
+from dslc import ir
+from dslc.backends.cpu.whole_loops.code import EFFORT_BETWEEN_PAUSES, Code
 from dslc.hot_loops.symbols import Number, Symbol, turn_number
+
+_MAX_COUNT = 2**20  # that one statement adds. A strip has too few turns for such steps to make up 2^60
+
+
+def counted_in(loop: ir.For) -> list[str]:
+    """The variables that the loop changes only by adding or subtracting a small int, as in `hits = hits + 1`."""
+    statements = list(ir.walk(loop.body))
+    if any(isinstance(each, ir.For | ir.While) for each in statements):
+        return []
+    counted, others = set[str](), {loop.variable}
+    for statement in statements:
+        match statement:
+            case ir.Assign(
+                targets=[target], value=ir.Call("+" | "-", [ir.Var(name), ir.Const(int() as amount)], callee=None)
+            ) if name == target and abs(amount) <= _MAX_COUNT:
+                counted.add(target)
+            case ir.Assign():
+                others.update(statement.targets)
+    return sorted(counted - others)
 
 
 class Strip:
@@ -60,9 +80,9 @@ class Strip:
         ends = self._ends.get(moving[0], ()) if len(moving) == 1 else ()
         return [[end if each is moving[0] else each for each in operands] for end in ends]
 
-    def finish(self, work_of_a_turn: int) -> None:
+    def finish(self, effort_of_a_turn: int) -> None:
         code, first, step, lines = self._code, self._first.name, self._step, list[str]()
-        doublings = (WORK_BETWEEN_PAUSES // work_of_a_turn >> 1).bit_length()
+        doublings = (EFFORT_BETWEEN_PAUSES // effort_of_a_turn >> 1).bit_length()
         with code.writing_to(lines):
             room = code.integer(">>", code.magnitude(code.integer("-", self._end, first)), doublings)
             beyond = code.integer("+", first, code.integer("<<", step, doublings))

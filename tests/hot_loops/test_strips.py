@@ -11,7 +11,7 @@ from dslc.hot_loops import strips
 
 @pytest.fixture(autouse=True)
 def short_strips(monkeypatch):
-    monkeypatch.setattr(strips, "WORK_BETWEEN_PAUSES", 4096)
+    monkeypatch.setattr(strips, "EFFORT_BETWEEN_PAUSES", 4096)
 
 
 def script(seed):
@@ -64,3 +64,51 @@ def test_only_the_turn_that_fails_leaves_native_code(loops):
 def test_stop_if_any_in_a_compiled_loop(loops, limit):
     outcome = loops.agree(f'X = seq(1, 3); for (i in 1:12) stopIfAny(X * i > {limit}, "got ", X * i); print("fine")')
     assert ("got 21.0" in outcome.err, len(loops.runs)) == (limit == 20, 1)
+
+
+def plain_script(seed):
+    """Its inner loop has no exit, so it runs in vectors wherever its reads and writes allow."""
+    pick = Random(seed).choice
+
+    def cell():
+        return pick(["X[i + 10, 1]", "X[i + k, 1]", "X[i + 20 - k, 1]", "X[170 - i, 1]", "Y[k, i]", "Y[j, i + 1]"])
+
+    def value():
+        return pick([f"as.scalar({cell()})", f"as.scalar({cell()}) / 3 + as.scalar({cell()})", "i * 0.1", "s"])
+
+    def statement():
+        return pick(
+            [
+                f"{cell()} = {value()}",
+                f"{cell()} = max({value()}, {value()})",
+                f"v = {value()}; if (v > as.scalar({(own := cell())})) {own} = v",
+                f"if ({value()} > 0.5) hits = hits {pick('+-')} {pick([1, 3])}",
+                f"s = s + {value()} / 64",
+            ]
+        )
+
+    return f"""
+        X = rand(rows=180, cols=1, seed=1); Y = rand(rows=19, cols=151, seed=2); X[77, 1] = {pick(["NaN", 0, 0])}
+        n = nrow(seq(1, {pick([7, 64, 150])})); s = 0.0; hits = 0
+        for (j in 1:19) {{
+          k = {pick(["j", "20 - j", "10"])}
+          for (i in {pick(["1:n", "n:1", "j:n", "seq(1, n, 2)", "seq(n, 1, -1)"])}) {{ {statement()}; {statement()} }}
+        }}
+        print(s + " " + hits + toString(cbind(t(X), matrix(Y, 1, length(Y))), cols=4000, decimal=15))"""
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 2**32))
+def test_a_loop_in_vectors_agrees_with_the_interpreter(loops, seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strips, "EFFORT_BETWEEN_PAUSES", 2**14)
+        assert loops.agree(plain_script(seed)).err == ""
+    assert all(loops.runs)
+
+
+@pytest.mark.parametrize(("start", "sign"), [(2**63 - 50, "+"), (50 - 2**63, "-"), (2**60 - 50, "+")])
+def test_a_counter_near_the_end_of_the_ints_counts_as_in_the_interpreter(loops, start, sign):
+    loops.agree(f"""
+        X = seq(1, 90); hits = {start}
+        for (i in 1:90) if (as.scalar(X[i, 1]) > 5) hits = hits {sign} 1
+        print(hits)""")

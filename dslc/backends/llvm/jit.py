@@ -53,10 +53,13 @@ def loop_lanes(cell: str, is_long: bool) -> int:
     return max(MIN_LANES, vector_bytes() // CELL_BYTES[cell]) if is_long else MIN_LANES
 
 
-def entry_of(text: str, optimise: bool = False) -> int:
-    """The address of the function that `text` calls @kernel. One that has slots needs `optimise`."""
+def entry_of(text: str, optimise: bool = False, vectorise: bool = False) -> int:
+    """The address of the function that `text` calls @kernel. One that has slots needs `optimise`.
+
+    With `vectorise` too, LLVM runs loops over scalars in vectors where that changes no result.
+    """
     with _lock:
-        return _machine().entry_of(text, optimise)
+        return _machine().entry_of(text, optimise, vectorise)
 
 
 @cache

@@ -32,25 +32,26 @@ class Machine:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine)
         self._addresses: dict[bytes, int] = {}
 
-    def entry_of(self, text: str, optimise: bool) -> int:
-        key = disk_cache.digest(self._identity, bytes([optimise]), text.encode())
+    def entry_of(self, text: str, optimise: bool, vectorise: bool = False) -> int:
+        key = disk_cache.digest(self._identity, bytes([optimise, vectorise]), text.encode())
         if key not in self._addresses:
             name = f"kernel_{key.hex()}"
             code = disk_cache.cached(
-                "machine-code", key, lambda: self._object_code(text.replace("@kernel", f"@{name}"), optimise)
+                "machine-code", key, lambda: self._object_code(text.replace("@kernel", f"@{name}"), optimise, vectorise)
             )
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self._addresses[key] = self._engine.get_function_address(name)
         return self._addresses[key]
 
-    def _object_code(self, text: str, optimise: bool) -> bytes:
+    def _object_code(self, text: str, optimise: bool, vectorise: bool) -> bytes:
         module = llvm.parse_assembly(text)
         module.triple, module.data_layout = self._machine.triple, str(self._machine.target_data)
         module.verify()
         if optimise:
             tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-            tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+            tuning.loop_unrolling = tuning.loop_interleaving = tuning.slp_vectorization = False
+            tuning.loop_vectorization = vectorise
             passes = llvm.create_pass_builder(self._machine, tuning)
             passes.getModulePassManager().run(module, passes)
         return self._machine.emit_object(module)

@@ -7,6 +7,7 @@ number of the exit that it took. Values are named by their text in the IR, and t
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -19,7 +20,9 @@ from dslc.backends.llvm.vectors import Vectors
 WORK_WORD, STOP_DEPTH_WORD, SHOWN_WORD, _ARENA_WORD, _NEXT = range(signals.WORDS, signals.WORDS + 5)
 # The C function and the state of the session's generator of seeds, and how many have been drawn.
 DRAW_WORD, GENERATOR_WORD, DRAWS_WORD, FIRST_FREE_WORD = range(_NEXT, _NEXT + 4)
-WORK_BETWEEN_PAUSES = 1 << 18
+EFFORT_BETWEEN_PAUSES = 1 << 23  # a pause reads the clock, which takes as long as thousands of short turns
+_EFFORT_OF_LENGTHY_WORK = 32  # beside 1 for work on scalars and single cells
+_LENGTHY = re.compile(r" = phi |\bcall (?!.*@llvm\.(?!mem)|.*@pause)")  # a loop, a copy, or a call of a function
 
 
 class Extent(int):
@@ -46,15 +49,19 @@ class Code(Function):
     def __init__(self) -> None:
         super().__init__(parameters="ptr noalias %words, ptr noalias align 64 %arena", result="i64", name="turns")
         self._words: dict[int, str] = {}  # their addresses
-        self.draws_seeds = False
+        self.draws_seeds = self.wants_vectors = False
         self.doubles = self.vectors(1, "double")
-        self._work, self._next_check = self.slot(int), self.slot(int)
+        self._work, self._effort = self.slot(int), self.slot(int)
         self.put(self._work, 0)
-        self.put(self._next_check, WORK_BETWEEN_PAUSES)
+        self.put(self._effort, 0)
 
     def vectors(self, lanes: int, cell: str) -> Vectors:
         """A single number gets the C library's functions, as it does outside compiled code."""
         return Vectors(self, lanes, cell, c_library=lanes == 1)
+
+    def is_plain_from(self, position: int) -> bool:
+        """Whether the lines from there on hold no exit and nothing lengthy."""
+        return not any(line.startswith("ret ") or _LENGTHY.search(line) for line in self.lines[position:])
 
     def leave(self, exit_number: int) -> None:
         self.write_word(WORK_WORD, int, self.get(self._work))
@@ -67,15 +74,18 @@ class Code(Function):
         bits = self.call(int, self.read_address(DRAW_WORD), ("ptr", self.read_address(GENERATOR_WORD)))
         return self.integer("u>>", bits, 2)
 
-    def count(self, work: int) -> None:
-        self.put(self._work, self.integer("+", self.get(self._work), work))
+    def count(self, work: int, position: int) -> int:
+        """`work` is what the lines from there on would cost the interpreter. Gives their effort in machine code."""
+        effort = work * (_EFFORT_OF_LENGTHY_WORK if any(map(_LENGTHY.search, self.lines[position:])) else 1)
+        for slot, amount in ((self._work, work), (self._effort, effort)):
+            self.put(slot, self.integer("+", self.get(slot), amount))
+        return effort
 
     def pause_if_due(self) -> None:
         """This is how Ctrl-C gets through."""
-        done = self.get(self._work)
-        onward, check = self.branch(self.integer("<", done, self.get(self._next_check)), mostly_true=True)
+        onward, check = self.branch(self.integer("<", self.get(self._effort), EFFORT_BETWEEN_PAUSES), mostly_true=True)
         self.label(check)
-        self.put(self._next_check, self.integer("+", done, WORK_BETWEEN_PAUSES))
+        self.put(self._effort, 0)
         with self.unless(signals.pause(self)):
             self.leave(-1)
         self.jump(onward)
@@ -125,5 +135,5 @@ class Code(Function):
 
 def compile_code(code: Code) -> Callable[[int, int], int]:
     """The result takes the addresses of the words and the arena. It is called with the GIL; see `signals`."""
-    entry = jit.entry_of(signals.module_around(code), optimise=True)
+    entry = jit.entry_of(signals.module_around(code), optimise=True, vectorise=code.wants_vectors)
     return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(entry)
