@@ -60,8 +60,8 @@ class Code(Function):
         return Vectors(self, lanes, cell, c_library=lanes == 1)
 
     def is_plain_from(self, position: int) -> bool:
-        """Whether the lines from there on hold no exit and nothing lengthy."""
-        return not any(line.startswith("ret ") or _LENGTHY.search(line) for line in self.lines[position:])
+        """Whether the lines from there on hold nothing lengthy, and no loop of the script."""
+        return not any("@pause" in line or _LENGTHY.search(line) for line in self.lines[position:])
 
     def leave(self, exit_number: int) -> None:
         self.write_word(WORK_WORD, int, self.get(self._work))
