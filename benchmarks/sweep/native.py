@@ -237,6 +237,7 @@ GROUPS = {
         Case("unique/sparse", 50_000, "unique(S)", lambda S: np.unique(S.data)),
     ],
     "learning": [
+        Case("bestSplits", 100_000, "S = cbind(1 + 0 * x, x); L = matrix(100, n / 1000, 10); bestSplits(S, L)"),
         Case("descend", 100_000, "k = seq(1, 511); N = cbind((k %% 10 + 1) * (k < 256), 0 * k + 0.5, 2 * k); "
              "descend(X, N)"),
         Case("histograms", 50_000, "C = matrix(1, 5, 1) %*% t(seq(1, 10)); histograms(codes, x, labels, C, 10)",

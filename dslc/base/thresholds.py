@@ -25,6 +25,7 @@ class Thresholds:
     max_float32_position: int = 2**24  # rows or columns, beyond which float32 skips whole numbers
 
     # Compiling CPU kernels.
+    cells_before_kernels: int = 1 << 20  # in the operands of ops that are never planned, which pay for loading them
     hot_kernel_work: int = 20_000_000  # cells times ops; NumPy needs about as long for this as compiling takes
     hot_family_seconds: float = 0.1  # estimated in NumPy, after which a family of kernels is compiled
     first_compile_factor: int = 4  # times the work, as the first kernel also has to load the compiler

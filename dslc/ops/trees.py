@@ -23,16 +23,16 @@ def check_histograms(codes: Array, values: Array, groups: Array, columns: Array,
 
 @op()
 def histograms(xp: Array, codes: Array, values: Array, groups: Array, columns: Array, bins: int) -> Array:
-    """A row for each group: the sums of `values` by their column, then by the group's own `columns`, then by code."""
+    """A row for each group: the sums of `values` by the group's own `columns`, then by code, then by their column."""
     check_histograms(codes, values, groups, columns, bins)
     require_range(codes, 1, bins, "histograms: the codes")
     rows = np.flatnonzero(groups.ravel() >= 1)
     owners, summands = groups.ravel()[rows].astype(np.int64) - 1, values[rows].T.astype(float, order="C")
-    sums = np.empty((len(columns), len(summands), columns.shape[1], bins))
+    sums = np.empty((*columns.shape, bins, len(summands)))
     for position, chosen in enumerate(columns.T.astype(np.int64) - 1):
         places = owners * bins + codes[rows, chosen[owners]].astype(np.int64) - 1
         for statistic, amounts in enumerate(summands):
-            sums[:, statistic, position] = np.bincount(places, amounts, len(columns) * bins).reshape(-1, bins)
+            sums[:, position, :, statistic] = np.bincount(places, amounts, len(columns) * bins).reshape(-1, bins)
     return sums.reshape(len(columns), len(summands) * columns.shape[1] * bins)
 
 

@@ -40,6 +40,7 @@ class BaseSession(Context):
         self.repeats = False  # of a call whose last watch was broken
         self.pinned: str | None = None  # the device that the script asks for
         self._may_outgrow = False  # whether any op so far has had a result that is too large to store
+        self._evaluated_cells = 0
         self._shape_memos: dict[tuple[Any, ...], tuple[Shape, bool]] = {}
         self.has_gpu = (config.gpu or config.force_gpu) and not config.eager and self.engine.open_gpu()
         if config.bfloat16 and not (self.has_gpu and self.engine.start_rounding()):
@@ -196,6 +197,9 @@ class BaseSession(Context):
                 return on_device
         arguments = [self.array(each) if type(each) is Matrix else each for each in operands]
         cells = max([matrix.shape.cells for matrix in matrices], default=0)
+        self._evaluated_cells += cells
+        if self.takes_shortcuts and self._evaluated_cells >= THRESHOLDS.cells_before_kernels:
+            _ = self.engine  # its import enters the kernels, and a run of small ops alone may never have needed it
         result = NotImplemented
         if self.takes_shortcuts and CPU in op.kernels and (cells or not matrices):
             result = op.kernels[CPU](self.engine.host, *arguments, *params)

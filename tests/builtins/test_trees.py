@@ -110,3 +110,14 @@ def test_boosting_bins_a_feature_with_many_values(dml):
     M = dml("xgboost", x, y, num_trees=1, learning_rate=1)
     assert_allclose(M[:, 1], [1, 1, 1, 1, 1, (x[399] + x[400]) / 2])
     assert_allclose(dml("xgboostPredictRegression", x, M, 1).ravel(), y)
+
+
+def test_classes_that_are_split_by_rss_get_the_splits_of_numbers(dml):
+    rng = np.random.default_rng(3)
+    X = rng.integers(1, 20, size=(300, 3))
+    y = 1 + (X[:, 0] + rng.integers(9, size=300) > 14) + (X[:, 1] > 12)
+    numeric, categorical = (
+        dml("decisionTree", X, y, types(X, kind), max_depth=4, impurity="rss", **FULL).reshape(-1, 2) for kind in (1, 2)
+    )
+    assert_array_equal(categorical[:, 0], numeric[:, 0])
+    assert_array_equal(categorical[numeric[:, 0] > 0], numeric[numeric[:, 0] > 0])

@@ -6,7 +6,20 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 
-from dslc.backends.cpu import counts, gather, graphs, groups, growth, sampling, scans, sorting, top_k, trees, triangular  # noqa: F401  (they add kernels)
+from dslc.backends.cpu import (  # noqa: F401  (they add kernels)
+    counts,
+    gather,
+    graphs,
+    groups,
+    growth,
+    sampling,
+    scans,
+    sorting,
+    splits,
+    top_k,
+    trees,
+    triangular,
+)
 from dslc.backends.cpu.epilogues import with_epilogue
 from dslc.backends.cpu.fused import FusedLoop
 from dslc.backends.cpu.joins import JoinRunner

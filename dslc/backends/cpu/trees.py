@@ -55,25 +55,28 @@ def histograms(host: Resources, codes: Array, values: Array, groups: Array, colu
         return NotImplemented
     trees.check_histograms(codes, values, groups, columns, bins)
     packed, offsets = _packed_codes(codes, bins), columns.astype(np.int64, order="C") - 1
-    result = host.empty((count, values.shape[1], width, bins))
+    result = host.empty((count, width, bins, values.shape[1]))
 
     members, bands = np.empty(len(codes) + _AHEAD, np.int64), pieces(len(codes), -(-len(codes) // _BAND_ROWS))
     starts = np.zeros((len(bands), count + 3), np.int64)
     for rows, own in zip(bands, starts, strict=True):
         kernel(_render_members, host.dtype)(groups[rows], members[rows], own, rows.stop - rows.start, count)
 
-    def fill(part: slice) -> None:
-        chosen = np.ascontiguousarray(offsets[:, part])
-        for first in range(0, values.shape[1], _MAX_LANES):
-            some = values[:, first : first + _MAX_LANES]
-            sums = np.zeros((*chosen.shape, bins, 1 << (some.shape[1] - 1).bit_length()))
-            add = kernel(_render_sums, host.dtype, 8 * packed.itemsize, some.shape[1], sums.shape[-1])
-            sizes = packed.shape[1], *some.strides, *chosen.shape, bins
-            for rows, own in zip(bands, starts, strict=True):
-                add(packed[rows], some[rows], members[rows], own[1:], chosen, sums, *sizes)
-            result[:, first : first + _MAX_LANES, part] = sums[..., : some.shape[1]].transpose(0, 3, 1, 2)
+    def fill(some: Array, sums: Array, part: slice) -> None:
+        sums[:, part] = 0
+        add = kernel(_render_sums, host.dtype, 8 * packed.itemsize, some.shape[1], sums.shape[-1])
+        sizes = packed.shape[1], *some.strides, count, width, bins, part.start, part.stop
+        for rows, own in zip(bands, starts, strict=True):
+            add(packed[rows], some[rows], members[rows], own[1:], offsets, sums, *sizes)
 
-    host.threads.map(fill, pieces(width, min(looks // _LOOKS_PER_TASK, host.threads.count)))
+    parts = pieces(width, min(looks // _LOOKS_PER_TASK, host.threads.count))
+    for first in range(0, values.shape[1], _MAX_LANES):
+        some = values[:, first : first + _MAX_LANES]
+        shape = count, width, bins, 1 << (some.shape[1] - 1).bit_length()
+        sums = result if (result.shape, result.dtype) == (shape, float) else np.empty(shape)
+        host.threads.map(partial(fill, some, sums), parts)
+        if sums is not result:
+            result[..., first : first + _MAX_LANES] = sums[..., : some.shape[1]]
     return result.reshape(count, values.shape[1] * width * bins)
 
 
@@ -107,7 +110,7 @@ def _render_sums(cell: str, code_bits: int, statistics: int, lanes: int) -> str:
     f, code_type = Function(cell), f"i{code_bits}"
     given, doubles = Vectors(f, lanes), Vectors(f, lanes, "double")
     codes, values, members, starts, chosen, sums = f.arguments(6, "ptr")
-    row_length, row_bytes, column_bytes, count, width, bins = f.arguments(6)
+    row_length, row_bytes, column_bytes, count, width, bins, first_column, end_column = f.arguments(8)
     histogram_cells = f.integer("*", bins, lanes)
 
     def add(group: str, first: str, together: int) -> None:
@@ -128,9 +131,9 @@ def _render_sums(cell: str, code_bits: int, statistics: int, lanes: int) -> str:
                 doubles.store(doubles.emit("+", [doubles.load(place), amounts]), place)
 
     with f.loop(count) as group:
-        first = "0"
+        first = first_column
         for together in range(_TOGETHER, 0, -1):
-            with f.loop(width, start=first, step=together) as first:
+            with f.loop(end_column, start=first, step=together) as first:
                 add(group, first, together)
     return f.text()
 

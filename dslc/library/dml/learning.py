@@ -6,7 +6,7 @@ from dslc.base.errors import ScriptError, ShapeError
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
 from dslc.library.dml.positions import require_countable
-from dslc.ops import graphs, neighbours, trees
+from dslc.ops import graphs, neighbours, splits, trees
 from dslc.runtime.session import Session
 from dslc.values.matrix import Matrix, Shape, constant_matrix
 
@@ -30,12 +30,41 @@ def histograms(session: Session, codes: Matrix, values: Matrix, groups: Matrix, 
     """Sums of the rows of `values` by group, column of `codes`, and code from 1 to `bins`.
 
     Row g of `columns` names the columns that group g takes, and rows of group 0 are left out. The result has the axes
-    "g (v c b)": group, then column of `values`, column of that group, and bin.
+    "g (c b v)": group, then column of that group, bin, and column of `values`.
     """
     _require_shape("histograms: values", values, codes.shape.rows, None)
     _require_shape("histograms: groups", groups, codes.shape.rows, 1)
     _require_within("histograms: bins", bins, 1)
     return session.evaluate(trees.histograms, (codes, values, groups, columns), (bins,))
+
+
+@builtin("bestSplits")
+def best_splits(
+    session: Session,
+    sums: Matrix,
+    lengths: Matrix,
+    impurity: str = "rss",
+    penalty: float = 0.0,
+    min_leaf: float = 1.0,
+    tried: Matrix | None = None,
+) -> Matrix:
+    """The split of each node of a tree that gains most, and the first of equally good ones.
+
+    A row of `sums` is one bin: its count, then the counts of the classes for "gini" and "entropy", or for "rss" the sum
+    of the residuals and optionally of their weights, to which `penalty` is added. `lengths[g, c]` rows in turn are the
+    bins of feature c in node g. A split follows a bin where the column `tried` is not 0, and leaves at least `min_leaf`
+    on both sides. A node's result is the gain or 0, the row of the last bin on the left, that of the next bin in use,
+    the count on the left, the whole count, and the merit without a split, to which the gain adds.
+    """
+    if impurity not in splits.IMPURITIES:
+        raise ScriptError(f'bestSplits: impurity must be "rss", "gini" or "entropy", but it is "{impurity}"')
+    _require_within("bestSplits: the number of columns of sums", sums.shape.cols, 2)
+    _require_within("bestSplits: the number of columns of lengths", lengths.shape.cols, 1)
+    if tried is not None:
+        _require_shape("bestSplits: tried", tried, sums.shape.rows, 1)
+    require_countable(session, sums.shape.rows, "bestSplits")
+    operands = sums, lengths, tried or constant_matrix(Shape(0, 1), 1.0)
+    return session.evaluate(splits.best_splits, operands, (impurity, penalty, min_leaf))
 
 
 @builtin("descend")

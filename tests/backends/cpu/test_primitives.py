@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
+from scipy.stats import entropy
 
 from dslc.base.errors import ScriptError
 from dslc.frames import tokens
@@ -117,7 +118,45 @@ def test_histograms(monkeypatch, seed, precision, statistics, bins):
     g, P = rng.integers(4, size=(90, 1)), rng.integers(1, 6, (3, 7))
     H = both(f"histograms(C, V, g, P, {bins})", precision, 1e-6, C=C * 1.0, V=V, g=g * 1.0, P=P * 1.0)
     expected = V[(g[:, 0] == 2) & (C[:, P[1, 1] - 1] == C[0, P[1, 1] - 1])].sum(axis=0)
-    assert_allclose(H.reshape(3, statistics, 7, bins)[1, :, 1, C[0, P[1, 1] - 1] - 1], expected, atol=1e-5)
+    assert_allclose(H.reshape(3, 7, bins, statistics)[1, 1, C[0, P[1, 1] - 1] - 1], expected, atol=1e-5)
+
+
+def impurity_of(sums, impurity):
+    count, shares = sums[0], sums[1:] / sums[0]
+    if impurity == "rss":
+        return -(sums[1] ** 2) / ((sums[2] if len(sums) > 2 else count) + 0.5)
+    return count * (1 - (shares**2).sum() if impurity == "gini" else entropy(shares))
+
+
+@settings(max_examples=30)
+@given(SEEDS, PRECISIONS, st.sampled_from(["rss", "gini", "entropy"]), st.sampled_from([1, 2, 6]), st.booleans())
+def test_best_splits(seed, precision, impurity, others, is_masked):
+    rng = np.random.default_rng(seed)
+    lengths, runs = rng.integers(1, 40, (3, 4)), []
+    for own in lengths:
+        classes = np.eye(others)[rng.integers(others, size=25)]
+        rows = np.c_[np.ones(25), rng.integers(1, 50, (25, others)) / 8 if impurity == "rss" else classes]
+        runs += [np.eye(bins)[rng.integers(bins, size=25)].T @ rows for bins in own]
+    S = np.concatenate(runs)
+    T = rng.integers(1 - is_masked, 2, (len(S), 1)) * 1.0
+    call = f'bestSplits(S, L, "{impurity}", 0.5, 3{", T" * is_masked})'
+    # Entropies that tie may differ in their last digit, and then so may the places.
+    found = both(f"{call}[, 1]" if impurity == "entropy" else call, precision, 1e-6, S=S, L=lengths * 1.0, T=T)
+
+    expected, tried = np.zeros(3), iter(T.ravel())
+    for number, run in enumerate(runs):
+        whole = run.sum(axis=0)
+        for left, own in zip(run.cumsum(axis=0), run, strict=True):
+            if next(tried) and own[0] and 3 <= left[0] <= 22:
+                parts = impurity_of(left, impurity) + impurity_of(whole - left, impurity)
+                expected[number // 4] = max(expected[number // 4], impurity_of(whole, impurity) - parts)
+    assert_allclose(found[:, 0], expected, rtol=1e-5, atol=1e-9)
+
+
+def test_a_best_split_names_its_bins_and_is_the_first_of_equals():
+    S = np.array([[2, 2, 0], [0, 0, 0], [3, 0, 3], [2, 2, 0], [3, 0, 3], [4, 4, 0.0]])
+    found = both('bestSplits(S, L, "gini")', S=S, L=np.array([[3, 2], [1, 0], [0, 0.0]]))
+    assert_allclose(found, [[2.4, 1, 3, 2, 5, 2.6], [0, 0, 0, 0, 4, 4], [0] * 6])
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
@@ -195,6 +234,10 @@ def test_categories_by_hashing(column, thresholds):
         ("histograms(X, X, X[, 1], X, 1)", "codes must be from 1 to 1"),
         ("histograms(X, X, X[, 1] + 1, X, 2)", "groups must be from 0 to 2"),
         ("histograms(X, X, X[, 1], X * NaN, 2)", "columns must be from 1 to 2"),
+        ("bestSplits(X, X)", "add up to 2"),
+        ("bestSplits(X, t(seq(3, -1, -4)))", "lengths must be counts"),
+        ('bestSplits(X, X[1, 1], "mse")', "impurity must be"),
+        ('bestSplits(X, X[1, 1], "rss", 0, 1, X)', "tried must be 2x1"),
         ("descend(X, cbind(X, X[, 1]))", "children of a node must be later"),
         ("descend(X, matrix(0, 1, 3), X[, 1])", "starting nodes must be from 1 to 1"),
         ("linkedGroups(X, 1)", "vertices from 1 to 1"),
