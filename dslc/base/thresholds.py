@@ -16,6 +16,7 @@ class Thresholds:
     max_retained_bytes: int = 16 << 20  # that the tape may keep alive across turns
     few_turns: int = 40  # a shorter loop that starts in mid-recording is part of a larger step
     few_repeated_turns: int = 200  # and so is a shorter one in a call that comes again, such as a recurrent layer's
+    max_recorded_parts: int = 256  # of a join; more small ones cost more to plan than to copy at once
     max_shape_memos: int = 20_000  # remembered results of shape rules
     max_cached_entries: int = 200_000  # tape entries in all cached plans together
     max_sighted_tapes: int = 10_000  # that are remembered as having come once
@@ -34,6 +35,7 @@ class Thresholds:
     substituted_rows: int = 96  # of a triangular system that are solved at a time
     min_compiled_draws: int = 200_000  # of a seeded sample or of Poisson counts
     min_compiled_random_cells: int = 1 << 21  # in one call of rand
+    max_plain_normal_cells: int = 2048  # in a call of rand that NumPy always draws, as a hot loop may draw the same
     min_sorted_part: int = 100_000  # numbers, worth handing to another thread
 
     # Machine code.

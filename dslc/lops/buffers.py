@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from dslc.hops.node import Hop, matrix_input
 from dslc.lops.plan import Lop, Stage
+from dslc.ops import reorg
 from dslc.ops.op import CPU, IN_PLACE
 from dslc.ops.reduce import Reduction
 
@@ -51,10 +53,19 @@ class Buffers:
         return [base for base in self._outliving if base in self._borrowed]
 
 
+def _works_in_place(hop: Hop, device: str) -> bool:
+    """Rows are added in place only to a matrix that may be growing. Any other join is faster in a compiled batch."""
+    if hop.op is reorg.join_rows:
+        first = hop.inputs[0]
+        if first.op not in (matrix_input, reorg.join_rows, reorg.insert) or 2 * first.shape.rows <= hop.shape.rows:
+            return False
+    return IN_PLACE[device] in hop.op.kernels
+
+
 def _reuse(lop: Lop, dying: list[int]) -> None:
     if lop.loop is None or lop.is_write:
         target = len(lop.inputs) - 1 if lop.is_write else 0
-        if target in dying and (lop.is_write or IN_PLACE[lop.device] in lop.results[0].op.kernels):
+        if target in dying and (lop.is_write or _works_in_place(lop.results[0], lop.device)):
             lop.overwrites[0] = target
         return
     dying = [position for position in dying if position not in lop.moved]

@@ -175,6 +175,11 @@ class BaseSession(Context):
             result.absent_zeros = passes_on(op, operands)
         return result
 
+    def evaluate_by_kernel(self, op: Op, operands: Sequence[Operand], params: tuple[Any, ...]) -> Matrix:
+        """As `evaluate`, for an op whose CPU kernel must see every call, the first ones too."""
+        _ = self.engine
+        return self.evaluate(op, operands, params)
+
     def density(self, matrix: Matrix) -> float:
         """The share of its cells that are not 0."""
         storage = self.storage(matrix)

@@ -48,8 +48,8 @@ def extended(cells: Array, parts: Sequence[Array], axis: int, may_reuse: bool) -
 
 @kernel_for(IN_PLACE[CPU], reorg.join_rows)
 def _join_rows(_: object, first: Array, *parts: Array) -> Array:
-    is_growing = first.size > sum(part.size for part in parts) and all(each.flags["C"] for each in (first, *parts))
-    return extended(first, parts, 0, True) if is_growing else reorg.join_rows.kernel(np, first, *parts)
+    is_by_rows = all(each.flags["C"] for each in (first, *parts))
+    return extended(first, parts, 0, True) if is_by_rows else reorg.join_rows.kernel(np, first, *parts)
 
 
 @kernel_for(IN_PLACE[CPU], reorg.append_columns)

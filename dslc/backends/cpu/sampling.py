@@ -36,8 +36,9 @@ def rand(
     result = host.empty(shape)
     picking: random.Source = JavaRandom
     seconds = shape.rows / random.BLOCK_SIDE * _SECONDS_PER_BLOCK + shape.cells * _SECONDS_PER_CELL.get(pdf, 0)
-    # A small matrix is mostly drawn by the reference kernel, without coming here.
-    if (pdf == "uniform" or (pdf == "normal" and shape.cells >= THRESHOLDS.small_cells)) and (
+    # A smaller matrix is mostly drawn by the reference kernel, without coming here.
+    least_normal_cells = min(THRESHOLDS.max_plain_normal_cells + 1, THRESHOLDS.small_cells)
+    if (pdf == "uniform" or (pdf == "normal" and shape.cells >= least_normal_cells)) and (
         shape.cells >= THRESHOLDS.min_compiled_random_cells
         or host.heat.family_is_hot("rand", seconds, case=(seed, shape) if pdf == "normal" else None)
     ):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from dslc.base.errors import ScriptError
+from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library import sizes
 from dslc.library.builtin import UNLABELLED, Effects
 from dslc.library.dml import Family
@@ -96,4 +98,15 @@ def _join(session: Recorder, name: str, first: Value, others: Sequence[Value], b
 
         return join_frames(parts, by_columns)
     matrices: list[Matrix] = [kinds.MATRIX.convert(part, f"{name}: each part") for part in parts]
-    return session.apply(reorg.join_columns if by_columns else reorg.join_rows, matrices)
+    join = reorg.join_columns if by_columns else reorg.join_rows
+    if len(matrices) > THRESHOLDS.max_recorded_parts and session.takes_shortcuts and all(map(_is_at_hand, matrices)):
+        assert join.shape_rule is not None
+        require_memory(8 * join.shape_rule(*[each.shape for each in matrices]).cells, f"the result of {name}")
+        return session.evaluate(join, matrices)
+    return session.apply(join, matrices)
+
+
+def _is_at_hand(matrix: Matrix) -> bool:
+    storage = matrix.storage
+    is_small = matrix.shape.cells < THRESHOLDS.small_cells and not matrix.absent_zeros
+    return is_small and storage is not None and storage.host is not None

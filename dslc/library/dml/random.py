@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dslc.base.errors import ScriptError
 from dslc.base.memory import require_memory
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library import sizes
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
@@ -53,6 +54,12 @@ def rand(
     return made_sparse(drawn, sparsity)
 
 
+def _is_middling(session: Session, shape: Shape) -> bool:
+    """Too small to be recorded, but large enough that NumPy's sines and cosines take most of a step's time."""
+    is_plain = session.takes_shortcuts and not (session.watched or session.offloads)
+    return is_plain and THRESHOLDS.max_plain_normal_cells < shape.cells < session.small_cells
+
+
 def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sparsity: float, seed: int) -> Matrix:
     if sparsity == 0 or (sparsity == 1 and low == high):
         return constant_matrix(shape, low if sparsity else 0.0)
@@ -71,7 +78,8 @@ def _drawn(session: Session, shape: Shape, pdf: str, low: float, high: float, sp
     is_for_host = pdf == "normal" and sparsity < 1
     previous = session.pin("cpu") if is_for_host else None
     try:
-        drawn = session.apply(random.rand, (seed % RAND_SEEDS, low, high, sparsity), (shape, pdf))
+        run = session.evaluate_by_kernel if pdf == "normal" and _is_middling(session, shape) else session.apply
+        drawn = run(random.rand, (seed % RAND_SEEDS, low, high, sparsity), (shape, pdf))
     finally:
         if is_for_host:
             session.pin(previous)

@@ -321,3 +321,21 @@ def test_a_small_table_of_many_pairs():
     expected = np.histogram2d(rows[:, 0], cols[:, 0], 5)[0]
     assert_array_equal(both("table(I, J)", I=rows, J=cols), expected)
     assert_array_equal(both("table(I, 1, J, 4, 2)", I=rows, J=cols), np.c_[expected[:4] @ np.arange(1, 6), np.zeros(4)])
+
+
+@pytest.mark.parametrize("size", ["rows=2049, cols=1", "rows=60, cols=70", "rows=90, cols=70, sparsity=0.5"])
+def test_normal_numbers_that_are_too_few_to_record(dslc, thresholds, size):
+    thresholds(small_cells=32_768, hot_family_seconds=0.0002)
+    draw = f'rand({size}, pdf="normal", seed={{}})'.format
+    both(draw(7), rtol=1e-11)
+    script = f"A = {draw(1)}; for (i in 2:9) B = {draw('i')}; print(sum(A != {draw(1)}) + sum(B != {draw(9)}))"
+    assert dslc.prints(script) == ["0.0"]
+
+
+@pytest.mark.parametrize("join", ["rbind", "cbind"])
+def test_a_join_of_many_small_parts(dslc, thresholds, join):
+    thresholds(small_cells=10, max_recorded_parts=2)
+    X = np.arange(6.0).reshape(2, 3)
+    joined = both(f"{join}(X, X * 2, X * 3)", X=X)
+    assert_array_equal(joined, np.concatenate([X, X * 2, X * 3], axis=int(join == "cbind")))
+    assert "the parts must have the same" in dslc.refuses(f"x = rand(rows=2, cols=1); print({join}(x, x, t(x)))")
