@@ -36,6 +36,7 @@ class Thresholds:
     min_compiled_draws: int = 200_000  # of a seeded sample or of Poisson counts
     min_compiled_random_cells: int = 1 << 21  # in one call of rand
     max_plain_normal_cells: int = 2048  # in a call of rand that NumPy always draws, as a hot loop may draw the same
+    min_threaded_fourier_cells: int = 1 << 20  # below which importing SciPy costs more than it saves
     min_sorted_part: int = 100_000  # numbers, worth handing to another thread
 
     # Machine code.

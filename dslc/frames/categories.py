@@ -44,6 +44,14 @@ def categories(column: Array) -> Categories:
     return Categories(found.values, index if len(found.values) == count else found.index.take(index))
 
 
+def is_mostly_distinct(column: Array) -> bool:
+    """Judged by a sample of a long column of text. Finding its few repeats would then cost more than it saves."""
+    if len(column) < THRESHOLDS.arrow_hashed_cells or column.dtype != object:
+        return False
+    sample = column[:: -(-len(column) // _SAMPLED_CELLS)].tolist()
+    return len(set(sample)) >= 0.95 * len(sample)
+
+
 def _shares_objects(column: Array) -> bool:
     sample = columns.bits(column[:: -(-len(column) // _SAMPLED_CELLS)].copy())
     return len(set(sample.tolist())) < 0.995 * len(sample)

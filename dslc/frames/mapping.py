@@ -10,7 +10,7 @@ import numpy as np
 
 from dslc.base.errors import ScriptError, plural
 from dslc.base.memory import require_memory
-from dslc.frames.categories import categories
+from dslc.frames.categories import categories, is_mostly_distinct
 from dslc.frames.java import lambdas, values
 from dslc.frames.tables import text_frame
 from dslc.values import columns
@@ -68,6 +68,12 @@ def _results(
 def _cells(body: lambdas.Node, frame: Frame, j: int) -> Array:
     """Expressions have no effects, so each distinct value is worked out once."""
     column, type_ = frame.columns[j], frame.schema[j]
+    if type_ == "STRING" and is_mostly_distinct(column):
+        rows, result = np.flatnonzero(columns.bits(column) != id(None)), np.empty(len(column), object)
+        cells = (column if len(rows) == len(column) else column[rows]).tolist()
+        results = _results(body, [cells], _texts, lambda at: f"row {rows[at] + 1} of column {frame.names[j]}")
+        result[rows] = columns.objects(results)
+        return result
     found = categories(column)
     words, index = columns.texts(found.values, type_).tolist(), found.index
     if type_ == "STRING" and (empty := column == "").any():

@@ -14,22 +14,22 @@ from dslc.values.matrix import Array, Shape
 _BYTES_PER_CELL = 48  # the complex operand and result, and the two parts
 
 
-def _complex(real: Array, imaginary: Array | float, width: int) -> Array:
+def complex_of(real: Array, imaginary: Array | float, width: int) -> Array:
     """Padded with zeros to this many columns."""
     signal = np.zeros((len(real), width), np.result_type(real, np.complex64))
     signal.real[:, : real.shape[1]], signal.imag[:, : real.shape[1]] = real, imaginary
     return signal
 
 
-def _require_room(shape: Shape) -> None:
+def require_room(shape: Shape) -> None:
     require_memory(shape.cells * _BYTES_PER_CELL, f"a {shape} Fourier transform")
 
 
 @op()
 def transform(xp: Array, real: Array, imaginary: Array | float, inverse: bool, each_row: bool) -> tuple[Array, Array]:
-    _require_room(Shape(*real.shape))
+    require_room(Shape(*real.shape))
     function = np.fft.ifftn if inverse else np.fft.fftn
-    result = function(_complex(real, imaginary, real.shape[1]), axes=(1,) if each_row else (0, 1))
+    result = function(complex_of(real, imaginary, real.shape[1]), axes=(1,) if each_row else (0, 1))
     return result.real, result.imag
 
 
@@ -46,8 +46,8 @@ def short_time(xp: Array, real: Array, imaginary: Array | float, window: int, ov
     rows, cols = real.shape
     step = window - overlap
     frames = max(1, -((overlap - cols) // step))
-    _require_room(Shape(rows, frames * window))
-    padded = _complex(real, imaginary, frames * step + overlap)
+    require_room(Shape(rows, frames * window))
+    padded = complex_of(real, imaginary, frames * step + overlap)
     windows = np.lib.stride_tricks.sliding_window_view(padded, window, axis=1)[:, ::step]
     result = np.fft.fft(windows).reshape(rows, frames * window)
     return result.real, result.imag

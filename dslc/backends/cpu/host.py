@@ -8,6 +8,7 @@ from itertools import count
 
 from dslc.backends.cpu import (  # noqa: F401  (they add kernels)
     counts,
+    fourier,
     gather,
     graphs,
     groups,

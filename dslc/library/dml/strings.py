@@ -24,9 +24,9 @@ def texts_of(value: Value, role: str) -> list[str]:
     if type(value) in SCALAR_TYPES:
         return [scalars.text(value)]
     if type(value) is ListValue:
-        if set(map(type, value.entries)) == {str}:
-            return list(value.entries)
-        return [kinds.STRING.convert(entry, f"{role}: each entry") for entry in value.entries]
+        if set(map(type, entries := value.entries)) == {str}:
+            return entries
+        return [kinds.STRING.convert(entry, f"{role}: each entry") for entry in entries]
     if type(value) is not Frame:
         raise ScriptError(f"{role} must be a string, a list or a frame, but it is {describe(value)}")
     if min(value.shape) > 1:

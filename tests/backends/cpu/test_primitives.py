@@ -1,6 +1,7 @@
 """The quick ways to sort, count, scan, draw, raise and search agree with --eager, and that with plain NumPy."""
 
 import json
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -339,3 +340,25 @@ def test_a_join_of_many_small_parts(dslc, thresholds, join):
     joined = both(f"{join}(X, X * 2, X * 3)", X=X)
     assert_array_equal(joined, np.concatenate([X, X * 2, X * 3], axis=int(join == "cbind")))
     assert "the parts must have the same" in dslc.refuses(f"x = rand(rows=2, cols=1); print({join}(x, x, t(x)))")
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "fft_linearized", "ifft_linearized"])
+@pytest.mark.parametrize("parts", ["A", "A, B"])
+def test_a_large_fourier_transform(thresholds, name, parts):
+    thresholds(min_threaded_fourier_cells=1)
+    A, B = np.random.default_rng(0).normal(size=(2, 12, 7))
+    text = f"""f = function(matrix[double] A, matrix[double] B) return (matrix[double] out) {{
+        A = A + 1; [re, im] = {name}({parts}); out = cbind(re, im, A, B) }}"""
+    expected, actual = (Module(text, **{how: True}).call("f", A, B)[0] for how in ("eager", "warm"))
+    assert_allclose(actual, expected, atol=1e-12)
+
+
+def test_a_map_over_distinct_texts(dslc, thresholds):
+    Path("words.csv").write_text("".join(f" W{row},1\n" if row != 7 else ",1\n" for row in range(1, 61)))
+    script = """F = read("words.csv", data_type="frame", format="csv", header=FALSE)[, 1]
+        print(strjoin(map(F, "x -> x.trim().toLowerCase()"), "|"))
+        F = map(F, "x -> x.substring(30 / (x.length() - 3))")"""
+    expected = dslc.script(script)
+    thresholds(arrow_hashed_cells=10)
+    assert dslc.script(script) == expected
+    assert expected.out.startswith("w1|w2|w3|w4|w5|w6||w8") and "of column C1" in expected.err
