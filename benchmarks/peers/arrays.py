@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from data import (
@@ -14,9 +13,6 @@ from data import (
     Rounds,
     uniform,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def encode_csv() -> Rounds:
@@ -188,6 +184,44 @@ def wave_stencil() -> Rounds:
     new = u.copy()
     for _ in ROUNDS:
         yield lambda: (advance(u, new, v), ((u - 0.5) ** 2).sum())[1:]
+
+
+def ring_diffusion() -> Rounds:
+    from numba import njit, prange
+
+    @njit(parallel=True)
+    def advance(u: np.ndarray, new: np.ndarray) -> None:
+        n, m = u.shape
+        for _ in range(500):
+            for i in prange(n):
+                above, row, below = u[i - 1 if i else n - 1], u[i], u[i + 1 if i < n - 1 else 0]
+                for j in range(m):
+                    around, own = below[j] + above[j] + row[j + 1 if j < m - 1 else 0] + row[j - 1], row[j]
+                    new[i, j] = own + 0.1 * (around - 4 * own) + 0.05 * own * (1 - own) * (own - 0.5)
+            u, new = new, u
+
+    u = uniform(400, 300, 1)
+    for _ in ROUNDS:
+        yield lambda: (advance(u, np.empty_like(u)), (u**2).sum())[1:]
+
+
+def option_tree() -> Rounds:
+    import numba
+
+    @numba.njit
+    def value(rate: float, n: int) -> float:
+        up, growth = math.exp(0.2 / math.sqrt(n)), math.exp(rate / n)
+        rise = (growth - 1 / up) / (up - 1 / up) / growth
+        fall, price = 1 / growth - rise, 100 * up ** np.arange(-n, n + 1.0, 2)
+        worth = np.maximum(100 - price, 1e-9)
+        for step in range(n, 0, -1):
+            for j in range(step):
+                price[j] *= up
+                worth[j] = max(fall * worth[j] + rise * worth[j + 1], 100 - price[j])
+        return worth[0]
+
+    for number in ROUNDS:
+        yield lambda: [value(0.01 * number, 20_000)]
 
 
 def nbody() -> Rounds:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from data import (
@@ -12,9 +11,6 @@ from data import (
     Rounds,
     uniform,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 def tree_data(rows: int) -> tuple[np.ndarray, np.ndarray]:

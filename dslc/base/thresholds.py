@@ -23,6 +23,7 @@ class Thresholds:
     min_reordering_saving: int = 100_000  # multiply-adds, for which a chain of products is bracketed anew
     summed_product_depth: int = 1024  # up to which shallow products that are added up become one
     min_recomputed_cells: int = 1 << 20  # of a matrix of pairs; a smaller one is kept for its later use
+    min_shifted_cells: int = 50_000  # of a join that cell ops read in blocks, so that it is never made
     max_float32_position: int = 2**24  # rows or columns, beyond which float32 skips whole numbers
 
     # Compiling CPU kernels.

@@ -13,6 +13,7 @@ from dslc.hops.product_sums import join_summed_products
 from dslc.hops.products import PRODUCTS, reorder_chains
 from dslc.hops.recomputing import matrices_of_pairs, recompute_pairs
 from dslc.hops.rewrite import rewrite
+from dslc.hops.shifts import split_at_shifts
 from dslc.lops.buffers import Buffers
 from dslc.lops.expressions import Term, is_write
 from dslc.lops.fusion import Step, fuse
@@ -36,7 +37,7 @@ def make_plan(work: Work, config: Config, use_gpu: bool) -> Plan:
     outputs = join_summed_products(reorder_chains(outputs, fired, config.precision if use_gpu else None), fired)
     min_pairs = band_cells(config) + 1 if use_gpu else THRESHOLDS.min_recomputed_cells
     outputs = recompute_pairs(outputs, fired, min_pairs, transposed=use_gpu)
-    outputs, orders = assign_orders(outputs)
+    outputs, orders = assign_orders(outputs if use_gpu else split_at_shifts(outputs, fired))
     hops = in_order(outputs)
     banded = matrices_of_pairs(hops, min_pairs) if use_gpu else set()
     placements = place(hops, outputs, config, use_gpu, banded)
