@@ -154,3 +154,17 @@ def expand_column_of_extreme(hop: Hop) -> Hop | None:
     columns = hop.derive(reorg.sequence, [hop.literal(1.0), hop.literal(1.0)], Shape(cells.shape.cols, 1))
     candidates = hop.derive(cell.select, [matches, hop.derive(reorg.transpose, [columns]), hop.literal(1.0)])
     return hop.derive(reduce.largest, [candidates], reduce.EACH_ROW)
+
+
+@ABSORB.rule(reorg.transpose, example="t(rbind(t(X)[2:18, ], t(X)[1, ]))", absorbs=True)
+def join_columns_directly(hop: Hop) -> Hop | None:
+    """This is how scripts roll columns."""
+    (join,) = hop.inputs
+    is_of_columns = (part.op is reorg.window and part.inputs[0].op is reorg.transpose for part in join.inputs)
+    if join.op is not reorg.join_rows or not all(is_of_columns):
+        return None
+    parts = []
+    for part in join.inputs:
+        transposed, top, left = part.inputs
+        parts.append(part.derive(reorg.window, [transposed.inputs[0], left, top], Shape(*part.shape[::-1])))
+    return hop.derive(reorg.join_columns, parts)

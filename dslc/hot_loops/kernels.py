@@ -143,7 +143,8 @@ def _diagonal(matrices: Matrices, shape: Shape, square: View) -> View:
 
 @kernel_for(LOOP, structure.reverse_rows)
 def _reverse_rows(matrices: Matrices, shape: Shape, cells: View) -> View:
-    last_row = matrices.grids.block(matrices.grid(cells), shape.rows - 1, 0, *shape)
+    last = matrices.code.integer("-", shape.rows, 1) if varies_in_size(cells) else shape.rows - 1
+    last_row = matrices.grids.block(matrices.grid(cells), last, 0, *shape)
     matrices.grids.copy(matrices.grid(result := matrices.new(shape)), last_row._replace(row_step=-last_row.row_step))
     return result
 

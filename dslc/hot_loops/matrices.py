@@ -12,13 +12,14 @@ from dslc.backends.llvm.elementary import LANE_BY_LANE
 from dslc.hot_loops.numbers import Numbers
 from dslc.hot_loops.symbols import Buffer, Number, Symbol, Unsupported, View, room_for, varies_in_size
 from dslc.lops.formulas import primitives_of
-from dslc.ops import absence, linalg, reduce, reorg
+from dslc.ops import absence, linalg, reduce, reorg, structure
 from dslc.ops.cell import CellOp
 from dslc.ops.op import LOOP, Op
 from dslc.values.matrix import ONE_CELL, Shape
 
 ALIGNMENT = 16  # cells
 _MAX_ARENA_CELLS = 1 << 22
+_ON_ANY_EXTENT = (reorg.transpose, structure.reverse_rows, reduce.mean, reduce.product, absence.mend_product)
 MAX_COSTLY_CELLS = 2048  # past this, NumPy's vector functions win back more than their calls cost
 
 
@@ -69,9 +70,7 @@ class Matrices:
             self.require_equal(*zip(*(view.shape for view in views), strict=True))
         elif op is linalg.matmul:
             self.require_equal([views[0].shape.cols, views[1].shape.rows])
-        elif op not in (reorg.transpose, reduce.mean, reduce.product, absence.mend_product) and not isinstance(
-            op, reduce.Reduction
-        ):
+        elif op not in _ON_ANY_EXTENT and not isinstance(op, reduce.Reduction):
             raise Unsupported
 
     def diagonal_matrix(self, column: View) -> View:

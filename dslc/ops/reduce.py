@@ -80,11 +80,18 @@ def summing_type(cells: Array, axis: int) -> str | None:
     return "float64" if cells.shape[axis] > _LONG_SUM and cells.dtype == "float32" else None
 
 
+def _has_short_rows(cells: Array) -> bool:
+    """NumPy takes longer to start on each than to copy them all by columns. It adds so few cells in order."""
+    return cells.ndim == 2 and 1 < cells.shape[1] < 8 and 128 <= len(cells) <= 16_384 and cells.flags.c_contiguous
+
+
 class Reduction(Op):
     """Folds cells with a cell op, in any order."""
 
     def __init__(self, name: str, combine: cell.CellOp, identity: float) -> None:
         def fold(cells: Array, axis: int | None) -> Array:
+            if _has_short_rows(cells) and (axis == 1 or (axis == 0 and combine is not cell.add)):
+                cells = cells.copy(order="F")
             if combine is cell.add and axis is not None and (wider := summing_type(cells, axis)):
                 return cells.sum(axis=axis, dtype=wider, keepdims=True).astype(cells.dtype)
             return getattr(cells, name)(axis=axis, keepdims=True)

@@ -28,6 +28,8 @@ def function(seed):
                 f"rbind({M}[12, ] * 2, {M}[2:11, ], colSums({M}))",
                 f"cbind({M}[, {k + 1}:9], {M}[, 1:{k}])",
                 f"cbind(rowMeans({M}), {M}[, 1:8])",
+                f"roll({M}, {pick([k, -k, 6, 12])})",
+                f"t(roll(t({M}), {pick([k, -k])}))",
                 f"rbind({M}[2:12, 3], {M}[1, 1])",
             ]
         )

@@ -112,3 +112,11 @@ def test_a_counter_near_the_end_of_the_ints_counts_as_in_the_interpreter(loops, 
         X = seq(1, 90); hits = {start}
         for (i in 1:90) if (as.scalar(X[i, 1]) > 5) hits = hits {sign} 1
         print(hits)""")
+
+
+@pytest.mark.parametrize("cols", [1, 3])
+def test_a_block_of_varying_size_is_reversed_natively(loops, cols):
+    loops.agree_natively(f"""
+        X = matrix(seq(1, 40 * {cols}), 40, {cols})
+        for (i in 1:30) {{ j = min(40, i + i %% 19); X[i:j, ] = rev(X[i:j, ]) }}
+        print(toString(X))""")

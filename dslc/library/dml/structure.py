@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dslc.base.errors import ShapeError
+from dslc.base.thresholds import THRESHOLDS
 from dslc.library import sizes
 from dslc.library.builtin import Effects
 from dslc.library.dml import Family
-from dslc.ops import reduce, structure
+from dslc.ops import reduce, reorg, structure
 from dslc.runtime.recorder import Recorder
 from dslc.values.kinds import Lazy
-from dslc.values.matrix import Matrix, constant_matrix
+from dslc.values.matrix import Matrix, Shape, constant_matrix
 from dslc.values.unknown import Unknown, sizes_of
 
 builtin = Family(Effects.PURE)
+
+_STENCIL_REACH = 4  # rows
 
 
 def _diag_sizes(target: Lazy) -> Unknown:
@@ -68,4 +71,12 @@ def rev(session: Recorder, target: Matrix) -> Matrix:
 @builtin("roll", any_labels=True)
 def roll(session: Recorder, target: Matrix, shift: int) -> Matrix:
     """Every row moved down by `shift`, or up if that is negative. Rows that leave at one end enter at the other."""
-    return session.apply(structure.roll_rows, (target, shift % max(target.shape.rows, 1)))
+    rows, cols = target.shape
+    shift %= max(rows, 1)
+    is_large = target.shape.cells >= THRESHOLDS.min_shifted_cells and not target.absent_zeros
+    if is_large and session.takes_shortcuts and 0 < min(shift, rows - shift) <= _STENCIL_REACH:
+        # As a join of slices it fuses with the cell ops that read it, but each shift needs a plan of its own.
+        blocks = ((rows - shift, shift), (0, rows - shift))
+        parts = [session.apply(reorg.window, (target, top, 0), (Shape(height, cols),)) for top, height in blocks]
+        return session.apply(reorg.join_rows, parts)
+    return session.apply(structure.roll_rows, (target, shift))
