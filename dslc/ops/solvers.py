@@ -37,10 +37,12 @@ def _is_singular(xp: Array, cells: Array, inverted: Array) -> bool:
 
     Each gain is the relative change of the determinant for a relative change of one cell, so large gains show that
     rounding the cells could make it 0. Their sum, the trace of `cells @ inverted`, lacks 1 for each lost rank.
+    Rows in unlike units can mislead the pivots into errors that hide both, but those show in the sums of the columns.
     """
     gains = cells * inverted.T
     reach = float(np.finfo(cells.dtype).eps) * float(xp.sqrt((gains * gains).sum()))
-    return reach > 0.1 or abs(float(gains.sum(dtype="float64")) - len(cells)) > 0.5
+    errors = gains.sum(axis=0, dtype="float64") - 1
+    return reach > 0.1 or abs(float(errors.sum())) > 0.5 or float(xp.sqrt((errors * errors).sum())) > 0.5
 
 
 def is_suspect(xp: Array, coefficients: Array, right_sides: Array, solution: Array) -> bool:

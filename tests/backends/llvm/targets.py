@@ -23,7 +23,7 @@ if __name__ == "__main__":
     processor, features, path = sys.argv[1:]
     machine, texts = Machine(processor, features), []
     entry_of = machine.entry_of
-    machine.entry_of = lambda text, optimise: texts.append(text) or entry_of(text, optimise)
+    machine.entry_of = lambda text, *passes: texts.append(text) or entry_of(text, *passes)
     jit._machine = lambda: machine
     folder = Path(__file__).parents[2]
     status = pytest.main(["-q", "-p", "no:cacheprovider", *(f"{folder}/{name}" for name in _TESTS)])

@@ -66,6 +66,14 @@ def test_a_singular_matrix_has_no_inverse(precision, side, seed):
         module.call("solve", cells, np.linalg.svd(cells)[0][:, -1:])
 
 
+def test_no_units_hide_that_a_matrix_is_singular():
+    module, rng = Module(), np.random.default_rng(0)
+    for side in rng.integers(10, 30, 500):
+        cells = rng.normal(size=(side, side - 1)) @ rng.normal(size=(side - 1, side))
+        with pytest.raises(ScriptError, match="singular"):
+            module.call("inv", cells * 10.0 ** rng.integers(-6, 6, (side, 1)) * 10.0 ** rng.integers(-6, 6, side))
+
+
 def test_a_singular_system_may_have_a_solution():
     cells, sides = 7 * np.eye(7) - 1, np.arange(-3.0, 4)[:, None]
     close(cells @ call("solve", cells, sides), sides)
