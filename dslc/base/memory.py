@@ -90,9 +90,10 @@ def out_of_memory(cause: MemoryError) -> ScriptError:
 def watched() -> Iterator[None]:
     """Raises MemoryError in the calling thread if the process goes on growing when nothing is free."""
     watch = _Watch(threading.get_ident())
-    with suppress(RuntimeError):  # the system has no thread to spare
-        threading.Thread(target=watch.run, name="memory watch", daemon=True).start()
     try:
+        with suppress(RuntimeError):  # the system has no thread to spare
+            # Not a daemon, as one that wakes while Python shuts down can crash the process.
+            threading.Thread(target=watch.run, name="memory watch").start()
         yield
     finally:
         watch.stop()

@@ -1,6 +1,8 @@
 """Scripts and files that ask for more than there is are refused at their line, before they take it."""
 
 import io
+import subprocess
+import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -96,6 +98,18 @@ def test_a_run_that_does_not_grow_goes_on_when_others_take_the_memory(monkeypatc
     thresholds(first_memory_pause_seconds=0)
     watch.run()
     assert len(looks) == 4
+
+
+def test_the_watch_has_ended_before_python_shuts_down():
+    code = """if True:
+        import atexit, threading, time
+        from dslc.base import memory
+        run = memory._Watch.run
+        memory._Watch.run = lambda watch: (run(watch), time.sleep(0.2))
+        atexit.register(lambda: print(threading.active_count()))
+        with memory.watched():
+            pass"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
 
 
 def test_a_doubling_string_in_daphnedsl(dslc, monkeypatch):

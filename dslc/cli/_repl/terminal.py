@@ -74,6 +74,8 @@ class Terminal(Completer):
         with suppress(EOFError), ExitStack() as self._until_the_end:
             while self._take_entry():
                 pass
+        if self._loading.is_alive():  # a thread that runs on while Python shuts down can crash the process
+            self._loading.join()
 
     def _take_entry(self) -> bool:
         try:
