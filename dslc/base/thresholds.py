@@ -91,7 +91,7 @@ class Thresholds:
     gpu_staging_bytes: int = 32 << 20  # of pinned host memory, which uploads pass through
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes
-    max_fetched_tape: int = 32  # entries, up to which work whose value is asked for may move to the host
+    max_fetched_tape: int = 32  # entries, up to which work whose value is asked for may run apart from the rest
     max_fetched_cells: int = 64  # in each of its matrices
 
     # Sparse matrices.

@@ -16,6 +16,7 @@ from dslc.base.lazy import np
 from dslc.base.memory import require_memory
 from dslc.base.thresholds import THRESHOLDS
 from dslc.hops.node import Form, Work, graph_of, in_order, matrix_input
+from dslc.ops import gather
 from dslc.ops.op import CPU, Op
 from dslc.runtime.context import Context
 from dslc.runtime.origins import LateError
@@ -26,6 +27,7 @@ from dslc.values.sparsity import made_sparse
 Operand: TypeAlias = Matrix | float
 
 _NUMBER_ENTRY = (Form.NUMBER,)
+_CHECKED_LATER = (gather.take, gather.put, gather.add_rows)  # their indices may be judged only after the flush
 
 
 class BaseSession(Context):
@@ -225,9 +227,23 @@ class BaseSession(Context):
         if matrix.storage is None:
             if matrix.slot == TRACED:
                 return self.storage(matrix.traced.trace.reveal(matrix))
-            self.flush()
+            if not (self.traces and self._computes_apart(matrix)):
+                self.flush()
         assert matrix.storage is not None
         return matrix.storage
+
+    def _computes_apart(self, matrix: Matrix) -> bool:
+        """A little work, as on labels, runs by itself. A flush would store all that `grad` holds."""
+        if self.has_gpu or self._may_outgrow or matrix.slot < 0 or not (found := self.tape.work_for(matrix.slot)):
+            return False
+        work, inputs = found
+        hops = in_order(graph_of(work.entries, work.wanted))
+        if any(hop.shape.cells >= self.small_cells or hop.op in _CHECKED_LATER for hop in hops):
+            return False
+        self.watched = False
+        (matrix.storage,) = self.engine.run(work, inputs, {})
+        self.tape.release(matrix)
+        return True
 
     def array(self, matrix: Matrix) -> Array:
         """The cells as a dense host array, which the caller may keep and must not change."""

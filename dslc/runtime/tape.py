@@ -76,6 +76,29 @@ class Tape:
         self.generation += 1
         return work, inputs, waiting
 
+    def work_for(self, slot: int) -> tuple[Work, dict[int, Any]] | None:
+        """The few entries that one slot needs, numbered afresh, and their inputs. None if many, or if one may fail."""
+        needed, unvisited = {slot}, [slot]
+        while unvisited:
+            kind, *rest = self.entries[unvisited.pop()]
+            if not isinstance(kind, str):
+                unvisited += (new := set(rest[1:]) - needed)
+                needed |= new
+            if len(needed) > THRESHOLDS.max_fetched_tape or not needed.isdisjoint(self.origins):
+                return None
+        numbers = {old: new for new, old in enumerate(sorted(needed))}
+        entries = tuple(
+            entry if isinstance(entry[0], str) else (*entry[:2], *map(numbers.__getitem__, entry[2:]))
+            for entry in map(self.entries.__getitem__, numbers)
+        )
+        inputs = {new: self.inputs[old] for old, new in numbers.items() if old in self.inputs}
+        return Work(entries, (numbers[slot],), ()), inputs
+
+    def release(self, matrix: Matrix) -> None:
+        """It no longer awaits a result. Entries that read its slot compute that again."""
+        self.results[:] = [result for result in self.results if result() is not matrix]
+        matrix.slot = -1
+
     def discard(self) -> None:
         """Forget all work, whatever an interrupt has left of it. The caller resets the slots of its matrices."""
         lists = self.entries, self.results, self.leaves, self.fresh_seeds, self._watched

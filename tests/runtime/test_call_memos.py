@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dslc.runtime.base_session import BaseSession
 from dslc.runtime.call_memos import CallMemos
 from tests.frontend.daphne.support import prints as daphne_prints
 from tests.programs import Program
@@ -228,3 +229,29 @@ def test_stop_if_any(dslc):
     assert dslc.prints(call("X > 7")) == ["fine"]
     for condition, message in [("X < 7", "found 3.0"), ("is.nan(X)", "found NaN"), ("X[1, ]", "values must be 1x2")]:
         assert message in dslc.script(call(condition)).err
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        "Y = table(seq(1, 200), matrix(y[, 2:21], 200, 1), 200, 200)",
+        "z = y * 2; Y = z[1, 1] * matrix(1, 200, 200); if (max(z) > 390) Y = Y + nrow(unique(z[, 1]))",
+        "z = t(y); Y = matrix(nrow(unique(z[, 2])), 200, 200); z[1, 2] = 0; Y = Y + sum(z) - sum(y)",
+        "z = rand(rows=200, cols=1); Y = matrix(1, 200, 200) * z * median(z)",
+    ],
+)
+def test_a_look_at_small_work_under_grad_leaves_the_forward_pass_on_the_tape(dslc, monkeypatch, look):
+    script = f"""
+        loss = function(matrix[double] W, matrix[double] y) return (double l) {{
+          H = tanh(W %*% W / 200)
+          {look}
+          l = mean((H - Y) ^ 2)
+        }}
+        W = rand(rows=200, cols=200); y = ceil(rand(rows=10, cols=21) * 200)
+        for (i in 1:4) {{ [l, g] = grad(loss, W, y); W = W - g; print(l + " " + sum(y)) }}"""
+    expected = dslc.prints(script, "--seed", "1", "--eager")
+    flush, traced = BaseSession.flush, []
+    monkeypatch.setattr(BaseSession, "flush", lambda session: (traced.append(session.traces), flush(session)))
+    lines = dslc.prints(script, "--seed", "1")
+    assert np.loadtxt(lines) == pytest.approx(np.loadtxt(expected), rel=1e-12)
+    assert traced and not any(traced)
