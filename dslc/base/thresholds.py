@@ -46,7 +46,7 @@ class Thresholds:
 
     # Products.
     unpacked_rows: int = 16  # on the left, up to which the right operand is read where it lies
-    product_run_bytes: int = 2048  # of a row of the left operand in one block; a tile's rows stay in first-level cache
+    product_run_bytes: int = 2048  # of a row of the left operand, for first-level cache; twice without AVX-512
     product_block_bytes: int = 400_000  # of the right operand, for second-level cache; half without AVX-512
 
     # Fused loops and growing matrices.

@@ -113,7 +113,8 @@ class Multiplication:
         self._packs_left = left_row == 1 and left_depth * self._size > 256 and rows >= _BAND_ROWS and cols > self.width
         self.padded_depth = -(-depth // lanes) * lanes
 
-        self.block_depth = evenly(depth, THRESHOLDS.product_run_bytes // self._size, lanes)
+        run_bytes = THRESHOLDS.product_run_bytes * 32 // jit.vector_registers()
+        self.block_depth = evenly(depth, run_bytes // self._size, lanes)
         block_bytes = THRESHOLDS.product_block_bytes * jit.vector_registers() // 32
         self.block_cols = evenly(cols, block_bytes // (self.block_depth * self._size), self.width)
         self._streams = (
