@@ -92,7 +92,7 @@ class Thresholds:
     min_gpu_reordering_saving: int = 1 << 30  # multiply-adds, which take as long as the launches of the check
     max_unverified: int = 1024  # checks on cells, at which the host waits for their outcomes
     max_fetched_tape: int = 32  # entries, up to which work whose value is asked for may run apart from the rest
-    max_fetched_cells: int = 64  # in each of its matrices
+    max_fetched_cells: int = 64  # in each matrix of such work, for it to move from the GPU to the host
 
     # Sparse matrices.
     min_sparse_cells: int = 1 << 20  # below this, dense work costs less than loading SciPy
