@@ -69,6 +69,7 @@ class Thresholds:
     max_narrow_operand_cells: int = 200_000  # in the matrix of a narrow product that every tile meets
     row_tile_bytes: int = 96 << 10  # so that a tile stays in cache from stage to stage
     wide_tile_rows: int = 192  # for a wide product, as each tile reads all of its other operand
+    max_partial_cells: int = 1 << 24  # in all chunks' copies of sums over rows; beyond it there are fewer chunks
     min_masked_columns: int = 256  # from which tiles leave out those that a mask hides
     masked_step: int = 64  # columns that they leave out at a time, at least
     max_untiled_cells: int = 1 << 22  # that a group may store, before it is compiled, where tiles would do

@@ -85,15 +85,27 @@ def test_a_hidden_nan_spreads_as_it_does_eagerly(
     assert any(skipped)
 
 
-def test_a_long_sequence_takes_linear_memory_and_leaves_out_the_future(skipped):
-    arrays = np.random.default_rng(1).normal(size=(4, 4096, 16))
+def peak_of_a_step(arrays):
     module = Module(TEXT.format(heads=1, masked=CAUSAL), precision="float32", threads=2)
     tracemalloc.start()
     try:
         (results,) = module.call("by_grad", *arrays)
-        peak = tracemalloc.get_traced_memory()[1]
+        return results, tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def test_large_sums_get_no_more_copies_as_the_tokens_grow():
+    arrays = np.random.default_rng(1).normal(size=(4, 32768, 32))
+    (_, short), (results, long) = peak_of_a_step(arrays[:, :16384]), peak_of_a_step(arrays)
+    # Each query's weights add up to 1, so the values' gradients add up to the upstream ones.
+    np.testing.assert_allclose(results[2].sum(axis=0, dtype=float), arrays[3].sum(axis=0), atol=0.01)
+    assert long < 2.1 * short
+
+
+def test_a_long_sequence_takes_linear_memory_and_leaves_out_the_future(skipped):
+    arrays = np.random.default_rng(1).normal(size=(4, 4096, 16))
+    results, peak = peak_of_a_step(arrays)
     np.testing.assert_allclose(results[3][0], arrays[2][0], rtol=1e-6)  # the first step sees only itself
     assert peak < 4096 * 4096 * 4 / 2
     assert skipped and all(skipped)

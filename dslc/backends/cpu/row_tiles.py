@@ -39,6 +39,7 @@ from dslc.values.matrix import Array
 _ROW_BLOCK = 24  # a multiple of the rows that any compiled product takes at once
 _CELLS_PER_SETUP = 20_000  # what it costs to start a chunk
 _MAX_CHUNKS = 64
+_CHUNKS_OF_LARGE_SUMS = 16
 _MODERATE = 1e12  # the dot products of smaller cells cannot overflow, nor make a finite number do so
 _CELLS_PER_CHECK = 50_000
 
@@ -144,7 +145,10 @@ class _Tiling:
         rows, run = stages[0].rows, self._run
         cells = rows * max(self._widths.values())
         count = min(_MAX_CHUNKS, math.isqrt(cells // _CELLS_PER_SETUP), rows // fewest)
-        count = max(2, min(count, cells * rows // (8 * sum(stage.copied for stage in stages) + 1)) // 2 * 2)
+        copied = sum(stage.copied for stage in stages)
+        # Large sums get a fixed number of copies, or their memory would grow with the rows times their own size.
+        affordable = max(_CHUNKS_OF_LARGE_SUMS, THRESHOLDS.max_partial_cells * rows // (copied + 1))
+        count = max(2, min(count, affordable, cells * rows // (8 * copied + 1)) // 2 * 2)
         parts = ranges(run, -(-count * run // rows), 8)
         return [range(start + part.start, start + part.stop) for start in range(0, rows, run) for part in parts]
 
